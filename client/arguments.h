@@ -1,0 +1,69 @@
+/* The command line, parsed and checked. */
+#pragma once
+
+#include "common/ledger.h"
+
+/* Which options and operands a command takes. */
+typedef enum {
+	PF_TAKES_TARGET = 1 << 0,  /* PID, -- COMMAND or -i FILE, with --save */
+	PF_TAKES_CAPTURE = 1 << 1, /* --duration, --buffer-size */
+	PF_TAKES_FAULTS = 1 << 2,  /* -g, -a, -l, --perf-freq, --latency */
+	PF_TAKES_VIEW = 1 << 3,
+	PF_TAKES_FILTER = 1 << 4,
+	PF_TAKES_PID = 1 << 5,
+	PF_TAKES_ID = 1 << 6, /* --id, in place of a PID */
+	PF_TAKES_SOCKET = 1 << 7,
+	PF_TAKES_JSON = 1 << 8,
+	PF_TAKES_BY = 1 << 9,
+	PF_TAKES_FORMAT = 1 << 10,
+	PF_TAKES_SCOPE = 1 << 11,
+	PF_TAKES_EVENTS = 1 << 12,
+	PF_TAKES_WORDS = 1 << 13, /* operands of its own */
+} PfTakes;
+
+#define PF_TAKES_SOURCE \
+	(PF_TAKES_TARGET | PF_TAKES_PID | PF_TAKES_ID | PF_TAKES_CAPTURE | PF_TAKES_SOCKET)
+
+typedef struct {
+	bool major;
+	bool has_kind;
+	PfKind kind;
+	PfCause cause; /* PF_CAUSE_NONE for any */
+	char *mapping; /* a glob */
+} PfFilter;
+
+typedef struct {
+	/* At most one of these four names the target. */
+	int64_t pid;
+	int64_t id;
+	char **command;
+	char *input;
+
+	char *socket;
+	char *output;
+	char *save;
+	bool json;
+	bool result_is_data; /* it must have standard output to itself */
+	PfOptions options;
+	PfView view;
+	PfFilter filter;
+	char *by;
+	char *format;
+	int64_t top; /* rows; 0 if not given */
+	char **words;
+} PfArguments;
+
+typedef struct {
+	const char *name;
+	const char *operands;
+	const char *summary;
+	unsigned takes;
+	/* Sets *status only to pass on that of a launched command. */
+	bool (*run)(PfArguments *arguments, int *status, GError **error);
+} PfCommand;
+
+/* argv[0] is the command's name. --help prints and exits. */
+bool pf_arguments_parse(PfArguments *arguments, const PfCommand *command, char **argv, GError **error);
+void pf_arguments_clear(PfArguments *arguments);
+
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(PfArguments, pf_arguments_clear)

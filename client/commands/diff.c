@@ -1,0 +1,19 @@
+#include "client/commands/commands.h"
+#include "client/render/ledger.h"
+
+bool pf_run_diff(PfArguments *arguments, int *status, GError **error)
+{
+	g_autoptr(PfOutput) output = pf_output_open(arguments->output, error);
+	g_autoptr(PfSource) source = pf_source_new(arguments);
+
+	if (!output || !pf_source_run(source, &(PfNeeds){ 0 }, status, error))
+		return false;
+	if (arguments->json) {
+		g_autoptr(json_object) result = pf_ledger_to_json(source, &arguments->view);
+
+		pf_print_json(output, result);
+	} else {
+		pf_print_ledger(output, source, &arguments->view);
+	}
+	return pf_source_finish(source, output, status, error);
+}

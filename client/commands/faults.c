@@ -1,0 +1,97 @@
+#include <fnmatch.h>
+#include <unistd.h>
+
+#include "client/commands/commands.h"
+#include "client/render/fault.h"
+#include "client/target/source.h"
+
+enum {
+	BATCH_BYTES = 1 << 16,
+};
+
+typedef struct {
+	const PfArguments *arguments;
+	PfSource *source;
+	PfOutput *output;
+	PfFaultPrinter *printer;
+	GString *lines;
+	int64_t seq;
+	int64_t shown;
+} Log;
+
+static bool matches_mapping(const char *glob, const PfObject *object)
+{
+	const char *mapping = object ? pf_object_mapping(object) : "[unmapped]";
+
+	/* To a glob, "[heap]" is a set of letters. */
+	return g_str_equal(glob, mapping) || fnmatch(glob, mapping, 0) == 0 ||
+	       fnmatch(glob, pf_short_name(mapping), 0) == 0;
+}
+
+static bool matches(const PfFilter *filter, const PfFault *fault, PfCause cause)
+{
+	return (!filter->major || fault->outcome == PF_OUTCOME_MAJOR) &&
+	       (!filter->has_kind || fault->kind == filter->kind) &&
+	       (filter->cause == PF_CAUSE_NONE || cause == filter->cause) &&
+	       (!filter->mapping || matches_mapping(filter->mapping, fault->data.object));
+}
+
+static void write_lines(Log *log)
+{
+	if (log->lines->len)
+		pf_write(log->output, log->lines->str, log->lines->len);
+	g_string_truncate(log->lines, 0);
+}
+
+static void print_fault(const PfFault *fault, void *data)
+{
+	Log *log = data;
+	const PfSummary *summary = pf_source_summary(log->source);
+	const PfCause cause = pf_view_judge(&log->arguments->view, summary, fault).cause;
+	const bool timed = summary->options.latency;
+
+	/* Numbered before the filter, so that a fault has one number in every listing. */
+	log->seq++;
+	if (!matches(&log->arguments->filter, fault, cause))
+		return;
+	if (log->arguments->json) {
+		pf_fault_append_json(log->printer, log->lines, fault, log->seq, cause, timed);
+		g_string_append_c(log->lines, '\n');
+	} else {
+		if (!log->shown)
+			pf_fault_append_heading(log->lines, timed);
+		pf_fault_append_text(log->printer, log->lines, fault, cause, timed);
+	}
+	log->shown++;
+	if (log->lines->len >= BATCH_BYTES)
+		write_lines(log);
+}
+
+static bool flush(void *data, GError **error)
+{
+	Log *log = data;
+
+	write_lines(log);
+	return pf_output_flush(log->output, error);
+}
+
+bool pf_run_faults(PfArguments *arguments, int *status, GError **error)
+{
+	g_autoptr(PfOutput) output = pf_output_open(arguments->output, error);
+	g_autoptr(PfSource) source = pf_source_new(arguments);
+	g_autoptr(PfFaultPrinter) printer = pf_fault_printer_new(pf_source_symbols(source));
+	g_autoptr(GString) lines = g_string_sized_new((gsize)2 * BATCH_BYTES);
+	Log log = { arguments, source, output, printer, lines, 0, 0 };
+	const PfNeeds needs = { .stream = print_fault,
+				.flush = flush,
+				.data = &log,
+				/* So does a pager at the other end of a pipe. */
+				.owns_terminal = !arguments->output && lseek(STDOUT_FILENO, 0, SEEK_CUR) < 0 };
+
+	if (!output || !pf_source_run(source, &needs, status, error) || !flush(&log, error))
+		return false;
+	if (!log.shown && !arguments->json)
+		pf_say("nothing to show among %s", pf_format_count(log.seq, "fault").text);
+	pf_source_warn(source);
+	return pf_source_finish(source, output, status, error);
+}

@@ -1,0 +1,47 @@
+#include "client/log/names.h"
+
+void pf_names_put(GByteArray *records, uint32_t jit_pid, const PfSymbol *symbol)
+{
+	g_autoptr(GByteArray) body = g_byte_array_new();
+
+	if (jit_pid)
+		pf_put_number(body, jit_pid);
+	pf_put_number(body, symbol->start);
+	pf_put_number(body, symbol->size);
+	pf_put_string(body, symbol->name);
+	pf_put_record(records, jit_pid ? PF_RECORD_JIT_NAME : PF_RECORD_NAME, body->data, body->len);
+}
+
+static bool load_name(PfCursor *body, PfSymbolTable *table)
+{
+	const uint64_t start = pf_get_number(body);
+	const uint64_t size = pf_get_number(body);
+	const char *name = pf_get_string(body);
+
+	if (!table || body->overrun)
+		return false;
+	pf_symbol_table_add(table, start, size, name);
+	return true;
+}
+
+bool pf_names_load(PfCursor records, GHashTable *objects, PfSymbols *symbols)
+{
+	PfSymbolTable *table = NULL;
+	PfCursor body;
+	uint64_t type;
+	bool ok = true;
+
+	while (ok && pf_get_record(&records, &type, &body)) {
+		if (type == PF_RECORD_OBJECT) {
+			PfObject *object = pf_get_object(&body, objects);
+
+			table = object ? pf_symbols_of_file(symbols, object, 0) : NULL;
+			ok = object != NULL;
+		} else if (type == PF_RECORD_NAME) {
+			ok = load_name(&body, table);
+		} else if (type == PF_RECORD_JIT_NAME) {
+			ok = load_name(&body, pf_symbols_of_jit(symbols, (uint32_t)pf_get_number(&body)));
+		}
+	}
+	return ok && !records.overrun;
+}

@@ -1,0 +1,10 @@
+/* The records of a names block: the symbols that a saved recording's faults need. */
+#pragma once
+
+#include "client/symbols/symbols.h"
+#include "common/recording/block.h"
+
+/* A symbol of the last object put, or with a `jit_pid`, of that process's generated code. */
+void pf_names_put(GByteArray *records, uint32_t jit_pid, const PfSymbol *symbol);
+/* False if malformed. `objects` is as for pf_get_object. */
+bool pf_names_load(PfCursor records, GHashTable *objects, PfSymbols *symbols);

@@ -1,0 +1,270 @@
+#include "client/log/reader.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+
+#include "client/log/names.h"
+#include "common/error.h"
+#include "common/fd.h"
+
+struct PfReader {
+	int fd;
+	char *name;
+	int64_t limit;
+	int64_t followed; /* the offset that pf_reader_follow has reached */
+	PfBlockCodec *codec;
+	GByteArray *block; /* the last one loaded, with its header */
+	GHashTable *objects;
+};
+
+/* One pass over the blocks that were whole when it began. */
+typedef struct {
+	PfReader *reader;
+	int64_t end;
+	int64_t at;
+	int64_t next;
+	uint32_t class;
+	GError *error;
+} Pass;
+
+PfReader *pf_reader_new(int fd, const char *name)
+{
+	PfReader *reader = g_new(PfReader, 1);
+
+	*reader = (PfReader){ .fd = fd,
+			      .name = g_strdup(name),
+			      .limit = INT64_MAX,
+			      .followed = PF_FILE_HEADER_SIZE,
+			      .codec = pf_block_codec_new(),
+			      .block = g_byte_array_new(),
+			      .objects = pf_object_table_new(NULL) };
+	return reader;
+}
+
+PfReader *pf_reader_open(const char *path, GError **error)
+{
+	/* Not blocking, so that a pipe with no writer gets its message too. */
+	g_autoptr(PfReader) reader = pf_reader_new(open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC), path);
+	uint8_t header[PF_FILE_HEADER_SIZE];
+	const ssize_t size = reader->fd < 0 ? -1 : pread(reader->fd, header, sizeof(header), 0);
+
+	if (size < 0)
+		pf_fail(error, PF_ERROR_FAILED, "cannot read %s: %s; give a file made with --save", path,
+			errno == ESPIPE ? "it is a pipe" : g_strerror(errno));
+	else if (pf_file_header_check(header, (size_t)size, error))
+		return g_steal_pointer(&reader);
+	else
+		g_prefix_error(error, "%s: ", path);
+	return NULL;
+}
+
+void pf_reader_free(PfReader *reader)
+{
+	if (!reader)
+		return;
+	pf_close(&reader->fd);
+	g_free(reader->name);
+	pf_block_codec_free(reader->codec);
+	g_byte_array_unref(reader->block);
+	g_hash_table_unref(reader->objects);
+	g_free(reader);
+}
+
+void pf_reader_end_at(PfReader *reader, int64_t size)
+{
+	reader->limit = size < 0 ? INT64_MAX : size;
+}
+
+static Pass begin_pass(PfReader *reader, int64_t offset)
+{
+	struct stat info = { 0 };
+
+	fstat(reader->fd, &info);
+	return (Pass){ .reader = reader, .end = MIN(info.st_size, reader->limit), .next = offset };
+}
+
+static bool end_pass(Pass *pass, GError **error)
+{
+	if (!pass->error)
+		return true;
+	g_propagate_error(error, pass->error);
+	return false;
+}
+
+static bool damaged(Pass *pass)
+{
+	return pf_fail(&pass->error, PF_ERROR_DAMAGED,
+		       "%s is damaged in the block at byte %" PRId64 "; copy it again, or keep what "
+		       "is whole with 'head -c %" PRId64 "'",
+		       pass->reader->name, pass->at, pass->at);
+}
+
+static bool read_bytes(Pass *pass, size_t size)
+{
+	GByteArray *block = g_byte_array_set_size(pass->reader->block, (guint)size);
+	const ssize_t got = pread(pass->reader->fd, block->data, size, pass->at);
+
+	return got == (ssize_t)size ||
+	       pf_fail(&pass->error, PF_ERROR_FAILED, "cannot read %s: %s", pass->reader->name,
+		       got < 0 ? g_strerror(errno) : "it shrank meanwhile");
+}
+
+static bool next_block(Pass *pass)
+{
+	uint32_t size = 0;
+
+	pass->at = pass->next;
+	if (pass->error || pass->end - pass->at < PF_BLOCK_HEADER_SIZE ||
+	    !read_bytes(pass, PF_BLOCK_HEADER_SIZE))
+		return false;
+	if (!pf_block_header_parse(pass->reader->block->data, &pass->class, &size))
+		return damaged(pass);
+	if (pass->end - pass->at - PF_BLOCK_HEADER_SIZE < size)
+		return false;
+	pass->next = pass->at + PF_BLOCK_HEADER_SIZE + size;
+	return true;
+}
+
+static bool load(Pass *pass, PfCursor *records)
+{
+	const size_t size = (size_t)(pass->next - pass->at);
+
+	return read_bytes(pass, size) &&
+	       (pf_block_unpack(pass->reader->codec, pass->reader->block->data + PF_BLOCK_HEADER_SIZE,
+				size - PF_BLOCK_HEADER_SIZE, records) ||
+		damaged(pass));
+}
+
+static bool load_faults(Pass *pass, PfFaultFunc each, void *data)
+{
+	PfCursor records;
+
+	return load(pass, &records) &&
+	       (pf_decode_faults(records, pass->reader->objects, each, data) || damaged(pass));
+}
+
+static void load_summary(Pass *pass, PfSummary **summary, bool *closing)
+{
+	PfCursor records = { 0 }, body;
+	uint64_t type;
+
+	if (!load(pass, &records))
+		return;
+	while (!pass->error && pf_get_record(&records, &type, &body)) {
+		*closing |= type == PF_RECORD_END;
+		if (type != PF_RECORD_SUMMARY)
+			continue;
+
+		g_autoptr(json_object) json =
+			pf_json_parse((const char *)body.at, (size_t)(body.end - body.at), &pass->error);
+
+		pf_summary_free(*summary);
+		*summary = json ? pf_summary_from_json(json, &pass->error) : NULL;
+		g_prefix_error(&pass->error, "%s: ", pass->reader->name);
+	}
+	if (!pass->error && (records.overrun || !*summary))
+		damaged(pass);
+}
+
+bool pf_reader_survey(PfReader *reader, PfSymbols *symbols, PfSummary **summary, bool *whole,
+		      GError **error)
+{
+	Pass pass = begin_pass(reader, PF_FILE_HEADER_SIZE);
+	PfCursor records;
+
+	*whole = false;
+	while (next_block(&pass)) {
+		if (pass.class == PF_BLOCK_SUMMARY)
+			load_summary(&pass, summary, whole);
+		else if (pass.class == PF_BLOCK_NAMES && load(&pass, &records) &&
+			 !pf_names_load(records, reader->objects, symbols))
+			damaged(&pass);
+	}
+	if (!pass.error && *whole && pass.at != pass.end)
+		damaged(&pass);
+	return end_pass(&pass, error);
+}
+
+bool pf_reader_verify(PfReader *reader, GError **error)
+{
+	Pass pass = begin_pass(reader, PF_FILE_HEADER_SIZE);
+	PfCursor records;
+
+	while (next_block(&pass))
+		load(&pass, &records);
+	return end_pass(&pass, error);
+}
+
+bool pf_reader_follow(PfReader *reader, PfFaultFunc each, void *data, PfBlockFunc copy,
+		      void *copy_data, GError **error)
+{
+	Pass pass = begin_pass(reader, reader->followed);
+
+	while (next_block(&pass))
+		if ((pass.class == PF_BLOCK_FAULTS || pass.class == PF_BLOCK_LATE_FAULTS) &&
+		    load_faults(&pass, each, data) && copy)
+			copy(reader->block->data, reader->block->len, copy_data, &pass.error);
+	reader->followed = pass.at;
+	return end_pass(&pass, error);
+}
+
+typedef struct {
+	GArray *late; /* PfFault, by time */
+	guint given;
+	PfFaultFunc each;
+	void *data;
+} Replay;
+
+static void keep_late(const PfFault *fault, void *data)
+{
+	GArray *late = g_array_set_size(data, ((GArray *)data)->len + 1);
+
+	pf_fault_copy(&g_array_index(late, PfFault, late->len - 1), fault);
+}
+
+static int by_time(const void *a, const void *b)
+{
+	const PfFault *x = a, *y = b;
+
+	return (x->time_ns > y->time_ns) - (x->time_ns < y->time_ns);
+}
+
+static void give_late(Replay *replay, int64_t until_ns)
+{
+	for (; replay->given < replay->late->len; replay->given++) {
+		const PfFault *late = &g_array_index(replay->late, PfFault, replay->given);
+
+		if (late->time_ns > until_ns)
+			break;
+		replay->each(late, replay->data);
+	}
+}
+
+static void give_in_order(const PfFault *fault, void *data)
+{
+	Replay *replay = data;
+
+	give_late(replay, fault->time_ns);
+	replay->each(fault, replay->data);
+}
+
+bool pf_reader_replay(PfReader *reader, PfFaultFunc each, void *data, GError **error)
+{
+	g_autoptr(GArray) late = g_array_new(FALSE, FALSE, sizeof(PfFault));
+	Replay replay = { late, 0, each, data };
+	Pass pass = begin_pass(reader, PF_FILE_HEADER_SIZE);
+
+	g_array_set_clear_func(late, (GDestroyNotify)pf_fault_clear);
+	while (next_block(&pass))
+		if (pass.class == PF_BLOCK_LATE_FAULTS)
+			load_faults(&pass, keep_late, late);
+	g_array_sort(late, by_time);
+	pass.next = PF_FILE_HEADER_SIZE;
+	while (next_block(&pass))
+		if (pass.class == PF_BLOCK_FAULTS)
+			load_faults(&pass, give_in_order, &replay);
+	if (!pass.error)
+		give_late(&replay, INT64_MAX);
+	return end_pass(&pass, error);
+}

@@ -1,0 +1,158 @@
+#include "client/log/saver.h"
+
+#include "client/log/names.h"
+#include "client/output.h"
+
+enum {
+	MOST_NAME_BYTES = 4 << 20,
+	MOST_UNNAMED = 1 << 20,
+};
+
+/* Generated code that had no name yet. A JVM writes its map only as it exits. */
+typedef struct {
+	uint64_t address; /* first, to be its key */
+	uint32_t pid;
+} Unnamed;
+
+struct PfSaver {
+	PfOutput *output;
+	PfSymbols *symbols;
+	PfBlockCodec *codec;
+	GByteArray *names;
+	const PfObject *last_object; /* in `names` */
+	GHashTable *unnamed;
+};
+
+static gboolean equal_unnamed(const void *a, const void *b)
+{
+	const Unnamed *x = a, *y = b;
+
+	return x->address == y->address && x->pid == y->pid;
+}
+
+PfSaver *pf_saver_new(const char *path, PfSymbols *symbols, GError **error)
+{
+	PfOutput *output = pf_output_open(strcmp(path, "-") == 0 ? "./-" : path, error);
+
+	if (!output)
+		return NULL;
+
+	PfSaver *saver = g_new(PfSaver, 1);
+
+	*saver = (PfSaver){ output, symbols, pf_block_codec_new(), g_byte_array_new(), NULL,
+			    g_hash_table_new_full(g_int64_hash, equal_unnamed, g_free, NULL) };
+	return saver;
+}
+
+void pf_saver_free(PfSaver *saver)
+{
+	if (!saver)
+		return;
+	pf_output_free(saver->output);
+	pf_block_codec_free(saver->codec);
+	g_byte_array_unref(saver->names);
+	g_hash_table_unref(saver->unnamed);
+	g_free(saver);
+}
+
+static void write_block(PfSaver *saver, PfBlockClass class, const GByteArray *records)
+{
+	g_autoptr(GByteArray) block = g_byte_array_new();
+
+	pf_block_pack(saver->codec, class, records, NULL, block);
+	pf_write(saver->output, block->data, block->len);
+}
+
+static void write_names(PfSaver *saver)
+{
+	if (saver->names->len)
+		write_block(saver, PF_BLOCK_NAMES, saver->names);
+	g_byte_array_set_size(saver->names, 0);
+	saver->last_object = NULL;
+}
+
+static bool write_summary(PfSaver *saver, const PfSummary *summary, bool closing, GError **error)
+{
+	g_autoptr(json_object) json = pf_summary_to_json(summary);
+	g_autoptr(GByteArray) records = g_byte_array_new();
+	const char *text = pf_json_text(json);
+
+	pf_put_record(records, PF_RECORD_SUMMARY, text, strlen(text));
+	if (closing)
+		pf_put_record(records, PF_RECORD_END, "", 0);
+	write_block(saver, PF_BLOCK_SUMMARY, records);
+	return pf_output_flush(saver->output, error);
+}
+
+bool pf_saver_begin(PfSaver *saver, const PfSummary *summary, GError **error)
+{
+	pf_write(saver->output, pf_file_header, sizeof(pf_file_header));
+	return write_summary(saver, summary, false, error);
+}
+
+/* `file` is NULL for generated code. */
+static void save_symbol(PfSaver *saver, PfSymbol *symbol, const PfObject *file, uint32_t pid)
+{
+	if (!symbol || symbol->saved)
+		return;
+	symbol->saved = true;
+	if (file && file != saver->last_object) {
+		pf_put_object(saver->names, file);
+		saver->last_object = file;
+	}
+	pf_names_put(saver->names, file ? 0 : pid, symbol);
+	if (saver->names->len > MOST_NAME_BYTES)
+		write_names(saver);
+}
+
+static void name_code(PfSaver *saver, const PfPlace *place, uint32_t pid)
+{
+	PfSymbol *symbol = pf_symbols_in_file(saver->symbols, place, pid);
+	const Unnamed key = { place->address, pid };
+
+	save_symbol(saver, symbol, place->object, pid);
+	if (symbol || !pid || !pf_may_be_generated(place))
+		return;
+	symbol = pf_symbols_in_jit(saver->symbols, place->address, pid);
+	save_symbol(saver, symbol, NULL, pid);
+	if (!symbol && g_hash_table_size(saver->unnamed) < MOST_UNNAMED &&
+	    !g_hash_table_contains(saver->unnamed, &key))
+		g_hash_table_add(saver->unnamed, g_memdup2(&key, sizeof(key)));
+}
+
+void pf_saver_name(PfSaver *saver, const PfFault *fault)
+{
+	save_symbol(saver, pf_symbols_in_file(saver->symbols, &fault->data, fault->pid),
+		    fault->data.object, fault->pid);
+	name_code(saver, &fault->code, fault->pid);
+	for (uint32_t i = 0; fault->stack && i < fault->stack->depth; i++)
+		name_code(saver, &fault->stack->frames[i], fault->pid);
+}
+
+bool pf_saver_copy(const uint8_t *block, size_t size, void *data, GError **error)
+{
+	PfSaver *saver = data;
+
+	/* Names first, so that a file cut anywhere has them for every whole block. */
+	write_names(saver);
+	pf_write(saver->output, block, size);
+	return pf_output_flush(saver->output, error);
+}
+
+bool pf_saver_end(PfSaver *saver, const PfSummary *summary, GError **error)
+{
+	GHashTableIter iter;
+	void *key;
+
+	for (size_t i = 0; i < PF_TALLY_CELLS; i++)
+		for (uint32_t e = 0; summary->tally.cells[i] && e < summary->tally.cells[i]->example_count; e++)
+			pf_saver_name(saver, &summary->tally.cells[i]->examples[e]);
+	g_hash_table_iter_init(&iter, saver->unnamed);
+	while (g_hash_table_iter_next(&iter, &key, NULL)) {
+		const Unnamed *code = key;
+
+		save_symbol(saver, pf_symbols_in_jit(saver->symbols, code->address, code->pid), NULL, code->pid);
+	}
+	write_names(saver);
+	return write_summary(saver, summary, true, error);
+}

@@ -1,0 +1,16 @@
+/* Writes --save's file as the capture goes: the daemon's blocks, and the names that they need. */
+#pragma once
+
+#include "client/symbols/symbols.h"
+
+typedef struct PfSaver PfSaver;
+
+/* Borrows `symbols`. An existing file is untouched until pf_saver_begin. */
+PfSaver *pf_saver_new(const char *path, PfSymbols *symbols, GError **error);
+void pf_saver_free(PfSaver *saver);
+
+bool pf_saver_begin(PfSaver *saver, const PfSummary *summary, GError **error);
+/* For each fault of a block, and then pf_saver_copy, a PfBlockFunc, for the block. */
+void pf_saver_name(PfSaver *saver, const PfFault *fault);
+bool pf_saver_copy(const uint8_t *block, size_t size, void *saver, GError **error);
+bool pf_saver_end(PfSaver *saver, const PfSummary *summary, GError **error);

@@ -1,0 +1,155 @@
+#include "client/output.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "common/error.h"
+#include "common/fd.h"
+#include "common/text.h"
+
+PfOutput *pf_output_open(const char *path, GError **error)
+{
+	g_autoptr(PfOutput) output = g_new0(PfOutput, 1);
+	const char *no_colour = g_getenv("NO_COLOR");
+
+	if (!path || strcmp(path, "-") == 0) {
+		output->file = stdout;
+		output->colour = isatty(STDOUT_FILENO) && !(no_colour && *no_colour) &&
+				 g_strcmp0(g_getenv("TERM"), "dumb") != 0;
+		return g_steal_pointer(&output);
+	}
+
+	int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+
+	output->path = g_strdup(path);
+	output->created = fd >= 0;
+	if (fd < 0 && errno == EEXIST)
+		fd = open(path, O_WRONLY | O_CLOEXEC);
+	output->file = fd < 0 ? NULL : fdopen(fd, "w");
+	if (output->file)
+		return g_steal_pointer(&output);
+	pf_fail(error, PF_ERROR_FAILED, "cannot write %s: %s; choose another path", path, g_strerror(errno));
+	return NULL;
+}
+
+void pf_output_begin(PfOutput *output)
+{
+	/* It fails on a device or pipe, which has nothing to lose. */
+	if (output->path && !output->begun)
+		(void)!ftruncate(fileno(output->file), 0);
+	output->begun = true;
+}
+
+bool pf_output_flush(PfOutput *output, GError **error)
+{
+	if (!output->code && (fflush(output->file) != 0 || ferror(output->file)))
+		output->code = errno;
+	return !output->code ||
+	       pf_fail(error, PF_ERROR_FAILED, "cannot write %s: %s; make room, or write elsewhere",
+		       output->path ? output->path : "the result", g_strerror(output->code));
+}
+
+void pf_output_free(PfOutput *output)
+{
+	if (!output)
+		return;
+	if (output->path && output->file)
+		(void)fclose(output->file);
+	if (output->created && !output->begun)
+		unlink(output->path);
+	g_free(output->path);
+	g_free(output);
+}
+
+void pf_write(PfOutput *output, const void *data, size_t size)
+{
+	pf_output_begin(output);
+	if (!output->code && size && fwrite_unlocked(data, size, 1, output->file) != 1)
+		output->code = errno;
+}
+
+void pf_print(PfOutput *output, const char *format, ...)
+{
+	va_list args;
+
+	pf_output_begin(output);
+	va_start(args, format);
+	if (!output->code && vfprintf(output->file, format, args) < 0)
+		output->code = errno;
+	va_end(args);
+}
+
+void pf_print_wrapped(PfOutput *output, PfStyle style, const char *lead, size_t indent, const char *text)
+{
+	g_auto(GStrv) words = g_strsplit(text, " ", 0);
+	size_t column = pf_width(lead);
+
+	pf_print(output, "%s%s%s", pf_style(output, style), lead, pf_style(output, PF_STYLE_PLAIN));
+	for (char **word = words; *word; word++) {
+		const size_t width = pf_width(*word), gap = word != words;
+
+		if (gap && column + gap + width > PF_WIDTH) {
+			pf_print(output, "\n%*s%s", (int)indent, "", *word);
+			column = indent + width;
+		} else {
+			pf_print(output, "%s%s", gap ? " " : "", *word);
+			column += gap + width;
+		}
+	}
+	pf_print(output, "\n");
+}
+
+void pf_print_json(PfOutput *output, json_object *value)
+{
+	pf_print(output, "%s\n", pf_json_text(value));
+}
+
+const char *pf_style(const PfOutput *output, PfStyle style)
+{
+	static const char *const codes[] = { "\033[0m", "\033[1m", "\033[2m", "\033[32m", "\033[1;31m" };
+
+	return output->colour ? codes[style] : "";
+}
+
+size_t pf_width(const char *text)
+{
+	size_t width = 0;
+
+	for (; *text; text = g_utf8_next_char(text)) {
+		const gunichar c = g_utf8_get_char(text);
+
+		if (!g_unichar_iszerowidth(c))
+			width += g_unichar_iswide(c) ? 2 : 1;
+	}
+	return width;
+}
+
+char *pf_fit(const char *text, size_t width, bool keep_end)
+{
+	g_autofree char *shown = pf_text_escape(text);
+	const glong length = g_utf8_strlen(shown, -1);
+
+	if (pf_width(shown) <= width)
+		return g_steal_pointer(&shown);
+	for (glong kept = MIN(length, (glong)width);; kept--) {
+		g_autofree char *part = keep_end ? g_utf8_substring(shown, length - kept, length)
+						 : g_utf8_substring(shown, 0, kept);
+
+		if (!kept || pf_width(part) + 3 <= width)
+			return keep_end ? g_strconcat("...", part, NULL) : g_strconcat(part, "...", NULL);
+	}
+}
+
+void pf_say(const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	g_autofree char *raw = g_strdup_vprintf(format, args);
+	va_end(args);
+
+	g_autofree char *message = pf_text_escape(raw);
+
+	(void)fprintf(stderr, "pfctl: %s\n", message);
+}

@@ -1,0 +1,97 @@
+#include "client/render/equivalent.h"
+
+#include <inttypes.h>
+
+#include "client/output.h"
+#include "common/text.h"
+
+enum {
+	LONGEST_WORD = 74,
+	LONGEST_COMMAND = 150,
+};
+
+static void add_taken(GStrvBuilder *words, char *word)
+{
+	g_strv_builder_add(words, word);
+	g_free(word);
+}
+
+static char *quote(const char *word)
+{
+	return pf_text_command((const char *const[]){ word, NULL });
+}
+
+static void add_command(GStrvBuilder *words, const PfSummary *summary, bool brief)
+{
+	size_t total = 0, longest = 0;
+
+	for (char **word = summary->argv; word && *word; word++) {
+		g_autofree char *quoted = quote(*word);
+
+		total += pf_width(quoted) + 1;
+		longest = MAX(longest, pf_width(quoted));
+	}
+	if (!total || (brief && (total > LONGEST_COMMAND || longest > LONGEST_WORD))) {
+		g_strv_builder_add(words, "COMMAND");
+		return;
+	}
+	for (char **word = summary->argv; *word; word++)
+		add_taken(words, quote(*word));
+}
+
+static bool has_other_threads(const PfSummary *summary)
+{
+	for (size_t i = 0; i < PF_TALLY_CELLS; i++)
+		if (summary->tally.cells[i] && !summary->tally.cells[i]->sort.first_thread)
+			return true;
+	return false;
+}
+
+static char *pid_filter(const PfSummary *summary, const PfView *view)
+{
+	if (summary->launched)
+		return g_strdup("-F");
+	/* Unlike perf's -p, trace-cmd's -P takes threads, not a process. */
+	if (!view->no_follow && has_other_threads(summary))
+		return g_strdup_printf("-P $(ls /proc/%" PRId64 "/task | paste -sd,)", summary->pid);
+	return g_strdup_printf("-P %" PRId64, summary->pid);
+}
+
+char **pf_equivalent_ftrace(const PfSummary *summary, const PfView *view, bool brief)
+{
+	g_autoptr(GStrvBuilder) words = g_strv_builder_new();
+
+	g_strv_builder_add(words, "trace-cmd record");
+	if (!summary->options.all_tasks) {
+		add_taken(words, pid_filter(summary, view));
+		if (!view->no_follow)
+			g_strv_builder_add(words, "-c");
+	}
+	g_strv_builder_add(words, "-e exceptions:page_fault_user");
+	if (view->ftrace_kernel)
+		g_strv_builder_add(words, "-e exceptions:page_fault_kernel");
+	if (pf_options_has_functions(&summary->options))
+		g_strv_builder_add(words, "-p function");
+	for (char **name = summary->options.functions; name && *name; name++)
+		add_taken(words, pf_text_command((const char *const[]){ "-l", *name, NULL }));
+	if (summary->launched)
+		add_command(words, summary, brief);
+	return g_strv_builder_end(words);
+}
+
+char **pf_equivalent_perf(const PfSummary *summary, const PfView *view, bool brief)
+{
+	g_autoptr(GStrvBuilder) words = g_strv_builder_new();
+	const int64_t hz = summary->options.perf_freq_hz;
+
+	g_strv_builder_add(words, "perf record");
+	add_taken(words, hz ? g_strdup_printf("-F %" PRId64, hz) : g_strdup("-c 1"));
+	if (summary->options.stacks)
+		g_strv_builder_add(words, "-g");
+	g_strv_builder_add(words, view->perf_user_only ? "-e page-faults:u" : "-e page-faults");
+	if (summary->launched)
+		add_command(words, summary, brief);
+	else
+		add_taken(words, g_strdup_printf("-p %" PRId64, summary->pid));
+	return g_strv_builder_end(words);
+}

@@ -1,0 +1,8 @@
+/* The two stock command lines that a ledger stands for, as words for a shell. */
+#pragma once
+
+#include "common/ledger.h"
+
+/* With `brief`, a command too long to read is shown as COMMAND. The caller owns the result. */
+char **pf_equivalent_ftrace(const PfSummary *summary, const PfView *view, bool brief);
+char **pf_equivalent_perf(const PfSummary *summary, const PfView *view, bool brief);

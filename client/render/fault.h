@@ -1,0 +1,22 @@
+/* One fault as a line of text or of JSON. Built for millions of lines: names are escaped once. */
+#pragma once
+
+#include "client/symbols/symbols.h"
+#include "common/ledger.h"
+
+typedef struct PfFaultPrinter PfFaultPrinter;
+
+PfFaultPrinter *pf_fault_printer_new(PfSymbols *symbols);
+void pf_fault_printer_free(PfFaultPrinter *printer);
+
+/* `seq` 0 is null. `cause` is the view's. With `timed`, latency_ns is there. No newline. */
+void pf_fault_append_json(PfFaultPrinter *printer, GString *out, const PfFault *fault, int64_t seq,
+			  PfCause cause, bool timed);
+void pf_fault_append_heading(GString *out, bool timed);
+/* With its stack on the lines below. */
+void pf_fault_append_text(PfFaultPrinter *printer, GString *out, const PfFault *fault, PfCause cause,
+			  bool timed);
+/* "0x7ffd1f19 [stack] in clear_user", in at most `width` columns. */
+char *pf_fault_describe(PfSymbols *symbols, const PfFault *fault, size_t width);
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfFaultPrinter, pf_fault_printer_free)

@@ -1,0 +1,143 @@
+#include "client/render/ledger.h"
+
+#include "client/render/equivalent.h"
+#include "client/render/fault.h"
+#include "client/render/notes.h"
+#include "common/text.h"
+
+json_object *pf_json_new_result(void)
+{
+	json_object *result = json_object_new_object();
+
+	pf_json_set_int(result, "version", 1);
+	return result;
+}
+
+void pf_json_set_capture(json_object *result, const PfSummary *summary)
+{
+	json_object *capture = pf_json_set_object(result, "capture");
+	g_autofree char *command = pf_text_command((const char *const *)summary->argv);
+
+	pf_json_set_count(capture, "id", summary->id);
+	pf_json_set_count(capture, "pid", summary->pid);
+	pf_json_set_string(capture, "command", command);
+	pf_json_set_bool(capture, "running", summary->state == PF_STATE_RUNNING);
+	pf_json_set_count(capture, "pending", summary->pending);
+	pf_json_set_count(capture, "exit_status", pf_summary_exit_status(summary));
+	pf_json_set_count(capture, "duration_ns", summary->duration_ns);
+	pf_json_set_string(capture, "state", pf_state_name(summary->state));
+	pf_json_set_count(capture, "log_end_ns", summary->log_end_ns);
+}
+
+static void set_equivalent(json_object *side, char **words)
+{
+	g_autofree char *line = g_strjoinv(" ", words);
+
+	pf_json_set_string(side, "equivalent", line);
+	g_strfreev(words);
+}
+
+static void set_sides(json_object *result, const PfSummary *summary, const PfView *view, const PfLedger *ledger)
+{
+	json_object *ftrace = pf_json_set_object(result, "ftrace");
+	json_object *perf = pf_json_set_object(result, "perf");
+
+	pf_json_set_bool(ftrace, "available", !summary->ftrace_unavailable);
+	pf_json_set_count(ftrace, "count", ledger->ftrace);
+	pf_json_set_count(ftrace, "lost", summary->ftrace_lost);
+	set_equivalent(ftrace, pf_equivalent_ftrace(summary, view, false));
+	if (summary->ftrace_unavailable)
+		pf_json_set_string(ftrace, "reason", summary->ftrace_unavailable);
+	pf_json_set_bool(perf, "available", true);
+	pf_json_set_count(perf, "count", ledger->perf);
+	pf_json_set_count(perf, "lost", ledger->perf_lost);
+	pf_json_set_count(perf, "duplicates", summary->duplicates);
+	pf_json_set_count(perf, "counter", summary->counter);
+	set_equivalent(perf, pf_equivalent_perf(summary, view, false));
+}
+
+static void set_causes(json_object *result, const PfSource *source, const PfLedger *ledger)
+{
+	g_autoptr(PfFaultPrinter) printer = pf_fault_printer_new(pf_source_symbols(source));
+	json_object *causes = pf_json_set_array(result, "causes");
+
+	for (PfCause cause = PF_CAUSE_NONE + 1; cause < PF_CAUSE_COUNT; cause++) {
+		const PfLedgerRow *row = &ledger->rows[cause];
+
+		if (!row->ftrace && !row->perf)
+			continue;
+
+		json_object *item = pf_json_append_object(causes);
+
+		pf_json_set_string(item, "id", pf_cause_info(cause)->id);
+		pf_json_set_count(item, "ftrace", row->ftrace);
+		pf_json_set_count(item, "perf", row->perf);
+		pf_json_set_string(item, "why", pf_cause_info(cause)->why);
+		pf_json_set_string(item, "remedy", pf_cause_info(cause)->remedy);
+
+		json_object *examples = pf_json_set_array(item, "examples");
+
+		for (uint32_t i = 0; i < row->example_count; i++) {
+			g_autoptr(GString) text = g_string_new(NULL);
+
+			pf_fault_append_json(printer, text, row->examples[i], 0, cause,
+					     pf_source_summary(source)->options.latency);
+			json_object_array_add(examples, pf_json_parse(text->str, text->len, NULL));
+		}
+	}
+}
+
+static void set_accounting(json_object *result, const PfSummary *summary, const PfAccounting *sum)
+{
+	json_object *accounting = pf_json_set_object(result, "accounting");
+
+	pf_json_set_count(accounting, "rusage", summary->rusage);
+	pf_json_set_count(accounting, "failed", sum->failed);
+	pf_json_set_count(accounting, "before_exec", summary->rusage_before_exec);
+	pf_json_set_count(accounting, "prefaulted", sum->prefaulted);
+	if (sum->doubt == PF_DOUBT_UNREAD)
+		pf_json_set_count(accounting, "other", PF_UNKNOWN);
+	else
+		pf_json_set_int(accounting, "other", sum->other);
+}
+
+static void set_functions(json_object *result, const PfSummary *summary, const PfView *view)
+{
+	json_object *functions = pf_json_set_array(result, "functions");
+
+	for (guint i = 0; i < summary->functions->len; i++) {
+		const PfFunctionRow *row = &g_array_index(summary->functions, PfFunctionRow, i);
+		const PfCallCounts counts = pf_view_calls(view, summary, row);
+		json_object *item = pf_json_append_object(functions);
+
+		pf_json_set_string(item, "name", row->name);
+		pf_json_set_count(item, "calls", counts.calls);
+		pf_json_set_count(item, "retries", counts.retries);
+		pf_json_set_count(item, "outside_fault", counts.outside_fault);
+		if (summary->options.all_tasks)
+			pf_json_set_count(item, "other_tasks", row->other_tasks);
+	}
+}
+
+json_object *pf_ledger_to_json(const PfSource *source, const PfView *view)
+{
+	const PfSummary *summary = pf_source_summary(source);
+	json_object *result = pf_json_new_result();
+	PfLedger ledger;
+
+	pf_ledger_build(&ledger, summary, view);
+
+	g_autoptr(GPtrArray) notes = pf_ledger_notes(summary, &ledger, pf_source_warnings(source));
+
+	pf_json_set_capture(result, summary);
+	set_sides(result, summary, view, &ledger);
+	pf_json_set_count(result, "both", ledger.both);
+	set_causes(result, source, &ledger);
+	pf_json_set_count(result, "minor", summary->minor);
+	pf_json_set_count(result, "major", summary->major);
+	set_accounting(result, summary, &ledger.accounting);
+	set_functions(result, summary, view);
+	g_ptr_array_add(notes, NULL);
+	pf_json_set_strv(result, "notes", (const char *const *)notes->pdata);
+	return result;
+}

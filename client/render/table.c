@@ -1,0 +1,76 @@
+#include "client/render/table.h"
+
+#include <inttypes.h>
+#include <libsmartcols.h>
+#include <string.h>
+
+PfTable *pf_table_new(const PfOutput *output, const char *const *headings)
+{
+	PfTable *table = scols_new_table();
+
+	scols_table_enable_noencoding(table, true);
+	scols_table_enable_colors(table, output->colour);
+	scols_table_set_termforce(table, SCOLS_TERMFORCE_NEVER);
+	scols_table_set_column_separator(table, "  ");
+	for (; *headings; headings++) {
+		const bool right = **headings == '>';
+
+		scols_table_new_column(table, *headings + right, 0, right ? SCOLS_FL_RIGHT : 0);
+	}
+	return table;
+}
+
+void pf_table_free(PfTable *table)
+{
+	scols_unref_table(table);
+}
+
+void pf_table_add(PfTable *table, PfStyle style, const char *const *cells)
+{
+	static const char *const colours[] = { NULL, "bold", "halfbright", "green", "red" };
+	struct libscols_line *line = scols_table_new_line(table, NULL);
+
+	scols_line_set_color(line, colours[style]);
+	for (size_t i = 0; i < scols_table_get_ncols(table); i++)
+		scols_line_set_data(line, i, cells[i]);
+}
+
+void pf_table_print(PfTable *table, PfOutput *output)
+{
+	g_autofree char *text = NULL;
+
+	scols_print_table_to_string(table, &text);
+
+	g_auto(GStrv) lines = g_strsplit(text ? text : "", "\n", 0);
+
+	for (char **line = lines; *line; line++)
+		if (*g_strchomp(*line))
+			pf_print(output, "%s\n", *line);
+}
+
+PfLabel pf_cell_count(int64_t count)
+{
+	PfLabel label = { "n/a" };
+
+	if (count >= 0)
+		g_snprintf(label.text, sizeof(label.text), "%" PRId64, count);
+	return label;
+}
+
+PfLabel pf_cell_share(int64_t part, int64_t whole)
+{
+	PfLabel label = { "-" };
+
+	if (whole > 0 && part >= 0)
+		g_snprintf(label.text, sizeof(label.text), "%.1f%%", 100.0 * (double)part / (double)whole);
+	return label;
+}
+
+PfLabel pf_cell_bar(int64_t part, int64_t whole, int width)
+{
+	const double share = part > 0 && whole > 0 ? MIN((double)part / (double)whole, 1.0) : 0;
+	PfLabel label = { { part > 0 ? '.' : '\0' } };
+
+	memset(label.text, '#', (size_t)(share * width * 2 + 1) / 2);
+	return label;
+}

@@ -1,0 +1,32 @@
+/* An ELF file's symbols, through libdw: debuglink, build-id folders and debuginfod included. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct {
+	const char *name; /* as in the file, without a version */
+	uint64_t offset;  /* in the file; for .bss, where it would be */
+	uint64_t size;
+	bool is_function;
+	bool is_indirect; /* an IFUNC: its code only picks the function */
+	bool is_global;
+	bool is_label; /* it has no size of its own, and reaches to the end of its section */
+} PfElfSymbol;
+
+typedef struct PfElf PfElf;
+
+/* Borrows `fd`. `path` is where separate debug files are looked for from. NULL if it is no ELF. */
+PfElf *pf_elf_open(int fd, const char *path);
+void pf_elf_free(PfElf *elf);
+
+/* In hex, or "". The caller owns it. */
+char *pf_elf_build_id(PfElf *elf);
+bool pf_elf_has_section(PfElf *elf, const char *name);
+/* Whether it has only the symbols that it exports. */
+bool pf_elf_is_stripped(PfElf *elf);
+/* PfElfSymbol by offset, the best-known name last among aliases. Valid as long as `elf`. */
+const GArray *pf_elf_symbols(PfElf *elf);
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfElf, pf_elf_free)

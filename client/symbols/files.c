@@ -1,0 +1,130 @@
+#include "client/symbols/files.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "common/fd.h"
+#include "common/units.h"
+
+enum {
+	MOST_ROOTS = 64,
+};
+
+typedef struct {
+	int root;
+	int namespace; /* without it, the mounts below the root would go with the last process */
+	ino_t namespace_inode;
+} Root;
+
+struct PfRoots {
+	Root held[MOST_ROOTS];
+	size_t count;
+};
+
+PfRoots *pf_roots_new(void)
+{
+	return g_new0(PfRoots, 1);
+}
+
+void pf_roots_free(PfRoots *roots)
+{
+	for (size_t i = 0; i < roots->count; i++) {
+		pf_close(&roots->held[i].root);
+		pf_close(&roots->held[i].namespace);
+	}
+	g_free(roots);
+}
+
+void pf_roots_hold(PfRoots *roots, uint32_t pid)
+{
+	g_autofree char *root = g_strdup_printf("/proc/%u/root", pid);
+	g_autofree char *namespace = g_strdup_printf("/proc/%u/ns/mnt", pid);
+	struct stat theirs, ours;
+
+	if (roots->count == MOST_ROOTS || stat(namespace, &theirs) < 0 ||
+	    stat("/proc/self/ns/mnt", &ours) < 0 || theirs.st_ino == ours.st_ino)
+		return;
+	for (size_t i = 0; i < roots->count; i++)
+		if (roots->held[i].namespace_inode == theirs.st_ino)
+			return;
+	roots->held[roots->count++] = (Root){ open(root, O_PATH | O_CLOEXEC),
+					      open(namespace, O_RDONLY | O_CLOEXEC), theirs.st_ino };
+}
+
+int pf_open_regular(const char *path)
+{
+	pf_autofd int handle = open(path, O_PATH | O_CLOEXEC);
+	g_autofree char *again = g_strdup_printf("/proc/self/fd/%d", handle);
+	struct stat info;
+
+	if (handle < 0 || fstat(handle, &info) < 0 || !S_ISREG(info.st_mode))
+		return -1;
+	return open(again, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+}
+
+/* A mapped file's inode cannot be reused, and whatever changes it afterwards moves its ctime. */
+static bool is_unchanged(int fd, const PfObject *object)
+{
+	struct stat info;
+
+	return fstat(fd, &info) == 0 && info.st_ino == object->inode &&
+	       info.st_ctim.tv_sec * PF_SECOND + info.st_ctim.tv_nsec <= object->mapped_wall_ns;
+}
+
+static PfElf *try_path(const PfObject *object, const char *path, const char *debug_path)
+{
+	pf_autofd int fd = pf_open_regular(path);
+
+	if (fd < 0 || (!*object->build_id && !is_unchanged(fd, object)))
+		return NULL;
+
+	g_autoptr(PfElf) elf = pf_elf_open(fd, debug_path);
+	g_autofree char *build_id = elf ? pf_elf_build_id(elf) : NULL;
+
+	if (*object->build_id && g_strcmp0(build_id, object->build_id) != 0)
+		return NULL;
+	return g_steal_pointer(&elf);
+}
+
+static PfElf *try_under(const PfObject *object, const char *root)
+{
+	g_autofree char *path = g_strconcat(root, object->name, NULL);
+
+	return try_path(object, path, path);
+}
+
+/* Reaches even a deleted file, while the process lives. All but "exe" is for root only. */
+static PfElf *try_mappings(const PfObject *object, uint32_t pid)
+{
+	g_autofree char *exe = g_strdup_printf("/proc/%u/exe", pid);
+	g_autofree char *folder = g_strdup_printf("/proc/%u/map_files", pid);
+	g_autoptr(GDir) links = g_dir_open(folder, 0, NULL);
+	PfElf *elf = try_path(object, exe, object->name);
+
+	for (const char *name; !elf && links && (name = g_dir_read_name(links));) {
+		g_autofree char *link = g_build_filename(folder, name, NULL);
+		g_autofree char *target = g_file_read_link(link, NULL);
+
+		if (target && g_str_has_prefix(target, object->name))
+			elf = try_path(object, link, object->name);
+	}
+	return elf;
+}
+
+PfElf *pf_find_mapped_file(PfRoots *roots, const PfObject *object, uint32_t pid)
+{
+	g_autofree char *own_root = g_strdup_printf("/proc/%u/root", pid);
+	PfElf *elf = try_under(object, "");
+
+	if (elf)
+		return elf;
+	pf_roots_hold(roots, pid);
+	elf = try_under(object, own_root);
+	for (size_t i = 0; !elf && i < roots->count; i++) {
+		g_autofree char *root = g_strdup_printf("/proc/self/fd/%d", roots->held[i].root);
+
+		elf = try_under(object, root);
+	}
+	return elf ? elf : try_mappings(object, pid);
+}

@@ -1,0 +1,79 @@
+#include "client/symbols/perf-map.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "client/symbols/files.h"
+#include "common/fd.h"
+#include "common/units.h"
+
+enum {
+	RETRY_US = 50000,
+};
+
+/* In a container the file has the pid that the process knows, in the container's own /tmp. */
+static char *path_while_alive(uint32_t pid, const char *status)
+{
+	const char *pids = strstr(status, "\nNSpid:");
+	g_autofree char *line = pids ? g_strndup(pids + 1, strcspn(pids + 1, "\n")) : NULL;
+
+	return g_strdup_printf("/proc/%u/root/tmp/perf-%u.map", pid,
+			       line ? (uint32_t)strtoul(strrchr(line, '\t'), NULL, 10) : pid);
+}
+
+static FILE *open_map(uint32_t pid, int64_t not_before_wall_ns)
+{
+	g_autofree char *status_path = g_strdup_printf("/proc/%u/status", pid);
+	g_autofree char *status = NULL;
+	const bool alive = g_file_get_contents(status_path, &status, NULL, NULL) && strstr(status, "\nVmSize:");
+	g_autofree char *path = alive ? path_while_alive(pid, status) : g_strdup_printf("/tmp/perf-%u.map", pid);
+	int fd = pf_open_regular(path);
+	struct stat info;
+
+	/* Anyone can put a file in /tmp. Root reads other users' processes, and so their maps. */
+	if (fd >= 0 && fstat(fd, &info) == 0 && (info.st_uid == geteuid() || geteuid() == 0) &&
+	    (info.st_mtime + 1) * PF_SECOND >= not_before_wall_ns)
+		return fdopen(fd, "r");
+	pf_close(&fd);
+	return NULL;
+}
+
+/* START SIZE NAME, in hex */
+static void add_line(char *line, PfSymbolTable *table)
+{
+	char *at = line;
+	const uint64_t start = g_ascii_strtoull(at, &at, 16);
+	const uint64_t size = g_ascii_strtoull(at, &at, 16);
+
+	if (size && *at == ' ' && *g_strstrip(at))
+		pf_symbol_table_add(table, start, size, at);
+}
+
+void pf_perf_map_read(PfPerfMap *map, uint32_t pid, int64_t not_before_wall_ns, PfSymbolTable *table)
+{
+	g_autofree char *line = NULL;
+	size_t room = 0;
+
+	if (!map->file && g_get_monotonic_time() >= map->next_try_us) {
+		map->file = open_map(pid, not_before_wall_ns);
+		map->next_try_us = g_get_monotonic_time() + RETRY_US;
+	}
+	if (!map->file)
+		return;
+	clearerr(map->file);
+	for (ssize_t length; (length = getline(&line, &room, map->file)) > 0;) {
+		/* The rest of this line has yet to be written. */
+		if (line[length - 1] != '\n') {
+			(void)fseek(map->file, -length, SEEK_CUR);
+			break;
+		}
+		add_line(line, table);
+	}
+}
+
+void pf_perf_map_clear(PfPerfMap *map)
+{
+	if (map->file)
+		(void)fclose(g_steal_pointer(&map->file));
+}

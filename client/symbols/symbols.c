@@ -1,0 +1,205 @@
+#include "client/symbols/symbols.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "client/symbols/files.h"
+#include "client/symbols/perf-map.h"
+
+enum {
+	RECENT = 64,
+};
+
+typedef struct {
+	PfSymbolTable *table;
+	PfPerfMap map;
+} Jit;
+
+struct PfSymbols {
+	bool from_disk;
+	int64_t jit_not_before_wall_ns;
+	PfRoots *roots;
+	GHashTable *files; /* PfSymbolTable by object */
+	GHashTable *jits;  /* by pid */
+	struct {
+		PfObject *object;
+		PfSymbolTable *table;
+	} recent[RECENT];
+};
+
+static void free_jit(void *data)
+{
+	Jit *jit = data;
+
+	pf_symbol_table_free(jit->table);
+	pf_perf_map_clear(&jit->map);
+	g_free(jit);
+}
+
+PfSymbols *pf_symbols_new(bool from_disk)
+{
+	PfSymbols *symbols = g_new0(PfSymbols, 1);
+
+	symbols->from_disk = from_disk;
+	symbols->roots = pf_roots_new();
+	symbols->files = pf_object_table_new((GDestroyNotify)pf_symbol_table_free);
+	symbols->jits = g_hash_table_new_full(NULL, NULL, NULL, free_jit);
+	return symbols;
+}
+
+void pf_symbols_free(PfSymbols *symbols)
+{
+	for (size_t i = 0; i < RECENT; i++)
+		pf_object_unref(symbols->recent[i].object);
+	pf_roots_free(symbols->roots);
+	g_hash_table_unref(symbols->files);
+	g_hash_table_unref(symbols->jits);
+	g_free(symbols);
+}
+
+void pf_symbols_set_capture(PfSymbols *symbols, const PfSummary *summary)
+{
+	GHashTableIter iter;
+	void *jit;
+
+	symbols->jit_not_before_wall_ns = summary->process_wall_ns;
+	g_hash_table_iter_init(&iter, symbols->jits);
+	while (g_hash_table_iter_next(&iter, NULL, &jit))
+		((Jit *)jit)->map.next_try_us = 0;
+}
+
+void pf_symbols_hold_root(PfSymbols *symbols, uint32_t pid)
+{
+	pf_roots_hold(symbols->roots, pid);
+}
+
+static PfSymbolTable *load_file(PfSymbols *symbols, const PfObject *file, uint32_t pid)
+{
+	g_autoptr(PfElf) elf = symbols->from_disk ? pf_find_mapped_file(symbols->roots, file, pid) : NULL;
+	const GArray *all = elf ? pf_elf_symbols(elf) : NULL;
+	PfSymbolTable *table = pf_symbol_table_new();
+	uint64_t sized_end = 0;
+
+	for (guint i = 0; all && i < all->len; i++) {
+		const PfElfSymbol *symbol = &g_array_index(all, PfElfSymbol, i);
+
+		/* A label inside a function is a part of it. */
+		if (symbol->is_label && symbol->offset < sized_end)
+			continue;
+		if (!symbol->is_label)
+			sized_end = symbol->offset + symbol->size;
+		pf_symbol_table_add(table, symbol->offset, symbol->size, symbol->name);
+	}
+	return table;
+}
+
+PfSymbolTable *pf_symbols_of_file(PfSymbols *symbols, PfObject *object, uint32_t pid)
+{
+	if (!object || (object->type != PF_OBJECT_FILE && object->type != PF_OBJECT_BSS))
+		return NULL;
+
+	const size_t slot = object->hash % RECENT;
+
+	if (symbols->recent[slot].object == object)
+		return symbols->recent[slot].table;
+
+	g_autoptr(PfObject) file = pf_object_new(PF_OBJECT_FILE, object->name, object->build_id,
+						 object->inode, object->mapped_wall_ns);
+	PfSymbolTable *table = g_hash_table_lookup(symbols->files, file);
+
+	if (!table) {
+		table = load_file(symbols, file, pid);
+		g_hash_table_insert(symbols->files, g_steal_pointer(&file), table);
+	}
+	pf_object_unref(symbols->recent[slot].object);
+	symbols->recent[slot].object = pf_object_ref(object);
+	symbols->recent[slot].table = table;
+	return table;
+}
+
+static Jit *jit_of(PfSymbols *symbols, uint32_t pid)
+{
+	Jit *jit = g_hash_table_lookup(symbols->jits, GUINT_TO_POINTER(pid));
+
+	if (!jit) {
+		jit = g_new0(Jit, 1);
+		jit->table = pf_symbol_table_new();
+		g_hash_table_insert(symbols->jits, GUINT_TO_POINTER(pid), jit);
+	}
+	return jit;
+}
+
+PfSymbolTable *pf_symbols_of_jit(PfSymbols *symbols, uint32_t pid)
+{
+	return jit_of(symbols, pid)->table;
+}
+
+PfSymbol *pf_symbols_in_file(PfSymbols *symbols, const PfPlace *place, uint32_t pid)
+{
+	PfSymbolTable *table = pf_symbols_of_file(symbols, place->object, pid);
+
+	return table ? pf_symbol_table_find(table, place->offset) : NULL;
+}
+
+PfSymbol *pf_symbols_in_jit(PfSymbols *symbols, uint64_t address, uint32_t pid)
+{
+	Jit *jit = jit_of(symbols, pid);
+	PfSymbol *symbol = pf_symbol_table_find(jit->table, address);
+
+	if (symbol || !symbols->from_disk)
+		return symbol;
+	pf_perf_map_read(&jit->map, pid, symbols->jit_not_before_wall_ns, jit->table);
+	return pf_symbol_table_find(jit->table, address);
+}
+
+bool pf_may_be_generated(const PfPlace *place)
+{
+	const PfObject *object = place->object;
+
+	return object && (object->type == PF_OBJECT_ANONYMOUS || object->type == PF_OBJECT_BSS ||
+			  g_str_has_prefix(object->name, "/memfd:") ||
+			  g_str_has_prefix(object->name, "/dev/zero"));
+}
+
+void pf_symbols_prepare(PfSymbols *symbols, const PfFault *fault)
+{
+	pf_symbols_of_file(symbols, fault->code.object, fault->pid);
+	for (uint32_t i = 0; fault->stack && i < fault->stack->depth; i++)
+		pf_symbols_of_file(symbols, fault->stack->frames[i].object, fault->pid);
+}
+
+const char *pf_symbols_data(PfSymbols *symbols, const PfPlace *place, uint32_t pid)
+{
+	const PfSymbol *symbol = pf_symbols_in_file(symbols, place, pid);
+
+	return symbol ? symbol->name : NULL;
+}
+
+const char *pf_symbols_code(PfSymbols *symbols, const PfPlace *place, uint32_t pid)
+{
+	if (place->object && place->object->type == PF_OBJECT_KERNEL)
+		return *place->object->name ? place->object->name : NULL;
+
+	const PfSymbol *symbol = pf_symbols_in_file(symbols, place, pid);
+
+	if (!symbol && pid && pf_may_be_generated(place))
+		symbol = pf_symbols_in_jit(symbols, place->address, pid);
+	return symbol ? symbol->name : NULL;
+}
+
+const char *pf_short_name(const char *name)
+{
+	return name[0] == '/' ? strrchr(name, '/') + 1 : name;
+}
+
+void pf_symbols_label(PfSymbols *symbols, const PfPlace *place, uint32_t pid, GString *out)
+{
+	const char *name = pf_symbols_code(symbols, place, pid);
+
+	if (name)
+		g_string_append(out, name);
+	else if (place->object && place->object->type == PF_OBJECT_FILE)
+		g_string_append_printf(out, "%s+0x%" PRIx64, pf_short_name(place->object->name), place->offset);
+	else /* No address: it would differ from run to run. */
+		g_string_append(out, place->object ? pf_object_mapping(place->object) : "[unknown]");
+}

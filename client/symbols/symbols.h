@@ -1,0 +1,33 @@
+/* Names for places. A file that is not provably the one that was mapped gives no names at all. */
+#pragma once
+
+#include "client/symbols/table.h"
+#include "common/summary.h"
+
+typedef struct PfSymbols PfSymbols;
+
+/* Without `from_disk`, it knows only the names that a saved recording gives it. */
+PfSymbols *pf_symbols_new(bool from_disk);
+void pf_symbols_free(PfSymbols *symbols);
+/* Call it with each new summary: by the last, a JIT may have written its map. */
+void pf_symbols_set_capture(PfSymbols *symbols, const PfSummary *summary);
+/* Keeps a process's files within reach after it has gone. */
+void pf_symbols_hold_root(PfSymbols *symbols, uint32_t pid);
+/* Reads the files that a fault will need, while they are still there. */
+void pf_symbols_prepare(PfSymbols *symbols, const PfFault *fault);
+
+/* Borrowed, or NULL. */
+const char *pf_symbols_code(PfSymbols *symbols, const PfPlace *place, uint32_t pid);
+const char *pf_symbols_data(PfSymbols *symbols, const PfPlace *place, uint32_t pid);
+/* Appends the function's name or, failing that, the file's and the offset. Not escaped. */
+void pf_symbols_label(PfSymbols *symbols, const PfPlace *place, uint32_t pid, GString *out);
+
+/* The parts of those, for saving and loading names. The first is NULL if `object` is no file. */
+PfSymbolTable *pf_symbols_of_file(PfSymbols *symbols, PfObject *object, uint32_t pid);
+PfSymbolTable *pf_symbols_of_jit(PfSymbols *symbols, uint32_t pid);
+PfSymbol *pf_symbols_in_file(PfSymbols *symbols, const PfPlace *place, uint32_t pid);
+PfSymbol *pf_symbols_in_jit(PfSymbols *symbols, uint64_t address, uint32_t pid);
+bool pf_may_be_generated(const PfPlace *place);
+
+/* The last part of a path; any other name whole. */
+const char *pf_short_name(const char *name);

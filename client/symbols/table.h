@@ -1,0 +1,27 @@
+/* Named ranges: of one file, by file offset, or of one process's generated code, by address. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct {
+	uint64_t start;
+	uint64_t size;
+	const char *name;
+	uint32_t order;
+	bool demangled;
+	bool saved; /* for the saver */
+} PfSymbol;
+
+typedef struct PfSymbolTable PfSymbolTable;
+
+PfSymbolTable *pf_symbol_table_new(void);
+void pf_symbol_table_free(PfSymbolTable *table);
+/* Copies `name`. Of two with one start, the later wins. */
+void pf_symbol_table_add(PfSymbolTable *table, uint64_t start, uint64_t size, const char *name);
+/* Valid until the next add; its name, demangled, lives as long as the table. */
+PfSymbol *pf_symbol_table_find(PfSymbolTable *table, uint64_t offset);
+
+/* C++ and Rust names as written, with or without parameters; any other as it is. */
+char *pf_demangle(const char *name, bool parameters);

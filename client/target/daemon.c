@@ -1,0 +1,215 @@
+#include "client/target/daemon.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <sys/wait.h>
+
+#include "common/error.h"
+#include "common/fd.h"
+
+enum {
+	LARGEST_REPLY = 64 << 20,
+	PRIVATE_FD = 3,
+};
+
+struct PfDaemon {
+	PfVarlink *link;
+	pid_t private_pid;
+};
+
+static int connect_to(const char *path)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+	errno = ENAMETOOLONG;
+	if (g_strlcpy(address.sun_path, path, sizeof(address.sun_path)) >= sizeof(address.sun_path) ||
+	    connect(fd, (const struct sockaddr *)&address, sizeof(address)) < 0)
+		pf_close(&fd);
+	return fd;
+}
+
+/* Beside pfctl in the build tree, and in sbin once installed, wherever the tree was put. */
+static char *find_daemon(GError **error)
+{
+	g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
+	g_autofree char *folder = g_path_get_dirname(self ? self : "");
+	g_autofree char *beside = g_build_filename(folder, "pfdiffd", NULL);
+	g_autofree char *installed = g_canonicalize_filename("../sbin/pfdiffd", self ? folder : "/usr/bin");
+
+	if (self && access(beside, X_OK) == 0)
+		return g_steal_pointer(&beside);
+	if (access(installed, X_OK) == 0)
+		return g_steal_pointer(&installed);
+	pf_fail(error, PF_ERROR_FAILED, "found no pfdiffd at %s or %s; install it with pfctl", beside, installed);
+	return NULL;
+}
+
+/* In a session of its own, so that the terminal's signals do not reach it. */
+static int spawn(const char *path, int fd, pid_t *pid)
+{
+	char *argv[] = { (char *)"pfdiffd", (char *)"--private-fd=3", NULL };
+	posix_spawn_file_actions_t actions;
+	posix_spawnattr_t attributes;
+
+	posix_spawn_file_actions_init(&actions);
+	posix_spawn_file_actions_adddup2(&actions, fd, PRIVATE_FD);
+	posix_spawn_file_actions_addclosefrom_np(&actions, PRIVATE_FD + 1);
+	posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+	posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+	posix_spawnattr_init(&attributes);
+	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
+
+	const int code = posix_spawn(pid, path, &actions, &attributes, argv, environ);
+
+	posix_spawnattr_destroy(&attributes);
+	posix_spawn_file_actions_destroy(&actions);
+	return code;
+}
+
+static int start_private(pid_t *pid, GError **error)
+{
+	g_autofree char *path = find_daemon(error);
+	int ends[2] = { -1, -1 };
+
+	if (!path)
+		return -1;
+
+	const int code = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0
+				 ? errno
+				 : spawn(path, ends[1], pid);
+
+	pf_close(&ends[1]);
+	if (code) {
+		pf_close(&ends[0]);
+		pf_fail(error, PF_ERROR_FAILED, "cannot start %s: %s; check the limits in 'ulimit -a'",
+			path, g_strerror(code));
+	}
+	return ends[0];
+}
+
+static int open_connection(const char *named, PfPrivate fallback, pid_t *private_pid, GError **error)
+{
+	const char *path = named ? named : PF_DEFAULT_SOCKET;
+	const int fd = connect_to(path);
+	const int code = errno;
+
+	if (fd >= 0)
+		return fd;
+	if (code == EACCES)
+		pf_fail(error, PF_ERROR_DENIED,
+			"permission denied: you may not open %s; use sudo, or ask an administrator", path);
+	else if (named)
+		pf_fail(error, PF_ERROR_FAILED,
+			"cannot reach pfdiffd at %s: %s; start it there, or drop --socket and "
+			"PFDIFF_SOCKET",
+			path, g_strerror(code));
+	else if (fallback == PF_PRIVATE_NEVER)
+		pf_fail(error, PF_ERROR_FAILED,
+			"this needs the pfdiffd service, which is not running; start it with "
+			"'sudo systemctl start pfdiffd.socket'");
+	else if (fallback == PF_PRIVATE_IF_ROOT && geteuid() != 0)
+		pf_fail(error, PF_ERROR_DENIED,
+			"permission denied: tracing needs root, and no pfdiffd service is running; "
+			"use sudo, or have pfdiffd.socket started");
+	else
+		return start_private(private_pid, error);
+	return -1;
+}
+
+PfDaemon *pf_daemon_connect(const char *socket_path, PfPrivate fallback, GError **error)
+{
+	pid_t private_pid = 0;
+	const int fd = open_connection(socket_path, fallback, &private_pid, error);
+
+	if (fd < 0)
+		return NULL;
+
+	PfDaemon *daemon = g_new(PfDaemon, 1);
+
+	*daemon = (PfDaemon){ pf_varlink_new(fd, LARGEST_REPLY), private_pid };
+	return daemon;
+}
+
+void pf_daemon_free(PfDaemon *daemon)
+{
+	if (!daemon)
+		return;
+	pf_varlink_free(daemon->link);
+	while (daemon->private_pid > 0 && waitpid(daemon->private_pid, NULL, 0) < 0 && errno == EINTR)
+		continue;
+	g_free(daemon);
+}
+
+bool pf_daemon_is_private(const PfDaemon *daemon)
+{
+	return daemon->private_pid > 0;
+}
+
+static json_object *receive(PfVarlink *link)
+{
+	json_object *reply = NULL;
+
+	while (pf_varlink_next(link, &reply, NULL) && !reply && pf_varlink_read(link, NULL))
+		continue;
+	return reply;
+}
+
+json_object *pf_daemon_call(PfDaemon *daemon, const char *method, json_object *parameters,
+			    const int *fds, size_t fd_count, GError **error)
+{
+	g_autoptr(json_object) call = json_object_new_object();
+	g_autofree char *name = g_strconcat("io.pfdiff.", method, NULL);
+	int copies[PF_VARLINK_MAX_FDS] = { 0 };
+
+	pf_json_set_string(call, "method", name);
+	if (parameters)
+		json_object_object_add(call, "parameters", json_object_get(parameters));
+	/* After a failed write, the connection is dead. */
+	if (!pf_varlink_is_writing(daemon->link)) {
+		for (size_t i = 0; i < fd_count; i++)
+			copies[i] = fcntl(fds[i], F_DUPFD_CLOEXEC, 0);
+		pf_varlink_queue(daemon->link, call, copies, fd_count);
+		/* A daemon that has refused the connection has still said why. */
+		pf_varlink_write(daemon->link, NULL);
+	}
+
+	g_autoptr(json_object) reply = receive(daemon->link);
+	json_object *result = pf_json_get(reply, "parameters", json_type_object);
+	const char *failure = pf_json_string(reply, "error");
+	const char *message = pf_json_string(result, "message");
+
+	if (result && !failure)
+		return json_object_get(result);
+	if (message)
+		pf_fail(error, pf_error_from_wire(failure), "%s", message);
+	else if (failure)
+		pf_fail(error, PF_ERROR_FAILED, "pfdiffd answered %s; is it older than this pfctl?", failure);
+	else
+		pf_fail(error, PF_ERROR_FAILED,
+			"pfdiffd went away before it answered; see its log ('journalctl -u pfdiffd'), "
+			"and try again");
+	return NULL;
+}
+
+json_object *pf_daemon_ask(PfDaemon *daemon, const char *method, int64_t id, GError **error)
+{
+	g_autoptr(json_object) parameters = json_object_new_object();
+
+	pf_json_set_int(parameters, "id", id);
+	return pf_daemon_call(daemon, method, parameters, NULL, 0, error);
+}
+
+bool pf_daemon_tell(PfDaemon *daemon, const char *method, int64_t id, GError **error)
+{
+	g_autoptr(json_object) reply = pf_daemon_ask(daemon, method, id, error);
+
+	return reply != NULL;
+}
+
+int pf_daemon_take_fd(PfDaemon *daemon)
+{
+	return pf_varlink_take_fd(daemon->link);
+}

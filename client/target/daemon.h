@@ -1,0 +1,29 @@
+/* The connection to pfdiffd: the service, or a private one that lives as long as this does. */
+#pragma once
+
+#include "common/varlink.h"
+
+typedef enum {
+	PF_PRIVATE_NEVER,
+	PF_PRIVATE_IF_ROOT,
+	PF_PRIVATE_ALWAYS,
+} PfPrivate;
+
+typedef struct PfDaemon PfDaemon;
+
+/* A named socket must answer. With NULL, `fallback` says when a private daemon may stand in. */
+PfDaemon *pf_daemon_connect(const char *socket_path, PfPrivate fallback, GError **error);
+/* Waits until a private daemon has cleaned up and gone. */
+void pf_daemon_free(PfDaemon *daemon);
+bool pf_daemon_is_private(const PfDaemon *daemon);
+
+/* Calls io.pfdiff.`method`, and returns the reply's parameters. Sends copies of `fds`. */
+json_object *pf_daemon_call(PfDaemon *daemon, const char *method, json_object *parameters,
+			    const int *fds, size_t fd_count, GError **error);
+/* For the methods that take a capture's id and nothing else. */
+json_object *pf_daemon_ask(PfDaemon *daemon, const char *method, int64_t id, GError **error);
+bool pf_daemon_tell(PfDaemon *daemon, const char *method, int64_t id, GError **error);
+/* The descriptor that came with the last reply. */
+int pf_daemon_take_fd(PfDaemon *daemon);
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfDaemon, pf_daemon_free)

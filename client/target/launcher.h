@@ -1,0 +1,20 @@
+/* Starts the user's command with the user's identity and terminal, held at a gate before its exec. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <sys/types.h>
+
+typedef struct PfLauncher PfLauncher;
+
+/* Where the command cannot be run, these two set *status to 126 or 127, as a shell would. */
+PfLauncher *pf_launcher_new(char **argv, bool stdout_to_stderr, int *status, GError **error);
+bool pf_launcher_release(PfLauncher *launcher, int *status, GError **error);
+/* A command that was never released ends without running; one that was is left alone. */
+void pf_launcher_free(PfLauncher *launcher);
+
+pid_t pf_launcher_pid(const PfLauncher *launcher);
+int pf_launcher_pidfd(const PfLauncher *launcher);
+bool pf_launcher_is_running(const PfLauncher *launcher);
+/* Returns its exit status, or 128 + the signal. Until then the daemon can read its rusage. */
+int pf_launcher_reap(PfLauncher *launcher);

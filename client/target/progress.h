@@ -1,0 +1,18 @@
+/* The live line that a terminal shows while a capture runs. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "common/json.h"
+
+typedef struct {
+	bool enabled;
+	pid_t command; /* a launched command that shares the terminal, or 0 */
+	gint64 started_us;
+	bool shown;
+} PfProgressLine;
+
+void pf_progress_init(PfProgressLine *line, bool wanted, pid_t command);
+/* `counts` is a reply of io.pfdiff.Wait. */
+void pf_progress_update(PfProgressLine *line, const json_object *counts, bool of_calls);
+void pf_progress_erase(PfProgressLine *line);

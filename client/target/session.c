@@ -1,0 +1,241 @@
+#include "client/target/session.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/pidfd.h>
+
+#include "client/output.h"
+#include "client/target/progress.h"
+#include "common/error.h"
+#include "common/fd.h"
+
+enum {
+	TICK_MS = 100,
+	/* For a command that got the same Ctrl-C to end by itself, so that its exit is seen. */
+	GRACE_MS = 500,
+	/* Of the command line, for display. Far below the smallest message_size, even escaped. */
+	MOST_ARGV_BYTES = 4096,
+};
+
+static volatile sig_atomic_t caught_signal;
+static volatile sig_atomic_t caught_from_terminal;
+
+static void catch_signal(int number, siginfo_t *info, void *context G_GNUC_UNUSED)
+{
+	caught_from_terminal = info->si_code == SI_KERNEL;
+	caught_signal = number;
+}
+
+static void catch_interruptions(bool on)
+{
+	struct sigaction action = { .sa_handler = SIG_DFL };
+
+	if (on)
+		action = (struct sigaction){ .sa_sigaction = catch_signal,
+					     .sa_flags = (int)(SA_SIGINFO | SA_RESTART | SA_RESETHAND) };
+	sigaction(SIGINT, &action, NULL);
+	sigaction(SIGTERM, &action, NULL);
+}
+
+static bool fail_no_process(int64_t pid, bool hidden, GError **error)
+{
+	g_autofree char *path = g_strdup_printf("/proc/%" PRId64 "/status", pid);
+	g_autofree char *status = NULL;
+	const char *leader = g_file_get_contents(path, &status, NULL, NULL) ? strstr(status, "\nTgid:") : NULL;
+
+	if (leader)
+		return pf_fail(error, PF_ERROR_NOT_FOUND,
+			       "%" PRId64 " is a thread; give the pid of its process, %" PRId64, pid,
+			       g_ascii_strtoll(leader + strlen("\nTgid:"), NULL, 10));
+	if (hidden)
+		return pf_fail(error, PF_ERROR_DENIED,
+			       "permission denied: the capture of pid %" PRId64 " belongs to another user", pid);
+	return pf_fail(error, PF_ERROR_NOT_FOUND, "no such process: pid %" PRId64 "; check it with ps", pid);
+}
+
+static bool find_watch(PfSession *session, GError **error)
+{
+	const int64_t pid = session->arguments->pid;
+	g_autoptr(json_object) parameters = json_object_new_object();
+	const bool lives = session->pidfd >= 0;
+
+	pf_json_set_int(parameters, "pid", pid);
+	pf_json_set_bool(parameters, "pidfd", lives);
+
+	g_autoptr(json_object) found =
+		pf_daemon_call(session->daemon, "Find", parameters, &session->pidfd, lives, error);
+	const int64_t id = pf_json_count(found, "id"), earlier = pf_json_count(found, "earlier_id");
+
+	if (!found)
+		return false;
+	session->id = MAX(id, 0);
+	session->is_anothers = !session->id && pf_json_bool(found, "hidden");
+	if (!session->id && !lives)
+		return fail_no_process(pid, session->is_anothers, error);
+	if (!session->id && earlier > 0)
+		pf_say("pid %" PRId64 " has been reused: capture %" PRId64 " is of an earlier process; "
+		       "ask for that with --id %" PRId64,
+		       pid, earlier, earlier);
+	return true;
+}
+
+PfSession *pf_session_open(const PfArguments *arguments, PfPrivate fallback, int *status, GError **error)
+{
+	g_autoptr(PfSession) session = g_new0(PfSession, 1);
+
+	session->arguments = arguments;
+	session->id = arguments->id;
+	session->pidfd = arguments->pid ? pidfd_open((pid_t)arguments->pid, 0) : -1;
+	if (arguments->command) {
+		session->launcher = pf_launcher_new(arguments->command, arguments->result_is_data, status, error);
+		if (!session->launcher)
+			return NULL;
+	}
+	session->daemon = pf_daemon_connect(arguments->socket, arguments->id ? PF_PRIVATE_NEVER : fallback, error);
+	if (!session->daemon || (arguments->pid && !find_watch(session, error)))
+		return NULL;
+	return g_steal_pointer(&session);
+}
+
+static void let_go(PfSession *session)
+{
+	if (session->is_ours && !pf_daemon_is_private(session->daemon))
+		pf_daemon_tell(session->daemon, "Forget", session->id, NULL);
+	session->is_ours = false;
+	pf_daemon_free(g_steal_pointer(&session->daemon));
+}
+
+void pf_session_free(PfSession *session)
+{
+	if (!session)
+		return;
+	let_go(session);
+	pf_launcher_free(session->launcher);
+	pf_close(&session->pidfd);
+	g_free(session);
+}
+
+static void set_argv(json_object *parameters, char **argv)
+{
+	g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+	size_t bytes = 0;
+
+	for (; *argv && (bytes += strlen(*argv) + 1) <= MOST_ARGV_BYTES; argv++)
+		g_strv_builder_add(builder, *argv);
+	if (*argv)
+		g_strv_builder_add(builder, "...");
+
+	g_auto(GStrv) shown = g_strv_builder_end(builder);
+
+	pf_json_set_strv(parameters, "argv", (const char *const *)shown);
+}
+
+bool pf_session_start(PfSession *session, PfKeep keep, int binary_fd, GError **error)
+{
+	g_autoptr(json_object) parameters = json_object_new_object();
+	const int fds[] = { session->launcher ? pf_launcher_pidfd(session->launcher) : session->pidfd, binary_fd };
+
+	if (fds[0] < 0)
+		return fail_no_process(session->arguments->pid, false, error);
+	pf_json_set_bool(parameters, "pidfd", true);
+	pf_json_set_bool(parameters, "launched", session->launcher != NULL);
+	pf_json_set_bool(parameters, "record", keep != PF_KEEP_COUNTS);
+	pf_json_set_bool(parameters, "watch", keep == PF_KEEP_WATCH);
+	pf_options_to_json(&session->arguments->options, pf_json_set_object(parameters, "options"));
+	if (session->launcher)
+		set_argv(parameters, session->arguments->command);
+
+	g_autoptr(json_object) reply =
+		pf_daemon_call(session->daemon, "Start", parameters, fds, binary_fd < 0 ? 1 : 2, error);
+
+	if (!reply)
+		return false;
+	session->id = pf_json_count(reply, "id");
+	session->is_ours = keep != PF_KEEP_WATCH;
+	return true;
+}
+
+static json_object *wait_once(PfSession *session, int64_t timeout_ms, GError **error)
+{
+	g_autoptr(json_object) parameters = json_object_new_object();
+
+	pf_json_set_int(parameters, "id", session->id);
+	pf_json_set_int(parameters, "timeout_ms", timeout_ms);
+	return pf_daemon_call(session->daemon, "Wait", parameters, NULL, 0, error);
+}
+
+static bool interrupt(PfSession *session, GError **error)
+{
+	session->interruption = caught_signal;
+	if (session->launcher) {
+		/* The terminal signals the command too; kill(1) does not. */
+		if (!caught_from_terminal)
+			pidfd_send_signal(pf_launcher_pidfd(session->launcher), caught_signal, NULL, 0);
+		json_object_put(wait_once(session, GRACE_MS, NULL));
+	}
+	return pf_daemon_tell(session->daemon, "Stop", session->id, error);
+}
+
+static void announce(const PfArguments *arguments)
+{
+	const int64_t duration_ns = arguments->options.duration_ns;
+
+	(void)fprintf(stderr, "Tracing pid %" PRId64 " %s%s; Ctrl-C stops.\n", arguments->pid,
+		      duration_ns ? "for " : "until it exits",
+		      duration_ns ? pf_format_quantity(duration_ns, PF_UNIT_NS).text : "");
+}
+
+bool pf_session_wait(PfSession *session, bool (*tick)(void *data, GError **error), void *data,
+		     bool show_progress, int *status, GError **error)
+{
+	PfProgressLine line;
+	bool ok = true, running = true;
+
+	catch_interruptions(true);
+	if (!session->launcher)
+		announce(session->arguments);
+	else
+		ok = pf_launcher_release(session->launcher, status, error);
+	pf_progress_init(&line, show_progress, session->launcher ? pf_launcher_pid(session->launcher) : 0);
+	while (ok && running && !caught_signal) {
+		g_autoptr(json_object) reply = wait_once(session, TICK_MS, error);
+
+		running = pf_json_bool(reply, "running");
+		ok = reply && (!running || !tick || tick(data, error));
+		if (ok && running && !caught_signal)
+			pf_progress_update(&line, reply, session->arguments->options.scope != PF_SCOPE_NONE);
+	}
+	pf_progress_erase(&line);
+	ok = ok && (!running || interrupt(session, error));
+	catch_interruptions(false);
+	return ok;
+}
+
+PfSummary *pf_session_summary(PfSession *session, GError **error)
+{
+	g_autoptr(json_object) reply = pf_daemon_ask(session->daemon, "GetSummary", session->id, error);
+
+	return reply ? pf_summary_from_json(pf_json_get(reply, "summary", json_type_object), error) : NULL;
+}
+
+int pf_session_open_log(PfSession *session, GError **error)
+{
+	return pf_daemon_tell(session->daemon, "OpenLog", session->id, error)
+		       ? pf_daemon_take_fd(session->daemon)
+		       : -1;
+}
+
+int pf_session_finish(PfSession *session)
+{
+	let_go(session);
+	if (!session->launcher)
+		return 0;
+	if (pf_launcher_is_running(session->launcher)) {
+		pf_say("the command is still running as pid %d%s", pf_launcher_pid(session->launcher),
+		       session->interruption ? "" : ", no longer traced; waiting for it to end");
+		if (session->interruption)
+			return 128 + session->interruption;
+	}
+	return pf_launcher_reap(session->launcher);
+}

@@ -1,0 +1,44 @@
+/* One capture in the daemon, as pfctl sees it: started or found, waited for, and let go. */
+#pragma once
+
+#include "client/arguments.h"
+#include "client/target/daemon.h"
+#include "client/target/launcher.h"
+
+typedef struct {
+	const PfArguments *arguments;
+	PfDaemon *daemon;
+	PfLauncher *launcher; /* for a command */
+	int pidfd;	      /* for a pid that lives */
+	int64_t id;	      /* 0 until started or found */
+	bool is_ours;	      /* it ends with this session */
+	bool is_anothers;     /* the pid is watched, but by another user */
+	int interruption;     /* the signal that stopped the wait */
+} PfSession;
+
+/* Connects, and holds the target. With a PID, a watch of that process sets `id`. */
+PfSession *pf_session_open(const PfArguments *arguments, PfPrivate fallback, int *status, GError **error);
+/* Returns once the kernel is clean of a capture that was ours. */
+void pf_session_free(PfSession *session);
+
+typedef enum {
+	PF_KEEP_COUNTS,
+	PF_KEEP_LOG,
+	PF_KEEP_WATCH,
+} PfKeep;
+
+/* Returns once armed. `binary_fd` is the file of a user function, or -1. */
+bool pf_session_start(PfSession *session, PfKeep keep, int binary_fd, GError **error);
+/*
+ * Lets a command run, and returns once the capture has ended, or Ctrl-C has ended it. `tick`, if
+ * not NULL, runs a few times a second.
+ */
+bool pf_session_wait(PfSession *session, bool (*tick)(void *data, GError **error), void *data,
+		     bool show_progress, int *status, GError **error);
+PfSummary *pf_session_summary(PfSession *session, GError **error);
+/* The fault log, or -1. */
+int pf_session_open_log(PfSession *session, GError **error);
+/* After the result is out: ends the capture, and returns the status that pfctl should exit with. */
+int pf_session_finish(PfSession *session);
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfSession, pf_session_free)

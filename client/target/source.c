@@ -1,0 +1,318 @@
+#include "client/target/source.h"
+
+#include <inttypes.h>
+
+#include "client/log/reader.h"
+#include "client/log/saver.h"
+#include "client/target/session.h"
+#include "common/error.h"
+
+struct PfSource {
+	const PfArguments *arguments;
+	PfNeeds needs;
+	PfSession *session;
+	PfReader *reader;
+	PfSaver *saver;
+	PfSymbols *symbols;
+	PfSummary *summary;
+	GPtrArray *warnings;
+	bool streams; /* faults go to needs.stream as they are followed */
+};
+
+PfSource *pf_source_new(const PfArguments *arguments)
+{
+	PfSource *source = g_new0(PfSource, 1);
+
+	source->arguments = arguments;
+	source->symbols = pf_symbols_new(arguments->input == NULL);
+	source->warnings = g_ptr_array_new_with_free_func(g_free);
+	return source;
+}
+
+void pf_source_free(PfSource *source)
+{
+	if (!source)
+		return;
+	pf_saver_free(source->saver);
+	pf_reader_free(source->reader);
+	pf_session_free(source->session);
+	pf_symbols_free(source->symbols);
+	pf_summary_free(source->summary);
+	g_ptr_array_unref(source->warnings);
+	g_free(source);
+}
+
+G_GNUC_PRINTF(2, 3) static void add_warning(PfSource *source, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	g_ptr_array_add(source->warnings, g_strdup_vprintf(format, args));
+	va_end(args);
+}
+
+static bool has_all(char **taken, char **asked)
+{
+	for (; asked && *asked; asked++)
+		if (!g_strv_contains((const char *const *)taken, *asked))
+			return false;
+	return true;
+}
+
+static const char *find_missing(const PfOptions *asked, const PfOptions *taken)
+{
+	if (asked->scope != taken->scope || g_strcmp0(asked->scope_name, taken->scope_name) != 0)
+		return asked->scope ? "that --syscall or --function" : "faults, for a --syscall or --function";
+	if (asked->stacks && !taken->stacks)
+		return "-g";
+	if (asked->latency && !taken->latency)
+		return "--latency";
+	if (asked->all_tasks && !taken->all_tasks)
+		return "-a";
+	if (asked->perf_freq_hz && asked->perf_freq_hz != taken->perf_freq_hz)
+		return "that --perf-freq";
+	if (!has_all(taken->counters, asked->counters))
+		return "those events";
+	return has_all(taken->functions, asked->functions) ? NULL : "that -l";
+}
+
+/* What costs more is chosen at a capture's start. */
+static bool check_taken(const PfSource *source, GError **error)
+{
+	const PfOptions *asked = &source->arguments->options;
+	const char *missing = find_missing(asked, &source->summary->options);
+
+	if (missing)
+		return pf_fail(error, PF_ERROR_FAILED, "%s was taken without %s; %s",
+			       source->session ? "this watch" : source->arguments->input, missing,
+			       source->session ? "'pfctl forget' it, and watch again with the option"
+					       : "record it again with the option");
+	if (asked->duration_ns || asked->buffer_bytes)
+		pf_say("--duration and --buffer-size apply to a new capture, not to this one");
+	return true;
+}
+
+static void follow_fault(const PfFault *fault, void *data)
+{
+	PfSource *source = data;
+
+	/* Files are read while they, and the process that can lead to them, are still there. */
+	if (source->saver)
+		pf_saver_name(source->saver, fault);
+	else if (!source->streams)
+		pf_symbols_prepare(source->symbols, fault);
+	if (source->streams)
+		source->needs.stream(fault, source->needs.data);
+}
+
+static bool follow(void *data, GError **error)
+{
+	PfSource *source = data;
+
+	return pf_reader_follow(source->reader, follow_fault, source, source->saver ? pf_saver_copy : NULL,
+				source->saver, error) &&
+	       (!source->streams || source->needs.flush(source->needs.data, error));
+}
+
+static bool fetch_summary(PfSource *source, GError **error)
+{
+	PfSummary *summary = pf_session_summary(source->session, error);
+
+	if (!summary)
+		return false;
+	pf_summary_free(source->summary);
+	source->summary = summary;
+	pf_symbols_set_capture(source->symbols, summary);
+	return true;
+}
+
+static bool open_log(PfSource *source, GError **error)
+{
+	const int fd = pf_session_open_log(source->session, error);
+
+	if (fd < 0)
+		return false;
+	source->reader = pf_reader_new(fd, "the daemon's log");
+	return !source->saver || pf_saver_begin(source->saver, source->summary, error);
+}
+
+static bool wants_log(const PfSource *source)
+{
+	return source->needs.faults || source->needs.stream || source->saver;
+}
+
+static bool run_capture(PfSource *source, int *status, GError **error)
+{
+	const bool logs = wants_log(source);
+
+	source->streams = source->needs.stream != NULL;
+	return pf_session_start(source->session, logs ? PF_KEEP_LOG : PF_KEEP_COUNTS,
+				source->needs.binary_fd ? source->needs.binary_fd : -1, error) &&
+	       (!logs || (fetch_summary(source, error) && open_log(source, error))) &&
+	       pf_session_wait(source->session, logs ? follow : NULL, source, !source->needs.owns_terminal, status, error) &&
+	       fetch_summary(source, error) &&
+	       (!(source->streams || source->saver) || follow(source, error));
+}
+
+static void introduce_watch(const PfSummary *summary)
+{
+	g_autoptr(GDateTime) started = g_date_time_new_from_unix_local(summary->started_wall_ns / PF_SECOND);
+	g_autofree char *when = started ? g_date_time_format(started, "%F %T") : NULL;
+
+	pf_say("from capture %" PRId64 " (%s), which watched pid %" PRId64 " from %s%s", summary->id,
+	       pf_state_name(summary->state), summary->pid, when ? when : "an unknown time",
+	       summary->state >= PF_STATE_STOPPED ? "; 'pfctl forget' it to trace afresh" : "");
+}
+
+static bool read_watch(PfSource *source, GError **error)
+{
+	if (!fetch_summary(source, error) || !check_taken(source, error))
+		return false;
+	introduce_watch(source->summary);
+	if (!wants_log(source))
+		return true;
+	if (!open_log(source, error))
+		return false;
+	/* The summary was taken just now; what a running watch logs after it is left out. */
+	pf_reader_end_at(source->reader, source->summary->log_bytes);
+	return !source->saver || follow(source, error);
+}
+
+static void tally_fault(const PfFault *fault, void *tally)
+{
+	pf_tally_add(tally, fault, true);
+}
+
+/* The counts that end the file are gone: they are made again from the faults that are whole. */
+static bool recount(PfSource *source, GError **error)
+{
+	PfSummary *cut = pf_summary_new(), *first = source->summary;
+
+	source->summary = cut;
+	cut->state = PF_STATE_INTERRUPTED;
+	if (first) {
+		cut->id = first->id;
+		cut->pid = first->pid;
+		cut->launched = first->launched;
+		cut->argv = g_steal_pointer(&first->argv);
+		cut->ftrace_unavailable = g_steal_pointer(&first->ftrace_unavailable);
+		cut->options = first->options;
+		first->options = (PfOptions){ 0 };
+		pf_summary_free(first);
+	}
+	if (!pf_reader_replay(source->reader, tally_fault, &cut->tally, error))
+		return false;
+	add_warning(source, "%s is cut short; this is from the %s in its whole blocks",
+		    source->arguments->input, pf_format_count(pf_tally_total(&cut->tally), "fault").text);
+	return true;
+}
+
+static bool read_file(PfSource *source, GError **error)
+{
+	bool whole = false;
+
+	source->reader = pf_reader_open(source->arguments->input, error);
+	if (!source->reader ||
+	    !pf_reader_survey(source->reader, source->symbols, &source->summary, &whole, error))
+		return false;
+	if (source->summary && !check_taken(source, error))
+		return false;
+	/* Even a ledger, which needs no faults, does not vouch for a damaged file. */
+	if (!(whole ? source->needs.faults || pf_reader_verify(source->reader, error) : recount(source, error)))
+		return false;
+	return !source->saver ||
+	       (pf_saver_begin(source->saver, source->summary, error) && follow(source, error));
+}
+
+static void add_capture_warnings(PfSource *source)
+{
+	const PfSummary *summary = source->summary;
+
+	if (summary->state == PF_STATE_INTERRUPTED && !source->warnings->len)
+		add_warning(source, "this capture was interrupted when its daemon ended, and may lack "
+				    "its last second");
+	if (summary->log_end_reason)
+		add_warning(source, "the fault log ends after %s, while the counts went on (%s)",
+			    pf_format_time(summary->log_end_ns).text, summary->log_end_reason);
+	if (summary->unlogged > 0)
+		add_warning(source, "%s counted but not shown: without root, addresses are given only "
+				    "where perf was provably attached",
+			    pf_format_count(summary->unlogged, "fault").text);
+	if (summary->tasks_lost > 0)
+		add_warning(source, "%s of forks, exits and mappings lost, so some names and causes may "
+				    "be missing; raise --buffer-size",
+			    pf_format_count(summary->tasks_lost, "record").text);
+}
+
+bool pf_source_run(PfSource *source, const PfNeeds *needs, int *status, GError **error)
+{
+	const PfArguments *arguments = source->arguments;
+	bool ok;
+
+	source->needs = *needs;
+	if (arguments->save && !(source->saver = pf_saver_new(arguments->save, source->symbols, error)))
+		return false;
+	if (arguments->input) {
+		ok = read_file(source, error);
+	} else {
+		source->session = pf_session_open(arguments, PF_PRIVATE_IF_ROOT, status, error);
+		if (!source->session)
+			return false;
+		if (arguments->pid)
+			pf_symbols_hold_root(source->symbols, (uint32_t)arguments->pid);
+		/* A watch holds faults, not the calls of a scope. */
+		if (source->session->id && !(arguments->pid && arguments->options.scope))
+			ok = read_watch(source, error);
+		else
+			ok = run_capture(source, status, error);
+	}
+	if (!ok || (source->saver && !pf_saver_end(source->saver, source->summary, error)))
+		return false;
+	add_capture_warnings(source);
+	return !needs->stream || source->streams || pf_source_replay(source, needs->stream, needs->data, error);
+}
+
+const PfSummary *pf_source_summary(const PfSource *source)
+{
+	return source->summary;
+}
+
+PfSymbols *pf_source_symbols(const PfSource *source)
+{
+	return source->symbols;
+}
+
+const GPtrArray *pf_source_warnings(const PfSource *source)
+{
+	return source->warnings;
+}
+
+void pf_source_warn(const PfSource *source)
+{
+	const PfSummary *summary = source->summary;
+
+	for (guint i = 0; i < source->warnings->len; i++)
+		pf_say("%s", (const char *)source->warnings->pdata[i]);
+	if (summary->perf_lost > 0 || summary->ftrace_lost > 0 || summary->outcomes_lost > 0)
+		pf_say("buffers overflowed, so faults may be missing or incomplete: perf lost %" PRId64
+		       " records and ftrace %" PRId64 "; raise --buffer-size",
+		       summary->perf_lost + summary->outcomes_lost, MAX(summary->ftrace_lost, 0));
+	if (summary->late_majors > 0)
+		pf_say("%s slept so long, as under userfaultfd, that the log has it as minor",
+		       pf_format_count(summary->late_majors, "major fault").text);
+}
+
+bool pf_source_replay(PfSource *source, PfFaultFunc each, void *data, GError **error)
+{
+	return pf_reader_replay(source->reader, each, data, error);
+}
+
+bool pf_source_finish(PfSource *source, PfOutput *output, int *status, GError **error)
+{
+	pf_output_begin(output);
+	if (!pf_output_flush(output, error))
+		return false;
+	if (source->session)
+		*status = pf_session_finish(source->session);
+	return true;
+}

@@ -1,0 +1,39 @@
+/* A command's TARGET, whichever it is: a new capture, a watch or a saved recording. */
+#pragma once
+
+#include "client/arguments.h"
+#include "client/output.h"
+#include "client/symbols/symbols.h"
+#include "common/recording/decoder.h"
+
+typedef struct {
+	bool faults; /* pf_source_replay will be called */
+	/* If set, gets each fault as soon as it is known, and `flush` runs after each batch. */
+	PfFaultFunc stream;
+	bool (*flush)(void *data, GError **error);
+	void *data;
+	bool owns_terminal; /* so that no live line is drawn */
+	int binary_fd;	    /* of a user function; 0 for none */
+} PfNeeds;
+
+typedef struct PfSource PfSource;
+
+PfSource *pf_source_new(const PfArguments *arguments);
+void pf_source_free(PfSource *source);
+
+/* Runs a new capture to its end, or reads what is there. Does --save. */
+bool pf_source_run(PfSource *source, const PfNeeds *needs, int *status, GError **error);
+/* While faults stream, it is the capture's first summary. */
+const PfSummary *pf_source_summary(const PfSource *source);
+PfSymbols *pf_source_symbols(const PfSource *source);
+/* Why the faults on hand are not all, as sentences. Borrowed. */
+const GPtrArray *pf_source_warnings(const PfSource *source);
+/* Prints those on standard error. */
+void pf_source_warn(const PfSource *source);
+
+/* Every fault in time order. It may be called again. */
+bool pf_source_replay(PfSource *source, PfFaultFunc each, void *data, GError **error);
+/* Last of all: flushes the result, ends the capture, and sets *status to a launched command's. */
+bool pf_source_finish(PfSource *source, PfOutput *output, int *status, GError **error);
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfSource, pf_source_free)

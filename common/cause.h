@@ -1,0 +1,43 @@
+/* Why one side counted a fault and the other did not. The ledger, explain and the manual read this. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+
+/* Recordings store these numbers: append only. */
+typedef enum {
+	PF_CAUSE_NONE,
+	PF_CAUSE_OTHER_TASK,
+	PF_CAUSE_BEFORE_EXEC,
+	PF_CAUSE_WINDOW_EDGE,
+	PF_CAUSE_KERNEL_ADDRESS,
+	PF_CAUSE_OBSERVER,
+	PF_CAUSE_INTERRUPT,
+	PF_CAUSE_FAULTS_DISABLED,
+	PF_CAUSE_AFTER_EXIT,
+	PF_CAUSE_PERF_DETACHED,
+	PF_CAUSE_KERNEL_WORKER,
+	PF_CAUSE_PERF_LOST,
+	PF_CAUSE_FTRACE_LOST,
+	PF_CAUSE_NOT_FOLLOWED,
+	PF_CAUSE_KERNEL_MODE,
+	PF_CAUSE_PERF_SAMPLED,
+	PF_CAUSE_UNEXPLAINED,
+	PF_CAUSE_COUNT,
+} PfCause;
+
+typedef struct {
+	const char *id;
+	const char *side;  /* who counts it */
+	const char *brief; /* for the ledger's table: 42 columns at most */
+	const char *why;
+	const char *remedy;
+	const char *mechanism;
+	const char *kernel_function;
+	const char *evidence;
+	const char *recipe;
+} PfCauseInfo;
+
+/* For PF_CAUSE_NONE every member is NULL. */
+const PfCauseInfo *pf_cause_info(PfCause cause);
+bool pf_cause_parse(const char *id, PfCause *cause, GError **error);

@@ -1,0 +1,130 @@
+#include "common/fault.h"
+
+#include "common/error.h"
+#include "common/text.h"
+
+static const char *const kind_names[PF_KIND_COUNT + 1] = {
+	[PF_KIND_UNKNOWN] = "unknown",
+	[PF_KIND_ANONYMOUS] = "anonymous",
+	[PF_KIND_PAGE_CACHE] = "page-cache",
+	[PF_KIND_DISK] = "disk",
+	[PF_KIND_SWAP] = "swap",
+	[PF_KIND_COPY_ON_WRITE] = "copy-on-write",
+	[PF_KIND_REFUSED] = "refused",
+};
+
+/* The lowest bit of each trait. */
+enum {
+	BIT_SEEN_BY = 0,
+	BIT_ACCESS = 2,
+	BIT_OUTCOME = 4,
+	BIT_KIND = 6,
+	BIT_KERNEL_MODE = 10,
+	BIT_PRESENT = 11,
+	BIT_FIRST_THREAD = 12,
+	BIT_SAMPLED = 13,
+	BIT_DATA_HIDDEN = 14,
+	BIT_CODE_HIDDEN = 15,
+	BIT_CAUSE = 16,
+};
+
+PfStack *pf_stack_new(uint32_t depth)
+{
+	PfStack *stack = g_rc_box_alloc0(sizeof(PfStack) + depth * sizeof(PfPlace));
+
+	stack->depth = depth;
+	return stack;
+}
+
+static void clear_stack(void *data)
+{
+	const PfStack *stack = data;
+
+	for (uint32_t i = 0; i < stack->depth; i++)
+		pf_object_unref(stack->frames[i].object);
+}
+
+void pf_stack_unref(PfStack *stack)
+{
+	if (stack)
+		g_rc_box_release_full(stack, clear_stack);
+}
+
+void pf_fault_copy(PfFault *to, const PfFault *from)
+{
+	*to = *from;
+	pf_object_ref(to->data.object);
+	pf_object_ref(to->code.object);
+	if (to->stack)
+		to->stack = g_rc_box_acquire(from->stack);
+}
+
+void pf_fault_clear(PfFault *fault)
+{
+	pf_object_unref(g_steal_pointer(&fault->data.object));
+	pf_object_unref(g_steal_pointer(&fault->code.object));
+	pf_stack_unref(g_steal_pointer(&fault->stack));
+}
+
+const char *pf_seen_by_name(PfSeenBy seen_by)
+{
+	static const char *const names[] = { "both", "ftrace", "perf" };
+
+	return names[seen_by];
+}
+
+const char *pf_access_name(PfAccess access)
+{
+	static const char *const names[] = { NULL, "read", "write", "exec" };
+
+	return names[access];
+}
+
+const char *pf_kind_name(PfKind kind)
+{
+	return kind_names[kind];
+}
+
+bool pf_kind_parse(const char *name, PfKind *kind, GError **error)
+{
+	for (PfKind k = 0; k < PF_KIND_COUNT; k++) {
+		if (g_ascii_strcasecmp(name, kind_names[k]) == 0) {
+			*kind = k;
+			return true;
+		}
+	}
+
+	g_autofree char *shown = pf_text_escape(name);
+	g_autofree char *all = g_strjoinv(", ", (char **)kind_names);
+
+	return pf_fail(error, PF_ERROR_USAGE, "no kind is called '%s'; choose from %s", shown, all);
+}
+
+uint64_t pf_fault_pack(const PfFault *fault)
+{
+	return (uint64_t)fault->seen_by << BIT_SEEN_BY | (uint64_t)fault->access << BIT_ACCESS |
+	       (uint64_t)fault->outcome << BIT_OUTCOME | (uint64_t)fault->kind << BIT_KIND |
+	       (uint64_t)fault->kernel_mode << BIT_KERNEL_MODE |
+	       (uint64_t)fault->present << BIT_PRESENT |
+	       (uint64_t)fault->first_thread << BIT_FIRST_THREAD |
+	       (uint64_t)fault->sampled << BIT_SAMPLED |
+	       (uint64_t)fault->data_hidden << BIT_DATA_HIDDEN |
+	       (uint64_t)fault->code_hidden << BIT_CODE_HIDDEN | (uint64_t)fault->cause << BIT_CAUSE;
+}
+
+bool pf_fault_unpack(PfFault *fault, uint64_t traits)
+{
+	fault->seen_by = (PfSeenBy)(traits >> BIT_SEEN_BY & 3);
+	fault->access = (PfAccess)(traits >> BIT_ACCESS & 3);
+	fault->outcome = (PfOutcome)(traits >> BIT_OUTCOME & 3);
+	fault->kind = (PfKind)(traits >> BIT_KIND & 15);
+	fault->kernel_mode = traits >> BIT_KERNEL_MODE & 1;
+	fault->present = traits >> BIT_PRESENT & 1;
+	fault->first_thread = traits >> BIT_FIRST_THREAD & 1;
+	fault->sampled = traits >> BIT_SAMPLED & 1;
+	fault->data_hidden = traits >> BIT_DATA_HIDDEN & 1;
+	fault->code_hidden = traits >> BIT_CODE_HIDDEN & 1;
+	fault->cause = (PfCause)(traits >> BIT_CAUSE & 63);
+	return fault->seen_by < PF_SEEN_COUNT && fault->kind < PF_KIND_COUNT &&
+	       fault->cause < PF_CAUSE_COUNT;
+}

@@ -1,0 +1,92 @@
+/* One page fault, as the reconciler hands it on and as a recording gives it back. */
+#pragma once
+
+#include "common/cause.h"
+#include "common/object.h"
+
+/* Recordings store the numbers of these four enums: append only. */
+typedef enum {
+	PF_SEEN_BOTH,
+	PF_SEEN_FTRACE,
+	PF_SEEN_PERF,
+	PF_SEEN_COUNT,
+} PfSeenBy;
+
+typedef enum {
+	PF_ACCESS_UNKNOWN, /* only ftrace has the error code */
+	PF_ACCESS_READ,
+	PF_ACCESS_WRITE,
+	PF_ACCESS_EXEC,
+} PfAccess;
+
+typedef enum {
+	PF_OUTCOME_UNKNOWN,
+	PF_OUTCOME_MINOR,
+	PF_OUTCOME_MAJOR,
+	PF_OUTCOME_FAILED,
+} PfOutcome;
+
+typedef enum {
+	PF_KIND_UNKNOWN,
+	PF_KIND_ANONYMOUS,
+	PF_KIND_PAGE_CACHE,
+	PF_KIND_DISK,
+	PF_KIND_SWAP,
+	PF_KIND_COPY_ON_WRITE,
+	PF_KIND_REFUSED,
+	PF_KIND_COUNT,
+} PfKind;
+
+enum {
+	PF_COMM_SIZE = 16,
+	PF_MAX_FRAMES = 512,
+};
+
+/* Innermost first. Counted with g_rc_box, and owns its objects. */
+typedef struct {
+	uint32_t depth;
+	PfPlace frames[];
+} PfStack;
+
+typedef struct {
+	int64_t time_ns;    /* of its first event, since the start of the capture */
+	int64_t skew_ns;    /* from the tracepoint to the sample, where both saw it */
+	int64_t latency_ns; /* or PF_UNKNOWN */
+	PfPlace data;
+	PfPlace code;
+	PfStack *stack; /* NULL if none was taken */
+	uint32_t pid;	/* 0 if unknown */
+	uint32_t tid;
+	uint32_t space; /* numbers the address spaces: a fork or an exec makes a new one */
+	uint32_t cpu;
+	char comm[PF_COMM_SIZE];
+	PfSeenBy seen_by;
+	PfCause cause; /* why one side did not see it; views add causes of their own */
+	PfAccess access;
+	PfOutcome outcome;
+	PfKind kind;
+	bool kernel_mode;
+	bool present; /* the page was mapped, and the access was not allowed */
+	bool first_thread;
+	bool sampled;	   /* by the frequency-mode event */
+	bool data_hidden; /* the owner may not know this address */
+	bool code_hidden;
+} PfFault;
+
+PfStack *pf_stack_new(uint32_t depth);
+void pf_stack_unref(PfStack *stack);
+
+/* The copy holds references of its own, until pf_fault_clear. */
+void pf_fault_copy(PfFault *to, const PfFault *from);
+void pf_fault_clear(PfFault *fault);
+
+const char *pf_seen_by_name(PfSeenBy seen_by);
+/* NULL when unknown. */
+const char *pf_access_name(PfAccess access);
+const char *pf_kind_name(PfKind kind);
+bool pf_kind_parse(const char *name, PfKind *kind, GError **error);
+
+/* The enums and flags in one number, as doc/recording.md lays it out. */
+uint64_t pf_fault_pack(const PfFault *fault);
+/* False if a value is out of range. */
+bool pf_fault_unpack(PfFault *fault, uint64_t traits);

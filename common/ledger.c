@@ -1,0 +1,128 @@
+#include "common/ledger.h"
+
+static bool follows(const PfView *view, const PfSummary *summary)
+{
+	return !view->no_follow || summary->options.all_tasks;
+}
+
+PfVerdict pf_view_judge(const PfView *view, const PfSummary *summary, const PfFault *fault)
+{
+	const bool followed = fault->first_thread || follows(view, summary);
+	const bool perf_mode = !fault->kernel_mode || !view->perf_user_only;
+	const bool perf_took = summary->options.perf_freq_hz ? fault->sampled
+							     : fault->seen_by != PF_SEEN_FTRACE;
+	PfVerdict verdict = {
+		.ftrace = fault->seen_by != PF_SEEN_PERF && followed &&
+			  (!fault->kernel_mode || view->ftrace_kernel),
+		.perf = perf_took && perf_mode,
+		.cause = fault->cause,
+	};
+
+	if (verdict.ftrace && verdict.perf)
+		verdict.cause = PF_CAUSE_NONE;
+	else if (verdict.perf && fault->seen_by != PF_SEEN_PERF)
+		verdict.cause = followed ? PF_CAUSE_KERNEL_MODE : PF_CAUSE_NOT_FOLLOWED;
+	else if (verdict.ftrace && fault->seen_by == PF_SEEN_BOTH && !perf_mode)
+		verdict.cause = PF_CAUSE_KERNEL_MODE;
+	else if (verdict.ftrace && fault->cause == PF_CAUSE_NONE)
+		verdict.cause = PF_CAUSE_PERF_SAMPLED;
+	return verdict;
+}
+
+/* Keeps the earliest examples, in order. */
+static void offer_example(PfLedgerRow *row, const PfFault *fault)
+{
+	for (uint32_t i = 0; i < row->example_count; i++) {
+		if (fault->time_ns < row->examples[i]->time_ns) {
+			const PfFault *later = row->examples[i];
+
+			row->examples[i] = fault;
+			fault = later;
+		}
+	}
+	if (row->example_count < PF_EXAMPLES)
+		row->examples[row->example_count++] = fault;
+}
+
+static bool has_cause(const PfSummary *summary, PfCause cause)
+{
+	for (size_t i = 0; i < PF_TALLY_CELLS; i++)
+		if (summary->tally.cells[i] && summary->tally.cells[i]->sort.cause == cause)
+			return true;
+	return false;
+}
+
+static PfDoubt find_doubt(const PfSummary *summary, int64_t rest)
+{
+	if (has_cause(summary, PF_CAUSE_PERF_DETACHED))
+		return PF_DOUBT_DETACHED;
+	if (has_cause(summary, PF_CAUSE_WINDOW_EDGE) || summary->rusage_moved)
+		return PF_DOUBT_WINDOW;
+	if (summary->children != MAX(summary->children_reaped, 0))
+		return PF_DOUBT_CHILDREN;
+	return rest < 0 ? PF_DOUBT_NEGATIVE : PF_DOUBT_NONE;
+}
+
+static PfAccounting account(const PfSummary *summary)
+{
+	PfAccounting sum = { PF_UNKNOWN, PF_UNKNOWN, 0, PF_DOUBT_UNREAD };
+
+	if (summary->minor < 0 || summary->major < 0 ||
+	    summary->counter - summary->minor < summary->major)
+		return sum;
+	sum.failed = summary->counter - summary->minor - summary->major;
+	if (summary->rusage < 0 || summary->rusage_before_exec < 0)
+		return sum;
+
+	const int64_t rest =
+		summary->rusage - summary->rusage_before_exec - summary->minor - summary->major;
+
+	sum.doubt = find_doubt(summary, rest);
+	if (sum.doubt == PF_DOUBT_NONE)
+		sum.prefaulted = rest;
+	else
+		sum.other = rest;
+	return sum;
+}
+
+void pf_ledger_build(PfLedger *ledger, const PfSummary *summary, const PfView *view)
+{
+	*ledger = (PfLedger){
+		.perf_lost = summary->options.perf_freq_hz ? summary->frequency_lost
+							   : summary->perf_lost,
+		.accounting = account(summary),
+	};
+	for (size_t i = 0; i < PF_TALLY_CELLS; i++) {
+		const PfTallyCell *cell = summary->tally.cells[i];
+
+		if (!cell)
+			continue;
+
+		const PfVerdict verdict = pf_view_judge(view, summary, &cell->sort);
+		PfLedgerRow *row = &ledger->rows[verdict.cause];
+
+		ledger->ftrace += verdict.ftrace ? cell->count : 0;
+		ledger->perf += verdict.perf ? cell->count : 0;
+		if (verdict.ftrace == verdict.perf) {
+			ledger->both += verdict.perf ? cell->count : 0;
+			continue;
+		}
+		*(verdict.ftrace ? &row->ftrace : &row->perf) += cell->count;
+		for (uint32_t e = 0; e < cell->example_count; e++)
+			offer_example(row, &cell->examples[e]);
+	}
+	if (summary->ftrace_unavailable)
+		ledger->ftrace = ledger->both = PF_UNKNOWN;
+}
+
+PfCallCounts pf_view_calls(const PfView *view, const PfSummary *summary, const PfFunctionRow *row)
+{
+	PfCallCounts sum = row->first_thread;
+
+	if (follows(view, summary)) {
+		sum.calls += row->followers.calls + row->other_tasks;
+		sum.retries += row->followers.retries;
+		sum.outside_fault += row->followers.outside_fault;
+	}
+	return sum;
+}

@@ -1,0 +1,56 @@
+/* A view turns a capture's tallies into the ledger of two stock command lines. Pure. */
+#pragma once
+
+#include "common/summary.h"
+
+typedef struct {
+	bool ftrace_kernel; /* page_fault_kernel as well as page_fault_user */
+	bool no_follow;
+	bool perf_user_only;
+} PfView;
+
+/* Which sides of a view count a fault, and why the other does not. */
+typedef struct {
+	bool ftrace;
+	bool perf;
+	PfCause cause;
+} PfVerdict;
+
+typedef struct {
+	int64_t ftrace;
+	int64_t perf;
+	uint32_t example_count;
+	const PfFault *examples[PF_EXAMPLES]; /* borrowed from the summary, earliest first */
+} PfLedgerRow;
+
+/* Why "prefaulted" cannot be told from the rest. */
+typedef enum {
+	PF_DOUBT_NONE,
+	PF_DOUBT_UNREAD,
+	PF_DOUBT_DETACHED,
+	PF_DOUBT_WINDOW,
+	PF_DOUBT_CHILDREN,
+	PF_DOUBT_NEGATIVE,
+} PfDoubt;
+
+/* rusage = counter - failed + before_exec + prefaulted + other */
+typedef struct {
+	int64_t failed;
+	int64_t prefaulted;
+	int64_t other; /* signed; has no meaning with PF_DOUBT_UNREAD */
+	PfDoubt doubt;
+} PfAccounting;
+
+typedef struct {
+	int64_t ftrace; /* this and `both` are PF_UNKNOWN without ftrace */
+	int64_t perf;
+	int64_t both;
+	int64_t perf_lost;
+	PfLedgerRow rows[PF_CAUSE_COUNT];
+	PfAccounting accounting;
+} PfLedger;
+
+PfVerdict pf_view_judge(const PfView *view, const PfSummary *summary, const PfFault *fault);
+void pf_ledger_build(PfLedger *ledger, const PfSummary *summary, const PfView *view);
+/* One function's calls as the view's trace-cmd would count them, other tasks included. */
+PfCallCounts pf_view_calls(const PfView *view, const PfSummary *summary, const PfFunctionRow *row);

@@ -1,0 +1,62 @@
+#include "common/object.h"
+
+#include <string.h>
+
+PfObject *pf_object_new(PfObjectType type, const char *name, const char *build_id, uint64_t inode,
+			int64_t mapped_wall_ns)
+{
+	PfObject *object = g_new(PfObject, 1);
+
+	*object = (PfObject){ .refs = 1,
+			      .hash = g_str_hash(name) + type,
+			      .type = type,
+			      .name = g_strdup(name),
+			      .build_id = g_strdup(build_id),
+			      .inode = inode,
+			      .mapped_wall_ns = mapped_wall_ns };
+	return object;
+}
+
+PfObject *pf_object_new_named(PfObjectType type, const char *name)
+{
+	return pf_object_new(type, name, "", 0, 0);
+}
+
+void pf_object_destroy(PfObject *object)
+{
+	g_free(object->name);
+	g_free(object->build_id);
+	g_free(object);
+}
+
+static guint hash(const void *object)
+{
+	return ((const PfObject *)object)->hash;
+}
+
+static gboolean equal(const void *a, const void *b)
+{
+	const PfObject *x = a, *y = b;
+
+	return x == y || (x->type == y->type && x->inode == y->inode &&
+			  strcmp(x->name, y->name) == 0 && strcmp(x->build_id, y->build_id) == 0);
+}
+
+static void unref(void *object)
+{
+	pf_object_unref(object);
+}
+
+GHashTable *pf_object_table_new(GDestroyNotify free_value)
+{
+	return g_hash_table_new_full(hash, equal, unref, free_value);
+}
+
+const char *pf_object_mapping(const PfObject *object)
+{
+	if (!object)
+		return NULL;
+	if (object->type == PF_OBJECT_BSS)
+		return "[anon]";
+	return object->type == PF_OBJECT_KERNEL ? "[kernel]" : object->name;
+}

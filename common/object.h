@@ -1,0 +1,61 @@
+/* What an address lies in: a file, anonymous memory or a kernel function. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Recordings store these numbers: append only. */
+typedef enum {
+	PF_OBJECT_ANONYMOUS, /* also the heap and the stack */
+	PF_OBJECT_FILE,
+	PF_OBJECT_BSS,	   /* anonymous memory right behind this file's data, so perhaps its .bss */
+	PF_OBJECT_SPECIAL, /* made by the kernel: [vdso], [uprobes] */
+	PF_OBJECT_KERNEL,  /* one kernel function; its address is never kept */
+	PF_OBJECT_TYPE_COUNT,
+} PfObjectType;
+
+/* Immutable and counted. The count is not atomic: an object stays in one thread. */
+typedef struct {
+	uint32_t refs;
+	uint32_t hash;
+	PfObjectType type;
+	char *name;
+	/* A file is recognised by its build-id (hex) or, if that is "", by inode and age. */
+	char *build_id;
+	uint64_t inode;
+	int64_t mapped_wall_ns; /* CLOCK_REALTIME; not part of the identity */
+} PfObject;
+
+PfObject *pf_object_new(PfObjectType type, const char *name, const char *build_id, uint64_t inode,
+			int64_t mapped_wall_ns);
+PfObject *pf_object_new_named(PfObjectType type, const char *name);
+void pf_object_destroy(PfObject *object);
+
+/* Both accept NULL. */
+static inline PfObject *pf_object_ref(PfObject *object)
+{
+	if (object)
+		object->refs++;
+	return object;
+}
+
+static inline void pf_object_unref(PfObject *object)
+{
+	if (object && --object->refs == 0)
+		pf_object_destroy(object);
+}
+
+/* A table keyed by what objects describe. It owns a reference to each key. */
+GHashTable *pf_object_table_new(GDestroyNotify free_value);
+/* The name of the mapping: a path, "[heap]", "[anon]", "[kernel]". NULL for NULL. */
+const char *pf_object_mapping(const PfObject *object);
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfObject, pf_object_unref)
+
+/* An address, and where it lay at the time. */
+typedef struct {
+	uint64_t address; /* 0 in a kernel function */
+	uint64_t offset;  /* in the file or the kernel function; otherwise the address again */
+	PfObject *object; /* NULL if nothing was known to be mapped there */
+} PfPlace;

@@ -1,0 +1,47 @@
+/* What a capture takes. It is chosen at the start, and kept with the result. */
+#pragma once
+
+#include "common/json.h"
+#include "common/units.h"
+
+typedef enum {
+	PF_SCOPE_NONE, /* page faults */
+	PF_SCOPE_SYSCALL,
+	PF_SCOPE_KERNEL_FUNCTION,
+	PF_SCOPE_USER_FUNCTION,
+} PfScope;
+
+enum {
+	PF_MAX_FILTERS = 64,
+	PF_MAX_COUNTERS = 16,
+	PF_MAX_NAME = 512,
+};
+
+/* Zeroed is the default. Owns its strings. */
+typedef struct {
+	bool stacks;
+	bool latency;
+	bool all_tasks;
+	int64_t perf_freq_hz;
+	int64_t buffer_bytes;
+	int64_t duration_ns;
+	char **functions; /* -l patterns */
+
+	PfScope scope;
+	char *scope_name;
+	char *scope_binary;   /* for people; the daemon gets the file as a descriptor */
+	int64_t scope_offset; /* of the user function in that file */
+	char **counters;      /* perf's event names; none for latency alone */
+} PfOptions;
+
+extern const PfRange pf_buffer_range;
+extern const PfRange pf_duration_range;
+extern const PfRange pf_frequency_range;
+
+void pf_options_clear(PfOptions *options);
+bool pf_options_has_functions(const PfOptions *options);
+void pf_options_to_json(const PfOptions *options, json_object *json);
+/* Checks every type and limit: the JSON may come from anyone. */
+bool pf_options_from_json(PfOptions *options, const json_object *json, GError **error);
+
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(PfOptions, pf_options_clear)

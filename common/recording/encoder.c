@@ -1,0 +1,271 @@
+#include "common/recording/encoder.h"
+
+#include "common/units.h"
+
+enum {
+	MOST_FAULTS = 32768,
+	MOST_DEFINITION_BYTES = 1 << 20,
+	/* A shorter column does not pay for statistics of its own. */
+	OWN_STATISTICS_BYTES = 512,
+};
+
+/* An object as one process has it mapped: address = bias + offset. */
+typedef struct {
+	PfObject *object; /* the block's own, or NULL */
+	uint64_t bias;
+	uint32_t index;
+	uint64_t last_offset[2]; /* as data, and as code */
+} Site;
+
+typedef struct {
+	uint32_t pid;
+	uint32_t tid;
+	uint32_t space;
+	char comm[PF_COMM_SIZE];
+} ThreadKey;
+
+/* The site that a column used last, and the fault's own pointer to its object. */
+typedef struct {
+	PfObject *object;
+	Site *site;
+} Recent;
+
+struct PfEncoder {
+	PfBlockClass class;
+	uint32_t count;
+	int64_t first_ns;
+	int64_t last_ns;
+	GByteArray *records; /* the definitions, until the columns are appended */
+	GByteArray *scratch;
+	GHashTable *objects; /* these three give index + 1 */
+	GHashTable *threads;
+	GHashTable *stacks;
+	GHashTable *sites;
+	ThreadKey thread;
+	uint32_t thread_number;
+	Recent recent[2];
+	uint8_t *columns[PF_COLUMN_COUNT];
+	uint8_t *ends[PF_COLUMN_COUNT];
+};
+
+static guint hash_site(const void *data)
+{
+	const Site *site = data;
+
+	return g_direct_hash(site->object) ^ (guint)(site->bias >> 12);
+}
+
+static gboolean equal_sites(const void *a, const void *b)
+{
+	const Site *x = a, *y = b;
+
+	return x->object == y->object && x->bias == y->bias;
+}
+
+static guint hash_thread(const void *key)
+{
+	return ((const ThreadKey *)key)->tid;
+}
+
+static gboolean equal_threads(const void *a, const void *b)
+{
+	return memcmp(a, b, sizeof(ThreadKey)) == 0;
+}
+
+static void reset(PfEncoder *encoder)
+{
+	encoder->count = encoder->thread_number = 0;
+	encoder->first_ns = PF_UNKNOWN;
+	encoder->last_ns = 0;
+	for (size_t i = 0; i < G_N_ELEMENTS(encoder->recent); i++) {
+		pf_object_unref(encoder->recent[i].object);
+		encoder->recent[i] = (Recent){ NULL, NULL };
+	}
+	g_byte_array_set_size(encoder->records, 0);
+	g_hash_table_remove_all(encoder->sites);
+	g_hash_table_remove_all(encoder->objects);
+	g_hash_table_remove_all(encoder->threads);
+	g_hash_table_remove_all(encoder->stacks);
+	memcpy(encoder->ends, encoder->columns, sizeof(encoder->ends));
+}
+
+PfEncoder *pf_encoder_new(PfBlockClass class)
+{
+	PfEncoder *encoder = g_new0(PfEncoder, 1);
+
+	encoder->class = class;
+	encoder->records = g_byte_array_new();
+	encoder->scratch = g_byte_array_new();
+	encoder->objects = pf_object_table_new(NULL);
+	encoder->sites = g_hash_table_new_full(hash_site, equal_sites, g_free, NULL);
+	encoder->threads = g_hash_table_new_full(hash_thread, equal_threads, g_free, NULL);
+	encoder->stacks = g_hash_table_new_full(g_bytes_hash, g_bytes_equal,
+						(GDestroyNotify)g_bytes_unref, NULL);
+	for (size_t i = 0; i < PF_COLUMN_COUNT; i++)
+		encoder->columns[i] = g_malloc((size_t)MOST_FAULTS * PF_LONGEST_NUMBER);
+	reset(encoder);
+	return encoder;
+}
+
+void pf_encoder_free(PfEncoder *encoder)
+{
+	if (!encoder)
+		return;
+	reset(encoder);
+	g_byte_array_unref(encoder->records);
+	g_byte_array_unref(encoder->scratch);
+	g_hash_table_unref(encoder->sites);
+	g_hash_table_unref(encoder->objects);
+	g_hash_table_unref(encoder->threads);
+	g_hash_table_unref(encoder->stacks);
+	for (size_t i = 0; i < PF_COLUMN_COUNT; i++)
+		g_free(encoder->columns[i]);
+	g_free(encoder);
+}
+
+static uint32_t number_next(GHashTable *table, void *key)
+{
+	const uint32_t number = g_hash_table_size(table) + 1;
+
+	g_hash_table_insert(table, key, GUINT_TO_POINTER(number));
+	return number;
+}
+
+static uint64_t bias_of(const PfPlace *place)
+{
+	return place->object && place->object->type == PF_OBJECT_KERNEL
+		       ? 0
+		       : place->address - place->offset;
+}
+
+static Site *site_of(PfEncoder *encoder, const PfPlace *place)
+{
+	Site key = { .bias = bias_of(place), .index = g_hash_table_size(encoder->sites) };
+	void *object = place->object, *number = NULL;
+
+	if (object && !g_hash_table_lookup_extended(encoder->objects, object, &object, &number)) {
+		number = GUINT_TO_POINTER(number_next(encoder->objects, pf_object_ref(object)));
+		pf_put_object(encoder->records, object);
+	}
+	key.object = object;
+
+	Site *site = g_hash_table_lookup(encoder->sites, &key);
+	uint8_t body[2 * PF_LONGEST_NUMBER];
+
+	if (!site) {
+		const uint8_t *end =
+			pf_write_number(pf_write_number(body, GPOINTER_TO_UINT(number)), key.bias);
+
+		site = g_memdup2(&key, sizeof(key));
+		g_hash_table_add(encoder->sites, site);
+		pf_put_record(encoder->records, PF_RECORD_SITE, body, (size_t)(end - body));
+	}
+	return site;
+}
+
+static uint32_t thread_of(PfEncoder *encoder, const PfFault *fault)
+{
+	ThreadKey key = { fault->pid, fault->tid, fault->space, { 0 } };
+
+	memcpy(key.comm, fault->comm, sizeof(key.comm));
+	if (encoder->thread_number && equal_threads(&key, &encoder->thread))
+		return encoder->thread_number - 1;
+	encoder->thread = key;
+	encoder->thread_number = GPOINTER_TO_UINT(g_hash_table_lookup(encoder->threads, &key));
+	if (!encoder->thread_number) {
+		GByteArray *body = g_byte_array_set_size(encoder->scratch, 0);
+
+		encoder->thread_number = number_next(encoder->threads, g_memdup2(&key, sizeof(key)));
+		pf_put_number(body, key.pid);
+		pf_put_number(body, key.tid);
+		pf_put_number(body, key.space);
+		pf_put_string(body, key.comm);
+		pf_put_record(encoder->records, PF_RECORD_THREAD, body->data, body->len);
+	}
+	return encoder->thread_number - 1;
+}
+
+static uint32_t stack_of(PfEncoder *encoder, const PfStack *stack)
+{
+	uint8_t body[PF_MAX_FRAMES * 2 * PF_LONGEST_NUMBER];
+	uint8_t *end = body;
+
+	if (!stack || !stack->depth)
+		return 0;
+	for (uint32_t i = 0; i < stack->depth; i++) {
+		end = pf_write_number(end, site_of(encoder, &stack->frames[i])->index);
+		end = pf_write_number(end, stack->frames[i].offset);
+	}
+
+	g_autoptr(GBytes) key = g_bytes_new(body, (size_t)(end - body));
+	const uint32_t number = GPOINTER_TO_UINT(g_hash_table_lookup(encoder->stacks, key));
+
+	if (number)
+		return number;
+	pf_put_record(encoder->records, PF_RECORD_STACK, body, (size_t)(end - body));
+	return number_next(encoder->stacks, g_steal_pointer(&key));
+}
+
+static inline void put(PfEncoder *encoder, PfColumn column, uint64_t number)
+{
+	encoder->ends[column] = pf_write_number(encoder->ends[column], number);
+}
+
+static void put_place(PfEncoder *encoder, const PfPlace *place, bool is_code)
+{
+	Recent *recent = &encoder->recent[is_code];
+
+	if (!recent->site || recent->object != place->object || recent->site->bias != bias_of(place)) {
+		pf_object_unref(recent->object);
+		*recent = (Recent){ pf_object_ref(place->object), site_of(encoder, place) };
+	}
+
+	uint64_t *last = &recent->site->last_offset[is_code];
+
+	put(encoder, is_code ? PF_COLUMN_CODE_SITE : PF_COLUMN_DATA_SITE, recent->site->index);
+	put(encoder, is_code ? PF_COLUMN_CODE_OFFSET : PF_COLUMN_DATA_OFFSET,
+	    pf_zigzag(place->offset - *last));
+	*last = place->offset;
+}
+
+bool pf_encoder_add(PfEncoder *encoder, const PfFault *fault)
+{
+	if (!encoder->count || fault->time_ns < encoder->first_ns)
+		encoder->first_ns = fault->time_ns;
+	put(encoder, PF_COLUMN_TIME, pf_zigzag((uint64_t)(fault->time_ns - encoder->last_ns)));
+	put(encoder, PF_COLUMN_SKEW, (uint64_t)fault->skew_ns);
+	put(encoder, PF_COLUMN_LATENCY, (uint64_t)(fault->latency_ns + 1));
+	put(encoder, PF_COLUMN_THREAD, thread_of(encoder, fault));
+	put(encoder, PF_COLUMN_CPU, fault->cpu);
+	put(encoder, PF_COLUMN_TRAITS, pf_fault_pack(fault));
+	put_place(encoder, &fault->data, false);
+	put_place(encoder, &fault->code, true);
+	put(encoder, PF_COLUMN_STACK, stack_of(encoder, fault->stack));
+	encoder->last_ns = fault->time_ns;
+	return ++encoder->count == MOST_FAULTS || encoder->records->len >= MOST_DEFINITION_BYTES;
+}
+
+int64_t pf_encoder_first_ns(const PfEncoder *encoder)
+{
+	return encoder->first_ns;
+}
+
+void pf_encoder_finish(PfEncoder *encoder, PfBlockCodec *codec, GByteArray *out)
+{
+	g_autoptr(GArray) breaks = g_array_new(FALSE, FALSE, sizeof(guint));
+	uint8_t count[PF_LONGEST_NUMBER];
+
+	if (!encoder->count)
+		return;
+	pf_put_record(encoder->records, PF_RECORD_COUNT, count,
+		      (size_t)(pf_write_number(count, encoder->count) - count));
+	for (PfColumn c = 0; c < PF_COLUMN_COUNT; c++) {
+		const size_t size = (size_t)(encoder->ends[c] - encoder->columns[c]);
+
+		if (size >= OWN_STATISTICS_BYTES)
+			g_array_append_val(breaks, encoder->records->len);
+		pf_put_record(encoder->records, PF_RECORD_FIRST_COLUMN + c, encoder->columns[c], size);
+	}
+	pf_block_pack(codec, encoder->class, encoder->records, breaks, out);
+	reset(encoder);
+}

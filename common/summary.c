@@ -1,0 +1,182 @@
+#include "common/summary.h"
+
+#include <sys/wait.h>
+
+#include "common/error.h"
+
+enum {
+	SUMMARY_VERSION = 1,
+};
+
+static const char *const state_names[] = { "running", "exited", "stopped", "interrupted" };
+
+static const PfJsonCount counts[] = {
+	PF_JSON_COUNT(PfSummary, id),
+	PF_JSON_COUNT(PfSummary, uid),
+	PF_JSON_COUNT(PfSummary, pid),
+	PF_JSON_COUNT(PfSummary, start_ticks),
+	PF_JSON_COUNT(PfSummary, wait_status),
+	PF_JSON_COUNT(PfSummary, process_wall_ns),
+	PF_JSON_COUNT(PfSummary, started_wall_ns),
+	PF_JSON_COUNT(PfSummary, duration_ns),
+	PF_JSON_COUNT(PfSummary, buffer_bytes),
+	PF_JSON_COUNT(PfSummary, pending),
+	PF_JSON_COUNT(PfSummary, duplicates),
+	PF_JSON_COUNT(PfSummary, ftrace_lost),
+	PF_JSON_COUNT(PfSummary, perf_lost),
+	PF_JSON_COUNT(PfSummary, frequency_lost),
+	PF_JSON_COUNT(PfSummary, outcomes_lost),
+	PF_JSON_COUNT(PfSummary, tasks_lost),
+	PF_JSON_COUNT(PfSummary, counter),
+	PF_JSON_COUNT(PfSummary, minor),
+	PF_JSON_COUNT(PfSummary, major),
+	PF_JSON_COUNT(PfSummary, rusage),
+	PF_JSON_COUNT(PfSummary, rusage_before_exec),
+	PF_JSON_COUNT(PfSummary, children),
+	PF_JSON_COUNT(PfSummary, children_reaped),
+	PF_JSON_COUNT(PfSummary, huge_strides),
+	PF_JSON_COUNT(PfSummary, huge_pages),
+	PF_JSON_COUNT(PfSummary, around_strides),
+	PF_JSON_COUNT(PfSummary, late_majors),
+	PF_JSON_COUNT(PfSummary, unlogged),
+	PF_JSON_COUNT(PfSummary, log_bytes),
+	PF_JSON_COUNT(PfSummary, log_end_ns),
+	{ NULL, 0 },
+};
+
+static const PfJsonCount call_counts[] = {
+	PF_JSON_COUNT(PfCallCounts, calls),
+	PF_JSON_COUNT(PfCallCounts, retries),
+	PF_JSON_COUNT(PfCallCounts, outside_fault),
+	{ NULL, 0 },
+};
+
+static void clear_row(void *row)
+{
+	g_free(((PfFunctionRow *)row)->name);
+}
+
+PfSummary *pf_summary_new(void)
+{
+	PfSummary *summary = g_new0(PfSummary, 1);
+
+	pf_json_get_counts(NULL, counts, summary);
+	summary->functions = g_array_new(FALSE, TRUE, sizeof(PfFunctionRow));
+	g_array_set_clear_func(summary->functions, clear_row);
+	return summary;
+}
+
+void pf_summary_free(PfSummary *summary)
+{
+	if (!summary)
+		return;
+	g_free(summary->boot_id);
+	g_strfreev(summary->argv);
+	pf_options_clear(&summary->options);
+	pf_tally_clear(&summary->tally);
+	g_array_unref(summary->functions);
+	g_free(summary->ftrace_unavailable);
+	g_free(summary->log_end_reason);
+	json_object_put(summary->scope);
+	g_free(summary);
+}
+
+json_object *pf_summary_to_json(const PfSummary *summary)
+{
+	json_object *json = json_object_new_object();
+
+	pf_json_set_int(json, "version", SUMMARY_VERSION);
+	pf_json_set_string(json, "state", state_names[summary->state]);
+	pf_json_set_counts(json, counts, summary);
+	pf_json_set_string(json, "boot_id", summary->boot_id);
+	pf_json_set_strv(json, "argv", (const char *const *)summary->argv);
+	pf_json_set_bool(json, "launched", summary->launched);
+	pf_json_set_bool(json, "rusage_moved", summary->rusage_moved);
+	pf_json_set_string(json, "ftrace_unavailable", summary->ftrace_unavailable);
+	pf_json_set_string(json, "log_end_reason", summary->log_end_reason);
+	pf_options_to_json(&summary->options, pf_json_set_object(json, "options"));
+	json_object_object_add(json, "scope", json_object_get(summary->scope));
+	pf_tally_to_json(&summary->tally, json);
+
+	json_object *functions = pf_json_set_array(json, "functions");
+
+	for (guint i = 0; i < summary->functions->len; i++) {
+		const PfFunctionRow *row = &g_array_index(summary->functions, PfFunctionRow, i);
+		json_object *item = pf_json_append_object(functions);
+
+		pf_json_set_string(item, "name", row->name);
+		pf_json_set_counts(pf_json_set_object(item, "first_thread"), call_counts,
+				   &row->first_thread);
+		pf_json_set_counts(pf_json_set_object(item, "followers"), call_counts,
+				   &row->followers);
+		pf_json_set_count(item, "other_tasks", row->other_tasks);
+	}
+	return json;
+}
+
+static void functions_from_json(PfSummary *summary, const json_object *json)
+{
+	for (size_t i = 0; i < pf_json_length(json, "functions"); i++) {
+		const json_object *item = pf_json_item(json, "functions", i);
+		PfFunctionRow row = { .name = g_strdup(pf_json_string(item, "name")),
+				      .other_tasks = pf_json_count(item, "other_tasks") };
+
+		pf_json_get_counts(pf_json_get(item, "first_thread", json_type_object), call_counts,
+				   &row.first_thread);
+		pf_json_get_counts(pf_json_get(item, "followers", json_type_object), call_counts,
+				   &row.followers);
+		if (row.name)
+			g_array_append_val(summary->functions, row);
+	}
+}
+
+static bool parse_state(PfSummary *summary, const json_object *json, GError **error)
+{
+	const int64_t version = pf_json_count(json, "version");
+
+	if (version > SUMMARY_VERSION)
+		return pf_fail(error, PF_ERROR_UNSUPPORTED,
+			       "a newer pfdiff wrote this capture; upgrade to read it");
+	for (size_t i = 0; version > 0 && i < G_N_ELEMENTS(state_names); i++) {
+		if (g_strcmp0(pf_json_string(json, "state"), state_names[i]) == 0) {
+			summary->state = (PfState)i;
+			return true;
+		}
+	}
+	return pf_fail(error, PF_ERROR_DAMAGED, "the capture's summary has no version or no state");
+}
+
+PfSummary *pf_summary_from_json(const json_object *json, GError **error)
+{
+	g_autoptr(PfSummary) summary = pf_summary_new();
+
+	if (!parse_state(summary, json, error) ||
+	    !pf_options_from_json(&summary->options, pf_json_get(json, "options", json_type_object),
+				  error) ||
+	    !pf_tally_from_json(&summary->tally, json, error))
+		return NULL;
+	pf_json_get_counts(json, counts, summary);
+	summary->boot_id = g_strdup(pf_json_string(json, "boot_id"));
+	summary->argv = pf_json_strv(json, "argv");
+	summary->launched = pf_json_bool(json, "launched");
+	summary->rusage_moved = pf_json_bool(json, "rusage_moved");
+	summary->ftrace_unavailable = g_strdup(pf_json_string(json, "ftrace_unavailable"));
+	summary->log_end_reason = g_strdup(pf_json_string(json, "log_end_reason"));
+	summary->scope = json_object_get(pf_json_get(json, "scope", json_type_object));
+	functions_from_json(summary, json);
+	return g_steal_pointer(&summary);
+}
+
+const char *pf_state_name(PfState state)
+{
+	return state_names[state];
+}
+
+int64_t pf_summary_exit_status(const PfSummary *summary)
+{
+	const int status = (int)summary->wait_status;
+
+	if (summary->wait_status < 0)
+		return PF_UNKNOWN;
+	return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+}

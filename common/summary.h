@@ -1,0 +1,93 @@
+/*
+ * All that is known of a capture apart from its fault log. The same JSON crosses the socket,
+ * stands in the state folder and ends a recording, so its keys are a promise.
+ */
+#pragma once
+
+#include "common/options.h"
+#include "common/tally.h"
+
+typedef enum {
+	PF_STATE_RUNNING,
+	PF_STATE_EXITED,      /* the target did */
+	PF_STATE_STOPPED,     /* on request, or after --duration */
+	PF_STATE_INTERRUPTED, /* the daemon ended, or the file is cut */
+} PfState;
+
+/* Calls of one -l function, by some of the tasks. */
+typedef struct {
+	int64_t calls;
+	int64_t retries;
+	int64_t outside_fault;
+} PfCallCounts;
+
+typedef struct {
+	char *name;
+	PfCallCounts first_thread;
+	PfCallCounts followers;
+	int64_t other_tasks;
+} PfFunctionRow;
+
+/* Any number may be PF_UNKNOWN. */
+typedef struct {
+	int64_t id;
+	int64_t uid;
+	int64_t pid;
+	int64_t start_ticks; /* with boot_id, tells the process from a later one with its pid */
+	char *boot_id;
+	char **argv;
+	bool launched;
+	PfOptions options;
+	PfState state;
+	int64_t wait_status;
+	int64_t process_wall_ns; /* when the process started, on CLOCK_REALTIME */
+	int64_t started_wall_ns; /* when the capture did */
+	int64_t duration_ns;
+	int64_t buffer_bytes;
+
+	PfTally tally;
+	GArray *functions; /* of PfFunctionRow */
+	int64_t pending;
+	int64_t duplicates;
+	char *ftrace_unavailable; /* the reason, or NULL */
+
+	/* Records that the kernel dropped, by ring. */
+	int64_t ftrace_lost;
+	int64_t perf_lost;
+	int64_t frequency_lost;
+	int64_t outcomes_lost;
+	int64_t tasks_lost;
+
+	/* The kernel's own counts. */
+	int64_t counter;
+	int64_t minor;
+	int64_t major;
+	int64_t rusage;
+	int64_t rusage_before_exec;
+	bool rusage_moved; /* while the counters were being read */
+	int64_t children;
+	int64_t children_reaped;
+
+	/* Evidence for the notes. */
+	int64_t huge_strides;
+	int64_t huge_pages; /* given out on the whole machine */
+	int64_t around_strides;
+	int64_t late_majors; /* ended after they had been logged as minor */
+	int64_t unlogged;    /* counted, but kept from an owner who is not root */
+
+	int64_t log_bytes;  /* written by the time of this summary */
+	int64_t log_end_ns; /* where the fault log stops short, and why */
+	char *log_end_reason;
+
+	json_object *scope; /* a PfScopeResult, for captures with a scope */
+} PfSummary;
+
+PfSummary *pf_summary_new(void);
+void pf_summary_free(PfSummary *summary);
+json_object *pf_summary_to_json(const PfSummary *summary);
+PfSummary *pf_summary_from_json(const json_object *json, GError **error);
+const char *pf_state_name(PfState state);
+/* As a shell reports it, or PF_UNKNOWN. */
+int64_t pf_summary_exit_status(const PfSummary *summary);
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfSummary, pf_summary_free)

@@ -1,0 +1,34 @@
+/* Faults counted by everything that a view can ask about them, with the first few of each sort. */
+#pragma once
+
+#include "common/fault.h"
+#include "common/json.h"
+
+enum {
+	PF_EXAMPLES = 3,
+	PF_TALLY_CELLS = PF_CAUSE_COUNT * PF_SEEN_COUNT * 8,
+};
+
+typedef struct {
+	int64_t count;
+	PfFault sort; /* only what tells cells apart: cause, seen_by and three flags */
+	uint32_t example_count;
+	PfFault examples[PF_EXAMPLES];
+} PfTallyCell;
+
+/* Zeroed is empty. A cell is NULL until a fault of its sort is counted. */
+typedef struct {
+	PfTallyCell *cells[PF_TALLY_CELLS];
+} PfTally;
+
+void pf_tally_clear(PfTally *tally);
+/* Counts the fault and, if `as_example`, may keep a copy. */
+void pf_tally_add(PfTally *tally, const PfFault *fault, bool as_example);
+/* `to` must be empty. */
+void pf_tally_copy(PfTally *to, const PfTally *from);
+/* The target's own faults that either side saw. */
+int64_t pf_tally_total(const PfTally *tally);
+
+/* Under the key "tally" of `object`. */
+void pf_tally_to_json(const PfTally *tally, json_object *object);
+bool pf_tally_from_json(PfTally *tally, const json_object *object, GError **error);

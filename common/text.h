@@ -1,0 +1,16 @@
+/* Untrusted names made safe to show, and help with mistyped ones. Callers free every result. */
+#pragma once
+
+#include <glib.h>
+
+/* Valid UTF-8 on one line: control, format and invalid bytes become \xNN. */
+char *pf_text_escape(const char *text);
+
+/* A command line that bash reads back as the same words. */
+char *pf_text_command(const char *const *argv);
+
+/*
+ * "; did you mean a, b or c?" for the names closest to `typed`, or "" if none is close.
+ * `names` ends with NULL.
+ */
+char *pf_text_suggest(const char *typed, const char *const *names);

@@ -1,0 +1,202 @@
+#include "daemon/capture/attach.h"
+
+#include "common/error.h"
+#include "daemon/kernel/clock.h"
+
+enum {
+	/* A target that outruns this many passes keeps a few threads at the window's edge. */
+	MOST_PASSES = 32,
+	THREADS_BETWEEN_DRAINS = 16,
+	/* For a fork that was under way during a pass to end, and show its child. */
+	FORK_GRACE_US = 10000,
+};
+
+typedef struct {
+	PfEngine *engine;
+	GHashTable *tried;  /* tids */
+	GHashTable *mapped; /* for each pid, the tid that its mappings were read through */
+} Attach;
+
+static GArray *new_tids(void)
+{
+	return g_array_new(FALSE, FALSE, sizeof(uint32_t));
+}
+
+bool pf_attach_ftrace(PfEngine *engine, PfTracer *tracer, GError **error)
+{
+	const bool functions = pf_options_has_functions(&engine->request->options);
+
+	/* Each append can drop a child forked meanwhile, so end on a pass that needs none. */
+	for (int pass = 0; pass < MOST_PASSES; pass++) {
+		g_autoptr(GArray) threads = new_tids();
+		g_autoptr(GArray) listed = new_tids();
+		g_autoptr(GArray) missing = new_tids();
+		g_autoptr(GHashTable) known = g_hash_table_new(g_int_hash, g_int_equal);
+		PfStat stat;
+
+		pf_process_list_threads(engine->request->target, threads);
+		pf_tracer_list_followed(tracer, functions, listed);
+		for (guint i = 0; i < listed->len; i++)
+			g_hash_table_add(known, &g_array_index(listed, uint32_t, i));
+		for (guint i = 0; i < threads->len; i++) {
+			const uint32_t tid = g_array_index(threads, uint32_t, i);
+
+			if (!g_hash_table_contains(known, &tid) && pf_thread_stat(tid, &stat))
+				g_array_append_val(missing, tid);
+		}
+		/* An empty filter would trace every task on the machine. */
+		if (!missing->len && !listed->len)
+			return pf_fail(error, PF_ERROR_NOT_FOUND, "pid %u has just exited",
+				       engine->request->target->pid);
+		if (!missing->len)
+			break;
+		if (!pf_tracer_follow(tracer, missing, functions, error))
+			return false;
+	}
+	return true;
+}
+
+typedef struct {
+	PfEngine *engine;
+	PfEvent event;
+} Injection;
+
+static void inject_map(const PfMapEvent *map, void *data)
+{
+	Injection *injection = data;
+
+	injection->event.map = *map;
+	injection->engine->class->feed(&injection->event, injection->engine);
+}
+
+static void inject_maps(PfEngine *engine, uint32_t pid, uint32_t tid)
+{
+	Injection injection = {
+		engine,
+		{ .type = PF_EVENT_MAP, .time_ns = pf_now_ns(), .pid = pid, .tid = tid, .from_proc = true },
+	};
+
+	pf_thread_read_maps(tid, inject_map, &injection);
+}
+
+/* What was opened or read is safe to use only if the owner's rights held until afterwards. */
+static bool check_again(const PfEngine *engine, uint32_t tid, GError **error)
+{
+	g_autoptr(GError) refusal = NULL;
+
+	if (pf_rights_check(&engine->request->owner, tid, &refusal) ||
+	    refusal->code == PF_ERROR_NOT_FOUND)
+		return true;
+	g_propagate_error(error, g_steal_pointer(&refusal));
+	return false;
+}
+
+static bool attach_thread(Attach *attach, uint32_t tid, bool late, GError **error)
+{
+	PfEngine *engine = attach->engine;
+	const uint32_t pid = pf_thread_pid(tid);
+	g_autoptr(GError) refusal = NULL;
+	bool attached = false;
+	PfStat stat;
+
+	if (!pid || !pf_thread_stat(tid, &stat))
+		return true;
+	if (!pf_rights_check(&engine->request->owner, tid, &refusal)) {
+		/* A child that has just become privileged is left to ftrace, which only counts. */
+		if (refusal->code == PF_ERROR_NOT_FOUND || pid != engine->request->target->pid)
+			return true;
+		g_propagate_error(error, g_steal_pointer(&refusal));
+		return false;
+	}
+	if (!pf_engine_take(engine, PF_RESOURCE_THREADS, 1, error) ||
+	    !pf_perf_side_attach(engine->perf, tid, &attached, error))
+		return false;
+	if (!attached)
+		return true;
+
+	const PfEvent event = { .type = PF_EVENT_ATTACHED,
+				.time_ns = pf_now_ns(),
+				.pid = pid,
+				.tid = tid,
+				.from_proc = true,
+				.task = { .comm = stat.comm, .late = late } };
+
+	engine->class->feed(&event, engine);
+	if (!g_hash_table_contains(attach->mapped, GUINT_TO_POINTER(pid))) {
+		g_hash_table_insert(attach->mapped, GUINT_TO_POINTER(pid), GUINT_TO_POINTER(tid));
+		inject_maps(engine, pid, tid);
+	}
+	return check_again(engine, tid, error);
+}
+
+static bool attach_new_threads(Attach *attach, const PfTracer *filter, bool late, guint *count,
+			       GError **error)
+{
+	PfEngine *engine = attach->engine;
+	g_autoptr(GArray) tids = new_tids();
+
+	pf_process_list_threads(engine->request->target, tids);
+	if (filter)
+		pf_tracer_list_followed(filter, false, tids);
+	for (guint i = 0; i < tids->len; i++) {
+		const uint32_t tid = g_array_index(tids, uint32_t, i);
+
+		/* This keeps the rings from filling, and brings in the births that prove cover. */
+		if (i % THREADS_BETWEEN_DRAINS == 0)
+			pf_engine_drain(engine);
+
+		const PfThread *thread = pf_tasks_find(engine->tasks, tid);
+
+		if ((thread && thread->cover == PF_COVER_WHOLE) ||
+		    !g_hash_table_add(attach->tried, GUINT_TO_POINTER(tid)))
+			continue;
+		if (!attach_thread(attach, tid, late, error))
+			return false;
+		++*count;
+	}
+	return true;
+}
+
+/* A thread that perf had not reached yet may have mapped something since the first reading. */
+static bool read_maps_again(const Attach *attach, GError **error)
+{
+	GHashTableIter iter;
+	void *pid, *tid;
+
+	pf_engine_drain(attach->engine);
+	g_hash_table_iter_init(&iter, attach->mapped);
+	while (g_hash_table_iter_next(&iter, &pid, &tid)) {
+		if (pf_thread_pid(GPOINTER_TO_UINT(tid)) != GPOINTER_TO_UINT(pid) ||
+		    !pf_rights_check(&attach->engine->request->owner, GPOINTER_TO_UINT(tid), NULL))
+			continue;
+		inject_maps(attach->engine, GPOINTER_TO_UINT(pid), GPOINTER_TO_UINT(tid));
+		if (!check_again(attach->engine, GPOINTER_TO_UINT(tid), error))
+			return false;
+	}
+	return true;
+}
+
+bool pf_attach_perf(PfEngine *engine, const PfTracer *filter, GError **error)
+{
+	g_autoptr(GHashTable) tried = g_hash_table_new(NULL, NULL);
+	g_autoptr(GHashTable) mapped = g_hash_table_new(NULL, NULL);
+	Attach attach = { engine, tried, mapped };
+	const int passes = engine->request->launched ? 1 : MOST_PASSES;
+	bool waited = false;
+
+	for (int pass = 0; pass < passes; pass++) {
+		guint count = 0;
+
+		if (!attach_new_threads(&attach, filter, pass > 0, &count, error))
+			return false;
+		if (!count && waited)
+			break;
+		waited = !count;
+		if (waited)
+			g_usleep(FORK_GRACE_US);
+	}
+	if (!g_hash_table_size(mapped))
+		return pf_fail(error, PF_ERROR_NOT_FOUND, "pid %u has just exited",
+			       engine->request->target->pid);
+	return g_hash_table_size(tried) == 1 || read_maps_again(&attach, error);
+}

@@ -1,0 +1,357 @@
+#include "daemon/capture/capture.h"
+
+#include <poll.h>
+#include <stdio.h>
+#include <sys/eventfd.h>
+#include <sys/resource.h>
+
+#include "common/error.h"
+#include "common/fd.h"
+#include "daemon/capture/fault-engine.h"
+#include "daemon/kernel/clock.h"
+#include "daemon/kernel/machine.h"
+
+#define BUSY_TICK_NS (25 * PF_MS)
+/* ftrace wakes an idle capture at its first event; this is for what only perf sees. */
+#define IDLE_TICK_NS (2 * PF_SECOND)
+#define CHECKPOINT_NS (500 * PF_MS)
+
+enum {
+	/* Under make -j128 the reader must still get to its rings. */
+	READER_NICE = -10,
+};
+
+enum {
+	POLL_WAKE,
+	POLL_TARGET,
+	POLL_FIRST_RING,
+};
+
+struct PfCapture {
+	PfRequest request;
+	char *summary_path;
+	int notify_fd;
+	int wake_fd;
+	GThread *thread;
+
+	GMutex lock; /* guards the rest */
+	PfCaptureStatus status;
+	PfState stop_reason; /* PF_STATE_RUNNING until asked to stop */
+	uint64_t tickets;
+	char *summary;
+	GError *error;
+};
+
+/* What the capture's thread keeps to itself. */
+typedef struct {
+	PfCapture *capture;
+	PfEngine *engine;
+	char *boot_id;
+	int64_t started_wall_ns;
+	int64_t deadline_ns;
+	int64_t checkpoint_ns; /* 0 while the file is up to date */
+	GArray *polled;	       /* struct pollfd; ftrace's rings come last */
+	guint polled_when_busy;
+} Run;
+
+void pf_request_clear(PfRequest *request)
+{
+	pf_process_free(g_steal_pointer(&request->target));
+	g_strfreev(g_steal_pointer(&request->argv));
+	pf_options_clear(&request->options);
+	pf_close(&request->binary_fd);
+	pf_close(&request->log_fd);
+}
+
+bool pf_summary_file_write(const char *path, const char *summary)
+{
+	g_autofree char *next = g_strconcat(path, ".new", NULL);
+
+	if (g_file_set_contents_full(next, summary, -1, G_FILE_SET_CONTENTS_NONE, 0600, NULL) &&
+	    rename(next, path) == 0)
+		return true;
+	unlink(next);
+	return false;
+}
+
+static char *take_summary(const Run *run, PfState state)
+{
+	const PfRequest *request = &run->capture->request;
+	PfEngine *engine = run->engine;
+	g_autoptr(PfSummary) summary = pf_summary_new();
+	PfStat stat;
+
+	summary->id = request->id;
+	summary->uid = request->owner.uid;
+	summary->pid = request->target->pid;
+	summary->start_ticks = request->target->start_ticks;
+	summary->boot_id = g_strdup(run->boot_id);
+	summary->argv = g_strdupv(request->argv);
+	summary->launched = request->launched;
+	summary->state = state;
+	summary->process_wall_ns = pf_ticks_to_wall_ns(request->target->start_ticks);
+	summary->started_wall_ns = run->started_wall_ns;
+	summary->log_bytes = engine->log_bytes;
+	summary->duration_ns = (engine->stopped_ns ? engine->stopped_ns : pf_now_ns()) - engine->origin_ns;
+	summary->buffer_bytes = request->buffer_bytes;
+	summary->tasks_lost = pf_perf_side_totals(engine->perf, PF_STREAM_TASKS).lost;
+	if (state == PF_STATE_EXITED && pf_process_stat(request->target, &stat))
+		summary->wait_status = stat.wait_status;
+	engine->class->summarize(engine, summary);
+
+	g_autoptr(json_object) json = pf_summary_to_json(summary);
+
+	pf_options_to_json(&request->options, pf_json_set_object(json, "options"));
+	return g_strdup(pf_json_text(json));
+}
+
+static void publish(Run *run, PfState state, uint64_t ticket)
+{
+	PfCapture *capture = run->capture;
+	char *summary = take_summary(run, state);
+	const bool saved = capture->summary_path && pf_summary_file_write(capture->summary_path, summary);
+	const PfPhase phase = state == PF_STATE_RUNNING ? PF_PHASE_RUNNING : PF_PHASE_FINISHED;
+
+	run->checkpoint_ns = 0;
+	g_mutex_lock(&capture->lock);
+
+	const bool awaited = phase != capture->status.phase || ticket != capture->status.refreshed;
+
+	g_free(capture->summary);
+	capture->summary = summary;
+	capture->status = (PfCaptureStatus){ phase, run->engine->progress, ticket,
+					     run->engine->log_bytes, saved };
+	g_mutex_unlock(&capture->lock);
+	if (awaited)
+		eventfd_write(capture->notify_fd, 1);
+}
+
+static void add_polled(Run *run, int fd)
+{
+	const struct pollfd entry = { .fd = fd, .events = POLLIN };
+
+	g_array_append_val(run->polled, entry);
+}
+
+static void add_polled_rings(Run *run, bool ftrace)
+{
+	for (guint i = 0; i < run->engine->rings->len; i++) {
+		const PfRing *ring = run->engine->rings->pdata[i];
+
+		if ((ring->stream == PF_STREAM_FTRACE) == ftrace)
+			add_polled(run, ring->fd);
+	}
+}
+
+static void list_polled(Run *run)
+{
+	add_polled(run, run->capture->wake_fd);
+	add_polled(run, run->capture->request.target->pidfd);
+	add_polled_rings(run, false);
+	run->polled_when_busy = run->polled->len;
+	add_polled_rings(run, true);
+}
+
+/* Returns whether the target has exited. */
+static bool wait_for_work(Run *run, bool busy)
+{
+	struct pollfd *polled = &g_array_index(run->polled, struct pollfd, 0);
+	const guint count = busy ? run->polled_when_busy : run->polled->len;
+	const int64_t now_ns = pf_now_ns();
+	int64_t until_ns = MIN(now_ns + (busy ? BUSY_TICK_NS : IDLE_TICK_NS), run->deadline_ns);
+	eventfd_t wakes;
+
+	if (run->checkpoint_ns)
+		until_ns = MIN(until_ns, run->checkpoint_ns);
+	if (poll(polled, count, (int)((MAX(until_ns - now_ns, 0) + PF_MS - 1) / PF_MS)) <= 0)
+		return false;
+	if (polled[POLL_WAKE].revents)
+		eventfd_read(run->capture->wake_fd, &wakes);
+	/* The ring of a CPU that is not online polls as an error. The tick still reads it. */
+	for (guint i = POLL_FIRST_RING; i < count; i++)
+		if (polled[i].revents & (POLLERR | POLLHUP | POLLNVAL))
+			polled[i].fd = -1;
+	return polled[POLL_TARGET].revents != 0;
+}
+
+static PfState follow(Run *run)
+{
+	PfCapture *capture = run->capture;
+	PfEngine *engine = run->engine;
+
+	for (bool busy = true;;) {
+		if (wait_for_work(run, busy))
+			return PF_STATE_EXITED;
+
+		g_mutex_lock(&capture->lock);
+		const PfState stop_reason = capture->stop_reason;
+		const uint64_t ticket = capture->tickets;
+		const bool asked = ticket != capture->status.refreshed;
+		capture->status.progress = engine->progress;
+		g_mutex_unlock(&capture->lock);
+
+		const int64_t now_ns = pf_now_ns();
+		const bool due = asked || (run->checkpoint_ns && now_ns >= run->checkpoint_ns);
+
+		if (stop_reason != PF_STATE_RUNNING)
+			return stop_reason;
+		if (now_ns >= run->deadline_ns)
+			return PF_STATE_STOPPED;
+		busy = pf_engine_drain(engine);
+		busy |= engine->class->tend(engine, due);
+		if (due)
+			publish(run, PF_STATE_RUNNING, ticket);
+		else if (busy && capture->summary_path && !run->checkpoint_ns)
+			run->checkpoint_ns = now_ns + CHECKPOINT_NS;
+	}
+}
+
+static bool arm(Run *run, GError **error)
+{
+	PfRequest *request = &run->capture->request;
+
+	if (!pf_check_pid_namespace(error))
+		return false;
+	/* Before anything else is said about the process, such as its name. */
+	g_autoptr(GError) refusal = NULL;
+
+	if (!pf_rights_check(&request->owner, request->target->pid, &refusal) &&
+	    refusal->code == PF_ERROR_DENIED) {
+		g_propagate_error(error, g_steal_pointer(&refusal));
+		return false;
+	}
+	if (!pf_process_check_traceable(request->target, error))
+		return false;
+	if (!request->argv[0]) {
+		g_strfreev(request->argv);
+		request->argv = pf_process_argv(request->target);
+	}
+	if (!run->engine->class->arm(run->engine, error))
+		return false;
+	run->boot_id = pf_sysctl("kernel.random.boot_id");
+	run->started_wall_ns = pf_clock_ns(CLOCK_REALTIME);
+	run->deadline_ns = request->options.duration_ns ? pf_now_ns() + request->options.duration_ns
+							: INT64_MAX;
+	return true;
+}
+
+static void *run_capture(void *data)
+{
+	PfCapture *capture = data;
+	g_autoptr(GArray) polled = g_array_new(FALSE, FALSE, sizeof(struct pollfd));
+	Run run = { .capture = capture, .polled = polled };
+	GError *error = NULL;
+
+	setpriority(PRIO_PROCESS, (id_t)gettid(), READER_NICE);
+	run.engine = pf_engine_new(&pf_fault_engine_class, &capture->request);
+	if (arm(&run, &error)) {
+		list_polled(&run);
+		publish(&run, PF_STATE_RUNNING, 0);
+
+		const PfState state = follow(&run);
+
+		run.engine->class->stop(run.engine);
+		publish(&run, state, UINT64_MAX);
+	}
+
+	const int64_t log_bytes = run.engine->log_bytes;
+
+	pf_engine_free(run.engine);
+	g_free(run.boot_id);
+	g_mutex_lock(&capture->lock);
+	capture->error = error;
+	capture->status.phase = PF_PHASE_GONE;
+	capture->status.log_bytes = log_bytes;
+	g_mutex_unlock(&capture->lock);
+	eventfd_write(capture->notify_fd, 1);
+	return NULL;
+}
+
+PfCapture *pf_capture_start(const PfRequest *request, const char *summary_path, int notify_fd,
+			    GError **error)
+{
+	PfCapture *capture = g_new0(PfCapture, 1);
+
+	capture->request = *request;
+	capture->summary_path = g_strdup(summary_path);
+	capture->notify_fd = notify_fd;
+	capture->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	g_mutex_init(&capture->lock);
+	if (capture->wake_fd >= 0)
+		capture->thread = g_thread_try_new("capture", run_capture, capture, NULL);
+	if (capture->thread)
+		return capture;
+	if (capture->wake_fd >= 0 || pf_check_file_limit(errno, error))
+		pf_fail(error, PF_ERROR_LIMIT,
+			"the daemon cannot start another thread; stop a capture, or raise TasksMax=");
+	pf_capture_free(capture);
+	return NULL;
+}
+
+void pf_capture_wait(PfCapture *capture)
+{
+	if (capture->thread)
+		g_thread_join(g_steal_pointer(&capture->thread));
+}
+
+void pf_capture_free(PfCapture *capture)
+{
+	if (!capture)
+		return;
+	pf_capture_wait(capture);
+	pf_request_clear(&capture->request);
+	pf_close(&capture->wake_fd);
+	g_mutex_clear(&capture->lock);
+	g_clear_error(&capture->error);
+	g_free(capture->summary_path);
+	g_free(capture->summary);
+	g_free(capture);
+}
+
+void pf_capture_stop(PfCapture *capture, PfState reason)
+{
+	g_mutex_lock(&capture->lock);
+	if (capture->stop_reason == PF_STATE_RUNNING)
+		capture->stop_reason = reason;
+	g_mutex_unlock(&capture->lock);
+	eventfd_write(capture->wake_fd, 1);
+}
+
+uint64_t pf_capture_refresh(PfCapture *capture)
+{
+	g_mutex_lock(&capture->lock);
+	const uint64_t ticket = ++capture->tickets;
+	g_mutex_unlock(&capture->lock);
+	eventfd_write(capture->wake_fd, 1);
+	return ticket;
+}
+
+bool pf_capture_is_refreshing(PfCapture *capture)
+{
+	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&capture->lock);
+
+	return capture->status.refreshed < capture->tickets;
+}
+
+PfCaptureStatus pf_capture_status(PfCapture *capture)
+{
+	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&capture->lock);
+
+	return capture->status;
+}
+
+char *pf_capture_summary(PfCapture *capture)
+{
+	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&capture->lock);
+
+	return g_strdup(capture->summary);
+}
+
+bool pf_capture_check(PfCapture *capture, GError **error)
+{
+	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&capture->lock);
+
+	if (capture->error)
+		g_propagate_error(error, g_error_copy(capture->error));
+	return !capture->error;
+}

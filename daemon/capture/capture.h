@@ -1,0 +1,51 @@
+/*
+ * A running capture: a thread of its own, so that arming or removing one, which can take the
+ * kernel a good part of a second, never lets another's rings overflow.
+ */
+#pragma once
+
+#include "daemon/capture/engine.h"
+
+typedef enum {
+	PF_PHASE_ARMING,
+	PF_PHASE_RUNNING,
+	PF_PHASE_FINISHED, /* the last summary, or the error, is there */
+	PF_PHASE_GONE,	   /* nothing of it is left in the kernel */
+} PfPhase;
+
+typedef struct {
+	PfPhase phase;
+	PfProgress progress;
+	uint64_t refreshed; /* the newest ticket that the summary answers */
+	int64_t log_bytes;
+	bool saved; /* the last summary is in `summary_path` */
+} PfCaptureStatus;
+
+typedef struct PfCapture PfCapture;
+
+/*
+ * Takes all that `request` holds. With a `summary_path`, the summary is kept up to date there.
+ * The eventfd `notify_fd` is signalled at each new phase and each refresh.
+ */
+PfCapture *pf_capture_start(const PfRequest *request, const char *summary_path, int notify_fd,
+			    GError **error);
+/* Both block until it has gone, so stop it first. */
+void pf_capture_wait(PfCapture *capture);
+void pf_capture_free(PfCapture *capture);
+void pf_request_clear(PfRequest *request);
+
+/* These return at once. */
+void pf_capture_stop(PfCapture *capture, PfState reason);
+/* Asks for a fresh summary, with the log written up to it. Returns a ticket. */
+uint64_t pf_capture_refresh(PfCapture *capture);
+bool pf_capture_is_refreshing(PfCapture *capture);
+PfCaptureStatus pf_capture_status(PfCapture *capture);
+/* The newest summary as JSON text, or NULL. A copy. */
+char *pf_capture_summary(PfCapture *capture);
+/* False if arming failed. */
+bool pf_capture_check(PfCapture *capture, GError **error);
+
+/* Replaces the file in one step, without waiting for the disk. */
+bool pf_summary_file_write(const char *path, const char *summary);
+
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(PfRequest, pf_request_clear)

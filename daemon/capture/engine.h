@@ -1,0 +1,73 @@
+/*
+ * The kernel-facing half of a capture: rings in, a summary out. There is one engine for faults and
+ * one for scopes; this is what they share. An engine stays in its capture's thread.
+ */
+#pragma once
+
+#include "common/summary.h"
+#include "daemon/capture/merge.h"
+#include "daemon/capture/quota.h"
+#include "daemon/capture/rights.h"
+#include "daemon/kernel/perf-side.h"
+#include "daemon/kernel/process.h"
+#include "daemon/reconcile/tasks.h"
+
+/* What was asked for, and by whom. */
+typedef struct {
+	int64_t id;
+	PfOwner owner;
+	PfProcess *target;
+	bool launched; /* the target waits at a gate before its exec */
+	char **argv;
+	PfOptions options;
+	int64_t buffer_bytes;
+	int binary_fd; /* the file of a user function, or -1 */
+	int log_fd;    /* where faults are recorded, or -1 */
+	PfQuota *quota;
+} PfRequest;
+
+typedef struct PfEngine PfEngine;
+
+typedef struct {
+	size_t size;
+	/* After a failure, `clear` undoes what was done. */
+	bool (*arm)(PfEngine *engine, GError **error);
+	PfEventFunc feed;
+	/* Between drains. `thorough`: a summary is about to be taken. True if work is left over. */
+	bool (*tend)(PfEngine *engine, bool thorough);
+	void (*stop)(PfEngine *engine);
+	void (*summarize)(PfEngine *engine, PfSummary *summary);
+	/* The rings have been closed by then. */
+	void (*clear)(PfEngine *engine);
+} PfEngineClass;
+
+/* What a waiting client is shown. */
+typedef struct {
+	int64_t ftrace;
+	int64_t perf;
+	int64_t calls;
+} PfProgress;
+
+struct PfEngine {
+	const PfEngineClass *class;
+	const PfRequest *request;
+	GPtrArray *rings;
+	PfMerge *merge;
+	PfTasks *tasks;
+	PfPerfSide *perf;
+	int64_t origin_ns;
+	int64_t stopped_ns; /* 0 while it runs */
+	int64_t log_bytes;  /* taken from the owner's disk quota, and not given back here */
+	PfProgress progress;
+	int64_t held[PF_RESOURCE_COUNT];
+};
+
+PfEngine *pf_engine_new(const PfEngineClass *class, const PfRequest *request);
+void pf_engine_free(PfEngine *engine);
+
+/* From the owner's quota, until the engine is freed. */
+bool pf_engine_take(PfEngine *engine, PfResource resource, int64_t amount, GError **error);
+/* Opens the perf rings. The task records get a ring whatever `setup` says. */
+bool pf_engine_open_perf(PfEngine *engine, PfPerfSetup setup, GError **error);
+/* Feeds all that has happened so far. Returns whether there was anything. */
+bool pf_engine_drain(PfEngine *engine);

@@ -1,0 +1,106 @@
+#include "daemon/capture/merge.h"
+
+#include "common/units.h"
+#include "daemon/kernel/clock.h"
+
+/* A ring and its earliest unread event. */
+typedef struct {
+	PfRing *ring;
+	PfEvent event;
+	bool has_event;
+} Head;
+
+struct PfMerge {
+	const GPtrArray *rings;
+	PfEventFunc each;
+	void *data;
+	GPtrArray *heads;
+	Head **heap; /* earliest first */
+};
+
+PfMerge *pf_merge_new(const GPtrArray *rings, PfEventFunc each, void *data)
+{
+	PfMerge *merge = g_new0(PfMerge, 1);
+
+	*merge = (PfMerge){ rings, each, data, g_ptr_array_new_with_free_func(g_free), NULL };
+	return merge;
+}
+
+void pf_merge_free(PfMerge *merge)
+{
+	if (!merge)
+		return;
+	g_ptr_array_unref(merge->heads);
+	g_free(merge->heap);
+	g_free(merge);
+}
+
+/* On a coarse clock, the order of the streams is that of the steps of one fault. */
+static inline bool is_before(const Head *a, const Head *b)
+{
+	if (a->event.time_ns != b->event.time_ns)
+		return a->event.time_ns < b->event.time_ns;
+	return a->ring->stream < b->ring->stream;
+}
+
+static void sift_down(Head **heap, size_t count, size_t at)
+{
+	for (size_t child; (child = 2 * at + 1) < count; at = child) {
+		Head *parent = heap[at];
+
+		child += child + 1 < count && is_before(heap[child + 1], heap[child]);
+		if (!is_before(heap[child], parent))
+			return;
+		heap[at] = heap[child];
+		heap[child] = parent;
+	}
+}
+
+static bool is_due(Head *head, int64_t until_ns)
+{
+	if (!head->has_event || head->event.time_ns <= until_ns)
+		return head->has_event;
+	/* Linux 6.12 can stamp a sample with another profiler's clock. It must not dam the ring. */
+	if (head->event.time_ns > pf_now_ns() + PF_MS)
+		head->event.time_ns = until_ns;
+	return head->event.time_ns <= until_ns;
+}
+
+static void adopt_rings(PfMerge *merge)
+{
+	while (merge->heads->len < merge->rings->len) {
+		Head *head = g_new0(Head, 1);
+
+		head->ring = merge->rings->pdata[merge->heads->len];
+		g_ptr_array_add(merge->heads, head);
+		merge->heap = g_renew(Head *, merge->heap, merge->heads->len);
+	}
+}
+
+bool pf_merge_drain(PfMerge *merge, int64_t until_ns)
+{
+	bool busy = false;
+	size_t count = 0;
+
+	adopt_rings(merge);
+	for (guint i = 0; i < merge->heads->len; i++) {
+		Head *head = merge->heads->pdata[i];
+
+		head->has_event = head->has_event || head->ring->next(head->ring, &head->event);
+		busy |= head->has_event;
+		if (is_due(head, until_ns))
+			merge->heap[count++] = head;
+	}
+	for (size_t i = count / 2; i-- > 0;)
+		sift_down(merge->heap, count, i);
+	while (count) {
+		Head *head = merge->heap[0];
+
+		merge->each(&head->event, merge->data);
+		head->has_event = head->ring->next(head->ring, &head->event);
+		if (!is_due(head, until_ns))
+			merge->heap[0] = merge->heap[--count];
+		sift_down(merge->heap, count, 0);
+	}
+	return busy;
+}

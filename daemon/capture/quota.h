@@ -1,0 +1,35 @@
+/* What each user holds of the daemon's limited resources. Thread-safe. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "common/units.h"
+
+typedef enum {
+	PF_RESOURCE_CAPTURES,
+	PF_RESOURCE_WATCHES,
+	PF_RESOURCE_CONNECTIONS,
+	PF_RESOURCE_THREADS,
+	PF_RESOURCE_BUFFER_MEMORY,
+	PF_RESOURCE_DISK,
+	PF_RESOURCE_COUNT,
+} PfResource;
+
+typedef struct {
+	int64_t per_user; /* does not bind root */
+	int64_t total;
+} PfLimit;
+
+typedef struct PfQuota PfQuota;
+
+PfQuota *pf_quota_new(void);
+void pf_quota_free(PfQuota *quota);
+/* What is already held stays held. */
+void pf_quota_set_limits(PfQuota *quota, const PfLimit limits[PF_RESOURCE_COUNT]);
+
+/* The error names the config key and its value. */
+bool pf_quota_take(PfQuota *quota, uid_t uid, PfResource resource, int64_t amount, GError **error);
+/* Adds, or with a negative amount gives back, whatever the limits. */
+void pf_quota_adjust(PfQuota *quota, uid_t uid, PfResource resource, int64_t amount);
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfQuota, pf_quota_free)

@@ -1,0 +1,20 @@
+/* Names for kernel code. The table is the daemon's; each capture looks through a cache of its own. */
+#pragma once
+
+#include "common/object.h"
+
+/* Starts reading /proc/kallsyms in the background, which takes the kernel a good 50 ms. */
+void pf_kallsyms_preload(void);
+/* At exit, when no capture is left. */
+void pf_kallsyms_unload(void);
+/* False if the kernel shows no addresses, as with kptr_restrict=2. */
+bool pf_kallsyms_usable(void);
+/* Every function's name. The caller owns the result. */
+char **pf_kallsyms_names(void);
+
+typedef struct PfKernelCache PfKernelCache;
+
+PfKernelCache *pf_kernel_cache_new(void);
+void pf_kernel_cache_free(PfKernelCache *cache);
+/* A PfKernelLookup. Code with no name is called "". */
+PfObject *pf_kernel_cache_lookup(uint64_t address, uint64_t *offset, void *cache);

@@ -1,0 +1,29 @@
+/* Facts about this machine and its settings. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* The trimmed text of a small file, or NULL. */
+char *pf_read_text(const char *path);
+/* The setting's value as text, "unknown" if unreadable. `name` is as for sysctl. */
+char *pf_sysctl(const char *name);
+/* The number after `key` at the start of a line of `text`, or PF_UNKNOWN. */
+int64_t pf_keyed_number(const char *text, const char *key);
+
+/* CPUs that could ever come online are numbered below this. */
+uint32_t pf_cpu_limit(void);
+bool pf_cpu_is_online(uint32_t cpu);
+uint32_t pf_online_cpus(void);
+
+/* TASK_SIZE_MAX: the first address that is not the user's. */
+uint64_t pf_user_limit(void);
+/* Huge pages given out at faults since boot, on the whole machine, or PF_UNKNOWN. */
+int64_t pf_huge_page_faults(void);
+/* The lockdown mode if it forbids tracing, or NULL. */
+char *pf_lockdown(void);
+/* Fails in a child PID namespace, where ftrace's pids and perf's differ. */
+bool pf_check_pid_namespace(GError **error);
+/* Turns errno after a failed open into the limit's name, value and remedy, if it was one. */
+bool pf_check_file_limit(int code, GError **error);

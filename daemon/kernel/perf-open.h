@@ -1,0 +1,15 @@
+/* perf_event_open, with failures put in terms of the setting that caused them. */
+#pragma once
+
+#include <glib.h>
+#include <linux/perf_event.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* A software event on CLOCK_MONOTONIC_RAW. */
+struct perf_event_attr pf_perf_attr(uint64_t config);
+
+/* Close-on-exec. On failure returns -1, and leaves errno. */
+int pf_perf_open(const struct perf_event_attr *attr, int pid, int cpu, int group, unsigned flags);
+/* Explains errno after pf_perf_open. Returns false. */
+bool pf_perf_fail(const struct perf_event_attr *attr, int code, GError **error);

@@ -1,0 +1,247 @@
+#include "daemon/kernel/perf-record.h"
+
+#include <glib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+typedef struct {
+	uint32_t pid;
+	uint32_t tid;
+} Ids;
+
+/* What sample_id_all appends to the records of the tasks stream. */
+typedef struct {
+	Ids ids;
+	uint64_t time;
+} Trailer;
+
+typedef struct {
+	uint64_t ip;
+	Ids ids;
+	uint64_t time;
+	uint64_t address;
+} FaultSample;
+
+typedef struct {
+	Ids ids;
+	uint64_t time;
+	uint64_t address;
+} OutcomeSample;
+
+typedef struct {
+	Ids ids;
+	uint64_t time;
+	uint64_t id;
+	uint64_t count;
+	uint64_t enabled;
+	uint64_t running;
+	uint64_t values[];
+} GroupSample;
+
+typedef struct {
+	uint64_t id;
+	uint64_t lost;
+	Trailer trailer;
+} LostRecord;
+
+typedef struct {
+	uint32_t pid, parent_pid;
+	uint32_t tid, parent_tid;
+	uint64_t time;
+} TaskRecord;
+
+typedef struct {
+	Ids ids;
+	uint64_t start, length, offset;
+	union {
+		struct {
+			uint32_t major, minor;
+			uint64_t inode, generation;
+		};
+		struct {
+			uint8_t build_id_size, reserved[3];
+			uint8_t build_id[20];
+		};
+	};
+	uint32_t prot, flags;
+	char name[];
+} MapRecord;
+
+uint64_t pf_perf_sample_type(PfStream stream, bool stacks)
+{
+	const uint64_t always = PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
+
+	switch (stream) {
+	case PF_STREAM_FAULTS:
+		return always | PERF_SAMPLE_IP | PERF_SAMPLE_ADDR | (stacks ? PERF_SAMPLE_CALLCHAIN : 0);
+	case PF_STREAM_FREQUENCY:
+		return always | PERF_SAMPLE_IP | PERF_SAMPLE_ADDR | PERF_SAMPLE_PERIOD;
+	case PF_STREAM_MINOR:
+	case PF_STREAM_MAJOR:
+		return always | PERF_SAMPLE_ADDR;
+	case PF_STREAM_SCOPE:
+		return always | PERF_SAMPLE_ID | PERF_SAMPLE_READ;
+	default:
+		return always;
+	}
+}
+
+static bool stamp(PfEvent *event, PfEventType type, Ids ids, uint64_t time)
+{
+	event->type = type;
+	event->pid = ids.pid;
+	event->tid = ids.tid;
+	event->time_ns = (int64_t)(time & INT64_MAX);
+	return true;
+}
+
+static bool decode_fault(const PfPerfDecoder *decoder, const struct perf_event_header *record,
+			 size_t size, PfEvent *event)
+{
+	const FaultSample *sample = (const void *)(record + 1);
+	const uint64_t *chain = (const void *)(sample + 1);
+	const bool exact = decoder->stream == PF_STREAM_FAULTS;
+
+	if (size < sizeof(*sample))
+		return false;
+	event->fault = (PfFaultEvent){
+		.address = sample->address,
+		.ip = sample->ip,
+		.kernel_mode = (record->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL,
+	};
+	if (exact && decoder->stacks) {
+		const size_t room = (size - sizeof(*sample)) / sizeof(*chain);
+
+		if (room == 0 || chain[0] >= room)
+			return false;
+		event->fault.depth = (uint32_t)chain[0];
+		event->fault.frames = chain + 1;
+	}
+	return stamp(event, exact ? PF_EVENT_SAMPLE : PF_EVENT_FREQUENCY_SAMPLE, sample->ids,
+		     sample->time);
+}
+
+static bool decode_outcome(PfStream stream, const OutcomeSample *sample, size_t size, PfEvent *event)
+{
+	if (size < sizeof(*sample))
+		return false;
+	event->fault = (PfFaultEvent){ .address = sample->address };
+	return stamp(event, stream == PF_STREAM_MAJOR ? PF_EVENT_MAJOR : PF_EVENT_MINOR, sample->ids,
+		     sample->time);
+}
+
+static bool decode_group(const GroupSample *sample, size_t size, PfEvent *event)
+{
+	if (size < sizeof(*sample) || sample->count > (size - sizeof(*sample)) / sizeof(uint64_t))
+		return false;
+	event->counters = (PfCountersEvent){ .enabled_ns = sample->enabled,
+					     .running_ns = sample->running,
+					     .count = (uint32_t)sample->count,
+					     .values = sample->values,
+					     .id = sample->id };
+	return stamp(event, PF_EVENT_COUNTERS, sample->ids, sample->time);
+}
+
+static bool decode_sample(const PfPerfDecoder *decoder, const struct perf_event_header *record,
+			  size_t size, PfEvent *event)
+{
+	switch (decoder->stream) {
+	case PF_STREAM_FAULTS:
+	case PF_STREAM_FREQUENCY:
+		return decode_fault(decoder, record, size, event);
+	case PF_STREAM_MINOR:
+	case PF_STREAM_MAJOR:
+		return decode_outcome(decoder->stream, (const void *)(record + 1), size, event);
+	case PF_STREAM_SCOPE:
+		return decode_group((const void *)(record + 1), size, event);
+	default:
+		return false;
+	}
+}
+
+static bool decode_lost(PfStream stream, const LostRecord *record, size_t size, PfEvent *event)
+{
+	if (size < sizeof(*record))
+		return false;
+	*event = (PfEvent){ .type = PF_EVENT_GAP,
+			    .gap = { stream, (int64_t)(record->trailer.time & INT64_MAX),
+				     (int64_t)MIN(record->lost, UINT32_MAX) } };
+	return true;
+}
+
+static bool decode_task(bool is_fork, const TaskRecord *task, size_t size, uint64_t time,
+			PfEvent *event)
+{
+	if (size < sizeof(*task))
+		return false;
+	event->task = (PfTaskEvent){ .other_tid = task->tid, .other_pid = task->pid };
+	if (is_fork)
+		return stamp(event, PF_EVENT_FORK, (Ids){ task->parent_pid, task->parent_tid }, time);
+	return stamp(event, PF_EVENT_EXIT, (Ids){ task->pid, task->tid }, time);
+}
+
+static bool decode_comm(const struct perf_event_header *record, size_t size, uint64_t time,
+			PfEvent *event)
+{
+	const Ids *ids = (const void *)(record + 1);
+	const char *comm = (const char *)(ids + 1);
+
+	if (size <= sizeof(*ids) || !memchr(comm, '\0', size - sizeof(*ids)))
+		return false;
+	event->task = (PfTaskEvent){ .comm = comm };
+	return stamp(event, record->misc & PERF_RECORD_MISC_COMM_EXEC ? PF_EVENT_EXEC : PF_EVENT_RENAME,
+		     *ids, time);
+}
+
+static bool decode_map(PfPerfDecoder *decoder, const struct perf_event_header *record, size_t size,
+		       uint64_t time, PfEvent *event)
+{
+	const MapRecord *map = (const void *)(record + 1);
+	const bool has_build_id = record->misc & PERF_RECORD_MISC_MMAP_BUILD_ID;
+
+	if (size <= sizeof(*map) || !memchr(map->name, '\0', size - sizeof(*map)))
+		return false;
+	decoder->build_id[0] = '\0';
+	for (size_t i = 0; has_build_id && i < MIN(map->build_id_size, sizeof(map->build_id)); i++)
+		g_snprintf(decoder->build_id + 2 * i, 3, "%02x", map->build_id[i]);
+	event->map = (PfMapEvent){ .start = map->start,
+				   .length = map->length,
+				   .offset = map->offset,
+				   .prot = map->prot,
+				   .shared = map->flags & MAP_SHARED,
+				   .name = map->name,
+				   .build_id = decoder->build_id,
+				   .inode = has_build_id ? 0 : map->inode };
+	return stamp(event, PF_EVENT_MAP, map->ids, time);
+}
+
+bool pf_perf_decode(PfPerfDecoder *decoder, const struct perf_event_header *record, PfEvent *event)
+{
+	if (record->size < sizeof(*record) + sizeof(Trailer) || record->size % sizeof(uint64_t))
+		return false;
+
+	const size_t size = record->size - sizeof(*record);
+
+	if (record->type == PERF_RECORD_SAMPLE)
+		return decode_sample(decoder, record, size, event);
+	if (record->type == PERF_RECORD_LOST)
+		return decode_lost(decoder->stream, (const void *)(record + 1), size, event);
+	if (decoder->stream != PF_STREAM_TASKS)
+		return false;
+
+	const size_t body = size - sizeof(Trailer);
+	const Trailer *trailer = (const void *)((const uint8_t *)(record + 1) + body);
+
+	switch (record->type) {
+	case PERF_RECORD_FORK:
+	case PERF_RECORD_EXIT:
+		return decode_task(record->type == PERF_RECORD_FORK, (const void *)(record + 1), body,
+				   trailer->time, event);
+	case PERF_RECORD_COMM:
+		return decode_comm(record, body, trailer->time, event);
+	case PERF_RECORD_MMAP2:
+		return decode_map(decoder, record, body, trailer->time, event);
+	default:
+		return false;
+	}
+}

@@ -1,0 +1,26 @@
+/* The tracepoints that a capture takes, and their records decoded by the kernel's format files. */
+#pragma once
+
+#include <glib.h>
+#include <stddef.h>
+
+#include "daemon/reconcile/event.h"
+
+typedef struct PfTraceFormats PfTraceFormats;
+
+/*
+ * Mounts tracefs if need be. Fails with PF_ERROR_UNSUPPORTED, and the reason, if this kernel
+ * cannot trace page faults.
+ */
+PfTraceFormats *pf_trace_formats_load(GError **error);
+void pf_trace_formats_free(PfTraceFormats *formats);
+
+/* Mounts tracefs if need be, and checks that it may be used. */
+bool pf_tracefs_check(GError **error);
+
+/* The tracepoints that this kernel has, as "system/event". Borrowed. */
+const char *const *pf_trace_formats_events(const PfTraceFormats *formats);
+/* False for a record that says nothing of interest. Sets neither time nor CPU. */
+bool pf_trace_decode(const PfTraceFormats *formats, const void *record, size_t size, PfEvent *event);
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfTraceFormats, pf_trace_formats_free)

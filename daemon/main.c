@@ -1,0 +1,74 @@
+/* pfdiffd: records processes through ftrace and perf for pfctl. */
+#include <stdlib.h>
+#include <sys/resource.h>
+
+#include "common/varlink.h"
+#include "daemon/log.h"
+#include "daemon/service/config.h"
+#include "daemon/service/server.h"
+#include "daemon/service/store.h"
+
+#include "build-info.h"
+
+enum {
+	EXIT_USAGE = 2,
+};
+
+/* Attaching takes descriptors by the thread and the CPU. */
+static void raise_file_limit(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &limit);
+	}
+}
+
+static bool check_config(const char *path, GError **error)
+{
+	g_autoptr(PfConfig) config = pf_config_load(path, error);
+
+	if (config)
+		pf_config_print(config, stdout);
+	return config != NULL;
+}
+
+int main(int argc, char **argv)
+{
+	g_autofree char *config = NULL;
+	g_autofree char *socket = NULL;
+	g_autofree char *state_dir = NULL;
+	gboolean only_check = FALSE, version = FALSE;
+	int private_fd = -1;
+	const GOptionEntry entries[] = {
+		{ "config", 0, 0, G_OPTION_ARG_FILENAME, &config, "Read this, not " PF_DEFAULT_CONFIG, "FILE" },
+		{ "socket", 0, 0, G_OPTION_ARG_FILENAME, &socket, "Listen here, not on " PF_DEFAULT_SOCKET, "PATH" },
+		{ "state-dir", 0, 0, G_OPTION_ARG_FILENAME, &state_dir, "Keep watches here, not in " PF_DEFAULT_STATE_DIR, "DIR" },
+		{ "check-config", 0, 0, G_OPTION_ARG_NONE, &only_check, "Check the config, print its values and exit", NULL },
+		{ "version", 0, 0, G_OPTION_ARG_NONE, &version, "Print the version", NULL },
+		{ "private-fd", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_INT, &private_fd, NULL, NULL },
+		G_OPTION_ENTRY_NULL,
+	};
+	g_autoptr(GOptionContext) context = g_option_context_new(NULL);
+	g_autoptr(GError) error = NULL;
+
+	g_option_context_set_summary(context, "Records page faults through ftrace and perf for pfctl. Stays in the foreground.");
+	g_option_context_add_main_entries(context, entries, NULL);
+	if (!g_option_context_parse(context, &argc, &argv, &error) || argc > 1) {
+		pf_log(LOG_ERR, "%s; see 'pfdiffd --help'", error ? error->message : "it takes no arguments");
+		return EXIT_USAGE;
+	}
+	if (version)
+		return puts("pfdiffd " PF_VERSION) < 0;
+
+	const PfServerSetup setup = { config, socket ? socket : PF_DEFAULT_SOCKET,
+				      state_dir ? state_dir : PF_DEFAULT_STATE_DIR, private_fd };
+
+	pf_log_init(private_fd >= 0 || only_check);
+	raise_file_limit();
+	if (only_check ? check_config(config, &error) : pf_server_run(&setup, &error))
+		return EXIT_SUCCESS;
+	pf_log(LOG_ERR, "%s", error->message);
+	return EXIT_FAILURE;
+}

@@ -1,0 +1,124 @@
+/* What the kernel readers make of ring records. Everything past them sees only these. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef enum {
+	/* One fault, step by step. These use `fault`. */
+	PF_EVENT_TRACE,		   /* ftrace: page_fault_user or page_fault_kernel */
+	PF_EVENT_SAMPLE,	   /* perf: page-faults, period 1 */
+	PF_EVENT_FREQUENCY_SAMPLE, /* perf: page-faults, frequency mode */
+	PF_EVENT_MINOR,		   /* perf: it ended */
+	PF_EVENT_MAJOR,
+	PF_EVENT_SIGNAL, /* ftrace: it ended in SIGSEGV or SIGBUS */
+
+	PF_EVENT_CALL,	   /* ftrace: a -l function was called */
+	PF_EVENT_COUNTERS, /* perf: a scope's counters were read */
+	PF_EVENT_GAP,	   /* records were dropped */
+
+	/* Threads. These use `task`. */
+	PF_EVENT_ATTACHED,   /* daemon: perf is now open on this thread */
+	PF_EVENT_FORK,	     /* perf */
+	PF_EVENT_NEWTASK,    /* ftrace, after PF_EVENT_FORK */
+	PF_EVENT_SCHED_FORK, /* ftrace, last; kernel workers have none */
+	PF_EVENT_RENAME,     /* perf */
+	PF_EVENT_EXEC,	     /* perf, midway through execve */
+	PF_EVENT_SCHED_EXEC, /* ftrace, at its end */
+	PF_EVENT_EXIT,	     /* perf let go of the thread */
+	PF_EVENT_SCHED_EXIT, /* ftrace */
+	PF_EVENT_REAPED,     /* ftrace: a wait call succeeded */
+
+	/* Memory. These use `map`. perf reports new mappings only; the rest is from syscalls. */
+	PF_EVENT_MAP,
+	PF_EVENT_UNMAP,
+	PF_EVENT_REMAP_ENTER,
+	PF_EVENT_REMAP_EXIT,
+	PF_EVENT_BRK,
+} PfEventType;
+
+/* Each has a ring on every CPU, so that a loss names what was lost. */
+typedef enum {
+	PF_STREAM_FTRACE,
+	PF_STREAM_FAULTS,
+	PF_STREAM_FREQUENCY,
+	PF_STREAM_MINOR,
+	PF_STREAM_MAJOR,
+	PF_STREAM_TASKS,
+	PF_STREAM_SCOPE,
+	PF_STREAM_COUNT,
+} PfStream;
+
+/* x86 page fault error code */
+enum {
+	PF_CODE_PRESENT = 1 << 0,
+	PF_CODE_WRITE = 1 << 1,
+	PF_CODE_FETCH = 1 << 4,
+};
+
+typedef struct {
+	uint64_t address;
+	uint64_t ip;
+	uint32_t error_code;
+	bool kernel_mode;
+	bool atomic; /* preemption was off */
+	bool interrupt;
+	uint32_t depth;
+	const uint64_t *frames; /* perf's callchain, context markers included */
+} PfFaultEvent;
+
+typedef struct {
+	uint32_t other_tid; /* the child; for PF_EVENT_SCHED_EXEC, the thread's former tid */
+	uint32_t other_pid;
+	uint64_t clone_flags;
+	const char *comm;
+	bool late; /* PF_EVENT_ATTACHED: it was born during the attach */
+} PfTaskEvent;
+
+typedef struct {
+	uint64_t start;
+	uint64_t length;
+	uint64_t offset;
+	uint64_t new_length; /* mremap */
+	uint32_t prot;
+	bool shared;
+	bool keep_old; /* MREMAP_DONTUNMAP */
+	const char *name;
+	const char *build_id; /* hex, or "" */
+	uint64_t inode;
+	int64_t wall_ns;
+} PfMapEvent;
+
+typedef struct {
+	uint64_t enabled_ns;
+	uint64_t running_ns;
+	uint32_t count;
+	const uint64_t *values; /* the whole group, leader first */
+	uint64_t id;		/* of the event that sampled */
+} PfCountersEvent;
+
+/* Its pointers are valid until the reader's next event. */
+typedef struct {
+	int64_t time_ns; /* CLOCK_MONOTONIC_RAW */
+	PfEventType type;
+	uint32_t tid;
+	uint32_t pid; /* 0 from ftrace, which does not record it */
+	uint32_t cpu;
+	bool from_proc; /* the daemon read it from /proc; the thread did nothing */
+	union {
+		PfFaultEvent fault;
+		PfTaskEvent task;
+		PfMapEvent map;
+		PfCountersEvent counters;
+		struct {
+			uint64_t ip;
+			uint64_t caller;
+		} call;
+		/* It comes right after the last record before the gap. */
+		struct {
+			PfStream stream;
+			int64_t until_ns;
+			int64_t records;
+		} gap;
+	};
+} PfEvent;

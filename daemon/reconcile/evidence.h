@@ -1,0 +1,49 @@
+/* The rules: from what is known about one fault to its cause, outcome and kind. */
+#pragma once
+
+#include "daemon/reconcile/queue.h"
+#include "daemon/reconcile/tasks.h"
+
+/*
+ * Dropped records of one stream. A gap is announced as it begins, so one overlaps the time from
+ * T to now exactly if `until_ns` >= T.
+ */
+typedef struct {
+	int64_t until_ns;
+	int64_t records;
+	int64_t claimed;
+	int64_t claimed_by_user;
+} PfLoss;
+
+/* What holds for the whole capture. Times are CLOCK_MONOTONIC_RAW. */
+typedef struct {
+	bool launched;
+	bool all_tasks;
+	bool has_ftrace;
+	bool minors_sampled;
+	uint64_t user_limit; /* TASK_SIZE_MAX */
+	int64_t armed_ns;    /* both sides are on from here... */
+	int64_t stopped_ns;  /* ...to here */
+	PfLoss loss[PF_STREAM_COUNT];
+} PfEvidence;
+
+/* A thread's past faults. */
+typedef struct {
+	int64_t last_fault_ns;
+	bool traced; /* ever */
+} PfHistory;
+
+bool pf_is_kernel_address(const PfEvidence *evidence, uint64_t address);
+
+/* Why a traced fault cannot get a sample, or PF_CAUSE_NONE if one may follow. */
+PfCause pf_cause_when_traced(const PfEvidence *evidence, const PfThread *thread,
+			     const PfFaultEvent *fault, bool before_exec, bool in_stack_walk);
+/* Why none followed after all. `cut_off`: the capture stopped while the thread was running. */
+PfCause pf_cause_without_sample(PfEvidence *evidence, PfThread *thread, const PfSlot *slot,
+				bool cut_off);
+PfCause pf_cause_without_trace(PfEvidence *evidence, const PfThread *thread,
+			       const PfHistory *history, int64_t time_ns);
+
+/* For a fault that no record ended. */
+PfOutcome pf_infer_outcome(const PfEvidence *evidence, const PfSlot *slot, bool cut_off);
+PfKind pf_infer_kind(const PfSlot *slot);

@@ -1,0 +1,57 @@
+/*
+ * Faults begin in time order but end in any order. The queue hands them on in the order in which
+ * they began; one that stays open too long is set aside, and handed on late.
+ */
+#pragma once
+
+#include "common/fault.h"
+#include "daemon/reconcile/space.h"
+
+/* A fault while its events are still coming in. */
+typedef struct PfSlot {
+	PfFault fault;
+
+	/* What pairs its events: the raw values, which `fault` may hide. */
+	uint64_t address;
+	uint64_t ip;
+	int64_t began_ns; /* CLOCK_MONOTONIC_RAW, as the next */
+	int64_t sampled_ns;
+
+	/* The thread and its memory as they were then. */
+	bool watched; /* perf was attached */
+	bool mapped;
+	bool shared;
+	uint32_t prot;
+	PfBacking backing;
+
+	/* Private to queue.c. */
+	struct PfSlot *next;
+	bool closed;
+	bool wanted;
+	bool aside;
+} PfSlot;
+
+/* The fault is valid during the call only. */
+typedef void (*PfFaultSink)(const PfFault *fault, bool late, void *data);
+
+/* Zeroed, with or without a sink, is empty. */
+typedef struct {
+	PfFaultSink sink;
+	void *sink_data;
+	PfSlot *head;
+	PfSlot *tail;
+	PfSlot *spare;
+	size_t weight;
+	size_t spare_count;
+} PfQueue;
+
+/* Every slot must have been closed. */
+void pf_queue_clear(PfQueue *queue);
+/* A zeroed slot at the end of the queue, valid until it is closed. */
+PfSlot *pf_queue_open(PfQueue *queue);
+/* The slot then owns the stack. */
+void pf_queue_set_stack(PfQueue *queue, PfSlot *slot, PfStack *stack);
+/* Only a `wanted` fault reaches the sink. */
+void pf_queue_close(PfQueue *queue, PfSlot *slot, bool wanted);
+/* Sets aside what began before `time_ns` and holds others up. */
+void pf_queue_expire(PfQueue *queue, int64_t time_ns);

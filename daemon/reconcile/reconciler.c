@@ -1,0 +1,479 @@
+#include "daemon/reconcile/reconciler.h"
+
+#include <string.h>
+
+#include "daemon/reconcile/calls.h"
+#include "daemon/reconcile/evidence.h"
+#include "daemon/reconcile/strides.h"
+
+/* What pairing keeps for one thread. */
+typedef struct {
+	PfThread *thread;
+	PfSlot *open;
+	bool open_provable; /* perf was provably attached when it began */
+	bool settled_as_minor;
+	PfHistory history;
+	PfStrideState strides;
+	PfCallsInFault calls;
+	GList link;
+} Lane;
+
+struct PfReconciler {
+	PfReconcilerSetup setup;
+	PfTasks *tasks;
+	GQueue lanes;
+	PfEvidence evidence;
+	PfQueue queue;
+	PfCalls *calls;
+	PfTally tally;
+	PfStrides strides;
+	int64_t duplicates;
+	int64_t late_majors;
+	int64_t unlogged;
+};
+
+/* An owner who is not root gets an address only from a thread that perf was still attached to. */
+static bool restrict_fault(PfReconciler *self, PfSlot *slot, bool provable)
+{
+	PfFault *fault = &slot->fault;
+
+	if (!self->setup.restricted)
+		return true;
+	/* Until it is armed, the capture has not yet checked the owner's rights a second time. */
+	if ((!provable && !slot->sampled_ns) || slot->began_ns < self->evidence.armed_ns) {
+		self->unlogged++;
+		return false;
+	}
+	fault->data_hidden = fault->data.address >= self->setup.user_limit;
+	fault->code_hidden = fault->code.address >= self->setup.user_limit;
+	if (fault->data_hidden)
+		fault->data.address = fault->data.offset = 0;
+	if (fault->code_hidden)
+		fault->code.address = fault->code.offset = 0;
+	return true;
+}
+
+static void conclude(PfReconciler *self, PfSlot *slot, bool provable)
+{
+	const bool shown = restrict_fault(self, slot, provable);
+
+	pf_tally_add(&self->tally, &slot->fault, shown);
+	pf_queue_close(&self->queue, slot, shown);
+}
+
+static void close_fault(PfReconciler *self, Lane *lane, bool cut_off)
+{
+	PfSlot *slot = g_steal_pointer(&lane->open);
+
+	if (!slot)
+		return;
+
+	PfFault *fault = &slot->fault;
+
+	if (fault->seen_by == PF_SEEN_FTRACE && fault->cause == PF_CAUSE_NONE)
+		fault->cause = pf_cause_without_sample(&self->evidence, lane->thread, slot, cut_off);
+	if (fault->outcome == PF_OUTCOME_UNKNOWN)
+		fault->outcome = pf_infer_outcome(&self->evidence, slot, cut_off);
+	fault->kind = pf_infer_kind(slot);
+	pf_strides_add(&self->strides, &lane->strides, fault->kind, slot->address);
+	pf_calls_in_fault_clear(&lane->calls);
+	conclude(self, slot, lane->open_provable);
+}
+
+static void retire_lane(PfThread *thread, void *data)
+{
+	PfReconciler *self = data;
+	Lane *lane = g_steal_pointer(&thread->user);
+
+	close_fault(self, lane, false);
+	g_queue_unlink(&self->lanes, &lane->link);
+	g_free(lane);
+}
+
+static Lane *lane_of(PfReconciler *self, PfThread *thread)
+{
+	if (!thread->user) {
+		Lane *lane = g_new0(Lane, 1);
+
+		lane->thread = thread;
+		lane->link.data = lane;
+		g_queue_push_tail_link(&self->lanes, &lane->link);
+		thread->user = lane;
+	}
+	return thread->user;
+}
+
+static PfAccess access_of(uint32_t error_code)
+{
+	if (error_code & PF_CODE_FETCH)
+		return PF_ACCESS_EXEC;
+	return error_code & PF_CODE_WRITE ? PF_ACCESS_WRITE : PF_ACCESS_READ;
+}
+
+static void describe(const PfReconciler *self, PfFault *fault, const PfEvent *event, PfSpace *space)
+{
+	fault->time_ns = MAX(event->time_ns - self->setup.origin_ns, 0);
+	fault->latency_ns = PF_UNKNOWN;
+	fault->tid = event->tid;
+	fault->cpu = event->cpu;
+	fault->kernel_mode = event->fault.kernel_mode;
+	fault->first_thread = event->tid == self->setup.root_tid;
+	fault->code = fault->kernel_mode ? pf_place_in_kernel(&self->setup.kernel, event->fault.ip)
+					 : pf_place_in_space(space, event->fault.ip);
+	if (event->type == PF_EVENT_TRACE) {
+		fault->access = access_of(event->fault.error_code);
+		fault->present = event->fault.error_code & PF_CODE_PRESENT;
+	}
+}
+
+static void locate(PfSlot *slot, PfSpace *space)
+{
+	const PfRegion *region = space ? pf_space_find(space, slot->address) : NULL;
+
+	slot->fault.data = pf_place_in_region(region, slot->address);
+	if (!region)
+		return;
+	slot->mapped = true;
+	slot->shared = region->shared;
+	slot->prot = region->prot;
+	slot->backing = region->backing;
+}
+
+static PfSlot *begin_fault(PfReconciler *self, const PfThread *thread, const PfEvent *event)
+{
+	PfSlot *slot = pf_queue_open(&self->queue);
+
+	slot->address = event->fault.address;
+	slot->ip = event->fault.ip;
+	slot->began_ns = event->time_ns;
+	slot->fault.seen_by = event->type == PF_EVENT_TRACE ? PF_SEEN_FTRACE : PF_SEEN_PERF;
+	slot->watched = thread->cover != PF_COVER_NONE && !thread->exited && !thread->detached;
+	slot->fault.pid = thread->pid;
+	slot->fault.space = thread->space ? pf_space_id(thread->space) : 0;
+	memcpy(slot->fault.comm, thread->comm, sizeof(thread->comm));
+	describe(self, &slot->fault, event, thread->space);
+	locate(slot, thread->space);
+	return slot;
+}
+
+static bool is_in_stack_walk(const PfReconciler *self, const Lane *lane, const PfEvent *event)
+{
+	const PfKernelNames *kernel = &self->setup.kernel;
+	uint64_t offset;
+
+	if (!event->fault.atomic || event->fault.interrupt || !lane->open || !lane->open->fault.stack)
+		return false;
+
+	const char *name = kernel->lookup(event->fault.ip, &offset, kernel->data)->name;
+
+	return g_str_has_prefix(name, "__get_user_nocheck_") ||
+	       g_str_has_prefix(name, "perf_callchain_user");
+}
+
+static void count_other_task(PfReconciler *self, const PfEvent *event)
+{
+	PfFault fault = { .cause = PF_CAUSE_OTHER_TASK,
+			  .seen_by = PF_SEEN_FTRACE,
+			  .data = pf_place_in_region(NULL, event->fault.address) };
+
+	describe(self, &fault, event, NULL);
+	pf_tally_add(&self->tally, &fault, true);
+	pf_fault_clear(&fault);
+}
+
+static void feed_trace(PfReconciler *self, Lane *lane, const PfEvent *event)
+{
+	/* These come on top of whatever the thread was doing, perhaps another fault. */
+	const bool nested = event->fault.atomic || event->fault.interrupt;
+	const PfCause cause = pf_cause_when_traced(
+		&self->evidence, lane->thread, &event->fault,
+		self->setup.launched && !pf_tasks_saw_exec(self->tasks),
+		is_in_stack_walk(self, lane, event));
+
+	if (!nested)
+		close_fault(self, lane, false);
+
+	PfSlot *slot = begin_fault(self, lane->thread, event);
+	/* The record of a detach comes before it, unless it was lost. */
+	const bool provable = slot->watched && lane->thread->cover == PF_COVER_WHOLE &&
+			      self->evidence.loss[PF_STREAM_TASKS].records == 0;
+
+	slot->fault.cause = cause;
+	lane->history.traced = true;
+	if (nested) {
+		slot->fault.outcome = PF_OUTCOME_FAILED;
+		slot->fault.kind = PF_KIND_REFUSED;
+		conclude(self, slot, provable);
+		return;
+	}
+	lane->open = slot;
+	lane->open_provable = provable;
+	lane->history.last_fault_ns = event->time_ns;
+}
+
+static bool is_same_fault(const PfSlot *slot, const PfFaultEvent *fault)
+{
+	return slot && slot->address == fault->address && slot->ip == fault->ip &&
+	       slot->fault.kernel_mode == fault->kernel_mode;
+}
+
+static void begin_untraced(PfReconciler *self, Lane *lane, const PfEvent *event)
+{
+	close_fault(self, lane, false);
+	lane->open = begin_fault(self, lane->thread, event);
+	lane->open_provable = true;
+	lane->open->fault.cause = pf_cause_without_trace(&self->evidence, lane->thread,
+							 &lane->history, event->time_ns);
+	lane->history.last_fault_ns = event->time_ns;
+}
+
+static void feed_sample(PfReconciler *self, Lane *lane, const PfEvent *event)
+{
+	PfThread *thread = lane->thread;
+	const bool same = is_same_fault(lane->open, &event->fault);
+
+	if (same && lane->open->sampled_ns && thread->doubled) {
+		self->duplicates++;
+		return;
+	}
+	if (!same || lane->open->sampled_ns)
+		begin_untraced(self, lane, event);
+
+	PfSlot *slot = lane->open;
+
+	/* A sample outweighs the task records, some of which may have been lost. */
+	if (slot->fault.seen_by == PF_SEEN_FTRACE) {
+		slot->fault.seen_by = PF_SEEN_BOTH;
+		slot->fault.cause = PF_CAUSE_NONE;
+		slot->fault.skew_ns = MAX(event->time_ns - slot->began_ns, 0);
+	}
+	if (thread->cover == PF_COVER_NONE)
+		thread->cover = PF_COVER_DOUBTFUL;
+	thread->exited = thread->detached = false;
+	slot->watched = true;
+	slot->sampled_ns = event->time_ns;
+	slot->fault.pid = event->pid;
+	if (event->fault.depth)
+		pf_queue_set_stack(&self->queue, slot,
+				   pf_stack_from_callchain(&event->fault, thread->space,
+							   &self->setup.kernel,
+							   self->setup.user_limit));
+}
+
+/* It can come before or after the period-1 sample of the same fault. */
+static void feed_frequency_sample(PfReconciler *self, Lane *lane, const PfEvent *event)
+{
+	if (!is_same_fault(lane->open, &event->fault) ||
+	    (lane->open->fault.sampled && !lane->thread->doubled))
+		begin_untraced(self, lane, event);
+	lane->open->fault.sampled = true;
+}
+
+static void feed_outcome(PfReconciler *self, Lane *lane, const PfEvent *event, PfOutcome outcome)
+{
+	PfSlot *slot = lane->open;
+
+	if (!slot || (outcome != PF_OUTCOME_FAILED && slot->address != event->fault.address)) {
+		self->late_majors += outcome == PF_OUTCOME_MAJOR && lane->settled_as_minor;
+		lane->settled_as_minor = false;
+		return;
+	}
+	lane->settled_as_minor = false;
+	slot->fault.outcome = outcome;
+	if (self->setup.minors_sampled)
+		slot->fault.latency_ns = MAX(event->time_ns - MAX(slot->began_ns, slot->sampled_ns), 0);
+	close_fault(self, lane, false);
+}
+
+static void feed_call(PfReconciler *self, Lane *lane, const PfEvent *event)
+{
+	if (pf_calls_is_outside_fault(self->calls, event))
+		close_fault(self, lane, false);
+	pf_calls_add(self->calls, event, event->tid == self->setup.root_tid,
+		     lane->open ? &lane->calls : NULL);
+}
+
+static void feed_task_event(PfReconciler *self, const PfEvent *event)
+{
+	PfThread *thread = pf_tasks_find(self->tasks, event->tid);
+	Lane *lane = thread ? thread->user : NULL;
+	PfSlot *slot = lane ? lane->open : NULL;
+	/* The stack grows inside the fault that asks for it. */
+	const bool grows = slot && !slot->mapped && event->type == PF_EVENT_MAP &&
+			   strcmp(event->map.name, "[stack]") == 0;
+
+	/* A thread's own system call or exit shows that its last fault is over. */
+	if (slot && !grows && event->type != PF_EVENT_RENAME && !event->from_proc)
+		close_fault(self, lane, false);
+	pf_tasks_apply(self->tasks, event);
+	if (grows)
+		locate(slot, thread->space);
+}
+
+static void feed_gap(PfReconciler *self, const PfEvent *event)
+{
+	PfLoss *loss = &self->evidence.loss[event->gap.stream];
+
+	loss->until_ns = MAX(loss->until_ns, event->gap.until_ns);
+	loss->records += event->gap.records;
+}
+
+static void feed_fault_event(PfReconciler *self, Lane *lane, const PfEvent *event)
+{
+	switch (event->type) {
+	case PF_EVENT_TRACE:
+		feed_trace(self, lane, event);
+		break;
+	case PF_EVENT_SAMPLE:
+		feed_sample(self, lane, event);
+		break;
+	case PF_EVENT_FREQUENCY_SAMPLE:
+		feed_frequency_sample(self, lane, event);
+		break;
+	case PF_EVENT_MINOR:
+		feed_outcome(self, lane, event, PF_OUTCOME_MINOR);
+		break;
+	case PF_EVENT_MAJOR:
+		feed_outcome(self, lane, event, PF_OUTCOME_MAJOR);
+		break;
+	case PF_EVENT_SIGNAL:
+		feed_outcome(self, lane, event, PF_OUTCOME_FAILED);
+		break;
+	case PF_EVENT_CALL:
+		feed_call(self, lane, event);
+		break;
+	default:
+		break;
+	}
+}
+
+static bool is_other_task(PfReconciler *self, const PfEvent *event)
+{
+	const PfEvidence *evidence = &self->evidence;
+
+	if (event->pid || pf_tasks_find(self->tasks, event->tid))
+		return false;
+	/* A thread that died as it was listed stays in the pid filter, and its number is reused. */
+	return self->setup.all_tasks ||
+	       (event->time_ns - PF_SECOND > evidence->armed_ns &&
+		!evidence->loss[PF_STREAM_TASKS].records && !evidence->loss[PF_STREAM_FTRACE].records);
+}
+
+void pf_reconciler_feed(PfReconciler *self, const PfEvent *event)
+{
+	if (event->type == PF_EVENT_GAP)
+		feed_gap(self, event);
+	else if (event->type >= PF_EVENT_ATTACHED)
+		feed_task_event(self, event);
+	else if (!is_other_task(self, event))
+		feed_fault_event(self, lane_of(self, pf_tasks_ensure(self->tasks, event)), event);
+	else if (event->type == PF_EVENT_TRACE)
+		count_other_task(self, event);
+	else if (event->type == PF_EVENT_CALL)
+		pf_calls_add_other_task(self->calls, event);
+}
+
+PfReconciler *pf_reconciler_new(const PfReconcilerSetup *setup, PfTasks *tasks)
+{
+	PfReconciler *self = g_new0(PfReconciler, 1);
+
+	self->setup = *setup;
+	self->tasks = tasks;
+	self->evidence = (PfEvidence){ .launched = setup->launched,
+				       .all_tasks = setup->all_tasks,
+				       .has_ftrace = setup->has_ftrace,
+				       .minors_sampled = setup->minors_sampled,
+				       .user_limit = setup->user_limit,
+				       .armed_ns = INT64_MAX,
+				       .stopped_ns = INT64_MAX };
+	self->queue = (PfQueue){ .sink = setup->sink, .sink_data = setup->sink_data };
+	self->calls = pf_calls_new(&setup->kernel);
+	pf_tasks_on_retire(tasks, retire_lane, self);
+	return self;
+}
+
+void pf_reconciler_free(PfReconciler *self)
+{
+	if (!self)
+		return;
+	self->queue.sink = NULL;
+	pf_tasks_clear(self->tasks);
+	pf_queue_clear(&self->queue);
+	pf_calls_free(self->calls);
+	pf_tally_clear(&self->tally);
+	g_free(self);
+}
+
+void pf_reconciler_armed(PfReconciler *self, int64_t time_ns)
+{
+	self->evidence.armed_ns = time_ns;
+}
+
+void pf_reconciler_stopped(PfReconciler *self, int64_t time_ns)
+{
+	self->evidence.stopped_ns = time_ns;
+}
+
+void pf_reconciler_expect_function(PfReconciler *self, const char *name)
+{
+	pf_calls_expect(self->calls, name);
+}
+
+void pf_reconciler_list_open(const PfReconciler *self, GArray *open)
+{
+	for (const GList *item = self->lanes.head; item; item = item->next) {
+		const Lane *lane = item->data;
+
+		if (lane->open) {
+			const PfOpenFault fault = { lane->thread->tid, lane->open->began_ns };
+
+			g_array_append_val(open, fault);
+		}
+	}
+}
+
+void pf_reconciler_settle(PfReconciler *self, const PfOpenFault *open)
+{
+	const PfThread *thread = pf_tasks_find(self->tasks, open->tid);
+	Lane *lane = thread ? thread->user : NULL;
+
+	if (lane && lane->open && lane->open->began_ns == open->began_ns) {
+		lane->settled_as_minor = true;
+		close_fault(self, lane, false);
+	}
+}
+
+void pf_reconciler_expire(PfReconciler *self, int64_t time_ns)
+{
+	pf_queue_expire(&self->queue, time_ns);
+}
+
+void pf_reconciler_finish(PfReconciler *self)
+{
+	for (const GList *item = self->lanes.head; item; item = item->next) {
+		Lane *lane = item->data;
+
+		close_fault(self, lane, !lane->thread->exited);
+	}
+}
+
+void pf_reconciler_summarize(const PfReconciler *self, PfSummary *summary)
+{
+	pf_tally_copy(&summary->tally, &self->tally);
+	pf_calls_export(self->calls, summary->functions);
+	summary->pending = 0;
+	for (const GList *item = self->lanes.head; item; item = item->next) {
+		const PfSlot *slot = ((const Lane *)item->data)->open;
+
+		/* Once it has its sample, a fault's row is certain; only its outcome is not. */
+		if (slot && slot->sampled_ns)
+			pf_tally_add(&summary->tally, &slot->fault, false);
+		else if (slot)
+			summary->pending++;
+	}
+	summary->duplicates = self->duplicates;
+	summary->late_majors = self->late_majors;
+	summary->unlogged = self->unlogged;
+	summary->huge_strides = self->strides.huge;
+	summary->around_strides = self->strides.around;
+}

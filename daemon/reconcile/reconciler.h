@@ -1,0 +1,60 @@
+/*
+ * Pairs the two streams fault by fault. Events go in, in time order; classified faults come out.
+ * It makes no system call and reads no clock.
+ *
+ * Within one thread, a tracepoint event pairs with the sample that follows it with the same
+ * address, ip and mode. A thread has one fault open at a time, and its next event closes it.
+ */
+#pragma once
+
+#include "common/summary.h"
+#include "daemon/reconcile/places.h"
+#include "daemon/reconcile/queue.h"
+#include "daemon/reconcile/tasks.h"
+
+typedef struct {
+	uint32_t root_tid;
+	bool launched; /* perf comes on at the root's exec */
+	bool all_tasks;
+	bool has_ftrace;
+	bool minors_sampled;
+	bool restricted; /* the owner is not root: see doc/security.md */
+	uint64_t user_limit;
+	int64_t origin_ns; /* faults are timed from here */
+	PfKernelNames kernel;
+	PfFaultSink sink; /* may be NULL */
+	void *sink_data;
+} PfReconcilerSetup;
+
+typedef struct PfReconciler PfReconciler;
+
+/* Borrows `tasks`, and keeps it up to date. */
+PfReconciler *pf_reconciler_new(const PfReconcilerSetup *setup, PfTasks *tasks);
+void pf_reconciler_free(PfReconciler *reconciler);
+
+/* Both sides are on from `armed` until `stopped`. Call each before feeding later events. */
+void pf_reconciler_armed(PfReconciler *reconciler, int64_t time_ns);
+void pf_reconciler_stopped(PfReconciler *reconciler, int64_t time_ns);
+void pf_reconciler_expect_function(PfReconciler *reconciler, const char *name);
+
+void pf_reconciler_feed(PfReconciler *reconciler, const PfEvent *event);
+
+/* A thread's last fault, which no later event has closed. */
+typedef struct {
+	uint32_t tid;
+	int64_t began_ns;
+} PfOpenFault;
+
+/* Appends PfOpenFault. */
+void pf_reconciler_list_open(const PfReconciler *reconciler, GArray *open);
+/* The thread is known to have left that fault, and all its events have been fed. */
+void pf_reconciler_settle(PfReconciler *reconciler, const PfOpenFault *open);
+/* Lets later faults pass those that have been open since before `time_ns`. */
+void pf_reconciler_expire(PfReconciler *reconciler, int64_t time_ns);
+/* No more events will come. */
+void pf_reconciler_finish(PfReconciler *reconciler);
+
+/* Fills in the tallies, functions and other counts of a new summary. */
+void pf_reconciler_summarize(const PfReconciler *reconciler, PfSummary *summary);
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfReconciler, pf_reconciler_free)

@@ -1,0 +1,50 @@
+/* One address space: what is mapped where, now. */
+#pragma once
+
+#include "common/object.h"
+#include "daemon/reconcile/event.h"
+
+/* Where a region's pages come from. */
+typedef enum {
+	PF_BACKING_ANONYMOUS,
+	PF_BACKING_FILE,
+	PF_BACKING_SHMEM, /* a file that lives in memory and swap */
+	PF_BACKING_OTHER, /* a device, or the kernel */
+} PfBacking;
+
+typedef struct {
+	uint64_t start;
+	uint64_t end;
+	uint64_t offset; /* of `start`, in the sense of PfPlace */
+	PfObject *object;
+	int64_t mapped_ns;
+	uint32_t prot;
+	bool shared;
+	PfBacking backing;
+} PfRegion;
+
+typedef struct PfSpace PfSpace;
+
+/* A copy of `from`, or empty if that is NULL. Counted. */
+PfSpace *pf_space_new(uint32_t id, const PfSpace *from);
+PfSpace *pf_space_ref(PfSpace *space);
+void pf_space_unref(PfSpace *space);
+uint32_t pf_space_id(const PfSpace *space);
+
+/* NULL if nothing is mapped there. Valid until the space changes. */
+const PfRegion *pf_space_find(PfSpace *space, uint64_t address);
+
+/* Replaces whatever it overlaps. */
+void pf_space_map(PfSpace *space, const PfMapEvent *map, int64_t time_ns);
+/* Likewise, for a region that has moved. Takes its own reference to the object. */
+void pf_space_insert(PfSpace *space, const PfRegion *region);
+void pf_space_unmap(PfSpace *space, uint64_t start, uint64_t length);
+/* Follows the program break, given each result of brk(). */
+void pf_space_set_break(PfSpace *space, uint64_t address, int64_t time_ns);
+
+static inline uint64_t pf_page_up(uint64_t address)
+{
+	return (address + 4095) & ~UINT64_C(4095);
+}
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfSpace, pf_space_unref)

@@ -1,0 +1,361 @@
+#include "daemon/reconcile/tasks.h"
+
+#include <sched.h>
+
+#include "common/units.h"
+
+/*
+ * A thread can still fault after its exit records, and nothing marks its very end. So the dead
+ * stay a while, and the newest of them keep their mappings too.
+ */
+enum {
+	DEAD_WITH_SPACE = 32,
+	DEAD_KEPT = 8192,
+};
+#define DEAD_KEPT_NS (5 * PF_SECOND)
+/* A fork that ends this long after the open cannot have begun before it. */
+#define LONGEST_FORK_NS PF_SECOND
+
+struct PfTasks {
+	GHashTable *threads; /* by tid */
+	PfThread *recent;
+	GQueue dead; /* newest first */
+	PfRetireFunc retire;
+	void *retire_data;
+	uint32_t spaces;
+	bool saw_exec;
+	int64_t children;
+	int64_t reaped;
+};
+
+PfTasks *pf_tasks_new(void)
+{
+	PfTasks *tasks = g_new0(PfTasks, 1);
+
+	tasks->threads = g_hash_table_new(g_int_hash, g_int_equal);
+	return tasks;
+}
+
+void pf_tasks_on_retire(PfTasks *tasks, PfRetireFunc retire, void *data)
+{
+	tasks->retire = retire;
+	tasks->retire_data = data;
+}
+
+static void revive(PfTasks *tasks, PfThread *thread)
+{
+	if (thread->gone_link.data)
+		g_queue_unlink(&tasks->dead, &thread->gone_link);
+	thread->gone_link.data = NULL;
+}
+
+static void forget(PfTasks *tasks, PfThread *thread)
+{
+	if (thread->user)
+		tasks->retire(thread, tasks->retire_data);
+	revive(tasks, thread);
+	g_hash_table_remove(tasks->threads, &thread->tid);
+	tasks->recent = NULL;
+	pf_space_unref(thread->space);
+	pf_object_unref(thread->remapping.object);
+	g_free(thread);
+}
+
+void pf_tasks_clear(PfTasks *tasks)
+{
+	g_autoptr(GList) threads = g_hash_table_get_values(tasks->threads);
+
+	for (const GList *item = threads; item; item = item->next)
+		forget(tasks, item->data);
+}
+
+void pf_tasks_free(PfTasks *tasks)
+{
+	if (!tasks)
+		return;
+	pf_tasks_clear(tasks);
+	g_hash_table_unref(tasks->threads);
+	g_free(tasks);
+}
+
+PfThread *pf_tasks_find(PfTasks *tasks, uint32_t tid)
+{
+	if (!tasks->recent || tasks->recent->tid != tid)
+		tasks->recent = g_hash_table_lookup(tasks->threads, &tid);
+	return tasks->recent;
+}
+
+static void set_space(PfThread *thread, PfSpace *space)
+{
+	pf_space_unref(thread->space);
+	thread->space = space;
+}
+
+static PfThread *add(PfTasks *tasks, uint32_t tid, int64_t born_ns)
+{
+	PfThread *thread = pf_tasks_find(tasks, tid);
+
+	if (thread)
+		forget(tasks, thread);
+	thread = g_new0(PfThread, 1);
+	thread->tid = tid;
+	thread->born_ns = born_ns;
+	g_hash_table_insert(tasks->threads, &thread->tid, thread);
+	return thread;
+}
+
+PfThread *pf_tasks_ensure(PfTasks *tasks, const PfEvent *event)
+{
+	PfThread *thread = pf_tasks_find(tasks, event->tid);
+
+	if (!thread)
+		thread = add(tasks, event->tid, 0);
+	if (event->pid && !thread->pid) {
+		const PfThread *leader = pf_tasks_find(tasks, event->pid);
+
+		thread->pid = event->pid;
+		set_space(thread, leader && leader != thread && leader->space
+					  ? pf_space_ref(leader->space)
+					  : pf_space_new(++tasks->spaces, NULL));
+	}
+	return thread;
+}
+
+static void bury(PfTasks *tasks, PfThread *thread, int64_t time_ns)
+{
+	if (thread->gone_link.data)
+		return;
+	thread->gone_ns = time_ns;
+	thread->gone_link.data = thread;
+	g_queue_push_head_link(&tasks->dead, &thread->gone_link);
+
+	PfThread *older = g_queue_peek_nth(&tasks->dead, DEAD_WITH_SPACE);
+
+	if (older)
+		set_space(older, NULL);
+	while ((older = g_queue_peek_tail(&tasks->dead)) &&
+	       (tasks->dead.length > DEAD_KEPT || older->gone_ns < time_ns - DEAD_KEPT_NS))
+		forget(tasks, older);
+}
+
+/* A thread forks one child at a time, so only its first can have raced with the open. */
+static PfCover inherit_cover(PfThread *parent, int64_t time_ns)
+{
+	const int64_t opened_ns = parent->opened_ns;
+
+	if (time_ns >= opened_ns)
+		parent->opened_ns = 0;
+	if (opened_ns && time_ns < opened_ns + LONGEST_FORK_NS)
+		return PF_COVER_DOUBTFUL;
+	return parent->cover;
+}
+
+/* Up to three records tell of one birth, and a doubled parent repeats the first. */
+static PfThread *bear(PfTasks *tasks, PfThread *parent, const PfEvent *event, bool is_thread)
+{
+	const uint32_t tid = event->task.other_tid;
+	PfThread *child = pf_tasks_find(tasks, tid);
+
+	if (child == parent)
+		return child;
+	/* The attach can find a child in /proc before its birth is read from the ring. */
+	if (child && (child->opened_ns > event->time_ns ||
+		      (parent->last_child == tid && !child->gone_link.data)))
+		return child;
+	child = add(tasks, tid, event->time_ns);
+	parent->last_child = tid;
+	child->pid = is_thread ? parent->pid : tid;
+	g_strlcpy(child->comm, parent->comm, sizeof(child->comm));
+	child->cover = inherit_cover(parent, event->time_ns);
+	child->doubled = parent->doubled;
+	child->detached = parent->detached;
+	child->space = is_thread && parent->space ? pf_space_ref(parent->space)
+						  : pf_space_new(++tasks->spaces, parent->space);
+	tasks->children += !is_thread;
+	return child;
+}
+
+static void apply_newtask(PfTasks *tasks, PfThread *parent, const PfEvent *event)
+{
+	const uint64_t flags = event->task.clone_flags;
+	PfThread *child = bear(tasks, parent, event, flags & CLONE_THREAD);
+
+	child->newtask_seen = true;
+	if ((flags & CLONE_VM) && parent->space)
+		set_space(child, pf_space_ref(parent->space));
+}
+
+static void apply_attached(PfThread *thread, const PfEvent *event)
+{
+	g_strlcpy(thread->comm, event->task.comm, sizeof(thread->comm));
+	thread->cover = PF_COVER_WHOLE;
+	thread->doubled = event->task.late;
+	thread->opened_ns = event->time_ns;
+}
+
+/* A thread other than the first takes over the first one's tid here, after that one's exit. */
+static void apply_exec(PfTasks *tasks, PfThread *thread, const PfEvent *event)
+{
+	revive(tasks, thread);
+	g_strlcpy(thread->comm, event->task.comm, sizeof(thread->comm));
+	set_space(thread, pf_space_new(++tasks->spaces, NULL));
+	thread->exited = false;
+	thread->in_exec = true;
+	thread->opened_ns = 0;
+	tasks->saw_exec = true;
+}
+
+static void apply_sched_exec(PfTasks *tasks, PfThread *thread, const PfEvent *event)
+{
+	PfThread *former = pf_tasks_find(tasks, event->task.other_tid);
+
+	/* If perf's record of this exec was lost or never made, its exit record was no exit. */
+	thread->detached |= thread->exited;
+	thread->exited = false;
+	revive(tasks, thread);
+	tasks->saw_exec = true;
+	if (former && former != thread) {
+		thread->doubled |= former->doubled;
+		forget(tasks, former);
+	}
+}
+
+static void apply_exit(PfTasks *tasks, PfThread *thread, const PfEvent *event)
+{
+	/* An exec that keeps its events maps the new stack before anything else can happen. */
+	if (thread->in_exec) {
+		thread->detached = true;
+		return;
+	}
+	thread->exited = true;
+	bury(tasks, thread, event->time_ns);
+}
+
+static void begin_remap(PfThread *thread, const PfEvent *event)
+{
+	const PfRegion *region = pf_space_find(thread->space, event->map.start);
+
+	pf_object_unref(g_steal_pointer(&thread->remapping.object));
+	if (!region)
+		return;
+	thread->remap = event->map;
+	thread->remapping = *region;
+	thread->remapping.offset += event->map.start - region->start;
+	thread->remapping.mapped_ns = event->time_ns;
+	pf_object_ref(region->object);
+}
+
+static void end_remap(PfThread *thread, const PfEvent *event)
+{
+	g_autoptr(PfObject) object = g_steal_pointer(&thread->remapping.object);
+	const PfRegion *old = pf_space_find(thread->space, thread->remap.start);
+	PfRegion moved = thread->remapping;
+
+	if (!object || (int64_t)event->map.start < 0)
+		return;
+	/* Another thread may already have mapped something new in the old place. */
+	if (old && old->mapped_ns <= moved.mapped_ns && !thread->remap.keep_old)
+		pf_space_unmap(thread->space, thread->remap.start, thread->remap.length);
+	moved.object = object;
+	moved.start = event->map.start;
+	moved.end = moved.start + pf_page_up(thread->remap.new_length);
+	moved.mapped_ns = event->time_ns;
+	if (object->type == PF_OBJECT_ANONYMOUS)
+		moved.offset = moved.start;
+	pf_space_insert(thread->space, &moved);
+}
+
+static void apply_memory(PfThread *thread, const PfEvent *event)
+{
+	if (!thread->space)
+		return;
+	if (event->type == PF_EVENT_MAP) {
+		thread->in_exec = false;
+		pf_space_map(thread->space, &event->map, event->time_ns);
+	} else if (event->type == PF_EVENT_UNMAP) {
+		/* An unaligned munmap fails. */
+		if (event->map.start == pf_page_up(event->map.start))
+			pf_space_unmap(thread->space, event->map.start, event->map.length);
+	} else if (event->type == PF_EVENT_REMAP_ENTER) {
+		begin_remap(thread, event);
+	} else if (event->type == PF_EVENT_REMAP_EXIT) {
+		end_remap(thread, event);
+	} else if (event->type == PF_EVENT_BRK) {
+		pf_space_set_break(thread->space, event->map.start, event->time_ns);
+	}
+}
+
+/* With no pid filter, a stranger's child can be given the tid of a thread that has died. */
+static void apply_stranger(PfTasks *tasks, const PfEvent *event)
+{
+	PfThread *former = event->type == PF_EVENT_NEWTASK
+				   ? pf_tasks_find(tasks, event->task.other_tid)
+				   : NULL;
+
+	if (former && former->gone_link.data)
+		forget(tasks, former);
+}
+
+void pf_tasks_apply(PfTasks *tasks, const PfEvent *event)
+{
+	if (event->type < PF_EVENT_ATTACHED)
+		return;
+
+	/* What perf reports is the target's by construction; ftrace may see strangers. */
+	PfThread *thread = event->pid ? pf_tasks_ensure(tasks, event)
+				      : pf_tasks_find(tasks, event->tid);
+
+	if (!thread) {
+		apply_stranger(tasks, event);
+		return;
+	}
+	switch (event->type) {
+	case PF_EVENT_ATTACHED:
+		apply_attached(thread, event);
+		break;
+	case PF_EVENT_FORK:
+		bear(tasks, thread, event, event->task.other_pid == event->pid);
+		break;
+	case PF_EVENT_NEWTASK:
+		apply_newtask(tasks, thread, event);
+		break;
+	case PF_EVENT_SCHED_FORK:
+		bear(tasks, thread, event, false)->sched_fork_seen = true;
+		break;
+	case PF_EVENT_RENAME:
+		g_strlcpy(thread->comm, event->task.comm, sizeof(thread->comm));
+		break;
+	case PF_EVENT_EXEC:
+		apply_exec(tasks, thread, event);
+		break;
+	case PF_EVENT_SCHED_EXEC:
+		apply_sched_exec(tasks, thread, event);
+		break;
+	case PF_EVENT_EXIT:
+		apply_exit(tasks, thread, event);
+		break;
+	case PF_EVENT_SCHED_EXIT:
+		bury(tasks, thread, event->time_ns);
+		break;
+	case PF_EVENT_REAPED:
+		tasks->reaped++;
+		break;
+	default:
+		apply_memory(thread, event);
+	}
+}
+
+bool pf_tasks_saw_exec(const PfTasks *tasks)
+{
+	return tasks->saw_exec;
+}
+
+int64_t pf_tasks_children(const PfTasks *tasks)
+{
+	return tasks->children;
+}
+
+int64_t pf_tasks_reaped(const PfTasks *tasks)
+{
+	return tasks->reaped;
+}

@@ -1,0 +1,67 @@
+/* The target's threads and their address spaces, kept from fork, exec, exit and mmap records. */
+#pragma once
+
+#include "common/fault.h"
+#include "daemon/reconcile/space.h"
+
+/* How much of a thread perf's events reach. */
+typedef enum {
+	PF_COVER_NONE,
+	/*
+	 * Its parent may have been inside fork while the events were being opened, so it has
+	 * copied all of them, some or none.
+	 */
+	PF_COVER_DOUBTFUL,
+	PF_COVER_WHOLE,
+} PfCover;
+
+typedef struct {
+	uint32_t tid;
+	uint32_t pid; /* 0 if unknown */
+	char comm[PF_COMM_SIZE];
+	PfSpace *space; /* NULL if unknown, or long after its exit */
+	int64_t born_ns;
+
+	PfCover cover;
+	bool doubled;  /* it may hold an inherited event and one of its own */
+	bool exited;   /* perf has let go of it */
+	bool detached; /* an exec removed its events, or an ancestor's */
+	bool newtask_seen;
+	bool sched_fork_seen;
+
+	void *user; /* the consumer's own state, released through PfRetireFunc */
+
+	/* Private to tasks.c. */
+	int64_t opened_ns; /* until its first fork after that */
+	int64_t gone_ns;
+	uint32_t last_child;
+	bool in_exec;
+	GList gone_link;
+	PfRegion remapping;
+	PfMapEvent remap;
+} PfThread;
+
+typedef struct PfTasks PfTasks;
+typedef void (*PfRetireFunc)(PfThread *thread, void *data);
+
+PfTasks *pf_tasks_new(void);
+void pf_tasks_free(PfTasks *tasks);
+/* `retire` runs just before a thread with `user` set is forgotten. */
+void pf_tasks_on_retire(PfTasks *tasks, PfRetireFunc retire, void *data);
+/* Retires every thread. */
+void pf_tasks_clear(PfTasks *tasks);
+
+/* NULL for a thread outside the target's tree. */
+PfThread *pf_tasks_find(PfTasks *tasks, uint32_t tid);
+/* Finds the event's thread, or adds one whose birth was missed. */
+PfThread *pf_tasks_ensure(PfTasks *tasks, const PfEvent *event);
+/* Takes the thread and memory events, in time order, and ignores the others. */
+void pf_tasks_apply(PfTasks *tasks, const PfEvent *event);
+
+/* Whether a launched command has reached its exec. */
+bool pf_tasks_saw_exec(const PfTasks *tasks);
+/* Processes forked in the tree, and wait calls that succeeded in it. */
+int64_t pf_tasks_children(const PfTasks *tasks);
+int64_t pf_tasks_reaped(const PfTasks *tasks);
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfTasks, pf_tasks_free)

@@ -1,0 +1,20 @@
+/* Who is at the other end of a connection, and what they may ask for. See doc/security.md. */
+#pragma once
+
+#include "common/options.h"
+#include "daemon/capture/rights.h"
+#include "daemon/service/config.h"
+
+typedef struct {
+	PfOwner owner;
+	GArray *groups; /* gid_t, as they were at connect() */
+} PfPeer;
+
+bool pf_peer_identify(PfPeer *peer, int socket_fd);
+void pf_peer_clear(PfPeer *peer);
+
+/* Root, or a member of the configured group. */
+bool pf_access_check_member(const PfPeer *peer, const PfConfig *config, GError **error);
+bool pf_access_check_options(const PfPeer *peer, const PfConfig *config, const PfOptions *options,
+			     GError **error);
+bool pf_access_may_see(const PfPeer *peer, uid_t capture_owner);

@@ -1,0 +1,260 @@
+#include "daemon/service/config.h"
+
+#include <errno.h>
+#include <ini.h>
+#include <string.h>
+
+#include "common/error.h"
+#include "common/text.h"
+#include "daemon/kernel/machine.h"
+
+enum {
+	LARGEST_FILE = 1 << 20,
+	LONGEST_LINE = 4096,
+};
+
+#define COUNT(most) { PF_UNIT_COUNT, 1, most }
+#define BYTES(least, most) { PF_UNIT_BYTES, least, most }
+#define LIMIT(resource, member) offsetof(PfConfig, limits[PF_RESOURCE_##resource].member)
+
+typedef struct {
+	const char *key;
+	size_t offset;
+	int64_t preset;
+	PfRange range;
+} Number;
+
+static const Number numbers[] = {
+	{ "buffer_size", offsetof(PfConfig, buffer_size), 0, BYTES(4 * PF_KIB, PF_GIB) },
+	{ "captures_per_user", LIMIT(CAPTURES, per_user), 16, COUNT(1024) },
+	{ "captures", LIMIT(CAPTURES, total), 64, COUNT(1024) },
+	{ "watches_per_user", LIMIT(WATCHES, per_user), 100, COUNT(100000) },
+	{ "watches", LIMIT(WATCHES, total), 1000, COUNT(100000) },
+	{ "connections_per_user", LIMIT(CONNECTIONS, per_user), 32, COUNT(65536) },
+	{ "connections", LIMIT(CONNECTIONS, total), 512, COUNT(65536) },
+	{ "threads_per_user", LIMIT(THREADS, per_user), 16384, COUNT(4194304) },
+	{ "threads", LIMIT(THREADS, total), 65536, COUNT(4194304) },
+	{ "buffer_memory_per_user", LIMIT(BUFFER_MEMORY, per_user), 2 * PF_GIB, BYTES(PF_MIB, 1024 * PF_GIB) },
+	{ "buffer_memory", LIMIT(BUFFER_MEMORY, total), 8 * PF_GIB, BYTES(PF_MIB, 1024 * PF_GIB) },
+	{ "disk_per_user", LIMIT(DISK, per_user), 2 * PF_GIB, BYTES(4 * PF_KIB, PF_GIB << 20) },
+	{ "disk", LIMIT(DISK, total), 16 * PF_GIB, BYTES(4 * PF_KIB, PF_GIB << 20) },
+	{ "message_size", offsetof(PfConfig, message_size), 64 * PF_KIB, BYTES(32 * PF_KIB, 16 * PF_MIB) },
+	{ "retention", offsetof(PfConfig, retention), PF_SECOND * 86400 * 7, { PF_UNIT_NS, PF_SECOND, PF_SECOND * 86400 * 3650 } },
+};
+
+typedef struct {
+	PfConfig *config;
+	char **lines;
+	int line; /* the one last given to inih */
+	GHashTable *lines_by_key;
+	GError *error;
+} Parse;
+
+PfConfig *pf_config_new(void)
+{
+	PfConfig *config = g_new0(PfConfig, 1);
+
+	config->group = g_strdup("pfdiff");
+	config->member_functions = g_strsplit("handle_mm_fault", " ", 0);
+	for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++)
+		G_STRUCT_MEMBER(int64_t, config, numbers[i].offset) = numbers[i].preset;
+	return config;
+}
+
+PfConfig *pf_config_new_private(void)
+{
+	PfConfig *config = pf_config_new();
+
+	for (PfResource r = 0; r < PF_RESOURCE_COUNT; r++)
+		if (r != PF_RESOURCE_DISK)
+			config->limits[r].total = INT64_MAX;
+	return config;
+}
+
+void pf_config_free(PfConfig *config)
+{
+	if (!config)
+		return;
+	g_free(config->group);
+	g_strfreev(config->member_functions);
+	g_free(config);
+}
+
+int64_t pf_config_buffer_size(const PfConfig *config)
+{
+	int64_t bytes = 8 * PF_MIB;
+
+	if (config->buffer_size)
+		return config->buffer_size;
+	while (bytes > PF_MIB && bytes * pf_online_cpus() > 128 * PF_MIB)
+		bytes /= 2;
+	return bytes;
+}
+
+static bool is_name(const char *text, const char *others)
+{
+	g_autofree char *allowed = g_strconcat(G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS, others, NULL);
+
+	return *text && !text[strspn(text, allowed)];
+}
+
+static bool set_group(PfConfig *config, const char *value, GError **error)
+{
+	if (!is_name(value, "_.-@ "))
+		return pf_fail(error, PF_ERROR_USAGE,
+			       "'%s' is not a group name: letters, digits and _.-@, with no quotes",
+			       value);
+	g_free(config->group);
+	config->group = g_strdup(value);
+	return true;
+}
+
+static bool set_functions(PfConfig *config, const char *value, GError **error)
+{
+	g_auto(GStrv) words = g_strsplit_set(value, ", \t", 0);
+	g_autoptr(GStrvBuilder) names = g_strv_builder_new();
+
+	for (char **word = words; *word; word++) {
+		if (**word && !is_name(*word, "_."))
+			return pf_fail(error, PF_ERROR_USAGE,
+				       "'%s' is not a function name; list exact names, with no globs "
+				       "or quotes, between spaces or commas",
+				       *word);
+		if (**word)
+			g_strv_builder_add(names, *word);
+	}
+	g_strfreev(config->member_functions);
+	config->member_functions = g_strv_builder_end(names);
+	return true;
+}
+
+static bool set_number(PfConfig *config, const Number *number, const char *value, GError **error)
+{
+	int64_t *target = &G_STRUCT_MEMBER(int64_t, config, number->offset);
+
+	if (number->preset == 0 && g_ascii_strcasecmp(value, "auto") == 0) {
+		*target = 0;
+		return true;
+	}
+	return pf_parse_quantity(value, &number->range, target, error);
+}
+
+static bool set_key(PfConfig *config, const char *key, const char *value, GError **error)
+{
+	const char *keys[G_N_ELEMENTS(numbers) + 3] = { "group", "member_functions" };
+
+	if (g_str_equal(key, keys[0]))
+		return set_group(config, value, error);
+	if (g_str_equal(key, keys[1]))
+		return set_functions(config, value, error);
+	for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++) {
+		if (g_str_equal(key, numbers[i].key))
+			return set_number(config, &numbers[i], value, error);
+		keys[i + 2] = numbers[i].key;
+	}
+
+	g_autofree char *near = pf_text_suggest(key, keys);
+
+	return pf_fail(error, PF_ERROR_USAGE, "unknown key%s", *near ? near : "; see pfdiffd.conf(5)");
+}
+
+/* Key names are unique, so a [section] means nothing and harms nothing. */
+static int take_key(void *data, const char *section G_GNUC_UNUSED, const char *name, const char *value)
+{
+	Parse *parse = data;
+	char *key = g_strdelimit(g_ascii_strdown(name, -1), "- ", '_');
+	const int earlier = GPOINTER_TO_INT(g_hash_table_lookup(parse->lines_by_key, key));
+
+	g_hash_table_replace(parse->lines_by_key, key, GINT_TO_POINTER(parse->line));
+	if (earlier)
+		pf_fail(&parse->error, PF_ERROR_USAGE, "already set on line %d; keep one of the two",
+			earlier);
+	else
+		set_key(parse->config, key, value, &parse->error);
+	g_prefix_error(&parse->error, "%s: ", name);
+	return !parse->error;
+}
+
+/* To inih an indented line would continue the one before, and '#' is a comment only up front. */
+static char *next_line(char *line, int size, void *data)
+{
+	Parse *parse = data;
+	char *text = parse->error ? NULL : parse->lines[parse->line];
+
+	if (!text)
+		return NULL;
+	parse->line++;
+	text[strcspn(text, "#;")] = '\0';
+	if (g_strlcpy(line, g_strstrip(text), (gsize)size) < (gsize)size - 1)
+		return line;
+	pf_fail(&parse->error, PF_ERROR_USAGE, "the line is longer than %d bytes", size - 2);
+	return NULL;
+}
+
+static char **split_lines(const char *text, size_t size)
+{
+	g_autofree char *copy = g_strndup(text, size);
+	g_autoptr(GString) lines = g_string_new(copy);
+
+	g_string_replace(lines, "\r\n", "\n", 0);
+	return g_strsplit_set(lines->str, "\r\n", 0);
+}
+
+PfConfig *pf_config_parse(const char *name, const char *text, size_t size, GError **error)
+{
+	g_autoptr(PfConfig) config = pf_config_new();
+	g_autoptr(GHashTable) lines_by_key = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	g_auto(GStrv) lines = split_lines(text, size);
+	Parse parse = { config, lines, 0, lines_by_key, NULL };
+
+	if (memchr(text, '\0', size)) {
+		pf_fail(error, PF_ERROR_USAGE,
+			"%s:1: the file holds NUL bytes, as UTF-16 does; save it as UTF-8", name);
+		return NULL;
+	}
+	ini_max_line = LONGEST_LINE;
+	ini_stop_on_first_error = true;
+	if (ini_parse_stream(next_line, &parse, take_key, &parse) != 0 && !parse.error)
+		pf_fail(&parse.error, PF_ERROR_USAGE, "expected 'key = value', or a comment after '#'");
+	if (!parse.error)
+		return g_steal_pointer(&config);
+	g_propagate_prefixed_error(error, parse.error, "%s:%d: ", name, parse.line);
+	return NULL;
+}
+
+PfConfig *pf_config_load(const char *path, GError **error)
+{
+	const char *name = path ? path : PF_DEFAULT_CONFIG;
+	g_autofree char *text = g_malloc(LARGEST_FILE + 1);
+	FILE *file = fopen(name, "re");
+
+	if (!file && !path && errno == ENOENT)
+		return pf_config_new();
+
+	const size_t size = file ? fread(text, 1, LARGEST_FILE + 1, file) : 0;
+	const int code = !file || ferror(file) ? errno : 0;
+
+	if (file)
+		(void)fclose(file);
+	if (code)
+		pf_fail(error, PF_ERROR_USAGE, "cannot read %s: %s; check the path given to --config",
+			name, g_strerror(code));
+	else if (size > LARGEST_FILE)
+		pf_fail(error, PF_ERROR_USAGE, "%s is over the limit of 1M; is it the config file?", name);
+	else
+		return pf_config_parse(name, text, size, error);
+	return NULL;
+}
+
+void pf_config_print(const PfConfig *config, FILE *out)
+{
+	g_autofree char *functions = g_strjoinv(" ", config->member_functions);
+
+	(void)fprintf(out, "group = %s\nmember_functions = %s\n", config->group, functions);
+	for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++) {
+		const int64_t value = G_STRUCT_MEMBER(const int64_t, config, numbers[i].offset);
+
+		(void)fprintf(out, "%s = %s\n", numbers[i].key,
+			      value ? pf_format_quantity(value, numbers[i].range.unit).text : "auto");
+	}
+}

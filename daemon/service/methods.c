@@ -1,0 +1,340 @@
+#include "daemon/service/methods.h"
+
+#include <inttypes.h>
+
+#include "common/error.h"
+#include "common/fd.h"
+#include "common/text.h"
+#include "daemon/kernel/doctor.h"
+#include "daemon/log.h"
+
+#include "build-info.h"
+#include "daemon/interfaces.h"
+
+#define LONGEST_WAIT_MS 60000
+
+static PfCallResult result_of(const PfCall *call)
+{
+	return call->error ? PF_CALL_FAILED : PF_CALL_DONE;
+}
+
+static PfCallResult wait_then(PfCall *call, PfMethod resume)
+{
+	call->resume = resume;
+	return PF_CALL_WAITS;
+}
+
+/* The capture that the call names, if the caller may use it. */
+static PfEntry *named_entry(PfCall *call)
+{
+	if (!call->resume)
+		call->id = pf_json_count(call->parameters, "id");
+
+	PfEntry *entry = pf_registry_find(call->registry, call->id);
+
+	if (!entry || !pf_entry_is_usable(entry))
+		pf_fail(&call->error, PF_ERROR_NOT_FOUND,
+			"there is no capture with that id; see 'pfctl list'");
+	else if (!pf_access_may_see(call->peer, entry->uid))
+		pf_fail(&call->error, PF_ERROR_DENIED,
+			"permission denied: capture %" PRId64 " belongs to another user", call->id);
+	return call->error ? NULL : entry;
+}
+
+/* A pidfd names the process even from another PID namespace, and after the pid is reused. */
+static PfProcess *named_process(PfCall *call, GError **error)
+{
+	if (!pf_json_bool(call->parameters, "pidfd"))
+		return pf_process_from_pid(pf_json_count(call->parameters, "pid"), error);
+	return pf_process_from_pidfd(pf_varlink_take_fd(call->link), error);
+}
+
+static void audit_start(const PfCall *call, const PfEntry *entry)
+{
+	g_autoptr(json_object) summary = pf_entry_summary(entry, NULL);
+	g_auto(GStrv) argv = pf_json_strv(summary, "argv");
+	const PfAudit audit = { entry->watch ? "watch" : "trace", call->peer->owner.uid, entry->id, entry->pid };
+
+	pf_log_audit(LOG_INFO, &audit, "uid %u %s pid %u (%.200s) as capture %" PRId64, entry->uid,
+		     entry->watch ? "watches" : "traces", entry->pid, argv[0] ? argv[0] : "", entry->id);
+}
+
+static PfCallResult finish_start(PfCall *call)
+{
+	PfEntry *entry = pf_registry_find(call->registry, call->id);
+
+	if (pf_entry_phase(entry) == PF_PHASE_ARMING)
+		return PF_CALL_WAITS;
+	if (!pf_entry_check(entry, &call->error)) {
+		pf_registry_forget(call->registry, entry);
+		return PF_CALL_FAILED;
+	}
+	if (entry->watch)
+		entry->client = NULL;
+	audit_start(call, entry);
+	pf_json_set_int(call->reply, "id", entry->id);
+	return PF_CALL_DONE;
+}
+
+static bool read_request(PfCall *call, PfRequest *request)
+{
+	const json_object *options = pf_json_get(call->parameters, "options", json_type_object);
+
+	if (!pf_options_from_json(&request->options, options, &call->error) ||
+	    !pf_access_check_options(call->peer, call->config, &request->options, &call->error))
+		return false;
+	request->target = named_process(call, &call->error);
+	if (!request->target)
+		return false;
+	if (request->options.scope == PF_SCOPE_USER_FUNCTION)
+		request->binary_fd = pf_varlink_take_fd(call->link);
+	request->owner = call->peer->owner;
+	request->launched = pf_json_bool(call->parameters, "launched");
+	request->argv = pf_json_strv(request->launched ? call->parameters : NULL, "argv");
+	request->buffer_bytes = request->options.buffer_bytes ? request->options.buffer_bytes
+							      : pf_config_buffer_size(call->config);
+	return true;
+}
+
+static PfCallResult start(PfCall *call)
+{
+	g_auto(PfRequest) request = { .binary_fd = -1, .log_fd = -1 };
+
+	if (!read_request(call, &request))
+		return PF_CALL_FAILED;
+
+	const PfEntry *entry = pf_registry_start(call->registry, &request,
+						 pf_json_bool(call->parameters, "watch"),
+						 pf_json_bool(call->parameters, "record"), call->link,
+						 &call->error);
+
+	if (!entry)
+		return PF_CALL_FAILED;
+	call->id = entry->id;
+	return wait_then(call, finish_start);
+}
+
+static PfCallResult find(PfCall *call)
+{
+	g_autoptr(PfProcess) process = named_process(call, NULL);
+	const int64_t pid = process ? process->pid : pf_json_count(call->parameters, "pid");
+	const GPtrArray *entries = pf_registry_entries(call->registry);
+	int64_t own = PF_UNKNOWN, others = PF_UNKNOWN, earlier = PF_UNKNOWN;
+	bool hidden = false;
+
+	for (guint i = 0; i < entries->len; i++) {
+		const PfEntry *entry = entries->pdata[i];
+		const bool same = !process || entry->start_ticks == process->start_ticks;
+
+		if (!entry->watch || entry->pid != pid || !pf_entry_is_usable(entry))
+			continue;
+		if (!pf_access_may_see(call->peer, entry->uid))
+			hidden |= same;
+		else if (!same)
+			earlier = entry->id;
+		else
+			*(entry->uid == call->peer->owner.uid ? &own : &others) = entry->id;
+	}
+	pf_json_set_count(call->reply, "id", own >= 0 ? own : others);
+	pf_json_set_count(call->reply, "earlier_id", earlier);
+	pf_json_set_bool(call->reply, "hidden", hidden);
+	return PF_CALL_DONE;
+}
+
+static PfCallResult wait_for_end(PfCall *call)
+{
+	const PfEntry *entry = named_entry(call);
+
+	if (!entry)
+		return PF_CALL_FAILED;
+
+	const int64_t timeout_ms = pf_json_count(call->parameters, "timeout_ms");
+	const PfCaptureStatus status = entry->capture ? pf_capture_status(entry->capture)
+						      : (PfCaptureStatus){ .phase = PF_PHASE_GONE };
+	const bool running = status.phase == PF_PHASE_RUNNING;
+
+	if (running && timeout_ms > 0 && !call->timed_out) {
+		call->timeout_ns = MIN(timeout_ms, LONGEST_WAIT_MS) * PF_MS;
+		return wait_then(call, wait_for_end);
+	}
+	pf_json_set_bool(call->reply, "running", running);
+	pf_json_set_count(call->reply, "ftrace", running ? status.progress.ftrace : PF_UNKNOWN);
+	pf_json_set_count(call->reply, "perf", running ? status.progress.perf : PF_UNKNOWN);
+	pf_json_set_count(call->reply, "calls", running ? status.progress.calls : PF_UNKNOWN);
+	return PF_CALL_DONE;
+}
+
+static PfCallResult stop(PfCall *call)
+{
+	const PfEntry *entry = named_entry(call);
+
+	if (!entry)
+		return PF_CALL_FAILED;
+	if (!entry->capture)
+		return PF_CALL_DONE;
+	pf_capture_stop(entry->capture, PF_STATE_STOPPED);
+	/* Whoever stops a watch has no later call that would wait for the kernel to be clean. */
+	if (entry->watch || pf_entry_phase(entry) == PF_PHASE_RUNNING)
+		return wait_then(call, stop);
+	return PF_CALL_DONE;
+}
+
+static PfCallResult finish_forget(PfCall *call)
+{
+	return pf_registry_find(call->registry, call->id) ? wait_then(call, finish_forget) : PF_CALL_DONE;
+}
+
+static PfCallResult forget(PfCall *call)
+{
+	PfEntry *entry = named_entry(call);
+
+	if (!entry)
+		return PF_CALL_FAILED;
+	if (entry->watch) {
+		const PfAudit audit = { "forget", call->peer->owner.uid, entry->id, entry->pid };
+
+		pf_log_audit(LOG_INFO, &audit, "uid %u forgets capture %" PRId64,
+			     call->peer->owner.uid, entry->id);
+	}
+	pf_registry_forget(call->registry, entry);
+	return finish_forget(call);
+}
+
+static PfCallResult get_summary(PfCall *call)
+{
+	const PfEntry *entry = named_entry(call);
+
+	if (!entry)
+		return PF_CALL_FAILED;
+	if (entry->capture && !call->ticket)
+		call->ticket = pf_capture_refresh(entry->capture);
+	if (entry->capture && pf_capture_status(entry->capture).refreshed < call->ticket)
+		return wait_then(call, get_summary);
+	json_object_object_add(call->reply, "summary", pf_entry_summary(entry, &call->error));
+	return result_of(call);
+}
+
+static PfCallResult open_log(PfCall *call)
+{
+	const PfEntry *entry = named_entry(call);
+
+	if (entry)
+		call->reply_fd = pf_registry_open_log(call->registry, entry, &call->error);
+	return result_of(call);
+}
+
+static void describe_entry(const PfEntry *entry, json_object *row)
+{
+	g_autoptr(json_object) json = pf_entry_summary(entry, NULL);
+	g_autoptr(PfSummary) summary = pf_summary_from_json(json, NULL);
+
+	if (!summary)
+		return;
+
+	g_autofree char *command = pf_text_command((const char *const *)summary->argv);
+
+	pf_json_set_int(row, "id", entry->id);
+	pf_json_set_int(row, "pid", entry->pid);
+	pf_json_set_string(row, "command", command);
+	pf_json_set_int(row, "uid", entry->uid);
+	pf_json_set_bool(row, "running", summary->state == PF_STATE_RUNNING);
+	pf_json_set_int(row, "faults", pf_tally_total(&summary->tally));
+	pf_json_set_string(row, "state", pf_state_name(summary->state));
+	pf_json_set_bool(row, "watch", entry->watch);
+	pf_json_set_count(row, "started_wall_ns", summary->started_wall_ns);
+	pf_json_set_count(row, "duration_ns", summary->duration_ns);
+}
+
+static bool is_listed(const PfCall *call, const PfEntry *entry)
+{
+	return pf_entry_is_usable(entry) && pf_access_may_see(call->peer, entry->uid);
+}
+
+static PfCallResult list(PfCall *call)
+{
+	const GPtrArray *entries = pf_registry_entries(call->registry);
+	bool stale = false;
+
+	/* Running captures get a moment to bring their counts up to date. */
+	for (guint i = 0; i < entries->len && !call->timed_out; i++) {
+		const PfEntry *entry = entries->pdata[i];
+
+		if (entry->capture && is_listed(call, entry)) {
+			if (!call->resume)
+				pf_capture_refresh(entry->capture);
+			stale |= pf_capture_is_refreshing(entry->capture);
+		}
+	}
+	if (stale) {
+		call->timeout_ns = PF_SECOND;
+		return wait_then(call, list);
+	}
+
+	json_object *rows = pf_json_set_array(call->reply, "captures");
+
+	for (guint i = 0; i < entries->len; i++)
+		if (is_listed(call, entries->pdata[i]))
+			describe_entry(entries->pdata[i], pf_json_append_object(rows));
+	return PF_CALL_DONE;
+}
+
+static PfCallResult doctor(PfCall *call)
+{
+	pf_doctor_examine(pf_json_set_array(call->reply, "checks"));
+	return PF_CALL_DONE;
+}
+
+static PfCallResult get_info(PfCall *call)
+{
+	const char *const interfaces[] = { "io.pfdiff", "org.varlink.service", NULL };
+
+	pf_json_set_string(call->reply, "vendor", "pfdiff");
+	pf_json_set_string(call->reply, "product", "pfdiffd");
+	pf_json_set_string(call->reply, "version", PF_VERSION);
+	pf_json_set_string(call->reply, "url", "man:pfdiffd(8)");
+	pf_json_set_strv(call->reply, "interfaces", interfaces);
+	return PF_CALL_DONE;
+}
+
+static PfCallResult get_description(PfCall *call)
+{
+	const char *name = pf_json_string(call->parameters, "interface");
+
+	if (g_strcmp0(name, "io.pfdiff") == 0)
+		pf_json_set_string(call->reply, "description", PF_INTERFACE_PFDIFF);
+	else if (g_strcmp0(name, "org.varlink.service") == 0)
+		pf_json_set_string(call->reply, "description", PF_INTERFACE_SERVICE);
+	else
+		pf_fail(&call->error, PF_ERROR_NOT_FOUND, "no such interface; see GetInfo");
+	return result_of(call);
+}
+
+PfMethod pf_method_find(const char *name)
+{
+	static const struct {
+		const char *name;
+		PfMethod method;
+	} methods[] = {
+		{ "io.pfdiff.Start", start },
+		{ "io.pfdiff.Find", find },
+		{ "io.pfdiff.Wait", wait_for_end },
+		{ "io.pfdiff.Stop", stop },
+		{ "io.pfdiff.Forget", forget },
+		{ "io.pfdiff.GetSummary", get_summary },
+		{ "io.pfdiff.OpenLog", open_log },
+		{ "io.pfdiff.List", list },
+		{ "io.pfdiff.Doctor", doctor },
+		{ "org.varlink.service.GetInfo", get_info },
+		{ "org.varlink.service.GetInterfaceDescription", get_description },
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(methods); i++)
+		if (g_strcmp0(name, methods[i].name) == 0)
+			return methods[i].method;
+	return NULL;
+}
+
+bool pf_method_is_public(const char *name)
+{
+	return g_str_has_prefix(name, "org.varlink.service.") || g_str_equal(name, "io.pfdiff.Doctor");
+}

@@ -1,0 +1,321 @@
+#include "daemon/service/registry.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <malloc.h>
+#include <sys/stat.h>
+
+#include "common/error.h"
+#include "common/fd.h"
+#include "daemon/kernel/clock.h"
+#include "daemon/kernel/machine.h"
+#include "daemon/log.h"
+
+struct PfRegistry {
+	PfStore *store;
+	PfQuota *quota;
+	int notify_fd;
+	GPtrArray *entries;
+	int64_t last_id;
+};
+
+static void free_entry(void *data)
+{
+	PfEntry *entry = data;
+
+	pf_capture_free(entry->capture);
+	pf_close(&entry->log_fd);
+	g_clear_error(&entry->error);
+	g_free(entry->summary);
+	g_free(entry);
+}
+
+static bool load_entry(PfRegistry *registry, int64_t id, const char *boot_id, GError **error)
+{
+	g_autofree char *path = pf_store_summary_path(registry->store, id);
+	g_autofree char *log = pf_store_log_path(registry->store, id);
+	g_autofree char *text = NULL;
+	gsize size = 0;
+
+	if (!g_file_get_contents(path, &text, &size, error))
+		return false;
+
+	g_autoptr(json_object) json = pf_json_parse(text, size, error);
+	g_autoptr(PfSummary) summary = json ? pf_summary_from_json(json, error) : NULL;
+	struct stat info = { 0 };
+
+	if (!summary)
+		return false;
+	if (summary->state == PF_STATE_RUNNING)
+		pf_json_set_string(json, "state", pf_state_name(PF_STATE_INTERRUPTED));
+
+	PfEntry *entry = g_new(PfEntry, 1);
+
+	*entry = (PfEntry){
+		.id = id,
+		.uid = (uid_t)summary->uid,
+		.pid = (uint32_t)summary->pid,
+		.start_ticks = g_strcmp0(summary->boot_id, boot_id) ? PF_UNKNOWN : summary->start_ticks,
+		.watch = true,
+		.summary = g_strdup(pf_json_text(json)),
+		.saved = true,
+		.log_fd = -1,
+		.log_bytes = stat(log, &info) == 0 ? info.st_size : 0,
+		.ended_wall_ns = stat(path, &info) == 0 ? info.st_mtime * PF_SECOND : 0,
+	};
+	/* An idle watch does not touch its file, so it counts as ending now. */
+	if (summary->state == PF_STATE_RUNNING) {
+		entry->ended_wall_ns = pf_clock_ns(CLOCK_REALTIME);
+		entry->saved = pf_summary_file_write(path, entry->summary);
+	}
+	pf_quota_adjust(registry->quota, entry->uid, PF_RESOURCE_WATCHES, 1);
+	pf_quota_adjust(registry->quota, entry->uid, PF_RESOURCE_DISK, entry->log_bytes);
+	g_ptr_array_add(registry->entries, entry);
+	return true;
+}
+
+PfRegistry *pf_registry_new(PfStore *store, PfQuota *quota, int notify_fd)
+{
+	PfRegistry *registry = g_new(PfRegistry, 1);
+	g_autoptr(GArray) ids = pf_store_list(store);
+	g_autofree char *boot_id = pf_sysctl("kernel.random.boot_id");
+
+	*registry = (PfRegistry){ store, quota, notify_fd, g_ptr_array_new_with_free_func(free_entry),
+				  pf_store_last_id(store) };
+	for (guint i = 0; i < ids->len; i++) {
+		const int64_t id = g_array_index(ids, int64_t, i);
+		g_autoptr(GError) error = NULL;
+
+		registry->last_id = MAX(registry->last_id, id);
+		if (!load_entry(registry, id, boot_id, &error))
+			pf_log(LOG_WARNING, "leaving %" PRId64 ".json in the state folder alone: %s",
+			       id, error->message);
+	}
+	return registry;
+}
+
+/* On a full disk the summary lives in memory only, until there is room. */
+static void save(const PfRegistry *registry, PfEntry *entry)
+{
+	if (!entry->watch || entry->saved || !entry->summary)
+		return;
+
+	g_autofree char *path = pf_store_summary_path(registry->store, entry->id);
+
+	entry->saved = pf_summary_file_write(path, entry->summary);
+}
+
+static void collect(PfRegistry *registry, PfEntry *entry)
+{
+	const PfCaptureStatus status = pf_capture_status(entry->capture);
+	const PfAudit audit = { "end", entry->uid, entry->id, entry->pid };
+
+	if (pf_capture_check(entry->capture, &entry->error))
+		pf_log_audit(LOG_INFO, &audit, "capture %" PRId64 " of pid %u has ended", entry->id,
+			     entry->pid);
+	entry->summary = pf_capture_summary(entry->capture);
+	entry->saved = status.saved;
+	entry->log_bytes = status.log_bytes;
+	entry->ended_wall_ns = pf_clock_ns(CLOCK_REALTIME);
+	pf_capture_free(g_steal_pointer(&entry->capture));
+	pf_quota_adjust(registry->quota, entry->uid, PF_RESOURCE_CAPTURES, -1);
+	/* Each thread has an arena of its own, which would otherwise keep its peak for ever. */
+	malloc_trim(0);
+}
+
+static void drop(PfRegistry *registry, PfEntry *entry)
+{
+	if (entry->watch) {
+		pf_store_remove(registry->store, entry->id);
+		pf_quota_adjust(registry->quota, entry->uid, PF_RESOURCE_WATCHES, -1);
+	}
+	/* A descriptor that the client holds on to must not keep the space. */
+	if (entry->log_fd >= 0)
+		(void)!ftruncate(entry->log_fd, 0);
+	pf_quota_adjust(registry->quota, entry->uid, PF_RESOURCE_DISK, -entry->log_bytes);
+	g_ptr_array_remove(registry->entries, entry);
+}
+
+void pf_registry_collect(PfRegistry *registry)
+{
+	for (guint i = registry->entries->len; i-- > 0;) {
+		PfEntry *entry = registry->entries->pdata[i];
+
+		if (entry->capture && pf_entry_phase(entry) == PF_PHASE_GONE)
+			collect(registry, entry);
+		if (entry->forgotten && !entry->capture)
+			drop(registry, entry);
+	}
+}
+
+void pf_registry_free(PfRegistry *registry)
+{
+	if (!registry)
+		return;
+	for (guint i = 0; i < registry->entries->len; i++) {
+		const PfEntry *entry = registry->entries->pdata[i];
+
+		if (entry->capture)
+			pf_capture_stop(entry->capture, PF_STATE_INTERRUPTED);
+	}
+	for (guint i = 0; i < registry->entries->len; i++) {
+		const PfEntry *entry = registry->entries->pdata[i];
+
+		if (entry->capture)
+			pf_capture_wait(entry->capture);
+	}
+	pf_registry_collect(registry);
+	for (guint i = 0; i < registry->entries->len; i++)
+		save(registry, registry->entries->pdata[i]);
+	g_ptr_array_unref(registry->entries);
+	g_free(registry);
+}
+
+static bool launch(PfRegistry *registry, PfEntry *entry, PfRequest *request, bool record,
+		   GError **error)
+{
+	g_autofree char *summary_path =
+		entry->watch ? pf_store_summary_path(registry->store, entry->id) : NULL;
+
+	request->id = entry->id;
+	request->quota = registry->quota;
+	if (record) {
+		request->log_fd = pf_store_create_log(registry->store, entry->id, entry->watch, error);
+		if (request->log_fd < 0)
+			return false;
+		if (!entry->watch)
+			entry->log_fd = fcntl(request->log_fd, F_DUPFD_CLOEXEC, 0);
+	}
+	if (!pf_quota_take(registry->quota, entry->uid, PF_RESOURCE_CAPTURES, 1, error))
+		return false;
+	entry->capture = pf_capture_start(request, summary_path, registry->notify_fd, error);
+	*request = (PfRequest){ .binary_fd = -1, .log_fd = -1 };
+	if (!entry->capture)
+		pf_quota_adjust(registry->quota, entry->uid, PF_RESOURCE_CAPTURES, -1);
+	return entry->capture != NULL;
+}
+
+PfEntry *pf_registry_start(PfRegistry *registry, PfRequest *request, bool watch, bool record,
+			   const void *client, GError **error)
+{
+	if (watch && !pf_store_is_lasting(registry->store)) {
+		pf_fail(error, PF_ERROR_UNSUPPORTED, "a private daemon keeps no watches");
+		return NULL;
+	}
+	if (watch && !pf_quota_take(registry->quota, request->owner.uid, PF_RESOURCE_WATCHES, 1, error))
+		return NULL;
+
+	PfEntry *entry = g_new(PfEntry, 1);
+
+	*entry = (PfEntry){ .id = ++registry->last_id,
+			    .uid = request->owner.uid,
+			    .pid = request->target->pid,
+			    .start_ticks = request->target->start_ticks,
+			    .client = client,
+			    .watch = watch,
+			    .log_fd = -1 };
+	g_ptr_array_add(registry->entries, entry);
+	if (watch)
+		pf_store_set_last_id(registry->store, entry->id);
+	if (launch(registry, entry, request, watch || record, error))
+		return entry;
+	drop(registry, entry);
+	return NULL;
+}
+
+void pf_registry_forget(PfRegistry *registry, PfEntry *entry)
+{
+	entry->forgotten = true;
+	entry->client = NULL;
+	if (entry->capture)
+		pf_capture_stop(entry->capture, PF_STATE_STOPPED);
+	else
+		drop(registry, entry);
+}
+
+void pf_registry_forget_client(PfRegistry *registry, const void *client)
+{
+	for (guint i = registry->entries->len; i-- > 0;) {
+		PfEntry *entry = registry->entries->pdata[i];
+
+		if (entry->client == client)
+			pf_registry_forget(registry, entry);
+	}
+}
+
+void pf_registry_expire(PfRegistry *registry, int64_t age_ns)
+{
+	const int64_t oldest_ns = pf_clock_ns(CLOCK_REALTIME) - age_ns;
+
+	for (guint i = registry->entries->len; i-- > 0;) {
+		PfEntry *entry = registry->entries->pdata[i];
+
+		if (!entry->watch || entry->capture || entry->client)
+			continue;
+		if (entry->ended_wall_ns >= oldest_ns) {
+			save(registry, entry);
+			continue;
+		}
+		pf_log(LOG_INFO, "capture %" PRId64 " is past its retention", entry->id);
+		drop(registry, entry);
+	}
+}
+
+const GPtrArray *pf_registry_entries(const PfRegistry *registry)
+{
+	return registry->entries;
+}
+
+PfEntry *pf_registry_find(const PfRegistry *registry, int64_t id)
+{
+	for (guint i = registry->entries->len; i-- > 0;)
+		if (((const PfEntry *)registry->entries->pdata[i])->id == id)
+			return registry->entries->pdata[i];
+	return NULL;
+}
+
+PfPhase pf_entry_phase(const PfEntry *entry)
+{
+	return entry->capture ? pf_capture_status(entry->capture).phase : PF_PHASE_GONE;
+}
+
+bool pf_entry_check(const PfEntry *entry, GError **error)
+{
+	if (entry->capture)
+		return pf_capture_check(entry->capture, error);
+	if (entry->error)
+		g_propagate_error(error, g_error_copy(entry->error));
+	return !entry->error;
+}
+
+bool pf_entry_is_usable(const PfEntry *entry)
+{
+	return !entry->forgotten && pf_entry_phase(entry) != PF_PHASE_ARMING &&
+	       pf_entry_check(entry, NULL);
+}
+
+json_object *pf_entry_summary(const PfEntry *entry, GError **error)
+{
+	g_autofree char *text = entry->capture ? pf_capture_summary(entry->capture) : g_strdup(entry->summary);
+
+	return pf_json_parse(text, strlen(text), error);
+}
+
+int pf_registry_open_log(const PfRegistry *registry, const PfEntry *entry, GError **error)
+{
+	if (!entry->watch && entry->log_fd < 0) {
+		pf_fail(error, PF_ERROR_USAGE, "capture %" PRId64 " was started without a fault log",
+			entry->id);
+		return -1;
+	}
+
+	g_autofree char *path = entry->watch ? pf_store_log_path(registry->store, entry->id)
+					     : g_strdup_printf("/proc/self/fd/%d", entry->log_fd);
+	const int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+	if (fd < 0)
+		pf_fail(error, PF_ERROR_FAILED,
+			"cannot open the fault log of capture %" PRId64 ": %s; 'pfctl diff' needs none",
+			entry->id, g_strerror(errno));
+	return fd;
+}

@@ -1,0 +1,59 @@
+/* All captures, running or kept. Main thread only. */
+#pragma once
+
+#include "daemon/capture/capture.h"
+#include "daemon/service/store.h"
+
+typedef struct {
+	int64_t id;
+	uid_t uid;
+	uint32_t pid;
+	int64_t start_ticks; /* PF_UNKNOWN for a process of an earlier boot */
+	/* The connection whose end is also the capture's. NULL for a watch, once it is armed. */
+	const void *client;
+	bool watch;
+	PfCapture *capture; /* NULL once it has gone */
+
+	/* Private to registry.c. */
+	char *summary;
+	GError *error;
+	bool saved;
+	bool forgotten;
+	int log_fd; /* of a log with no name */
+	int64_t log_bytes;
+	int64_t ended_wall_ns;
+} PfEntry;
+
+typedef struct PfRegistry PfRegistry;
+
+/* Loads the watches that the store holds. Borrows all three. */
+PfRegistry *pf_registry_new(PfStore *store, PfQuota *quota, int notify_fd);
+/* Interrupts what is running, and waits for it. */
+void pf_registry_free(PfRegistry *registry);
+
+/* Takes what `request` holds, and fills in its id, log and quota. */
+PfEntry *pf_registry_start(PfRegistry *registry, PfRequest *request, bool watch, bool record,
+			   const void *client, GError **error);
+/* Stops it; the entry and its files go once it has gone. */
+void pf_registry_forget(PfRegistry *registry, PfEntry *entry);
+void pf_registry_forget_client(PfRegistry *registry, const void *client);
+/* Collects the captures that have gone. Call it when `notify_fd` is signalled. */
+void pf_registry_collect(PfRegistry *registry);
+/* Forgets the watches that ended more than `age_ns` ago. */
+void pf_registry_expire(PfRegistry *registry, int64_t age_ns);
+
+/* PfEntry, oldest first. Valid until the registry changes. */
+const GPtrArray *pf_registry_entries(const PfRegistry *registry);
+PfEntry *pf_registry_find(const PfRegistry *registry, int64_t id);
+
+/* False for one that is still arming, failed to, or is being forgotten. */
+bool pf_entry_is_usable(const PfEntry *entry);
+/* False if arming failed. */
+bool pf_entry_check(const PfEntry *entry, GError **error);
+PfPhase pf_entry_phase(const PfEntry *entry);
+/* The newest summary, which the caller owns. */
+json_object *pf_entry_summary(const PfEntry *entry, GError **error);
+/* A new read-only descriptor, or -1. */
+int pf_registry_open_log(const PfRegistry *registry, const PfEntry *entry, GError **error);
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfRegistry, pf_registry_free)

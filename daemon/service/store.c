@@ -1,0 +1,131 @@
+#include "daemon/service/store.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/file.h>
+
+#include "common/error.h"
+#include "common/fd.h"
+#include "daemon/kernel/machine.h"
+
+struct PfStore {
+	char *path;
+	int lock_fd;
+};
+
+PfStore *pf_store_open(const char *path, GError **error)
+{
+	g_autoptr(PfStore) store = g_new0(PfStore, 1);
+
+	store->lock_fd = -1;
+	if (!path)
+		return g_steal_pointer(&store);
+	store->path = g_canonicalize_filename(path, NULL);
+	if (g_mkdir_with_parents(path, 0700) == 0) {
+		g_autofree char *lock = g_build_filename(path, "lock", NULL);
+
+		store->lock_fd = open(lock, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+	}
+	if (store->lock_fd < 0)
+		pf_fail(error, PF_ERROR_FAILED,
+			"cannot use the state folder %s: %s; run as root, or give --state-dir", path,
+			g_strerror(errno));
+	else if (flock(store->lock_fd, LOCK_EX | LOCK_NB) < 0)
+		pf_fail(error, PF_ERROR_FAILED,
+			"another pfdiffd is using %s; stop it, or give this one its own --state-dir",
+			path);
+	else
+		return g_steal_pointer(&store);
+	return NULL;
+}
+
+void pf_store_free(PfStore *store)
+{
+	if (!store)
+		return;
+	pf_close(&store->lock_fd);
+	g_free(store->path);
+	g_free(store);
+}
+
+bool pf_store_is_lasting(const PfStore *store)
+{
+	return store->path != NULL;
+}
+
+static int by_id(const void *a, const void *b)
+{
+	const int64_t x = *(const int64_t *)a, y = *(const int64_t *)b;
+
+	return (x > y) - (x < y);
+}
+
+GArray *pf_store_list(const PfStore *store)
+{
+	g_autoptr(GDir) folder = store->path ? g_dir_open(store->path, 0, NULL) : NULL;
+	GArray *ids = g_array_new(FALSE, FALSE, sizeof(int64_t));
+
+	for (const char *name; folder && (name = g_dir_read_name(folder));) {
+		char *suffix = NULL;
+		const int64_t id = g_ascii_strtoll(name, &suffix, 10);
+
+		if (id > 0 && id < INT64_MAX / 2 && g_str_equal(suffix, ".json"))
+			g_array_append_val(ids, id);
+	}
+	g_array_sort(ids, by_id);
+	return ids;
+}
+
+char *pf_store_summary_path(const PfStore *store, int64_t id)
+{
+	return g_strdup_printf("%s/%" PRId64 ".json", store->path, id);
+}
+
+char *pf_store_log_path(const PfStore *store, int64_t id)
+{
+	return g_strdup_printf("%s/%" PRId64 ".log", store->path, id);
+}
+
+int pf_store_create_log(const PfStore *store, int64_t id, bool kept, GError **error)
+{
+	const char *folder = store->path ? store->path : g_get_tmp_dir();
+	g_autofree char *path = kept ? pf_store_log_path(store, id)
+				     : g_build_filename(folder, "pfdiff-XXXXXX", NULL);
+	const int fd = kept ? open(path, O_RDWR | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600)
+			    : g_mkstemp_full(path, O_RDWR | O_CLOEXEC, 0600);
+
+	if (fd < 0 && pf_check_file_limit(errno, error))
+		pf_fail(error, PF_ERROR_FAILED, "cannot create a fault log in %s: %s; make room there%s",
+			folder, g_strerror(errno), store->path ? "" : ", or set TMPDIR");
+	if (fd >= 0 && !kept)
+		unlink(path);
+	return fd;
+}
+
+void pf_store_remove(const PfStore *store, int64_t id)
+{
+	g_autofree char *summary = pf_store_summary_path(store, id);
+	g_autofree char *log = pf_store_log_path(store, id);
+
+	/* A descriptor that a client holds on to must not keep the space. */
+	(void)!truncate(log, 0);
+	unlink(log);
+	unlink(summary);
+}
+
+int64_t pf_store_last_id(const PfStore *store)
+{
+	g_autofree char *path = store->path ? g_build_filename(store->path, "last-id", NULL) : NULL;
+	g_autofree char *text = path ? pf_read_text(path) : NULL;
+	const int64_t id = pf_keyed_number(text, "");
+
+	return CLAMP(id, 0, INT64_MAX / 2);
+}
+
+void pf_store_set_last_id(const PfStore *store, int64_t id)
+{
+	g_autofree char *path = g_build_filename(store->path, "last-id", NULL);
+	g_autofree char *text = g_strdup_printf("%" PRId64 "\n", id);
+
+	g_file_set_contents_full(path, text, -1, G_FILE_SET_CONTENTS_NONE, 0600, NULL);
+}

@@ -1,0 +1,29 @@
+/* The state folder: ID.json is a watch's summary, ID.log its faults. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define PF_DEFAULT_STATE_DIR "/var/lib/pfdiff"
+
+typedef struct PfStore PfStore;
+
+/* Creates and locks the folder. With a NULL path there are only nameless logs. */
+PfStore *pf_store_open(const char *path, GError **error);
+void pf_store_free(PfStore *store);
+bool pf_store_is_lasting(const PfStore *store);
+
+/* The ids (int64_t) of the watches in it. */
+GArray *pf_store_list(const PfStore *store);
+char *pf_store_summary_path(const PfStore *store, int64_t id);
+char *pf_store_log_path(const PfStore *store, int64_t id);
+/* A log that is not `kept` has no name, and goes with its last descriptor. -1 on failure. */
+int pf_store_create_log(const PfStore *store, int64_t id, bool kept, GError **error);
+void pf_store_remove(const PfStore *store, int64_t id);
+
+/* Ids are not used twice, even after the watch is forgotten and the daemon restarted. */
+int64_t pf_store_last_id(const PfStore *store);
+void pf_store_set_last_id(const PfStore *store, int64_t id);
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfStore, pf_store_free)

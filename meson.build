@@ -1,0 +1,50 @@
+project(
+    'pfdiff',
+    'c',
+    version: '0.1.0',
+    meson_version: '>= 1.0.0',
+    default_options: ['c_std=gnu17', 'buildtype=debugoptimized', 'warning_level=2'],
+)
+
+cc = meson.get_compiler('c')
+fs = import('fs')
+
+add_project_arguments('-D_GNU_SOURCE', language: 'c')
+strict = cc.get_supported_arguments(
+    '-Wconversion',
+    '-Wformat=2',
+    '-Wmissing-prototypes',
+    '-Wshadow',
+    '-Wstrict-prototypes',
+    '-Wundef',
+    '-Wvla',
+    '-Wwrite-strings',
+    '-Wno-missing-field-initializers',
+    '-fstack-protector-strong',
+)
+
+glib = dependency('glib-2.0', version: '>= 2.74', include_type: 'system')
+json = dependency('json-c', include_type: 'system')
+zstd = dependency('libzstd', include_type: 'system')
+
+top = include_directories('.')
+configure_file(output: 'build-info.h', configuration: {'PF_VERSION': '"@0@"'.format(meson.project_version())})
+
+subdir('common')
+subdir('daemon')
+subdir('client')
+
+# Side by side at the top of the build tree, where pfctl looks for its private daemon.
+pfdiffd = executable(
+    'pfdiffd',
+    'daemon/main.c',
+    c_args: strict,
+    dependencies: daemon,
+    install: true,
+    install_dir: get_option('sbindir'),
+)
+pfctl = executable('pfctl', 'client/main.c', c_args: strict, dependencies: client, install: true)
+
+if get_option('tests')
+    subdir('tests')
+endif

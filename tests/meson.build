@@ -1,0 +1,41 @@
+add_languages('cpp', native: false)
+
+# Workloads are never sanitized, which would add faults. gcc gives an optimised leaf function no
+# frame even when asked to, so they are not optimised either.
+plain = ['b_sanitize=none', 'optimization=0']
+
+executable(
+    'workload',
+    files(
+        'workloads/causes.c',
+        'workloads/main.c',
+        'workloads/memory.c',
+        'workloads/scopes.c',
+        'workloads/tasks.c',
+    ),
+    c_args: strict + ['-fno-omit-frame-pointer'],
+    link_args: ['-Wl,-z,now'],
+    dependencies: dependency('threads'),
+    override_options: plain,
+)
+executable(
+    'twopage',
+    'workloads/twopage.S',
+    link_args: ['-nostdlib', '-static', '-Wl,--section-start=.far=0x10000000'],
+    override_options: plain,
+)
+foreach name : ['first', 'second']
+    shared_module(name, 'workloads/plugin.cpp', cpp_args: '-DNAMESPACE=' + name, override_options: plain)
+endforeach
+
+cmocka = dependency('cmocka', include_type: 'system')
+foreach name : ['history', 'ledger', 'reconciler', 'recording', 'space', 'text']
+    unit = executable(
+        'test-' + name,
+        'unit/test-@0@.c'.format(name),
+        'unit/rig.c',
+        c_args: strict,
+        dependencies: [cmocka, daemon],
+    )
+    test(name, unit)
+endforeach

@@ -1,0 +1,136 @@
+#include "tests/unit/rig.h"
+
+#include <sys/mman.h>
+
+static PfObject *look_up(uint64_t address, uint64_t *offset, void *data)
+{
+	Rig *rig = data;
+
+	*offset = 0;
+	return rig->functions[address - COPY_IP];
+}
+
+static void keep(const PfFault *fault, bool late, void *data)
+{
+	Rig *rig = data;
+
+	g_array_set_size(rig->faults, rig->faults->len + 1);
+	pf_fault_copy(&g_array_index(rig->faults, PfFault, rig->faults->len - 1), fault);
+	rig->late += late;
+}
+
+Rig *rig_new(PfReconcilerSetup setup)
+{
+	static const char *const names[] = { "copy_user", "__get_user_nocheck_8", "handle_mm_fault",
+					     "do_user_addr_fault", "__get_user_pages" };
+	Rig *rig = g_new0(Rig, 1);
+
+	for (size_t i = 0; i < G_N_ELEMENTS(names); i++)
+		rig->functions[i] = pf_object_new_named(PF_OBJECT_KERNEL, names[i]);
+	rig->faults = g_array_new(FALSE, FALSE, sizeof(PfFault));
+	g_array_set_clear_func(rig->faults, (GDestroyNotify)pf_fault_clear);
+	rig->tasks = pf_tasks_new();
+	setup.root_tid = ROOT;
+	setup.has_ftrace = true;
+	setup.user_limit = USER_LIMIT;
+	setup.kernel = (PfKernelNames){ look_up, rig };
+	setup.sink = keep;
+	setup.sink_data = rig;
+	rig->reconciler = pf_reconciler_new(&setup, rig->tasks);
+	rig_perf_task(rig, PF_EVENT_ATTACHED, ROOT, "root");
+	pf_reconciler_armed(rig->reconciler, ARMED_NS);
+	rig->now_ns = ARMED_NS;
+	return rig;
+}
+
+void rig_free(Rig *rig)
+{
+	pf_reconciler_free(rig->reconciler);
+	pf_tasks_free(rig->tasks);
+	g_array_unref(rig->faults);
+	pf_summary_free(rig->summary);
+	for (size_t i = 0; i < G_N_ELEMENTS(rig->functions); i++)
+		pf_object_unref(rig->functions[i]);
+	g_free(rig);
+}
+
+void rig_feed(Rig *rig, PfEvent event)
+{
+	event.time_ns = rig->now_ns += 10;
+	pf_reconciler_feed(rig->reconciler, &event);
+}
+
+void rig_trace(Rig *rig, uint32_t tid, PfFaultEvent fault)
+{
+	rig_feed(rig, (PfEvent){ .type = PF_EVENT_TRACE, .tid = tid, .fault = fault });
+}
+
+void rig_sample(Rig *rig, uint32_t tid, PfFaultEvent fault)
+{
+	rig_feed(rig, (PfEvent){ .type = PF_EVENT_SAMPLE, .tid = tid, .pid = tid, .fault = fault });
+}
+
+void rig_perf_task(Rig *rig, PfEventType type, uint32_t tid, const char *comm)
+{
+	rig_feed(rig, (PfEvent){ .type = type, .tid = tid, .pid = tid, .task = { .comm = comm } });
+}
+
+void rig_gap(Rig *rig, PfStream stream, int64_t length_ns, int64_t records)
+{
+	rig_feed(rig, (PfEvent){ .type = PF_EVENT_GAP, .gap = { stream, rig->now_ns + length_ns, records } });
+}
+
+void rig_map(Rig *rig, uint32_t tid, uint64_t start, uint64_t length, const char *name)
+{
+	rig_feed(rig, (PfEvent){ .type = PF_EVENT_MAP,
+				 .tid = tid,
+				 .pid = tid,
+				 .map = { .start = start, .length = length, .prot = PROT_READ | PROT_WRITE,
+					  .name = name, .build_id = "" } });
+}
+
+void rig_pair(Rig *rig, uint32_t tid, PfFaultEvent fault)
+{
+	rig_trace(rig, tid, fault);
+	rig_sample(rig, tid, fault);
+}
+
+void rig_fork(Rig *rig, uint32_t parent, uint32_t child, bool announced)
+{
+	const PfTaskEvent task = { .other_tid = child, .other_pid = child };
+
+	rig_feed(rig, (PfEvent){ .type = PF_EVENT_FORK, .tid = parent, .pid = parent, .task = task });
+	rig_feed(rig, (PfEvent){ .type = PF_EVENT_NEWTASK, .tid = parent, .task = task });
+	if (announced)
+		rig_feed(rig, (PfEvent){ .type = PF_EVENT_SCHED_FORK, .tid = parent, .task = task });
+}
+
+PfLedger rig_ledger(Rig *rig)
+{
+	PfLedger ledger;
+
+	if (!rig->summary) {
+		rig_perf_task(rig, PF_EVENT_EXIT, ROOT, NULL);
+		pf_reconciler_finish(rig->reconciler);
+		rig->summary = pf_summary_new();
+		pf_reconciler_summarize(rig->reconciler, rig->summary);
+	}
+	pf_ledger_build(&ledger, rig->summary, &(PfView){ .ftrace_kernel = true });
+	return ledger;
+}
+
+const PfFault *rig_fault(const Rig *rig, size_t index)
+{
+	assert_true(index < rig->faults->len);
+	return &g_array_index(rig->faults, PfFault, index);
+}
+
+PfFaultEvent user_fault(uint64_t address)
+{
+	return (PfFaultEvent){ .address = address, .ip = USER_IP };
+}
+
+PfFaultEvent kernel_fault(uint64_t address)
+{
+	return (PfFaultEvent){ .address = address, .ip = COPY_IP, .kernel_mode = true };
+}

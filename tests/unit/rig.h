@@ -1,0 +1,62 @@
+/* A reconciler with no kernel behind it, and short ways to feed it. */
+#pragma once
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "common/ledger.h"
+#include "daemon/reconcile/reconciler.h"
+
+enum {
+	ROOT = 100,
+	ARMED_NS = 1000,
+};
+
+#define TEST(name) static void name(void **state G_GNUC_UNUSED)
+
+#define USER_IP UINT64_C(0x401000)
+#define USER_LIMIT UINT64_C(0x7ffffffff000)
+/* The made-up kernel's functions. */
+#define COPY_IP UINT64_C(0xffffffff81000000)
+#define WALK_IP (COPY_IP + 1)
+#define HANDLE_IP (COPY_IP + 2)
+#define HANDLER_IP (COPY_IP + 3)
+#define GUP_IP (COPY_IP + 4)
+
+typedef struct {
+	PfTasks *tasks;
+	PfReconciler *reconciler;
+	PfObject *functions[5];
+	GArray *faults; /* as they reached the sink */
+	size_t late;
+	int64_t now_ns;
+	PfSummary *summary;
+} Rig;
+
+/* Armed, with ROOT attached. It fills in the rest of `setup`. */
+Rig *rig_new(PfReconcilerSetup setup);
+void rig_free(Rig *rig);
+
+/* Each feeds one event, a little after the last. */
+void rig_feed(Rig *rig, PfEvent event);
+void rig_trace(Rig *rig, uint32_t tid, PfFaultEvent fault);
+void rig_sample(Rig *rig, uint32_t tid, PfFaultEvent fault);
+void rig_perf_task(Rig *rig, PfEventType type, uint32_t tid, const char *comm);
+void rig_gap(Rig *rig, PfStream stream, int64_t length_ns, int64_t records);
+void rig_map(Rig *rig, uint32_t tid, uint64_t start, uint64_t length, const char *name);
+/* These feed several. */
+void rig_pair(Rig *rig, uint32_t tid, PfFaultEvent fault);
+void rig_fork(Rig *rig, uint32_t parent, uint32_t child, bool announced);
+
+/* Ends the capture after ROOT's exit, once, and gives the ledger of both tracepoints. */
+PfLedger rig_ledger(Rig *rig);
+const PfFault *rig_fault(const Rig *rig, size_t index);
+
+PfFaultEvent user_fault(uint64_t address);
+PfFaultEvent kernel_fault(uint64_t address);
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Rig, rig_free)

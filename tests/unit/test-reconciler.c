@@ -1,0 +1,284 @@
+/* One short stream for each rule of pairing. */
+#include <linux/perf_event.h>
+
+#include "tests/unit/rig.h"
+
+#define RIG(...) g_autoptr(Rig) rig = rig_new((PfReconcilerSetup){ __VA_ARGS__ })
+
+/* The ledger has that one row, and nothing else but pairs. */
+static void expect(Rig *rig, int64_t both, PfCause cause, int64_t ftrace, int64_t perf)
+{
+	const PfLedger ledger = rig_ledger(rig);
+
+	assert_int_equal(ledger.both, both);
+	assert_int_equal(ledger.rows[cause].ftrace, ftrace);
+	assert_int_equal(ledger.rows[cause].perf, perf);
+	assert_int_equal(ledger.ftrace, both + ftrace);
+	assert_int_equal(ledger.perf, both + perf);
+}
+
+TEST(pairs_however_long_the_thread_was_preempted)
+{
+	RIG(.launched = false);
+	rig_fork(rig, ROOT, 101, true);
+	rig_trace(rig, ROOT, user_fault(0x1000));
+	rig_pair(rig, 101, user_fault(0x1000));
+	rig_perf_task(rig, PF_EVENT_EXIT, 101, NULL);
+	rig->now_ns += 60 * PF_SECOND;
+	rig_sample(rig, ROOT, user_fault(0x1000));
+	expect(rig, 2, PF_CAUSE_UNEXPLAINED, 0, 0);
+	assert_int_equal(rig_fault(rig, 0)->tid, ROOT);
+	assert_true(rig_fault(rig, 0)->skew_ns > 60 * PF_SECOND);
+}
+
+TEST(what_has_no_evidence_is_unexplained)
+{
+	RIG(.launched = false);
+	rig_trace(rig, ROOT, user_fault(0x1000));
+	rig_sample(rig, ROOT, user_fault(0x2000));
+	expect(rig, 0, PF_CAUSE_UNEXPLAINED, 1, 1);
+}
+
+TEST(before_exec_ends_at_the_exec_record)
+{
+	RIG(.launched = true);
+	rig_trace(rig, ROOT, user_fault(0x1000));
+	rig_trace(rig, ROOT, kernel_fault(0x2000));
+	rig_perf_task(rig, PF_EVENT_EXEC, ROOT, "new");
+	rig_map(rig, ROOT, 0x7000, 0x1000, "[stack]");
+	rig_pair(rig, ROOT, kernel_fault(0x7000));
+	expect(rig, 1, PF_CAUSE_BEFORE_EXEC, 2, 0);
+	assert_string_equal(rig_fault(rig, 2)->comm, "new");
+}
+
+TEST(the_vsyscall_page_is_no_kernel_address)
+{
+	RIG(.launched = false);
+	rig_trace(rig, ROOT, user_fault(USER_LIMIT));
+	rig_pair(rig, ROOT, user_fault(USER_LIMIT - 1));
+	rig_pair(rig, ROOT, user_fault(0xffffffffff600400));
+	expect(rig, 2, PF_CAUSE_KERNEL_ADDRESS, 1, 0);
+}
+
+TEST(an_interrupt_does_not_part_a_pair)
+{
+	RIG(.launched = false);
+	PfFaultEvent nested = kernel_fault(0x5000);
+
+	nested.interrupt = true;
+	rig_trace(rig, ROOT, user_fault(0x1000));
+	rig_trace(rig, ROOT, nested);
+	rig_sample(rig, ROOT, user_fault(0x1000));
+	expect(rig, 1, PF_CAUSE_INTERRUPT, 1, 0);
+}
+
+TEST(a_disabled_attempt_and_its_retry_are_two_faults)
+{
+	RIG(.launched = false);
+	rig_trace(rig, ROOT, kernel_fault(0x1000));
+	rig_pair(rig, ROOT, kernel_fault(0x1000));
+	expect(rig, 1, PF_CAUSE_FAULTS_DISABLED, 1, 0);
+}
+
+TEST(only_the_walkers_own_read_is_the_observer)
+{
+	static const uint64_t frames[] = { (uint64_t)PERF_CONTEXT_USER, USER_IP };
+	RIG(.launched = false);
+	PfFaultEvent sampled = user_fault(0x1000), nested = kernel_fault(0x5000);
+
+	sampled.frames = frames;
+	sampled.depth = G_N_ELEMENTS(frames);
+	rig_pair(rig, ROOT, sampled);
+	nested.atomic = true;
+	nested.ip = WALK_IP;
+	rig_trace(rig, ROOT, nested);
+	nested.ip = COPY_IP;
+	rig_trace(rig, ROOT, nested);
+	assert_int_equal(rig_ledger(rig).rows[PF_CAUSE_OBSERVER].ftrace, 1);
+	assert_int_equal(rig_ledger(rig).rows[PF_CAUSE_FAULTS_DISABLED].ftrace, 1);
+}
+
+TEST(a_thread_is_kept_past_both_exit_records)
+{
+	RIG(.launched = false);
+	rig_fork(rig, ROOT, 101, true);
+	rig_feed(rig, (PfEvent){ .type = PF_EVENT_SCHED_EXIT, .tid = 101 });
+	rig_perf_task(rig, PF_EVENT_EXIT, 101, NULL);
+	rig_trace(rig, 101, kernel_fault(0x1000));
+	/* The same number, for a new thread. */
+	rig_fork(rig, ROOT, 101, true);
+	rig_pair(rig, 101, kernel_fault(0x1000));
+	expect(rig, 1, PF_CAUSE_AFTER_EXIT, 1, 0);
+}
+
+static void detach(Rig *rig)
+{
+	rig_perf_task(rig, PF_EVENT_EXEC, ROOT, "setuid");
+	rig_perf_task(rig, PF_EVENT_EXIT, ROOT, NULL);
+	rig_trace(rig, ROOT, kernel_fault(0x1000));
+	rig_feed(rig, (PfEvent){ .type = PF_EVENT_SCHED_EXEC, .tid = ROOT, .task = { .other_tid = ROOT } });
+	rig_trace(rig, ROOT, user_fault(0x2000));
+	rig_feed(rig, (PfEvent){ .type = PF_EVENT_NEWTASK, .tid = ROOT, .task = { .other_tid = 101 } });
+	rig_trace(rig, 101, user_fault(0x3000));
+}
+
+TEST(a_detach_covers_the_loader_and_the_children)
+{
+	RIG(.launched = false);
+	detach(rig);
+	expect(rig, 0, PF_CAUSE_PERF_DETACHED, 3, 0);
+}
+
+TEST(a_member_gets_only_counts_after_a_detach)
+{
+	RIG(.restricted = true);
+	detach(rig);
+	expect(rig, 0, PF_CAUSE_PERF_DETACHED, 3, 0);
+	assert_int_equal(rig->faults->len, 0);
+	assert_int_equal(rig_ledger(rig).rows[PF_CAUSE_PERF_DETACHED].example_count, 0);
+}
+
+TEST(a_member_gets_no_address_if_a_detach_may_have_been_lost)
+{
+	RIG(.restricted = true);
+	rig_trace(rig, ROOT, user_fault(COPY_IP));
+	rig_gap(rig, PF_STREAM_TASKS, 10, 2);
+	rig_trace(rig, ROOT, user_fault(0x2000));
+	rig_pair(rig, ROOT, user_fault(0x3000));
+	assert_int_equal(rig_ledger(rig).ftrace, 3);
+	assert_int_equal(rig->faults->len, 2);
+	assert_true(rig_fault(rig, 0)->data_hidden);
+	assert_int_equal(rig_fault(rig, 0)->data.address, 0);
+	assert_int_equal(rig_fault(rig, 1)->data.address, 0x3000);
+}
+
+TEST(a_birth_without_sched_fork_is_a_worker)
+{
+	RIG(.launched = false);
+	rig_fork(rig, ROOT, 101, false);
+	rig_sample(rig, 101, kernel_fault(0x1000));
+	expect(rig, 0, PF_CAUSE_KERNEL_WORKER, 0, 1);
+}
+
+TEST(unless_ftrace_lost_it)
+{
+	RIG(.launched = false);
+	rig_fork(rig, ROOT, 101, false);
+	rig_gap(rig, PF_STREAM_FTRACE, 100, 2);
+	rig_sample(rig, 101, kernel_fault(0x1000));
+	expect(rig, 0, PF_CAUSE_FTRACE_LOST, 0, 1);
+}
+
+TEST(a_loss_explains_no_more_than_was_lost_and_only_then)
+{
+	RIG(.launched = false);
+	rig_gap(rig, PF_STREAM_FAULTS, 100, 2);
+	for (uint64_t page = 1; page <= 3; page++)
+		rig_trace(rig, ROOT, user_fault(page << 12));
+	rig_pair(rig, ROOT, user_fault(0x8000));
+	rig_gap(rig, PF_STREAM_FAULTS, 5, 10);
+	rig->now_ns += 1000;
+	rig_trace(rig, ROOT, user_fault(0x9000));
+	assert_int_equal(rig_ledger(rig).rows[PF_CAUSE_PERF_LOST].ftrace, 2);
+	assert_int_equal(rig_ledger(rig).rows[PF_CAUSE_UNEXPLAINED].ftrace, 2);
+}
+
+TEST(the_edges_of_the_window)
+{
+	RIG(.launched = false);
+	rig_fork(rig, ROOT, 101, true);
+	/* Traced just before ftrace came on, and sampled just after. */
+	rig_sample(rig, ROOT, user_fault(0x1000));
+	rig_trace(rig, 101, user_fault(0x2000));
+	pf_reconciler_stopped(rig->reconciler, rig->now_ns + 1);
+	rig_sample(rig, ROOT, user_fault(0x3000));
+	expect(rig, 0, PF_CAUSE_WINDOW_EDGE, 1, 2);
+}
+
+TEST(a_thread_opened_twice_is_counted_once)
+{
+	RIG(.launched = false);
+	rig_feed(rig, (PfEvent){ .type = PF_EVENT_ATTACHED, .tid = 101, .pid = 101, .task = { .comm = "", .late = true } });
+	for (int i = 0; i < 2; i++) {
+		rig_pair(rig, 101, user_fault(0x1000));
+		rig_sample(rig, 101, user_fault(0x1000));
+	}
+	expect(rig, 2, PF_CAUSE_UNEXPLAINED, 0, 0);
+	assert_int_equal(rig->summary->duplicates, 2);
+}
+
+TEST(strangers_are_other_tasks)
+{
+	RIG(.all_tasks = true);
+	rig_trace(rig, 7, user_fault(0x1000));
+	rig_pair(rig, ROOT, user_fault(0x1000));
+	expect(rig, 1, PF_CAUSE_OTHER_TASK, 1, 0);
+	assert_int_equal(rig->faults->len, 1);
+}
+
+TEST(a_waiting_event_holds_nothing_up)
+{
+	RIG(.launched = false);
+	g_autoptr(PfSummary) running = pf_summary_new();
+
+	rig_fork(rig, ROOT, 101, true);
+	rig_trace(rig, ROOT, kernel_fault(0x1000));
+	rig_pair(rig, 101, user_fault(0x2000));
+	rig_pair(rig, 101, user_fault(0x3000));
+	assert_int_equal(rig->faults->len, 0);
+	pf_reconciler_expire(rig->reconciler, rig->now_ns);
+	assert_int_equal(rig->faults->len, 1);
+	pf_reconciler_summarize(rig->reconciler, running);
+	assert_int_equal(running->pending, 1);
+	assert_int_equal(pf_tally_total(&running->tally), 2);
+	expect(rig, 2, PF_CAUSE_FAULTS_DISABLED, 1, 0);
+	assert_int_equal(rig->late, 1);
+	assert_true(rig_fault(rig, 1)->time_ns < rig_fault(rig, 0)->time_ns);
+}
+
+TEST(calls_are_sorted_by_fault)
+{
+	RIG(.minors_sampled = true);
+	const PfEvent handled = { .type = PF_EVENT_CALL, .tid = ROOT, .call = { HANDLE_IP, HANDLER_IP } };
+
+	rig_pair(rig, ROOT, user_fault(0x1000));
+	rig_feed(rig, handled);
+	rig_feed(rig, handled);
+	rig_feed(rig, (PfEvent){ .type = PF_EVENT_CALL, .tid = ROOT, .call = { HANDLE_IP, GUP_IP } });
+	rig_pair(rig, ROOT, user_fault(0x2000));
+	rig_feed(rig, handled);
+	assert_int_equal(rig_ledger(rig).both, 2);
+
+	const PfFunctionRow *row = &g_array_index(rig->summary->functions, PfFunctionRow, 0);
+
+	assert_int_equal(row->first_thread.calls, 4);
+	assert_int_equal(row->first_thread.retries, 1);
+	assert_int_equal(row->first_thread.outside_fault, 1);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(pairs_however_long_the_thread_was_preempted),
+		cmocka_unit_test(what_has_no_evidence_is_unexplained),
+		cmocka_unit_test(before_exec_ends_at_the_exec_record),
+		cmocka_unit_test(the_vsyscall_page_is_no_kernel_address),
+		cmocka_unit_test(an_interrupt_does_not_part_a_pair),
+		cmocka_unit_test(a_disabled_attempt_and_its_retry_are_two_faults),
+		cmocka_unit_test(only_the_walkers_own_read_is_the_observer),
+		cmocka_unit_test(a_thread_is_kept_past_both_exit_records),
+		cmocka_unit_test(a_detach_covers_the_loader_and_the_children),
+		cmocka_unit_test(a_member_gets_only_counts_after_a_detach),
+		cmocka_unit_test(a_member_gets_no_address_if_a_detach_may_have_been_lost),
+		cmocka_unit_test(a_birth_without_sched_fork_is_a_worker),
+		cmocka_unit_test(unless_ftrace_lost_it),
+		cmocka_unit_test(a_loss_explains_no_more_than_was_lost_and_only_then),
+		cmocka_unit_test(the_edges_of_the_window),
+		cmocka_unit_test(a_thread_opened_twice_is_counted_once),
+		cmocka_unit_test(strangers_are_other_tasks),
+		cmocka_unit_test(a_waiting_event_holds_nothing_up),
+		cmocka_unit_test(calls_are_sorted_by_fault),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,73 @@
+/* What people type, and what they are shown. */
+#include "common/text.h"
+#include "tests/unit/rig.h"
+
+TEST(quantities)
+{
+	static const struct {
+		const PfRange *range;
+		const char *text;
+		int64_t value;
+	} rows[] = {
+		{ &pf_buffer_range, "8K", 8192 },
+		{ &pf_buffer_range, " 4 mib ", 4 << 20 },
+		{ &pf_buffer_range, "0.5M", 1 << 19 },
+		{ &pf_buffer_range, "4", PF_UNKNOWN },
+		{ &pf_buffer_range, "4X", PF_UNKNOWN },
+		{ &pf_buffer_range, "99999999999999999999G", PF_UNKNOWN },
+		{ &pf_duration_range, "500ms", 500 * PF_MS },
+		{ &pf_duration_range, "2", 2 * PF_SECOND },
+		{ &pf_duration_range, "5m", 300 * PF_SECOND },
+		{ &pf_duration_range, "-1", PF_UNKNOWN },
+		{ &pf_duration_range, "1.2.3", PF_UNKNOWN },
+		{ &pf_duration_range, "1,5s", PF_UNKNOWN },
+		{ &pf_duration_range, "", PF_UNKNOWN },
+		{ &pf_frequency_range, "1.5", PF_UNKNOWN },
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(rows); i++) {
+		int64_t value = PF_UNKNOWN;
+
+		assert_int_equal(pf_parse_quantity(rows[i].text, rows[i].range, &value, NULL), rows[i].value >= 0);
+		assert_int_equal(value, rows[i].value);
+	}
+}
+
+TEST(times_have_three_digits)
+{
+	assert_string_equal(pf_format_time(999).text, "999 ns");
+	assert_string_equal(pf_format_time(1250).text, "1.25 us");
+	assert_string_equal(pf_format_time(999600).text, "1.00 ms");
+	assert_string_equal(pf_format_time(3600 * PF_SECOND).text, "3600 s");
+}
+
+TEST(names_stay_text)
+{
+	g_autofree char *shown = pf_text_escape("\xc3\xa9 \033[2J\n\xff\xc2\x9b\xe2\x80\xae");
+	g_autofree char *line = pf_text_command((const char *const[]){ "ls", "a b", "", "$(x)", "'\n", NULL });
+
+	assert_string_equal(shown, "\xc3\xa9 \\x1b[2J\\x0a\\xff\\xc2\\x9b\\xe2\\x80\\xae");
+	assert_string_equal(line, "ls 'a b' '' '$(x)' $'\\'\\x0a'");
+}
+
+TEST(near_matches)
+{
+	const char *const names[] = { "read", "handle_mm_fault", "__handle_mm_fault", NULL };
+	g_autofree char *near = pf_text_suggest("handle_mm_falt", names);
+	g_autofree char *far = pf_text_suggest("zzzzzz", names);
+
+	assert_string_equal(near, "; did you mean handle_mm_fault or __handle_mm_fault?");
+	assert_string_equal(far, "");
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(quantities),
+		cmocka_unit_test(times_have_three_digits),
+		cmocka_unit_test(names_stay_text),
+		cmocka_unit_test(near_matches),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

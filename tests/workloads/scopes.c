@@ -1,0 +1,157 @@
+/* Calls with known lengths and known faults inside. Each runs in M threads or children at once. */
+#include <fcntl.h>
+#include <pthread.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "workload.h"
+
+enum {
+	INSIDE = 100,
+	OUTSIDE = 50,
+	MOST_TASKS = 128,
+};
+
+static size_t rounds;
+
+static char *new_pages(size_t pages)
+{
+	char *start = mmap(NULL, pages * PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	must(start != MAP_FAILED, "mmap");
+	madvise(start, pages * PAGE, MADV_NOHUGEPAGE);
+	return start;
+}
+
+static void sleep_3ms(void)
+{
+	const struct timespec length = { 0, 3000000 };
+
+	syscall(SYS_nanosleep, &length, NULL);
+}
+
+static void *sleeps(void *unused)
+{
+	for (size_t i = 0; i < rounds; i++)
+		sleep_3ms();
+	return unused;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): nesting is what it is for
+static void nest(char *page, size_t depth)
+{
+	if (depth > 1)
+		nest(page, depth - 1);
+	else
+		touch_pages(page, 1);
+}
+
+static void *nested(void *unused)
+{
+	char *pages = new_pages(rounds + 1);
+
+	for (size_t i = 0; i < rounds; i++)
+		nest(pages + i * PAGE, 10);
+	return unused;
+}
+
+static void write_inside(char *start)
+{
+	touch_pages(start, INSIDE);
+}
+
+/* After a fork the code and the stack fault too, which must not happen inside a call. */
+static void warm_up(void)
+{
+	char stack[2 * PAGE];
+
+	memset(stack, 1, sizeof(stack));
+	touch_pages(stack, 1);
+	(void)*(const volatile char *)(uintptr_t)write_inside; // NOLINT(performance-no-int-to-ptr)
+}
+
+static void *writes(void *unused)
+{
+	warm_up();
+	for (size_t i = 0; i < rounds; i++) {
+		touch_pages(new_pages(OUTSIDE), OUTSIDE);
+		write_inside(new_pages(INSIDE));
+	}
+	return unused;
+}
+
+/* readv, because the loader has its own use for read and pread. */
+static void *reads(void *unused)
+{
+	const int zero = open("/dev/zero", O_RDONLY);
+
+	for (size_t i = 0; i < rounds; i++) {
+		const struct { char *start; size_t length; } vector = { new_pages(INSIDE), INSIDE * PAGE };
+
+		touch_pages(new_pages(OUTSIDE), OUTSIDE);
+		must(syscall(SYS_readv, zero, &vector, 1) == INSIDE * PAGE, "readv");
+	}
+	return unused;
+}
+
+static void *quick_calls(void *unused)
+{
+	for (size_t i = 0; i < rounds; i++)
+		syscall(SYS_getppid);
+	return unused;
+}
+
+/* With no M, in the first thread. The argument "children" asks for those instead of threads. */
+static void run_tasks(const Job *job, void *(*work)(void *))
+{
+	pthread_t threads[MOST_TASKS];
+	const bool forks = job->rest[0] && strcmp(job->rest[0], "children") == 0;
+
+	must(job->m <= MOST_TASKS, "too many tasks");
+	rounds = job->n;
+	gate();
+	if (!job->m)
+		work(NULL);
+	for (size_t i = 0; i < job->m; i++) {
+		if (!forks)
+			must(!pthread_create(&threads[i], NULL, work, NULL), "pthread_create");
+		else if (fork() == 0)
+			_exit(work(NULL) != NULL);
+	}
+	for (size_t i = 0; i < job->m && !forks; i++)
+		pthread_join(threads[i], NULL);
+	wait_for_children();
+}
+
+static void run_sleeps(const Job *job)
+{
+	run_tasks(job, sleeps);
+}
+
+static void run_nested(const Job *job)
+{
+	run_tasks(job, nested);
+}
+
+static void run_writes(const Job *job)
+{
+	run_tasks(job, writes);
+}
+
+static void run_reads(const Job *job)
+{
+	run_tasks(job, reads);
+}
+
+static void run_quick_calls(const Job *job)
+{
+	run_tasks(job, quick_calls);
+}
+
+const Mode scope_modes[] = {
+	{ "sleeps", run_sleeps }, { "nested", run_nested },	    { "writes", run_writes },
+	{ "reads", run_reads },	  { "quick-calls", run_quick_calls }, { NULL, NULL },
+};

@@ -1,0 +1,38 @@
+/*
+ * Programs whose faults are known by construction. Those that matter fall in one region at a
+ * fixed address, so that a test can tell them from the start-up's.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define PAGE ((size_t)4096)
+#define REGION ((char *)0x600000000000)
+#define KERNEL_ADDRESS ((char *)0xffff888000001000)
+
+typedef struct {
+	size_t n;
+	size_t m;    /* a second count, where there is one */
+	char **rest; /* the arguments behind those */
+} Job;
+
+typedef struct {
+	const char *name;
+	void (*run)(const Job *job);
+} Mode;
+
+/* Each ends with a NULL name. */
+extern const Mode cause_modes[], task_modes[], memory_modes[], scope_modes[];
+
+/* Exits with 99 unless `ok`. */
+void must(bool ok, const char *what);
+/* With --gate: says "ready", and waits for a line. Each mode calls it once it is set up. */
+void gate(void);
+/* The region, as fresh small pages. */
+char *fresh(size_t pages, int prot);
+/* The region, as that file. */
+char *map_file(int fd, size_t pages, int prot, int flags);
+void touch_pages(char *start, size_t pages);
+void wait_for_children(void);
