@@ -17,8 +17,10 @@ typedef struct {
 
 static void clear_typed(Typed *typed)
 {
-	char *texts[] = { typed->id,   typed->duration, typed->buffer_size, typed->perf_freq, typed->ftrace_events,
-			  typed->kind, typed->cause,	typed->top,	    typed->syscall,   typed->function };
+	char *texts[] = { typed->id,	    typed->duration,	  typed->buffer_size,
+			  typed->perf_freq, typed->ftrace_events, typed->kind,
+			  typed->cause,	    typed->top,		  typed->syscall,
+			  typed->function };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
 		g_free(texts[i]);
@@ -28,9 +30,18 @@ static void clear_typed(Typed *typed)
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Typed, clear_typed)
 
 /* "Filename" is GLib's word for bytes that are not converted. */
-#define FLAG(name, letter, target, help) { name, letter, 0, G_OPTION_ARG_NONE, target, help, NULL }
-#define TEXT(name, letter, target, value, help) { name, letter, 0, G_OPTION_ARG_FILENAME, target, help, value }
-#define LIST(name, letter, target, value, help) { name, letter, 0, G_OPTION_ARG_FILENAME_ARRAY, target, help, value }
+#define FLAG(name, letter, target, help)                                                           \
+	{                                                                                          \
+		name, letter, 0, G_OPTION_ARG_NONE, target, help, NULL                             \
+	}
+#define TEXT(name, letter, target, value, help)                                                    \
+	{                                                                                          \
+		name, letter, 0, G_OPTION_ARG_FILENAME, target, help, value                        \
+	}
+#define LIST(name, letter, target, value, help)                                                    \
+	{                                                                                          \
+		name, letter, 0, G_OPTION_ARG_FILENAME_ARRAY, target, help, value                  \
+	}
 
 static void add_entries(GOptionContext *context, unsigned takes, PfArguments *a, Typed *t)
 {
@@ -38,33 +49,53 @@ static void add_entries(GOptionContext *context, unsigned takes, PfArguments *a,
 		unsigned needs;
 		GOptionEntry entry;
 	} all[] = {
-		{ PF_TAKES_SCOPE, TEXT("syscall", 0, &t->syscall, "NAME", "Inside this system call") },
-		{ PF_TAKES_SCOPE, TEXT("function", 0, &t->function, "NAME", "Inside this kernel function, or with -x...") },
-		{ PF_TAKES_SCOPE, TEXT("binary", 'x', &a->options.scope_binary, "BINARY", "...this one of a program or library") },
-		{ PF_TAKES_EVENTS, LIST("event", 'e', &t->events, "EVENT,...", "Count these, by perf's names") },
-		{ PF_TAKES_FORMAT, TEXT("format", 0, &a->format, "FORMAT", "folded, chrome or html") },
-		{ PF_TAKES_BY, TEXT("by", 0, &a->by, "KEY,...", "file, symbol, process, thread, kind, stack") },
+		{ PF_TAKES_SCOPE,
+		  TEXT("syscall", 0, &t->syscall, "NAME", "Inside this system call") },
+		{ PF_TAKES_SCOPE, TEXT("function", 0, &t->function, "NAME",
+				       "Inside this kernel function, or with -x...") },
+		{ PF_TAKES_SCOPE, TEXT("binary", 'x', &a->options.scope_binary, "BINARY",
+				       "...this one of a program or library") },
+		{ PF_TAKES_EVENTS,
+		  LIST("event", 'e', &t->events, "EVENT,...", "Count these, by perf's names") },
+		{ PF_TAKES_FORMAT,
+		  TEXT("format", 0, &a->format, "FORMAT", "folded, chrome or html") },
+		{ PF_TAKES_BY,
+		  TEXT("by", 0, &a->by, "KEY,...", "file, symbol, process, thread, kind, stack") },
 		{ PF_TAKES_BY, TEXT("top", 0, &t->top, "N", "Show this many rows") },
 		{ PF_TAKES_JSON, FLAG("json", 0, &t->json, "Print JSON") },
-		{ PF_TAKES_JSON | PF_TAKES_FORMAT, TEXT("output", 'o', &a->output, "FILE", "Write the result to a file") },
-		{ PF_TAKES_TARGET, TEXT("input", 'i', &a->input, "FILE", "Read a saved recording") },
+		{ PF_TAKES_JSON | PF_TAKES_FORMAT,
+		  TEXT("output", 'o', &a->output, "FILE", "Write the result to a file") },
+		{ PF_TAKES_TARGET,
+		  TEXT("input", 'i', &a->input, "FILE", "Read a saved recording") },
 		{ PF_TAKES_TARGET, TEXT("save", 0, &a->save, "FILE", "Also keep the recording") },
 		{ PF_TAKES_ID, TEXT("id", 0, &t->id, "ID", "Use this capture of 'pfctl list'") },
 		{ PF_TAKES_FILTER, FLAG("major", 0, &t->major, "Only major faults") },
-		{ PF_TAKES_FILTER, TEXT("kind", 0, &t->kind, "KIND", "Only this kind, such as copy-on-write") },
-		{ PF_TAKES_FILTER, TEXT("mapping", 0, &a->filter.mapping, "GLOB", "Only faults in these files or mappings") },
-		{ PF_TAKES_FILTER, TEXT("cause", 0, &t->cause, "CAUSE", "Only this row of the ledger") },
-		{ PF_TAKES_VIEW, TEXT("ftrace-events", 0, &t->ftrace_events, "user|all", "all adds page_fault_kernel") },
-		{ PF_TAKES_VIEW, FLAG("no-follow", 0, &t->no_follow, "ftrace sees the first thread only") },
-		{ PF_TAKES_VIEW, FLAG("perf-user-only", 0, &t->perf_user_only, "perf counts page-faults:u") },
-		{ PF_TAKES_FAULTS, FLAG("all-tasks", 'a', &t->all_tasks, "ftrace has no pid filter") },
-		{ PF_TAKES_FAULTS, LIST("filter-function", 'l', &a->options.functions, "GLOB", "Count calls of these kernel functions") },
-		{ PF_TAKES_FAULTS, TEXT("perf-freq", 0, &t->perf_freq, "HZ", "perf samples at this frequency") },
+		{ PF_TAKES_FILTER,
+		  TEXT("kind", 0, &t->kind, "KIND", "Only this kind, such as copy-on-write") },
+		{ PF_TAKES_FILTER, TEXT("mapping", 0, &a->filter.mapping, "GLOB",
+					"Only faults in these files or mappings") },
+		{ PF_TAKES_FILTER,
+		  TEXT("cause", 0, &t->cause, "CAUSE", "Only this row of the ledger") },
+		{ PF_TAKES_VIEW, TEXT("ftrace-events", 0, &t->ftrace_events, "user|all",
+				      "all adds page_fault_kernel") },
+		{ PF_TAKES_VIEW,
+		  FLAG("no-follow", 0, &t->no_follow, "ftrace sees the first thread only") },
+		{ PF_TAKES_VIEW,
+		  FLAG("perf-user-only", 0, &t->perf_user_only, "perf counts page-faults:u") },
+		{ PF_TAKES_FAULTS,
+		  FLAG("all-tasks", 'a', &t->all_tasks, "ftrace has no pid filter") },
+		{ PF_TAKES_FAULTS, LIST("filter-function", 'l', &a->options.functions, "GLOB",
+					"Count calls of these kernel functions") },
+		{ PF_TAKES_FAULTS,
+		  TEXT("perf-freq", 0, &t->perf_freq, "HZ", "perf samples at this frequency") },
 		{ PF_TAKES_FAULTS, FLAG("stacks", 'g', &t->stacks, "Take call stacks") },
 		{ PF_TAKES_FAULTS, FLAG("latency", 0, &t->latency, "Time each fault") },
-		{ PF_TAKES_CAPTURE, TEXT("duration", 0, &t->duration, "T", "Stop after 500ms, 10s, 5m") },
-		{ PF_TAKES_CAPTURE, TEXT("buffer-size", 0, &t->buffer_size, "SIZE", "Per CPU and side: 8K, 4M") },
-		{ PF_TAKES_SOCKET, TEXT("socket", 0, &a->socket, "PATH", "The service's socket, or PFDIFF_SOCKET") },
+		{ PF_TAKES_CAPTURE,
+		  TEXT("duration", 0, &t->duration, "T", "Stop after 500ms, 10s, 5m") },
+		{ PF_TAKES_CAPTURE,
+		  TEXT("buffer-size", 0, &t->buffer_size, "SIZE", "Per CPU and side: 8K, 4M") },
+		{ PF_TAKES_SOCKET,
+		  TEXT("socket", 0, &a->socket, "PATH", "The service's socket, or PFDIFF_SOCKET") },
 	};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(all); i++) {
@@ -91,7 +122,8 @@ static bool parse_view(PfArguments *arguments, const Typed *typed, GError **erro
 	arguments->view = (PfView){ g_ascii_strcasecmp(events, "all") == 0, typed->no_follow,
 				    typed->perf_user_only };
 	if (!arguments->view.ftrace_kernel && g_ascii_strcasecmp(events, "user") != 0)
-		return pf_fail(error, PF_ERROR_USAGE, "--ftrace-events takes user or all, not '%s'", events);
+		return pf_fail(error, PF_ERROR_USAGE, "--ftrace-events takes user or all, not '%s'",
+			       events);
 	arguments->filter.major = typed->major;
 	arguments->filter.has_kind = typed->kind != NULL;
 	return (!typed->kind || pf_kind_parse(typed->kind, &arguments->filter.kind, error)) &&
@@ -103,11 +135,13 @@ static bool parse_scope(PfOptions *options, const Typed *typed, GError **error)
 	if (typed->syscall && typed->function)
 		return pf_fail(error, PF_ERROR_USAGE, "give --syscall or --function, not both");
 	if (options->scope_binary && !typed->function)
-		return pf_fail(error, PF_ERROR_USAGE, "-x names the file of a --function; add that");
+		return pf_fail(error, PF_ERROR_USAGE,
+			       "-x names the file of a --function; add that");
 	if (typed->syscall)
 		options->scope = PF_SCOPE_SYSCALL;
 	else if (typed->function)
-		options->scope = options->scope_binary ? PF_SCOPE_USER_FUNCTION : PF_SCOPE_KERNEL_FUNCTION;
+		options->scope =
+			options->scope_binary ? PF_SCOPE_USER_FUNCTION : PF_SCOPE_KERNEL_FUNCTION;
 	options->scope_name = g_strdup(typed->syscall ? typed->syscall : typed->function);
 	if (typed->events) {
 		g_autofree char *joined = g_strjoinv(",", typed->events);
@@ -131,9 +165,12 @@ static bool parse_values(PfArguments *arguments, const Typed *typed, GError **er
 	options->all_tasks = typed->all_tasks;
 	return parse_number("--id", typed->id, &positive, &arguments->id, error) &&
 	       parse_number("--top", typed->top, &positive, &arguments->top, error) &&
-	       parse_number("--duration", typed->duration, &pf_duration_range, &options->duration_ns, error) &&
-	       parse_number("--buffer-size", typed->buffer_size, &pf_buffer_range, &options->buffer_bytes, error) &&
-	       parse_number("--perf-freq", typed->perf_freq, &pf_frequency_range, &options->perf_freq_hz, error) &&
+	       parse_number("--duration", typed->duration, &pf_duration_range,
+			    &options->duration_ns, error) &&
+	       parse_number("--buffer-size", typed->buffer_size, &pf_buffer_range,
+			    &options->buffer_bytes, error) &&
+	       parse_number("--perf-freq", typed->perf_freq, &pf_frequency_range,
+			    &options->perf_freq_hz, error) &&
 	       parse_view(arguments, typed, error) && parse_scope(options, typed, error);
 }
 
@@ -153,25 +190,29 @@ static bool parse_pid(PfArguments *arguments, const PfCommand *command, GError *
 				       ? "put -- before a command, or -i before a recording"
 				       : "find one with ps or pgrep");
 	if (arguments->words[1])
-		return pf_fail(error, PF_ERROR_USAGE, "give one pid only, not also '%s'", arguments->words[1]);
+		return pf_fail(error, PF_ERROR_USAGE, "give one pid only, not also '%s'",
+			       arguments->words[1]);
 	arguments->pid = (int64_t)pid;
 	return true;
 }
 
 static bool check_target(const PfArguments *arguments, const PfCommand *command, GError **error)
 {
-	const int named = !!arguments->pid + !!arguments->id + !!arguments->command + !!arguments->input;
+	const int named =
+		!!arguments->pid + !!arguments->id + !!arguments->command + !!arguments->input;
 	const bool any_target = command->takes & PF_TAKES_TARGET;
 
 	if (arguments->command && !any_target)
 		return pf_fail(error, PF_ERROR_USAGE, "%s runs no command; see 'pfctl %s --help'",
 			       command->name, command->name);
 	if (arguments->command && !arguments->command[0])
-		return pf_fail(error, PF_ERROR_USAGE, "no command follows --; add the one to trace");
+		return pf_fail(error, PF_ERROR_USAGE,
+			       "no command follows --; add the one to trace");
 	if (named == 1 || !(command->takes & PF_TAKES_PID))
 		return true;
 	return pf_fail(error, PF_ERROR_USAGE, "%s needs %s; see 'pfctl %s --help'", command->name,
-		       any_target ? "one target: a PID, -- COMMAND, or -i FILE" : "one PID", command->name);
+		       any_target ? "one target: a PID, -- COMMAND, or -i FILE" : "one PID",
+		       command->name);
 }
 
 static bool is_same_file(const char *a, const char *b)
@@ -193,8 +234,9 @@ static bool check_files(const PfArguments *arguments, GError **error)
 
 	for (char **word = arguments->words; *word && !arguments->pid; word++)
 		clash |= is_same_file(arguments->output, *word);
-	return !clash || pf_fail(error, PF_ERROR_USAGE,
-				 "that would overwrite the recording; give -o and --save files of their own");
+	return !clash ||
+	       pf_fail(error, PF_ERROR_USAGE,
+		       "that would overwrite the recording; give -o and --save files of their own");
 }
 
 /* Everything behind the first -- is the command's, whatever it looks like. */
@@ -209,7 +251,8 @@ static char **cut_at_command(PfArguments *arguments, char **argv, bool takes_wor
 	return g_strv_builder_end(ours);
 }
 
-bool pf_arguments_parse(PfArguments *arguments, const PfCommand *command, char **argv, GError **error)
+bool pf_arguments_parse(PfArguments *arguments, const PfCommand *command, char **argv,
+			GError **error)
 {
 	g_autoptr(GOptionContext) context = g_option_context_new(command->operands);
 	g_auto(GStrv) ours = cut_at_command(arguments, argv, command->takes & PF_TAKES_WORDS);

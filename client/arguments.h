@@ -21,7 +21,7 @@ typedef enum {
 	PF_TAKES_WORDS = 1 << 13, /* operands of its own */
 } PfTakes;
 
-#define PF_TAKES_SOURCE \
+#define PF_TAKES_SOURCE                                                                            \
 	(PF_TAKES_TARGET | PF_TAKES_PID | PF_TAKES_ID | PF_TAKES_CAPTURE | PF_TAKES_SOCKET)
 
 typedef struct {
@@ -63,7 +63,8 @@ typedef struct {
 } PfCommand;
 
 /* argv[0] is the command's name. --help prints and exits. */
-bool pf_arguments_parse(PfArguments *arguments, const PfCommand *command, char **argv, GError **error);
+bool pf_arguments_parse(PfArguments *arguments, const PfCommand *command, char **argv,
+			GError **error);
 void pf_arguments_clear(PfArguments *arguments);
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(PfArguments, pf_arguments_clear)

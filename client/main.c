@@ -16,12 +16,30 @@ enum {
 
 #define TARGET "PID | -- COMMAND... | -i FILE"
 #define READS_FAULTS (PF_TAKES_SOURCE | PF_TAKES_FAULTS | PF_TAKES_VIEW)
+#define NAMES_WATCH (PF_TAKES_PID | PF_TAKES_ID | PF_TAKES_SOCKET)
 
 static const PfCommand commands[] = {
-	{ "diff", TARGET, "Why do ftrace's, perf's and time's fault counts differ?", READS_FAULTS | PF_TAKES_JSON, pf_run_diff },
-	{ "faults", TARGET, "Which faults, in which order?", READS_FAULTS | PF_TAKES_FILTER | PF_TAKES_JSON, pf_run_faults },
-	{ "explain", "[CAUSE]", "What does this cause mean?", PF_TAKES_WORDS | PF_TAKES_JSON, pf_run_explain },
-	{ "doctor", "", "What can this machine trace?", PF_TAKES_SOCKET | PF_TAKES_JSON, pf_run_doctor },
+	{ "diff", TARGET, "Why do ftrace's, perf's and time's fault counts differ?",
+	  READS_FAULTS | PF_TAKES_JSON, pf_run_diff },
+	{ "faults", TARGET, "Which faults, in which order?",
+	  READS_FAULTS | PF_TAKES_FILTER | PF_TAKES_JSON, pf_run_faults },
+	{ "report", TARGET, "Where do the faults come from?",
+	  READS_FAULTS | PF_TAKES_BY | PF_TAKES_JSON, pf_run_report },
+	{ "compare", "BEFORE AFTER", "What changed between two recordings?",
+	  PF_TAKES_WORDS | PF_TAKES_BY | PF_TAKES_JSON, pf_run_compare },
+	{ "export", TARGET, "The same, for a flame graph, Perfetto or a browser.",
+	  READS_FAULTS | PF_TAKES_FORMAT, pf_run_export },
+	{ "watch", "PID", "Have the service keep a capture of this process.",
+	  PF_TAKES_PID | PF_TAKES_CAPTURE | PF_TAKES_FAULTS | PF_TAKES_SOCKET | PF_TAKES_JSON,
+	  pf_run_watch },
+	{ "list", "", "List the service's captures.", PF_TAKES_SOCKET | PF_TAKES_JSON,
+	  pf_run_list },
+	{ "stop", "PID", "End a watch, and keep its result.", NAMES_WATCH, pf_run_stop },
+	{ "forget", "PID", "End a watch, and delete its result.", NAMES_WATCH, pf_run_forget },
+	{ "explain", "[CAUSE]", "What does this cause mean?", PF_TAKES_WORDS | PF_TAKES_JSON,
+	  pf_run_explain },
+	{ "doctor", "", "What can this machine trace?", PF_TAKES_SOCKET | PF_TAKES_JSON,
+	  pf_run_doctor },
 };
 
 static void print_usage(FILE *out)
@@ -29,10 +47,11 @@ static void print_usage(FILE *out)
 	(void)fputs("Usage: pfctl COMMAND [OPTION...] [TARGET]\n\n", out);
 	for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
 		(void)fprintf(out, "  %-9s %s\n", commands[i].name, commands[i].summary);
-	(void)fputs("\nTARGET is a PID, -- and a command to run, or -i and a file made with --save:\n"
-		    "  sudo pfctl diff -- ls\n\n"
-		    "'pfctl COMMAND --help' lists the options; 'pfctl --version' gives the version.\n",
-		    out);
+	(void)fputs(
+		"\nTARGET is a PID, -- and a command to run, or -i and a file made with --save:\n"
+		"  sudo pfctl diff -- ls\n\n"
+		"'pfctl COMMAND --help' lists the options; 'pfctl --version' gives the version.\n",
+		out);
 }
 
 static bool run(char **argv, int *status, GError **error)
@@ -50,7 +69,8 @@ static bool run(char **argv, int *status, GError **error)
 	g_autofree char *near = pf_text_suggest(argv[0], names);
 
 	if (argv[0][0] == '-')
-		return pf_fail(error, PF_ERROR_USAGE, "the command comes first, before '%s'; see 'pfctl --help'", argv[0]);
+		return pf_fail(error, PF_ERROR_USAGE,
+			       "the command comes first, before '%s'; see 'pfctl --help'", argv[0]);
 	return pf_fail(error, PF_ERROR_USAGE, "no command is called '%s'%s", argv[0],
 		       *near ? near : "; see 'pfctl --help'");
 }
@@ -71,7 +91,8 @@ int main(int argc, char **argv)
 		return fflush(stdout) ? EXIT_FAILURE : EXIT_SUCCESS;
 	}
 	if (strcmp(argv[1], "--version") == 0)
-		return puts("pfctl " PF_VERSION) < 0 || fflush(stdout) ? EXIT_FAILURE : EXIT_SUCCESS;
+		return puts("pfctl " PF_VERSION) < 0 || fflush(stdout) ? EXIT_FAILURE
+								       : EXIT_SUCCESS;
 	if (run(argv + 1, &status, &error))
 		return status;
 	pf_say("%s", error->message);

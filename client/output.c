@@ -29,7 +29,8 @@ PfOutput *pf_output_open(const char *path, GError **error)
 	output->file = fd < 0 ? NULL : fdopen(fd, "w");
 	if (output->file)
 		return g_steal_pointer(&output);
-	pf_fail(error, PF_ERROR_FAILED, "cannot write %s: %s; choose another path", path, g_strerror(errno));
+	pf_fail(error, PF_ERROR_FAILED, "cannot write %s: %s; choose another path", path,
+		g_strerror(errno));
 	return NULL;
 }
 
@@ -56,7 +57,7 @@ void pf_output_free(PfOutput *output)
 		return;
 	if (output->path && output->file)
 		(void)fclose(output->file);
-	if (output->created && !output->begun)
+	if (output->path && output->created && !output->begun)
 		unlink(output->path);
 	g_free(output->path);
 	g_free(output);
@@ -80,7 +81,8 @@ void pf_print(PfOutput *output, const char *format, ...)
 	va_end(args);
 }
 
-void pf_print_wrapped(PfOutput *output, PfStyle style, const char *lead, size_t indent, const char *text)
+void pf_print_wrapped(PfOutput *output, PfStyle style, const char *lead, size_t indent,
+		      const char *text)
 {
 	g_auto(GStrv) words = g_strsplit(text, " ", 0);
 	size_t column = pf_width(lead);
@@ -107,7 +109,8 @@ void pf_print_json(PfOutput *output, json_object *value)
 
 const char *pf_style(const PfOutput *output, PfStyle style)
 {
-	static const char *const codes[] = { "\033[0m", "\033[1m", "\033[2m", "\033[32m", "\033[1;31m" };
+	static const char *const codes[] = { "\033[0m", "\033[1m", "\033[2m", "\033[32m",
+					     "\033[1;31m" };
 
 	return output->colour ? codes[style] : "";
 }
@@ -137,7 +140,8 @@ char *pf_fit(const char *text, size_t width, bool keep_end)
 						 : g_utf8_substring(shown, 0, kept);
 
 		if (!kept || pf_width(part) + 3 <= width)
-			return keep_end ? g_strconcat("...", part, NULL) : g_strconcat(part, "...", NULL);
+			return keep_end ? g_strconcat("...", part, NULL)
+					: g_strconcat(part, "...", NULL);
 	}
 }
 

@@ -38,7 +38,8 @@ void pf_output_free(PfOutput *output);
 void pf_write(PfOutput *output, const void *data, size_t size);
 void pf_print(PfOutput *output, const char *format, ...) G_GNUC_PRINTF(2, 3);
 /* Wrapped at PF_WIDTH. `lead` starts the first line, in `style`; `indent` spaces the others. */
-void pf_print_wrapped(PfOutput *output, PfStyle style, const char *lead, size_t indent, const char *text);
+void pf_print_wrapped(PfOutput *output, PfStyle style, const char *lead, size_t indent,
+		      const char *text);
 void pf_print_json(PfOutput *output, json_object *value);
 /* The escape sequence, or "" without colour. */
 const char *pf_style(const PfOutput *output, PfStyle style);

@@ -1,4 +1,5 @@
-/* Why one side counted a fault and the other did not. The ledger, explain and the manual read this. */
+/* Why one side counted a fault and the other did not. The ledger, explain and the manual read this.
+ */
 #pragma once
 
 #include <glib.h>

@@ -109,7 +109,8 @@ uint64_t pf_fault_pack(const PfFault *fault)
 	       (uint64_t)fault->first_thread << BIT_FIRST_THREAD |
 	       (uint64_t)fault->sampled << BIT_SAMPLED |
 	       (uint64_t)fault->data_hidden << BIT_DATA_HIDDEN |
-	       (uint64_t)fault->code_hidden << BIT_CODE_HIDDEN | (uint64_t)fault->cause << BIT_CAUSE;
+	       (uint64_t)fault->code_hidden << BIT_CODE_HIDDEN |
+	       (uint64_t)fault->cause << BIT_CAUSE;
 }
 
 bool pf_fault_unpack(PfFault *fault, uint64_t traits)

@@ -68,7 +68,7 @@ typedef struct {
 	bool kernel_mode;
 	bool present; /* the page was mapped, and the access was not allowed */
 	bool first_thread;
-	bool sampled;	   /* by the frequency-mode event */
+	bool sampled;	  /* by the frequency-mode event */
 	bool data_hidden; /* the owner may not know this address */
 	bool code_hidden;
 } PfFault;

@@ -44,7 +44,10 @@ typedef struct {
 	size_t offset;
 } PfJsonCount;
 
-#define PF_JSON_COUNT(type, member) { #member, offsetof(type, member) }
+#define PF_JSON_COUNT(type, member)                                                                \
+	{                                                                                          \
+#member, offsetof(type, member)                                                    \
+	}
 
 /* `fields` ends with a NULL key. */
 void pf_json_set_counts(json_object *object, const PfJsonCount *fields, const void *from);

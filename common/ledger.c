@@ -9,8 +9,8 @@ PfVerdict pf_view_judge(const PfView *view, const PfSummary *summary, const PfFa
 {
 	const bool followed = fault->first_thread || follows(view, summary);
 	const bool perf_mode = !fault->kernel_mode || !view->perf_user_only;
-	const bool perf_took = summary->options.perf_freq_hz ? fault->sampled
-							     : fault->seen_by != PF_SEEN_FTRACE;
+	const bool perf_took =
+		summary->options.perf_freq_hz ? fault->sampled : fault->seen_by != PF_SEEN_FTRACE;
 	PfVerdict verdict = {
 		.ftrace = fault->seen_by != PF_SEEN_PERF && followed &&
 			  (!fault->kernel_mode || view->ftrace_kernel),

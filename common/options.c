@@ -58,6 +58,32 @@ bool pf_options_has_functions(const PfOptions *options)
 	return options->functions && options->functions[0];
 }
 
+static bool has_all(char **taken, char **asked)
+{
+	for (; asked && *asked; asked++)
+		if (!g_strv_contains((const char *const *)taken, *asked))
+			return false;
+	return true;
+}
+
+const char *pf_options_find_missing(const PfOptions *asked, const PfOptions *taken)
+{
+	if (asked->scope != taken->scope || g_strcmp0(asked->scope_name, taken->scope_name) != 0)
+		return asked->scope ? "that --syscall or --function"
+				    : "faults, for a --syscall or --function";
+	if (asked->stacks && !taken->stacks)
+		return "-g";
+	if (asked->latency && !taken->latency)
+		return "--latency";
+	if (asked->all_tasks && !taken->all_tasks)
+		return "-a";
+	if (asked->perf_freq_hz && asked->perf_freq_hz != taken->perf_freq_hz)
+		return "that --perf-freq";
+	if (!has_all(taken->counters, asked->counters))
+		return "those events";
+	return has_all(taken->functions, asked->functions) ? NULL : "that -l";
+}
+
 void pf_options_to_json(const PfOptions *options, json_object *json)
 {
 	pf_json_set_bool(json, "stacks", options->stacks);
@@ -85,7 +111,8 @@ static bool check_keys(const json_object *json, GError **error)
 
 		if (number && (number < range->min || number > range->max))
 			return pf_fail(error, PF_ERROR_USAGE, "option %s must be from %s to %s",
-				       keys[i].key, pf_format_quantity(range->min, range->unit).text,
+				       keys[i].key,
+				       pf_format_quantity(range->min, range->unit).text,
 				       pf_format_quantity(range->max, range->unit).text);
 	}
 	return true;
@@ -97,8 +124,8 @@ static bool check_names(char **names, guint most, const char *what, GError **err
 		return pf_fail(error, PF_ERROR_USAGE, "too many %s: the limit is %u", what, most);
 	for (; *names; names++)
 		if (!**names || strlen(*names) > PF_MAX_NAME)
-			return pf_fail(error, PF_ERROR_USAGE,
-				       "names of %s must have 1 to %d bytes", what, PF_MAX_NAME);
+			return pf_fail(error, PF_ERROR_USAGE, "names of %s must have 1 to %d bytes",
+				       what, PF_MAX_NAME);
 	return true;
 }
 

@@ -40,6 +40,8 @@ extern const PfRange pf_frequency_range;
 
 void pf_options_clear(PfOptions *options);
 bool pf_options_has_functions(const PfOptions *options);
+/* Names something that is `asked` for and was not `taken`, or returns NULL. */
+const char *pf_options_find_missing(const PfOptions *asked, const PfOptions *taken);
 void pf_options_to_json(const PfOptions *options, json_object *json);
 /* Checks every type and limit: the JSON may come from anyone. */
 bool pf_options_from_json(PfOptions *options, const json_object *json, GError **error);

@@ -10,7 +10,8 @@ static PfTallyCell *cell_of(PfTally *tally, const PfFault *fault)
 {
 	const unsigned flags = (fault->kernel_mode ? 4U : 0U) | (fault->first_thread ? 2U : 0U) |
 			       (fault->sampled ? 1U : 0U);
-	PfTallyCell **cell = &tally->cells[(fault->cause * PF_SEEN_COUNT + fault->seen_by) * 8 + flags];
+	PfTallyCell **cell =
+		&tally->cells[(fault->cause * PF_SEEN_COUNT + fault->seen_by) * 8 + flags];
 
 	if (!*cell) {
 		*cell = g_new0(PfTallyCell, 1);

@@ -114,7 +114,8 @@ char *pf_text_suggest(const char *typed, const char *const *names)
 	for (; *names; names++) {
 		const Candidate candidate = { *names, distance(typed, *names) };
 
-		if (candidate.distance <= MAX(2, length / 3) || (length > 2 && strstr(*names, typed)))
+		if (candidate.distance <= MAX(2, length / 3) ||
+		    (length > 2 && strstr(*names, typed)))
 			g_array_append_val(close, candidate);
 	}
 	g_array_sort(close, by_distance);

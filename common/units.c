@@ -46,7 +46,8 @@ bool pf_parse_quantity(const char *text, const PfRange *range, int64_t *value, G
 		[PF_UNIT_NS] = "a time, such as 500ms, 10s, 5m or 7d,",
 	};
 	g_autofree char *copy = g_strstrip(g_strdup(text));
-	const size_t digits = strspn(copy, range->unit == PF_UNIT_COUNT ? "0123456789" : "0123456789.");
+	const size_t digits =
+		strspn(copy, range->unit == PF_UNIT_COUNT ? "0123456789" : "0123456789.");
 	g_autofree char *number = g_strndup(copy, digits);
 	const int64_t scale = find_scale(g_strchug(copy + digits), range->unit);
 	char *end = NULL;
@@ -70,8 +71,8 @@ PfLabel pf_format_quantity(int64_t value, PfUnit unit)
 
 	for (const Suffix *s = suffixes; value && s < suffixes + G_N_ELEMENTS(suffixes); s++) {
 		if (s->unit == unit && value % s->scale == 0) {
-			g_snprintf(label.text, sizeof(label.text), "%" PRId64 "%s", value / s->scale,
-				   s->spellings[0]);
+			g_snprintf(label.text, sizeof(label.text), "%" PRId64 "%s",
+				   value / s->scale, s->spellings[0]);
 			break;
 		}
 	}

@@ -42,21 +42,29 @@ int main(int argc, char **argv)
 	gboolean only_check = FALSE, version = FALSE;
 	int private_fd = -1;
 	const GOptionEntry entries[] = {
-		{ "config", 0, 0, G_OPTION_ARG_FILENAME, &config, "Read this, not " PF_DEFAULT_CONFIG, "FILE" },
-		{ "socket", 0, 0, G_OPTION_ARG_FILENAME, &socket, "Listen here, not on " PF_DEFAULT_SOCKET, "PATH" },
-		{ "state-dir", 0, 0, G_OPTION_ARG_FILENAME, &state_dir, "Keep watches here, not in " PF_DEFAULT_STATE_DIR, "DIR" },
-		{ "check-config", 0, 0, G_OPTION_ARG_NONE, &only_check, "Check the config, print its values and exit", NULL },
+		{ "config", 0, 0, G_OPTION_ARG_FILENAME, &config,
+		  "Read this, not " PF_DEFAULT_CONFIG, "FILE" },
+		{ "socket", 0, 0, G_OPTION_ARG_FILENAME, &socket,
+		  "Listen here, not on " PF_DEFAULT_SOCKET, "PATH" },
+		{ "state-dir", 0, 0, G_OPTION_ARG_FILENAME, &state_dir,
+		  "Keep watches here, not in " PF_DEFAULT_STATE_DIR, "DIR" },
+		{ "check-config", 0, 0, G_OPTION_ARG_NONE, &only_check,
+		  "Check the config, print its values and exit", NULL },
 		{ "version", 0, 0, G_OPTION_ARG_NONE, &version, "Print the version", NULL },
-		{ "private-fd", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_INT, &private_fd, NULL, NULL },
+		{ "private-fd", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_INT, &private_fd, NULL,
+		  NULL },
 		G_OPTION_ENTRY_NULL,
 	};
 	g_autoptr(GOptionContext) context = g_option_context_new(NULL);
 	g_autoptr(GError) error = NULL;
 
-	g_option_context_set_summary(context, "Records page faults through ftrace and perf for pfctl. Stays in the foreground.");
+	g_option_context_set_summary(
+		context,
+		"Records page faults through ftrace and perf for pfctl. Stays in the foreground.");
 	g_option_context_add_main_entries(context, entries, NULL);
 	if (!g_option_context_parse(context, &argc, &argv, &error) || argc > 1) {
-		pf_log(LOG_ERR, "%s; see 'pfdiffd --help'", error ? error->message : "it takes no arguments");
+		pf_log(LOG_ERR, "%s; see 'pfdiffd --help'",
+		       error ? error->message : "it takes no arguments");
 		return EXIT_USAGE;
 	}
 	if (version)

@@ -24,6 +24,7 @@ executable(
     link_args: ['-nostdlib', '-static', '-Wl,--section-start=.far=0x10000000'],
     override_options: plain,
 )
+executable('mixed', 'workloads/mixed.S', link_args: ['-nostdlib', '-static'], override_options: plain)
 foreach name : ['first', 'second']
     shared_module(name, 'workloads/plugin.cpp', cpp_args: '-DNAMESPACE=' + name, override_options: plain)
 endforeach

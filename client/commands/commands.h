@@ -5,5 +5,12 @@
 
 bool pf_run_diff(PfArguments *arguments, int *status, GError **error);
 bool pf_run_faults(PfArguments *arguments, int *status, GError **error);
+bool pf_run_report(PfArguments *arguments, int *status, GError **error);
+bool pf_run_compare(PfArguments *arguments, int *status, GError **error);
+bool pf_run_export(PfArguments *arguments, int *status, GError **error);
+bool pf_run_watch(PfArguments *arguments, int *status, GError **error);
+bool pf_run_list(PfArguments *arguments, int *status, GError **error);
+bool pf_run_stop(PfArguments *arguments, int *status, GError **error);
+bool pf_run_forget(PfArguments *arguments, int *status, GError **error);
 bool pf_run_explain(PfArguments *arguments, int *status, GError **error);
 bool pf_run_doctor(PfArguments *arguments, int *status, GError **error);

@@ -12,7 +12,8 @@ static void print_check(PfOutput *output, const json_object *check)
 	const char *what = pf_json_string(check, "what"), *detail = pf_json_string(check, "detail");
 	g_autofree char *title = pf_text_escape(what ? what : "");
 
-	pf_print_wrapped(output, ok ? PF_STYLE_GOOD : PF_STYLE_BAD, ok ? "yes  " : "no   ", 5, title);
+	pf_print_wrapped(output, ok ? PF_STYLE_GOOD : PF_STYLE_BAD, ok ? "yes  " : "no   ", 5,
+			 title);
 	if (detail) {
 		g_autofree char *shown = pf_text_escape(detail);
 
@@ -33,7 +34,8 @@ static void add_access_check(json_object *checks, PfDaemon *daemon)
 		detail = "it is not running, so pfctl needs sudo and keeps no watches; install the "
 			 "package, or run 'sudo systemctl start pfdiffd.socket'";
 	pf_json_set_string(check, "id", "service");
-	pf_json_set_string(check, "what", "the pfdiffd service, for use without sudo and for watches");
+	pf_json_set_string(check, "what",
+			   "the pfdiffd service, for use without sudo and for watches");
 	pf_json_set_bool(check, "ok", !detail);
 	pf_json_set_bool(check, "needed", geteuid() != 0);
 	pf_json_set_string(check, "detail", detail);
@@ -42,8 +44,10 @@ static void add_access_check(json_object *checks, PfDaemon *daemon)
 bool pf_run_doctor(PfArguments *arguments, int *status G_GNUC_UNUSED, GError **error)
 {
 	g_autoptr(PfOutput) output = pf_output_open(arguments->output, error);
-	g_autoptr(PfDaemon) daemon = output ? pf_daemon_connect(arguments->socket, PF_PRIVATE_ALWAYS, error) : NULL;
-	g_autoptr(json_object) reply = daemon ? pf_daemon_call(daemon, "Doctor", NULL, NULL, 0, error) : NULL;
+	g_autoptr(PfDaemon) daemon =
+		output ? pf_daemon_connect(arguments->socket, PF_PRIVATE_ALWAYS, error) : NULL;
+	g_autoptr(json_object) reply =
+		daemon ? pf_daemon_call(daemon, "Doctor", NULL, NULL, 0, error) : NULL;
 	g_autoptr(json_object) result = pf_json_new_result();
 	json_object *checks = pf_json_get(reply, "checks", json_type_array);
 	bool can_trace = true;
@@ -51,7 +55,8 @@ bool pf_run_doctor(PfArguments *arguments, int *status G_GNUC_UNUSED, GError **e
 	if (!reply)
 		return false;
 	if (!checks)
-		return pf_fail(error, PF_ERROR_FAILED, "the answer is not pfdiffd's; check --socket");
+		return pf_fail(error, PF_ERROR_FAILED,
+			       "the answer is not pfdiffd's; check --socket");
 	add_access_check(checks, daemon);
 	for (size_t i = 0; i < json_object_array_length(checks); i++) {
 		const json_object *check = json_object_array_get_idx(checks, i);
@@ -65,5 +70,6 @@ bool pf_run_doctor(PfArguments *arguments, int *status G_GNUC_UNUSED, GError **e
 	if (arguments->json)
 		pf_print_json(output, result);
 	return pf_output_flush(output, error) &&
-	       (can_trace || pf_fail(error, PF_ERROR_FAILED, "as things stand, you cannot trace here"));
+	       (can_trace ||
+		pf_fail(error, PF_ERROR_FAILED, "as things stand, you cannot trace here"));
 }

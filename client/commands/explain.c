@@ -5,7 +5,8 @@
 
 static void print_list(PfOutput *output)
 {
-	g_autoptr(PfTable) table = pf_table_new(output, PF_CELLS("cause", "counted by", "what happened"));
+	g_autoptr(PfTable) table =
+		pf_table_new(output, PF_CELLS("cause", "counted by", "what happened"));
 
 	for (PfCause cause = PF_CAUSE_NONE + 1; cause < PF_CAUSE_COUNT; cause++) {
 		const PfCauseInfo *info = pf_cause_info(cause);
@@ -13,22 +14,27 @@ static void print_list(PfOutput *output)
 		pf_table_add(table, PF_STYLE_PLAIN, PF_CELLS(info->id, info->side, info->brief));
 	}
 	pf_table_print(table, output);
-	pf_print(output, "\n'pfctl explain CAUSE' gives the mechanism, the evidence and the remedy.\n");
+	pf_print(output,
+		 "\n'pfctl explain CAUSE' gives the mechanism, the evidence and the remedy.\n");
 }
 
 static void print_cause(PfOutput *output, const PfCauseInfo *info)
 {
 	const char *const parts[][2] = {
-		{ "Counted by:  ", info->side },     { "Mechanism:   ", info->mechanism },
-		{ "In Linux:    ", info->kernel_function }, { "Evidence:    ", info->evidence },
-		{ "To see it:   ", info->recipe },   { "Remedy:      ", info->remedy },
+		{ "Counted by:  ", info->side },
+		{ "Mechanism:   ", info->mechanism },
+		{ "In Linux:    ", info->kernel_function },
+		{ "Evidence:    ", info->evidence },
+		{ "To see it:   ", info->recipe },
+		{ "Remedy:      ", info->remedy },
 	};
 	g_autofree char *lead = g_strconcat(info->id, ": ", NULL);
 
 	pf_print_wrapped(output, PF_STYLE_STRONG, lead, 0, info->why);
 	pf_print(output, "\n");
 	for (size_t i = 0; i < G_N_ELEMENTS(parts); i++)
-		pf_print_wrapped(output, PF_STYLE_STRONG, parts[i][0], pf_width(parts[i][0]), parts[i][1]);
+		pf_print_wrapped(output, PF_STYLE_STRONG, parts[i][0], pf_width(parts[i][0]),
+				 parts[i][1]);
 }
 
 static void print_json(PfOutput *output, PfCause only)

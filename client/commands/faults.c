@@ -86,7 +86,8 @@ bool pf_run_faults(PfArguments *arguments, int *status, GError **error)
 				.flush = flush,
 				.data = &log,
 				/* So does a pager at the other end of a pipe. */
-				.owns_terminal = !arguments->output && lseek(STDOUT_FILENO, 0, SEEK_CUR) < 0 };
+				.owns_terminal = !arguments->output &&
+						 lseek(STDOUT_FILENO, 0, SEEK_CUR) < 0 };
 
 	if (!output || !pf_source_run(source, &needs, status, error) || !flush(&log, error))
 		return false;

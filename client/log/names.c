@@ -9,7 +9,8 @@ void pf_names_put(GByteArray *records, uint32_t jit_pid, const PfSymbol *symbol)
 	pf_put_number(body, symbol->start);
 	pf_put_number(body, symbol->size);
 	pf_put_string(body, symbol->name);
-	pf_put_record(records, jit_pid ? PF_RECORD_JIT_NAME : PF_RECORD_NAME, body->data, body->len);
+	pf_put_record(records, jit_pid ? PF_RECORD_JIT_NAME : PF_RECORD_NAME, body->data,
+		      body->len);
 }
 
 static bool load_name(PfCursor *body, PfSymbolTable *table)
@@ -40,7 +41,8 @@ bool pf_names_load(PfCursor records, GHashTable *objects, PfSymbols *symbols)
 		} else if (type == PF_RECORD_NAME) {
 			ok = load_name(&body, table);
 		} else if (type == PF_RECORD_JIT_NAME) {
-			ok = load_name(&body, pf_symbols_of_jit(symbols, (uint32_t)pf_get_number(&body)));
+			ok = load_name(&body,
+				       pf_symbols_of_jit(symbols, (uint32_t)pf_get_number(&body)));
 		}
 	}
 	return ok && !records.overrun;

@@ -45,13 +45,14 @@ PfReader *pf_reader_new(int fd, const char *name)
 PfReader *pf_reader_open(const char *path, GError **error)
 {
 	/* Not blocking, so that a pipe with no writer gets its message too. */
-	g_autoptr(PfReader) reader = pf_reader_new(open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC), path);
+	g_autoptr(PfReader) reader =
+		pf_reader_new(open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC), path);
 	uint8_t header[PF_FILE_HEADER_SIZE];
 	const ssize_t size = reader->fd < 0 ? -1 : pread(reader->fd, header, sizeof(header), 0);
 
 	if (size < 0)
-		pf_fail(error, PF_ERROR_FAILED, "cannot read %s: %s; give a file made with --save", path,
-			errno == ESPIPE ? "it is a pipe" : g_strerror(errno));
+		pf_fail(error, PF_ERROR_FAILED, "cannot read %s: %s; give a file made with --save",
+			path, errno == ESPIPE ? "it is a pipe" : g_strerror(errno));
 	else if (pf_file_header_check(header, (size_t)size, error))
 		return g_steal_pointer(&reader);
 	else
@@ -95,7 +96,8 @@ static bool end_pass(Pass *pass, GError **error)
 static bool damaged(Pass *pass)
 {
 	return pf_fail(&pass->error, PF_ERROR_DAMAGED,
-		       "%s is damaged in the block at byte %" PRId64 "; copy it again, or keep what "
+		       "%s is damaged in the block at byte %" PRId64
+		       "; copy it again, or keep what "
 		       "is whole with 'head -c %" PRId64 "'",
 		       pass->reader->name, pass->at, pass->at);
 }
@@ -131,7 +133,8 @@ static bool load(Pass *pass, PfCursor *records)
 	const size_t size = (size_t)(pass->next - pass->at);
 
 	return read_bytes(pass, size) &&
-	       (pf_block_unpack(pass->reader->codec, pass->reader->block->data + PF_BLOCK_HEADER_SIZE,
+	       (pf_block_unpack(pass->reader->codec,
+				pass->reader->block->data + PF_BLOCK_HEADER_SIZE,
 				size - PF_BLOCK_HEADER_SIZE, records) ||
 		damaged(pass));
 }
@@ -156,8 +159,8 @@ static void load_summary(Pass *pass, PfSummary **summary, bool *closing)
 		if (type != PF_RECORD_SUMMARY)
 			continue;
 
-		g_autoptr(json_object) json =
-			pf_json_parse((const char *)body.at, (size_t)(body.end - body.at), &pass->error);
+		g_autoptr(json_object) json = pf_json_parse(
+			(const char *)body.at, (size_t)(body.end - body.at), &pass->error);
 
 		pf_summary_free(*summary);
 		*summary = json ? pf_summary_from_json(json, &pass->error) : NULL;

@@ -39,7 +39,11 @@ PfSaver *pf_saver_new(const char *path, PfSymbols *symbols, GError **error)
 
 	PfSaver *saver = g_new(PfSaver, 1);
 
-	*saver = (PfSaver){ output, symbols, pf_block_codec_new(), g_byte_array_new(), NULL,
+	*saver = (PfSaver){ output,
+			    symbols,
+			    pf_block_codec_new(),
+			    g_byte_array_new(),
+			    NULL,
 			    g_hash_table_new_full(g_int64_hash, equal_unnamed, g_free, NULL) };
 	return saver;
 }
@@ -145,13 +149,15 @@ bool pf_saver_end(PfSaver *saver, const PfSummary *summary, GError **error)
 	void *key;
 
 	for (size_t i = 0; i < PF_TALLY_CELLS; i++)
-		for (uint32_t e = 0; summary->tally.cells[i] && e < summary->tally.cells[i]->example_count; e++)
+		for (uint32_t e = 0;
+		     summary->tally.cells[i] && e < summary->tally.cells[i]->example_count; e++)
 			pf_saver_name(saver, &summary->tally.cells[i]->examples[e]);
 	g_hash_table_iter_init(&iter, saver->unnamed);
 	while (g_hash_table_iter_next(&iter, &key, NULL)) {
 		const Unnamed *code = key;
 
-		save_symbol(saver, pf_symbols_in_jit(saver->symbols, code->address, code->pid), NULL, code->pid);
+		save_symbol(saver, pf_symbols_in_jit(saver->symbols, code->address, code->pid),
+			    NULL, code->pid);
 	}
 	write_names(saver);
 	return write_summary(saver, summary, true, error);

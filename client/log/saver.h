@@ -12,5 +12,5 @@ void pf_saver_free(PfSaver *saver);
 bool pf_saver_begin(PfSaver *saver, const PfSummary *summary, GError **error);
 /* For each fault of a block, and then pf_saver_copy, a PfBlockFunc, for the block. */
 void pf_saver_name(PfSaver *saver, const PfFault *fault);
-bool pf_saver_copy(const uint8_t *block, size_t size, void *saver, GError **error);
+bool pf_saver_copy(const uint8_t *block, size_t size, void *data, GError **error);
 bool pf_saver_end(PfSaver *saver, const PfSummary *summary, GError **error);

@@ -53,7 +53,8 @@ static char *pid_filter(const PfSummary *summary, const PfView *view)
 		return g_strdup("-F");
 	/* Unlike perf's -p, trace-cmd's -P takes threads, not a process. */
 	if (!view->no_follow && has_other_threads(summary))
-		return g_strdup_printf("-P $(ls /proc/%" PRId64 "/task | paste -sd,)", summary->pid);
+		return g_strdup_printf("-P $(ls /proc/%" PRId64 "/task | paste -sd,)",
+				       summary->pid);
 	return g_strdup_printf("-P %" PRId64, summary->pid);
 }
 

@@ -22,7 +22,8 @@ PfFaultPrinter *pf_fault_printer_new(PfSymbols *symbols)
 {
 	PfFaultPrinter *printer = g_new(PfFaultPrinter, 1);
 
-	*printer = (PfFaultPrinter){ symbols, g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
+	*printer = (PfFaultPrinter){ symbols,
+				     g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
 				     g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
 				     g_string_new(NULL) };
 	return printer;
@@ -63,7 +64,8 @@ static inline void pad(GString *out, size_t used, size_t width)
 }
 
 /* printf would take most of the time of `pfctl faults`. Aligned to the right in `width`. */
-static inline size_t put_number(GString *out, uint64_t number, unsigned base, size_t least_digits, size_t width)
+static inline size_t put_number(GString *out, uint64_t number, unsigned base, size_t least_digits,
+				size_t width)
 {
 	char digits[DIGITS];
 	size_t count = 0;
@@ -152,7 +154,8 @@ static void json_places(PfFaultPrinter *printer, GString *out, const PfFault *fa
 	json_address(out, ",\"address\":", data->address, !fault->data_hidden);
 	json_string(printer, out, ",\"mapping\":", pf_object_mapping(data->object));
 	json_number(out, ",\"offset\":", data->offset, is_a(data, PF_OBJECT_FILE));
-	json_string(printer, out, ",\"address_symbol\":", pf_symbols_data(printer->symbols, data, fault->pid));
+	json_string(printer, out,
+		    ",\"address_symbol\":", pf_symbols_data(printer->symbols, data, fault->pid));
 	json_address(out, ",\"ip\":", code->address, !fault->kernel_mode && !fault->code_hidden);
 	json_string(printer, out, ",\"ip_symbol\":", function);
 	json_string(printer, out, ",\"ip_object\":", pf_object_mapping(code->object));
@@ -180,19 +183,22 @@ void pf_fault_append_json(PfFaultPrinter *printer, GString *out, const PfFault *
 	json_string(printer, out, ",\"seen_by\":", pf_seen_by_name(fault->seen_by));
 	json_string(printer, out, ",\"cause\":", pf_cause_info(cause)->id);
 	if (timed)
-		json_number(out, ",\"latency_ns\":", (uint64_t)fault->latency_ns, fault->latency_ns >= 0);
+		json_number(out, ",\"latency_ns\":", (uint64_t)fault->latency_ns,
+			    fault->latency_ns >= 0);
 	put(out, fault->stack ? ",\"stack\":[" : ",\"stack\":null}");
 	for (uint32_t i = 0; fault->stack && i < fault->stack->depth; i++)
-		json_string(printer, out, i ? "," : "", label_of(printer, &fault->stack->frames[i], fault->pid));
+		json_string(printer, out, i ? "," : "",
+			    label_of(printer, &fault->stack->frames[i], fault->pid));
 	if (fault->stack)
 		put(out, "]}");
 }
 
 void pf_fault_append_heading(GString *out, bool timed)
 {
-	g_string_append_printf(out, "%12s %s%7s %-15s %-6s %-6s %-13s %-5s %-6s %-14s %s\n", "TIME(ms)",
-			       timed ? " TOOK(us) " : "", "TID", "COMM", "MODE", "ACCESS", "KIND", "COST",
-			       "SEEN", "ADDRESS", "MEMORY <- CODE [CAUSE]");
+	g_string_append_printf(out, "%12s %s%7s %-15s %-6s %-6s %-13s %-5s %-6s %-14s %s\n",
+			       "TIME(ms)", timed ? " TOOK(us) " : "", "TID", "COMM", "MODE",
+			       "ACCESS", "KIND", "COST", "SEEN", "ADDRESS",
+			       "MEMORY <- CODE [CAUSE]");
 }
 
 static void put_thousandths(GString *out, int64_t value, size_t width)
@@ -210,7 +216,10 @@ static void put_code(PfFaultPrinter *printer, GString *out, const PfPlace *place
 	put(out, as_text(printer, function ? function : label_of(printer, place, pid)));
 	if (function) {
 		put(out, " (");
-		put(out, as_text(printer, pf_short_name(pf_object_mapping(place->object))));
+		put(out,
+		    is_a(place, PF_OBJECT_KERNEL)
+			    ? "kernel"
+			    : as_text(printer, pf_short_name(pf_object_mapping(place->object))));
 		put(out, ")");
 	}
 }
@@ -233,15 +242,16 @@ static void put_memory(PfFaultPrinter *printer, GString *out, const PfFault *fau
 		put(out, "+0x");
 		put_number(out, data->offset, 16, 1, 0);
 	}
-	if (symbol) {
+	/* For an instruction fetch it would only repeat the code. */
+	if (symbol && fault->access != PF_ACCESS_EXEC) {
 		put(out, " (");
 		put(out, as_text(printer, symbol));
 		put(out, ")");
 	}
 }
 
-void pf_fault_append_text(PfFaultPrinter *printer, GString *out, const PfFault *fault, PfCause cause,
-			  bool timed)
+void pf_fault_append_text(PfFaultPrinter *printer, GString *out, const PfFault *fault,
+			  PfCause cause, bool timed)
 {
 	static const char *const costs[] = { "?", "minor", "major", "-" };
 
@@ -278,7 +288,8 @@ void pf_fault_append_text(PfFaultPrinter *printer, GString *out, const PfFault *
 char *pf_fault_describe(PfSymbols *symbols, const PfFault *fault, size_t width)
 {
 	const char *mapping = pf_object_mapping(fault->data.object);
-	g_autofree char *memory = pf_fit(mapping ? pf_short_name(mapping) : "[unmapped]", 24, false);
+	g_autofree char *memory =
+		pf_fit(mapping ? pf_short_name(mapping) : "[unmapped]", 24, false);
 	g_autoptr(GString) text = g_string_new(fault->data_hidden ? "a kernel address" : "");
 
 	if (!fault->data_hidden)

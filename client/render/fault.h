@@ -14,8 +14,8 @@ void pf_fault_append_json(PfFaultPrinter *printer, GString *out, const PfFault *
 			  PfCause cause, bool timed);
 void pf_fault_append_heading(GString *out, bool timed);
 /* With its stack on the lines below. */
-void pf_fault_append_text(PfFaultPrinter *printer, GString *out, const PfFault *fault, PfCause cause,
-			  bool timed);
+void pf_fault_append_text(PfFaultPrinter *printer, GString *out, const PfFault *fault,
+			  PfCause cause, bool timed);
 /* "0x7ffd1f19 [stack] in clear_user", in at most `width` columns. */
 char *pf_fault_describe(PfSymbols *symbols, const PfFault *fault, size_t width);
 

@@ -37,7 +37,8 @@ static void set_equivalent(json_object *side, char **words)
 	g_strfreev(words);
 }
 
-static void set_sides(json_object *result, const PfSummary *summary, const PfView *view, const PfLedger *ledger)
+static void set_sides(json_object *result, const PfSummary *summary, const PfView *view,
+		      const PfLedger *ledger)
 {
 	json_object *ftrace = pf_json_set_object(result, "ftrace");
 	json_object *perf = pf_json_set_object(result, "perf");

@@ -29,23 +29,28 @@ static void print_counts(PfOutput *output, const PfLedger *ledger)
 
 	if (ledger->both >= 0)
 		pf_table_add(table, PF_STYLE_PLAIN,
-			     PF_CELLS("seen by both", "", pf_cell_count(ledger->both).text, pf_cell_count(ledger->both).text));
+			     PF_CELLS("seen by both", "", pf_cell_count(ledger->both).text,
+				      pf_cell_count(ledger->both).text));
 	for (PfCause cause = PF_CAUSE_NONE + 1; cause < PF_CAUSE_COUNT; cause++)
 		if (has_faults(ledger, cause))
-			pf_table_add(table, cause == PF_CAUSE_UNEXPLAINED ? PF_STYLE_BAD : PF_STYLE_PLAIN,
+			pf_table_add(table,
+				     cause == PF_CAUSE_UNEXPLAINED ? PF_STYLE_BAD : PF_STYLE_PLAIN,
 				     PF_CELLS(pf_cause_info(cause)->id, pf_cause_info(cause)->brief,
 					      count_or_dash(ledger->rows[cause].ftrace).text,
 					      count_or_dash(ledger->rows[cause].perf).text));
-	pf_table_add(table, PF_STYLE_STRONG,
-		     PF_CELLS("counted", "", ledger->ftrace < 0 ? "unavailable" : pf_cell_count(ledger->ftrace).text,
-			      pf_cell_count(ledger->perf).text));
+	pf_table_add(
+		table, PF_STYLE_STRONG,
+		PF_CELLS("counted", "",
+			 ledger->ftrace < 0 ? "unavailable" : pf_cell_count(ledger->ftrace).text,
+			 pf_cell_count(ledger->perf).text));
 	pf_table_print(table, output);
 }
 
 static void print_verdict(PfOutput *output, const PfLedger *ledger)
 {
 	const PfLedgerRow *row = &ledger->rows[PF_CAUSE_UNEXPLAINED];
-	const char *plain = pf_style(output, PF_STYLE_PLAIN), *good = pf_style(output, PF_STYLE_GOOD);
+	const char *plain = pf_style(output, PF_STYLE_PLAIN),
+		   *good = pf_style(output, PF_STYLE_GOOD);
 
 	if (ledger->both < 0)
 		pf_print(output, "With one side only, there is nothing to compare.\n");
@@ -56,7 +61,9 @@ static void print_verdict(PfOutput *output, const PfLedger *ledger)
 		pf_print(output, "%sEvery difference is explained.%s\n", good, plain);
 	else
 		pf_print(output, "%s%s%s\n", good,
-			 ledger->both ? "The two agree, fault by fault." : "Neither side counted a fault.", plain);
+			 ledger->both ? "The two agree, fault by fault."
+				      : "Neither side counted a fault.",
+			 plain);
 }
 
 static void print_cause(PfOutput *output, PfSymbols *symbols, const PfLedgerRow *row, PfCause cause)
@@ -67,26 +74,31 @@ static void print_cause(PfOutput *output, PfSymbols *symbols, const PfLedgerRow 
 
 	pf_print_wrapped(output, PF_STYLE_STRONG, lead, 2, info->why);
 	if (row->example_count) {
-		g_autofree char *text = pf_fault_describe(symbols, row->examples[0], PF_WIDTH - strlen(example));
+		g_autofree char *text =
+			pf_fault_describe(symbols, row->examples[0], PF_WIDTH - strlen(example));
 
 		pf_print(output, "%s%s\n", example, text);
 	}
-	pf_print_wrapped(output, PF_STYLE_PLAIN,
-			 cause == PF_CAUSE_UNEXPLAINED ? "  What to do: " : "  To make them agree: ", 4, info->remedy);
+	pf_print_wrapped(
+		output, PF_STYLE_PLAIN,
+		cause == PF_CAUSE_UNEXPLAINED ? "  What to do: " : "  To make them agree: ", 4,
+		info->remedy);
 }
 
 static int by_calls(const void *a, const void *b)
 {
 	const PfFunctionRow *x = a, *y = b;
 
-	return (x->first_thread.calls < y->first_thread.calls) - (x->first_thread.calls > y->first_thread.calls);
+	return (x->first_thread.calls < y->first_thread.calls) -
+	       (x->first_thread.calls > y->first_thread.calls);
 }
 
 static void print_functions(PfOutput *output, const PfSummary *summary, const PfView *view)
 {
 	const bool all = summary->options.all_tasks;
-	g_autoptr(PfTable) table = pf_table_new(
-		output, PF_CELLS("function", ">calls", ">retries", ">with no fault", all ? ">other tasks" : NULL));
+	g_autoptr(PfTable) table =
+		pf_table_new(output, PF_CELLS("function", ">calls", ">retries", ">with no fault",
+					      all ? ">other tasks" : NULL));
 	g_autoptr(GArray) rows = g_array_new(FALSE, FALSE, sizeof(PfFunctionRow));
 
 	for (guint i = 0; i < summary->functions->len; i++) {
@@ -108,10 +120,12 @@ static void print_functions(PfOutput *output, const PfSummary *summary, const Pf
 	}
 	pf_table_print(table, output);
 	if (rows->len > MOST_FUNCTION_ROWS)
-		pf_print(output, "... and %u more, which --json lists\n", rows->len - MOST_FUNCTION_ROWS);
-	pf_print_wrapped(output, PF_STYLE_PLAIN, "", 0,
-			 "Calls are not faults, and are in neither count above. A retry is a further "
-			 "call within one fault; mlock, MAP_POPULATE and exec call with no fault at all.");
+		pf_print(output, "... and %u more, which --json lists\n",
+			 rows->len - MOST_FUNCTION_ROWS);
+	pf_print_wrapped(
+		output, PF_STYLE_PLAIN, "", 0,
+		"Calls are not faults, and are in neither count above. A retry is a further "
+		"call within one fault; mlock, MAP_POPULATE and exec call with no fault at all.");
 	pf_print(output, "\n");
 }
 
@@ -120,7 +134,8 @@ static void print_command(PfOutput *output, const char *lead, char **words)
 {
 	size_t column = strlen(lead);
 
-	pf_print(output, "%s%s%s", pf_style(output, PF_STYLE_STRONG), lead, pf_style(output, PF_STYLE_PLAIN));
+	pf_print(output, "%s%s%s", pf_style(output, PF_STYLE_STRONG), lead,
+		 pf_style(output, PF_STYLE_PLAIN));
 	for (char **word = words; *word; word++) {
 		const size_t width = pf_width(*word) + 1;
 

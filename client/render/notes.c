@@ -25,7 +25,8 @@ static char *describe_end(const PfSummary *summary)
 	if (summary->state == PF_STATE_STOPPED)
 		return g_strdup("was traced for");
 	if (summary->state == PF_STATE_INTERRUPTED)
-		return g_strdup(summary->duration_ns < 0 ? "was traced in part" : "was traced, then interrupted, after");
+		return g_strdup(summary->duration_ns < 0 ? "was traced in part"
+							 : "was traced, then interrupted, after");
 	if (summary->wait_status < 0)
 		return g_strdup("exited after");
 	if (!WIFSIGNALED(status))
@@ -42,8 +43,9 @@ char *pf_headline(const PfSummary *summary)
 
 	g_autofree char *command = pf_text_command((const char *const *)summary->argv);
 	g_autofree char *end = describe_end(summary);
-	g_autofree char *rest = g_strdup_printf(" (pid %" PRId64 ") %s %s", summary->pid, end,
-						summary->duration_ns < 0 ? "" : pf_format_time(summary->duration_ns).text);
+	g_autofree char *rest = g_strdup_printf(
+		" (pid %" PRId64 ") %s %s", summary->pid, end,
+		summary->duration_ns < 0 ? "" : pf_format_time(summary->duration_ns).text);
 	g_autofree char *shown = pf_fit(command, PF_WIDTH - MIN(strlen(rest), PF_WIDTH - 8), false);
 
 	return g_strchomp(g_strconcat(shown, rest, NULL));
@@ -61,19 +63,25 @@ char *pf_accounting_sentence(const PfSummary *summary, const PfLedger *ledger)
 	if (sum->failed < 0)
 		return g_string_free(text, FALSE);
 	g_string_append_printf(text, "%s %" PRId64 " minor + %" PRId64 " major",
-			       sum->doubt == PF_DOUBT_UNREAD ? "; perf counted" : " =", summary->minor,
-			       summary->major);
+			       sum->doubt == PF_DOUBT_UNREAD ? "; perf counted" : " =",
+			       summary->minor, summary->major);
 	if (sum->doubt != PF_DOUBT_UNREAD) {
 		if (summary->launched)
-			g_string_append_printf(text, " + %" PRId64 " before exec", summary->rusage_before_exec);
+			g_string_append_printf(text, " + %" PRId64 " before exec",
+					       summary->rusage_before_exec);
 		if (sum->doubt == PF_DOUBT_NONE)
-			g_string_append_printf(text, " + %" PRId64 " prefaulted (a remainder: pages mapped with no fault)",
-					       sum->prefaulted);
+			g_string_append_printf(
+				text,
+				" + %" PRId64
+				" prefaulted (a remainder: pages mapped with no fault)",
+				sum->prefaulted);
 		else
-			g_string_append_printf(text, " %c %" PRId64 " other", sum->other < 0 ? '-' : '+', ABS(sum->other));
+			g_string_append_printf(text, " %c %" PRId64 " other",
+					       sum->other < 0 ? '-' : '+', ABS(sum->other));
 	}
 	if (sum->failed)
-		g_string_append_printf(text, "; it leaves out %" PRId64 " that failed", sum->failed);
+		g_string_append_printf(text, "; it leaves out %" PRId64 " that failed",
+				       sum->failed);
 	return g_string_free(text, FALSE);
 }
 
@@ -96,53 +104,65 @@ static void add_loss(GPtrArray *notes, const PfSummary *summary, const PfLedger 
 		return;
 	/* Enough to have held all that was lost, had the reader stalled just once. */
 	while (size < pf_buffer_range.max &&
-	       (size / 2 < summary->buffer_bytes || (size - summary->buffer_bytes) / RECORD_BYTES < MAX(perf, ftrace)))
+	       (size / 2 < summary->buffer_bytes ||
+		(size - summary->buffer_bytes) / RECORD_BYTES < MAX(perf, ftrace)))
 		size *= 2;
-	add(notes, "Buffers overflowed: perf lost %" PRId64 " samples and ftrace %" PRId64 " events. A "
-		   "fault that both lost is in no row. Try --buffer-size %s.",
+	add(notes,
+	    "Buffers overflowed: perf lost %" PRId64 " samples and ftrace %" PRId64 " events. A "
+	    "fault that both lost is in no row. Try --buffer-size %s.",
 	    perf, ftrace, pf_format_quantity(size, PF_UNIT_BYTES).text);
 }
 
 static void add_doubt(GPtrArray *notes, const PfSummary *summary, PfDoubt doubt)
 {
 	static const char *const reasons[] = {
-		[PF_DOUBT_DETACHED] = "perf was detached from a process that rusage went on counting",
-		[PF_DOUBT_WINDOW] = "the target faulted at the window's edge, while the counts were being read",
-		[PF_DOUBT_CHILDREN] = "rusage has a child only once it is waited for, and the forks "
-				      "and waits seen do not match",
-		[PF_DOUBT_NEGATIVE] = "rusage is short of perf's count, as when a child is not waited for",
+		[PF_DOUBT_DETACHED] =
+			"perf was detached from a process that rusage went on counting",
+		[PF_DOUBT_WINDOW] =
+			"the target faulted at the window's edge, while the counts were being read",
+		[PF_DOUBT_CHILDREN] =
+			"rusage has a child only once it is waited for, and the forks "
+			"and waits seen do not match",
+		[PF_DOUBT_NEGATIVE] =
+			"rusage is short of perf's count, as when a child is not waited for",
 	};
 
 	if (reasons[doubt])
-		add(notes, "Prefaulted pages cannot be told from the other rest: %s.", reasons[doubt]);
+		add(notes, "Prefaulted pages cannot be told from the other rest: %s.",
+		    reasons[doubt]);
 	else if (summary->rusage < 0 && summary->state == PF_STATE_EXITED)
 		add(notes, "The process was reaped before its rusage could be read.");
 	if (summary->duplicates > 0)
-		add(notes, "A thread born during the attach had two sets of perf events: %s dropped, and "
-			   "the count of minor faults is unavailable.",
+		add(notes,
+		    "A thread born during the attach had two sets of perf events: %s dropped, and "
+		    "the count of minor faults is unavailable.",
 		    pf_format_count(summary->duplicates, "duplicate").text);
 }
 
 static void add_fewer_than_pages(GPtrArray *notes, const PfSummary *summary, const PfLedger *ledger)
 {
 	if (summary->huge_strides >= LEAST_HUGE_STRIDES && summary->huge_pages > 0)
-		add(notes, "Transparent huge pages: %" PRId64 " faults came 2 MiB after the one before, "
-			   "while the kernel gave out huge pages. One such fault maps 512 pages; "
-			   "MADV_NOHUGEPAGE turns that off.",
+		add(notes,
+		    "Transparent huge pages: %" PRId64 " faults came 2 MiB after the one before, "
+		    "while the kernel gave out huge pages. One such fault maps 512 pages; "
+		    "MADV_NOHUGEPAGE turns that off.",
 		    summary->huge_strides);
 	if (summary->around_strides >= LEAST_AROUND_STRIDES &&
 	    summary->around_strides >= pf_tally_total(&summary->tally) / 20)
-		add(notes, "Fault-around: %" PRId64 " reads of a cached file faulted 16 pages after the "
-			   "one before. One such fault maps up to 16 pages.",
+		add(notes,
+		    "Fault-around: %" PRId64 " reads of a cached file faulted 16 pages after the "
+		    "one before. One such fault maps up to 16 pages.",
 		    summary->around_strides);
 	if (ledger->accounting.prefaulted >= LEAST_PREFAULTED &&
 	    ledger->accounting.prefaulted / 4 >= summary->children)
-		add(notes, "Prefaulting: MAP_POPULATE, mlock and exec's arguments map pages without a "
-			   "fault. Only rusage counts those, here %" PRId64 " times.",
+		add(notes,
+		    "Prefaulting: MAP_POPULATE, mlock and exec's arguments map pages without a "
+		    "fault. Only rusage counts those, here %" PRId64 " times.",
 		    ledger->accounting.prefaulted);
 }
 
-GPtrArray *pf_ledger_notes(const PfSummary *summary, const PfLedger *ledger, const GPtrArray *warnings)
+GPtrArray *pf_ledger_notes(const PfSummary *summary, const PfLedger *ledger,
+			   const GPtrArray *warnings)
 {
 	GPtrArray *notes = g_ptr_array_new_with_free_func(g_free);
 

@@ -8,4 +8,5 @@ char *pf_headline(const PfSummary *summary);
 /* The number from getrusage, taken apart. */
 char *pf_accounting_sentence(const PfSummary *summary, const PfLedger *ledger);
 /* Strings, not escaped. `warnings` come first. */
-GPtrArray *pf_ledger_notes(const PfSummary *summary, const PfLedger *ledger, const GPtrArray *warnings);
+GPtrArray *pf_ledger_notes(const PfSummary *summary, const PfLedger *ledger,
+			   const GPtrArray *warnings);

@@ -62,7 +62,8 @@ PfLabel pf_cell_share(int64_t part, int64_t whole)
 	PfLabel label = { "-" };
 
 	if (whole > 0 && part >= 0)
-		g_snprintf(label.text, sizeof(label.text), "%.1f%%", 100.0 * (double)part / (double)whole);
+		g_snprintf(label.text, sizeof(label.text), "%.1f%%",
+			   100.0 * (double)part / (double)whole);
 	return label;
 }
 

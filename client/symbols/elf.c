@@ -90,7 +90,8 @@ bool pf_elf_has_section(PfElf *elf, const char *name)
 bool pf_elf_is_stripped(PfElf *elf)
 {
 	/* Only the null symbol, and perhaps a section's, is local in a dynamic table. */
-	return !pf_elf_has_section(elf, ".symtab") && dwfl_module_getsymtab_first_global(elf->module) <= 2;
+	return !pf_elf_has_section(elf, ".symtab") &&
+	       dwfl_module_getsymtab_first_global(elf->module) <= 2;
 }
 
 /* Also limits *size to the segment. */
@@ -140,15 +141,18 @@ static void add_symbol(PfElf *elf, int index, bool stripped)
 	GElf_Addr address;
 	GElf_Word section;
 	Elf *file = NULL;
-	const char *name = dwfl_module_getsym_info(elf->module, index, &entry, &address, &section, &file, NULL);
+	const char *name = dwfl_module_getsym_info(elf->module, index, &entry, &address, &section,
+						   &file, NULL);
 
-	if (!name || !*name || section == SHN_UNDEF || section == SHN_ABS || section == (GElf_Word)-1)
+	if (!name || !*name || section == SHN_UNDEF || section == SHN_ABS ||
+	    section == (GElf_Word)-1)
 		return;
 
 	const int type = GELF_ST_TYPE(entry.st_info);
 	const char *version = strchr(name, '@');
 	PfElfSymbol symbol = {
-		.name = version ? g_string_chunk_insert_len(elf->names, name, version - name) : name,
+		.name = version ? g_string_chunk_insert_len(elf->names, name, version - name)
+				: name,
 		.size = entry.st_size,
 		.is_function = type != STT_OBJECT,
 		.is_indirect = type == STT_GNU_IFUNC,

@@ -48,8 +48,9 @@ void pf_roots_hold(PfRoots *roots, uint32_t pid)
 	for (size_t i = 0; i < roots->count; i++)
 		if (roots->held[i].namespace_inode == theirs.st_ino)
 			return;
-	roots->held[roots->count++] = (Root){ open(root, O_PATH | O_CLOEXEC),
-					      open(namespace, O_RDONLY | O_CLOEXEC), theirs.st_ino };
+	roots->held[roots->count++] =
+		(Root){ open(root, O_PATH | O_CLOEXEC), open(namespace, O_RDONLY | O_CLOEXEC),
+			theirs.st_ino };
 }
 
 int pf_open_regular(const char *path)

@@ -26,8 +26,10 @@ static FILE *open_map(uint32_t pid, int64_t not_before_wall_ns)
 {
 	g_autofree char *status_path = g_strdup_printf("/proc/%u/status", pid);
 	g_autofree char *status = NULL;
-	const bool alive = g_file_get_contents(status_path, &status, NULL, NULL) && strstr(status, "\nVmSize:");
-	g_autofree char *path = alive ? path_while_alive(pid, status) : g_strdup_printf("/tmp/perf-%u.map", pid);
+	const bool alive = g_file_get_contents(status_path, &status, NULL, NULL) &&
+			   strstr(status, "\nVmSize:");
+	g_autofree char *path =
+		alive ? path_while_alive(pid, status) : g_strdup_printf("/tmp/perf-%u.map", pid);
 	int fd = pf_open_regular(path);
 	struct stat info;
 
@@ -50,7 +52,8 @@ static void add_line(char *line, PfSymbolTable *table)
 		pf_symbol_table_add(table, start, size, at);
 }
 
-void pf_perf_map_read(PfPerfMap *map, uint32_t pid, int64_t not_before_wall_ns, PfSymbolTable *table)
+void pf_perf_map_read(PfPerfMap *map, uint32_t pid, int64_t not_before_wall_ns,
+		      PfSymbolTable *table)
 {
 	g_autofree char *line = NULL;
 	size_t room = 0;

@@ -12,5 +12,6 @@ typedef struct {
 } PfPerfMap;
 
 /* Adds the lines written since the last call. A file older than `not_before_wall_ns` is stale. */
-void pf_perf_map_read(PfPerfMap *map, uint32_t pid, int64_t not_before_wall_ns, PfSymbolTable *table);
+void pf_perf_map_read(PfPerfMap *map, uint32_t pid, int64_t not_before_wall_ns,
+		      PfSymbolTable *table);
 void pf_perf_map_clear(PfPerfMap *map);

@@ -75,7 +75,8 @@ void pf_symbols_hold_root(PfSymbols *symbols, uint32_t pid)
 
 static PfSymbolTable *load_file(PfSymbols *symbols, const PfObject *file, uint32_t pid)
 {
-	g_autoptr(PfElf) elf = symbols->from_disk ? pf_find_mapped_file(symbols->roots, file, pid) : NULL;
+	g_autoptr(PfElf) elf =
+		symbols->from_disk ? pf_find_mapped_file(symbols->roots, file, pid) : NULL;
 	const GArray *all = elf ? pf_elf_symbols(elf) : NULL;
 	PfSymbolTable *table = pf_symbol_table_new();
 	uint64_t sized_end = 0;
@@ -199,7 +200,9 @@ void pf_symbols_label(PfSymbols *symbols, const PfPlace *place, uint32_t pid, GS
 	if (name)
 		g_string_append(out, name);
 	else if (place->object && place->object->type == PF_OBJECT_FILE)
-		g_string_append_printf(out, "%s+0x%" PRIx64, pf_short_name(place->object->name), place->offset);
+		g_string_append_printf(out, "%s+0x%" PRIx64, pf_short_name(place->object->name),
+				       place->offset);
 	else /* No address: it would differ from run to run. */
-		g_string_append(out, place->object ? pf_object_mapping(place->object) : "[unknown]");
+		g_string_append(out,
+				place->object ? pf_object_mapping(place->object) : "[unknown]");
 }

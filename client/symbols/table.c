@@ -71,8 +71,11 @@ static void sort(PfSymbolTable *table)
 
 char *pf_demangle(const char *name, bool parameters)
 {
-	char *written = name[0] == '_' ? cplus_demangle(name, DMGL_AUTO | (parameters ? DMGL_PARAMS | DMGL_ANSI : 0))
-				       : NULL;
+	char *written =
+		name[0] == '_'
+			? cplus_demangle(name,
+					 DMGL_AUTO | (parameters ? DMGL_PARAMS | DMGL_ANSI : 0))
+			: NULL;
 
 	return written ? written : g_strdup(name);
 }

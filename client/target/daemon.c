@@ -25,7 +25,8 @@ static int connect_to(const char *path)
 	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 
 	errno = ENAMETOOLONG;
-	if (g_strlcpy(address.sun_path, path, sizeof(address.sun_path)) >= sizeof(address.sun_path) ||
+	if (g_strlcpy(address.sun_path, path, sizeof(address.sun_path)) >=
+		    sizeof(address.sun_path) ||
 	    connect(fd, (const struct sockaddr *)&address, sizeof(address)) < 0)
 		pf_close(&fd);
 	return fd;
@@ -37,13 +38,15 @@ static char *find_daemon(GError **error)
 	g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
 	g_autofree char *folder = g_path_get_dirname(self ? self : "");
 	g_autofree char *beside = g_build_filename(folder, "pfdiffd", NULL);
-	g_autofree char *installed = g_canonicalize_filename("../sbin/pfdiffd", self ? folder : "/usr/bin");
+	g_autofree char *installed =
+		g_canonicalize_filename("../sbin/pfdiffd", self ? folder : "/usr/bin");
 
 	if (self && access(beside, X_OK) == 0)
 		return g_steal_pointer(&beside);
 	if (access(installed, X_OK) == 0)
 		return g_steal_pointer(&installed);
-	pf_fail(error, PF_ERROR_FAILED, "found no pfdiffd at %s or %s; install it with pfctl", beside, installed);
+	pf_fail(error, PF_ERROR_FAILED, "found no pfdiffd at %s or %s; install it with pfctl",
+		beside, installed);
 	return NULL;
 }
 
@@ -84,13 +87,15 @@ static int start_private(pid_t *pid, GError **error)
 	pf_close(&ends[1]);
 	if (code) {
 		pf_close(&ends[0]);
-		pf_fail(error, PF_ERROR_FAILED, "cannot start %s: %s; check the limits in 'ulimit -a'",
-			path, g_strerror(code));
+		pf_fail(error, PF_ERROR_FAILED,
+			"cannot start %s: %s; check the limits in 'ulimit -a'", path,
+			g_strerror(code));
 	}
 	return ends[0];
 }
 
-static int open_connection(const char *named, PfPrivate fallback, pid_t *private_pid, GError **error)
+static int open_connection(const char *named, PfPrivate fallback, pid_t *private_pid,
+			   GError **error)
 {
 	const char *path = named ? named : PF_DEFAULT_SOCKET;
 	const int fd = connect_to(path);
@@ -100,7 +105,8 @@ static int open_connection(const char *named, PfPrivate fallback, pid_t *private
 		return fd;
 	if (code == EACCES)
 		pf_fail(error, PF_ERROR_DENIED,
-			"permission denied: you may not open %s; use sudo, or ask an administrator", path);
+			"permission denied: you may not open %s; use sudo, or ask an administrator",
+			path);
 	else if (named)
 		pf_fail(error, PF_ERROR_FAILED,
 			"cannot reach pfdiffd at %s: %s; start it there, or drop --socket and "
@@ -138,7 +144,8 @@ void pf_daemon_free(PfDaemon *daemon)
 	if (!daemon)
 		return;
 	pf_varlink_free(daemon->link);
-	while (daemon->private_pid > 0 && waitpid(daemon->private_pid, NULL, 0) < 0 && errno == EINTR)
+	while (daemon->private_pid > 0 && waitpid(daemon->private_pid, NULL, 0) < 0 &&
+	       errno == EINTR)
 		continue;
 	g_free(daemon);
 }
@@ -186,7 +193,8 @@ json_object *pf_daemon_call(PfDaemon *daemon, const char *method, json_object *p
 	if (message)
 		pf_fail(error, pf_error_from_wire(failure), "%s", message);
 	else if (failure)
-		pf_fail(error, PF_ERROR_FAILED, "pfdiffd answered %s; is it older than this pfctl?", failure);
+		pf_fail(error, PF_ERROR_FAILED, "pfdiffd answered %s; is it older than this pfctl?",
+			failure);
 	else
 		pf_fail(error, PF_ERROR_FAILED,
 			"pfdiffd went away before it answered; see its log ('journalctl -u pfdiffd'), "

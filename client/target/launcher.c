@@ -27,12 +27,14 @@ static bool cannot_run(const char *name, int code, int *status, GError **error)
 {
 	*status = code == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
 	if (code == ENOENT && !strchr(name, '/'))
-		return pf_fail(error, PF_ERROR_NOT_FOUND,
-			       "%s: command not found; check the name, or give its path (sudo resets PATH)",
-			       name);
+		return pf_fail(
+			error, PF_ERROR_NOT_FOUND,
+			"%s: command not found; check the name, or give its path (sudo resets PATH)",
+			name);
 	return pf_fail(error, PF_ERROR_FAILED, "cannot run %s: %s; check %s", name,
 		       code == ENOENT ? "not found" : g_strerror(code),
-		       code == ENOENT ? "the path, and that of its interpreter" : "that it is an executable file");
+		       code == ENOENT ? "the path, and that of its interpreter"
+				      : "that it is an executable file");
 }
 
 /* Both calls go through one function, so that no fault falls between "ready" and the wait. */
@@ -61,7 +63,8 @@ PfLauncher *pf_launcher_new(char **argv, bool stdout_to_stderr, int *status, GEr
 		return NULL;
 	}
 
-	const pid_t pid = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0 ? -1 : fork();
+	const pid_t pid =
+		socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0 ? -1 : fork();
 
 	if (pid == 0) {
 		close(ends[0]);
@@ -76,8 +79,8 @@ PfLauncher *pf_launcher_new(char **argv, bool stdout_to_stderr, int *status, GEr
 	*launcher = (PfLauncher){ argv[0], pid, pid < 0 ? -1 : pidfd_open(pid, 0), ends[0] };
 	if (launcher->pidfd >= 0 && read(launcher->gate, &ready, 1) == 1)
 		return launcher;
-	pf_fail(error, PF_ERROR_FAILED, "cannot start a process: %s; check the limits in 'ulimit -a'",
-		g_strerror(errno));
+	pf_fail(error, PF_ERROR_FAILED,
+		"cannot start a process: %s; check the limits in 'ulimit -a'", g_strerror(errno));
 	pf_launcher_free(launcher);
 	return NULL;
 }

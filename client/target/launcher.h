@@ -1,4 +1,5 @@
-/* Starts the user's command with the user's identity and terminal, held at a gate before its exec. */
+/* Starts the user's command with the user's identity and terminal, held at a gate before its exec.
+ */
 #pragma once
 
 #include <glib.h>

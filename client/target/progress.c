@@ -16,7 +16,8 @@ enum {
 void pf_progress_init(PfProgressLine *line, bool wanted, pid_t command)
 {
 	*line = (PfProgressLine){
-		.enabled = wanted && isatty(STDERR_FILENO) && g_strcmp0(g_getenv("TERM"), "dumb") != 0,
+		.enabled =
+			wanted && isatty(STDERR_FILENO) && g_strcmp0(g_getenv("TERM"), "dumb") != 0,
 		.command = command,
 		.started_us = g_get_monotonic_time(),
 	};
@@ -50,10 +51,11 @@ void pf_progress_update(PfProgressLine *line, const json_object *counts, bool of
 	g_autofree char *text =
 		of_calls ? g_strdup_printf("%" PRId64 " calls", pf_json_count(counts, "calls"))
 			 : g_strdup_printf("ftrace %" PRId64 ", perf %" PRId64 " faults",
-					   pf_json_count(counts, "ftrace"), pf_json_count(counts, "perf"));
+					   pf_json_count(counts, "ftrace"),
+					   pf_json_count(counts, "perf"));
 
-	(void)fprintf(stderr, "%s%s in %.1f s; Ctrl-C stops\n", line->shown ? OVER_THE_LINE : "", text,
-		      (double)elapsed_us / G_USEC_PER_SEC);
+	(void)fprintf(stderr, "%s%s in %.1f s; Ctrl-C stops\n", line->shown ? OVER_THE_LINE : "",
+		      text, (double)elapsed_us / G_USEC_PER_SEC);
 	line->shown = true;
 }
 

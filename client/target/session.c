@@ -33,7 +33,8 @@ static void catch_interruptions(bool on)
 
 	if (on)
 		action = (struct sigaction){ .sa_sigaction = catch_signal,
-					     .sa_flags = (int)(SA_SIGINFO | SA_RESTART | SA_RESETHAND) };
+					     .sa_flags = (int)(SA_SIGINFO | SA_RESTART |
+							       SA_RESETHAND) };
 	sigaction(SIGINT, &action, NULL);
 	sigaction(SIGTERM, &action, NULL);
 }
@@ -42,16 +43,20 @@ static bool fail_no_process(int64_t pid, bool hidden, GError **error)
 {
 	g_autofree char *path = g_strdup_printf("/proc/%" PRId64 "/status", pid);
 	g_autofree char *status = NULL;
-	const char *leader = g_file_get_contents(path, &status, NULL, NULL) ? strstr(status, "\nTgid:") : NULL;
+	const char *leader =
+		g_file_get_contents(path, &status, NULL, NULL) ? strstr(status, "\nTgid:") : NULL;
 
 	if (leader)
 		return pf_fail(error, PF_ERROR_NOT_FOUND,
-			       "%" PRId64 " is a thread; give the pid of its process, %" PRId64, pid,
-			       g_ascii_strtoll(leader + strlen("\nTgid:"), NULL, 10));
+			       "%" PRId64 " is a thread; give the pid of its process, %" PRId64,
+			       pid, g_ascii_strtoll(leader + strlen("\nTgid:"), NULL, 10));
 	if (hidden)
 		return pf_fail(error, PF_ERROR_DENIED,
-			       "permission denied: the capture of pid %" PRId64 " belongs to another user", pid);
-	return pf_fail(error, PF_ERROR_NOT_FOUND, "no such process: pid %" PRId64 "; check it with ps", pid);
+			       "permission denied: the capture of pid %" PRId64
+			       " belongs to another user",
+			       pid);
+	return pf_fail(error, PF_ERROR_NOT_FOUND,
+		       "no such process: pid %" PRId64 "; check it with ps", pid);
 }
 
 static bool find_watch(PfSession *session, GError **error)
@@ -74,13 +79,15 @@ static bool find_watch(PfSession *session, GError **error)
 	if (!session->id && !lives)
 		return fail_no_process(pid, session->is_anothers, error);
 	if (!session->id && earlier > 0)
-		pf_say("pid %" PRId64 " has been reused: capture %" PRId64 " is of an earlier process; "
+		pf_say("pid %" PRId64 " has been reused: capture %" PRId64
+		       " is of an earlier process; "
 		       "ask for that with --id %" PRId64,
 		       pid, earlier, earlier);
 	return true;
 }
 
-PfSession *pf_session_open(const PfArguments *arguments, PfPrivate fallback, int *status, GError **error)
+PfSession *pf_session_open(const PfArguments *arguments, PfPrivate fallback, int *status,
+			   GError **error)
 {
 	g_autoptr(PfSession) session = g_new0(PfSession, 1);
 
@@ -88,11 +95,13 @@ PfSession *pf_session_open(const PfArguments *arguments, PfPrivate fallback, int
 	session->id = arguments->id;
 	session->pidfd = arguments->pid ? pidfd_open((pid_t)arguments->pid, 0) : -1;
 	if (arguments->command) {
-		session->launcher = pf_launcher_new(arguments->command, arguments->result_is_data, status, error);
+		session->launcher = pf_launcher_new(arguments->command, arguments->result_is_data,
+						    status, error);
 		if (!session->launcher)
 			return NULL;
 	}
-	session->daemon = pf_daemon_connect(arguments->socket, arguments->id ? PF_PRIVATE_NEVER : fallback, error);
+	session->daemon = pf_daemon_connect(arguments->socket,
+					    arguments->id ? PF_PRIVATE_NEVER : fallback, error);
 	if (!session->daemon || (arguments->pid && !find_watch(session, error)))
 		return NULL;
 	return g_steal_pointer(&session);
@@ -134,7 +143,9 @@ static void set_argv(json_object *parameters, char **argv)
 bool pf_session_start(PfSession *session, PfKeep keep, int binary_fd, GError **error)
 {
 	g_autoptr(json_object) parameters = json_object_new_object();
-	const int fds[] = { session->launcher ? pf_launcher_pidfd(session->launcher) : session->pidfd, binary_fd };
+	const int fds[] = { session->launcher ? pf_launcher_pidfd(session->launcher)
+					      : session->pidfd,
+			    binary_fd };
 
 	if (fds[0] < 0)
 		return fail_no_process(session->arguments->pid, false, error);
@@ -146,8 +157,8 @@ bool pf_session_start(PfSession *session, PfKeep keep, int binary_fd, GError **e
 	if (session->launcher)
 		set_argv(parameters, session->arguments->command);
 
-	g_autoptr(json_object) reply =
-		pf_daemon_call(session->daemon, "Start", parameters, fds, binary_fd < 0 ? 1 : 2, error);
+	g_autoptr(json_object) reply = pf_daemon_call(session->daemon, "Start", parameters, fds,
+						      binary_fd < 0 ? 1 : 2, error);
 
 	if (!reply)
 		return false;
@@ -171,7 +182,8 @@ static bool interrupt(PfSession *session, GError **error)
 	if (session->launcher) {
 		/* The terminal signals the command too; kill(1) does not. */
 		if (!caught_from_terminal)
-			pidfd_send_signal(pf_launcher_pidfd(session->launcher), caught_signal, NULL, 0);
+			pidfd_send_signal(pf_launcher_pidfd(session->launcher), caught_signal, NULL,
+					  0);
 		json_object_put(wait_once(session, GRACE_MS, NULL));
 	}
 	return pf_daemon_tell(session->daemon, "Stop", session->id, error);
@@ -197,14 +209,16 @@ bool pf_session_wait(PfSession *session, bool (*tick)(void *data, GError **error
 		announce(session->arguments);
 	else
 		ok = pf_launcher_release(session->launcher, status, error);
-	pf_progress_init(&line, show_progress, session->launcher ? pf_launcher_pid(session->launcher) : 0);
+	pf_progress_init(&line, show_progress,
+			 session->launcher ? pf_launcher_pid(session->launcher) : 0);
 	while (ok && running && !caught_signal) {
 		g_autoptr(json_object) reply = wait_once(session, TICK_MS, error);
 
 		running = pf_json_bool(reply, "running");
 		ok = reply && (!running || !tick || tick(data, error));
 		if (ok && running && !caught_signal)
-			pf_progress_update(&line, reply, session->arguments->options.scope != PF_SCOPE_NONE);
+			pf_progress_update(&line, reply,
+					   session->arguments->options.scope != PF_SCOPE_NONE);
 	}
 	pf_progress_erase(&line);
 	ok = ok && (!running || interrupt(session, error));
@@ -214,9 +228,11 @@ bool pf_session_wait(PfSession *session, bool (*tick)(void *data, GError **error
 
 PfSummary *pf_session_summary(PfSession *session, GError **error)
 {
-	g_autoptr(json_object) reply = pf_daemon_ask(session->daemon, "GetSummary", session->id, error);
+	g_autoptr(json_object) reply =
+		pf_daemon_ask(session->daemon, "GetSummary", session->id, error);
 
-	return reply ? pf_summary_from_json(pf_json_get(reply, "summary", json_type_object), error) : NULL;
+	return reply ? pf_summary_from_json(pf_json_get(reply, "summary", json_type_object), error)
+		     : NULL;
 }
 
 int pf_session_open_log(PfSession *session, GError **error)
@@ -232,7 +248,8 @@ int pf_session_finish(PfSession *session)
 	if (!session->launcher)
 		return 0;
 	if (pf_launcher_is_running(session->launcher)) {
-		pf_say("the command is still running as pid %d%s", pf_launcher_pid(session->launcher),
+		pf_say("the command is still running as pid %d%s",
+		       pf_launcher_pid(session->launcher),
 		       session->interruption ? "" : ", no longer traced; waiting for it to end");
 		if (session->interruption)
 			return 128 + session->interruption;

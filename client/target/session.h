@@ -17,7 +17,8 @@ typedef struct {
 } PfSession;
 
 /* Connects, and holds the target. With a PID, a watch of that process sets `id`. */
-PfSession *pf_session_open(const PfArguments *arguments, PfPrivate fallback, int *status, GError **error);
+PfSession *pf_session_open(const PfArguments *arguments, PfPrivate fallback, int *status,
+			   GError **error);
 /* Returns once the kernel is clean of a capture that was ours. */
 void pf_session_free(PfSession *session);
 

@@ -51,42 +51,18 @@ G_GNUC_PRINTF(2, 3) static void add_warning(PfSource *source, const char *format
 	va_end(args);
 }
 
-static bool has_all(char **taken, char **asked)
-{
-	for (; asked && *asked; asked++)
-		if (!g_strv_contains((const char *const *)taken, *asked))
-			return false;
-	return true;
-}
-
-static const char *find_missing(const PfOptions *asked, const PfOptions *taken)
-{
-	if (asked->scope != taken->scope || g_strcmp0(asked->scope_name, taken->scope_name) != 0)
-		return asked->scope ? "that --syscall or --function" : "faults, for a --syscall or --function";
-	if (asked->stacks && !taken->stacks)
-		return "-g";
-	if (asked->latency && !taken->latency)
-		return "--latency";
-	if (asked->all_tasks && !taken->all_tasks)
-		return "-a";
-	if (asked->perf_freq_hz && asked->perf_freq_hz != taken->perf_freq_hz)
-		return "that --perf-freq";
-	if (!has_all(taken->counters, asked->counters))
-		return "those events";
-	return has_all(taken->functions, asked->functions) ? NULL : "that -l";
-}
-
 /* What costs more is chosen at a capture's start. */
 static bool check_taken(const PfSource *source, GError **error)
 {
 	const PfOptions *asked = &source->arguments->options;
-	const char *missing = find_missing(asked, &source->summary->options);
+	const char *missing = pf_options_find_missing(asked, &source->summary->options);
 
 	if (missing)
 		return pf_fail(error, PF_ERROR_FAILED, "%s was taken without %s; %s",
 			       source->session ? "this watch" : source->arguments->input, missing,
-			       source->session ? "'pfctl forget' it, and watch again with the option"
-					       : "record it again with the option");
+			       source->session
+				       ? "'pfctl forget' it, and watch again with the option"
+				       : "record it again with the option");
 	if (asked->duration_ns || asked->buffer_bytes)
 		pf_say("--duration and --buffer-size apply to a new capture, not to this one");
 	return true;
@@ -109,8 +85,8 @@ static bool follow(void *data, GError **error)
 {
 	PfSource *source = data;
 
-	return pf_reader_follow(source->reader, follow_fault, source, source->saver ? pf_saver_copy : NULL,
-				source->saver, error) &&
+	return pf_reader_follow(source->reader, follow_fault, source,
+				source->saver ? pf_saver_copy : NULL, source->saver, error) &&
 	       (!source->streams || source->needs.flush(source->needs.data, error));
 }
 
@@ -149,18 +125,21 @@ static bool run_capture(PfSource *source, int *status, GError **error)
 	return pf_session_start(source->session, logs ? PF_KEEP_LOG : PF_KEEP_COUNTS,
 				source->needs.binary_fd ? source->needs.binary_fd : -1, error) &&
 	       (!logs || (fetch_summary(source, error) && open_log(source, error))) &&
-	       pf_session_wait(source->session, logs ? follow : NULL, source, !source->needs.owns_terminal, status, error) &&
+	       pf_session_wait(source->session, logs ? follow : NULL, source,
+			       !source->needs.owns_terminal, status, error) &&
 	       fetch_summary(source, error) &&
 	       (!(source->streams || source->saver) || follow(source, error));
 }
 
 static void introduce_watch(const PfSummary *summary)
 {
-	g_autoptr(GDateTime) started = g_date_time_new_from_unix_local(summary->started_wall_ns / PF_SECOND);
+	g_autoptr(GDateTime) started =
+		g_date_time_new_from_unix_local(summary->started_wall_ns / PF_SECOND);
 	g_autofree char *when = started ? g_date_time_format(started, "%F %T") : NULL;
 
-	pf_say("from capture %" PRId64 " (%s), which watched pid %" PRId64 " from %s%s", summary->id,
-	       pf_state_name(summary->state), summary->pid, when ? when : "an unknown time",
+	pf_say("from capture %" PRId64 " (%s), which watched pid %" PRId64 " from %s%s",
+	       summary->id, pf_state_name(summary->state), summary->pid,
+	       when ? when : "an unknown time",
 	       summary->state >= PF_STATE_STOPPED ? "; 'pfctl forget' it to trace afresh" : "");
 }
 
@@ -203,7 +182,8 @@ static bool recount(PfSource *source, GError **error)
 	if (!pf_reader_replay(source->reader, tally_fault, &cut->tally, error))
 		return false;
 	add_warning(source, "%s is cut short; this is from the %s in its whole blocks",
-		    source->arguments->input, pf_format_count(pf_tally_total(&cut->tally), "fault").text);
+		    source->arguments->input,
+		    pf_format_count(pf_tally_total(&cut->tally), "fault").text);
 	return true;
 }
 
@@ -218,7 +198,8 @@ static bool read_file(PfSource *source, GError **error)
 	if (source->summary && !check_taken(source, error))
 		return false;
 	/* Even a ledger, which needs no faults, does not vouch for a damaged file. */
-	if (!(whole ? source->needs.faults || pf_reader_verify(source->reader, error) : recount(source, error)))
+	if (!(whole ? source->needs.faults || pf_reader_verify(source->reader, error)
+		    : recount(source, error)))
 		return false;
 	return !source->saver ||
 	       (pf_saver_begin(source->saver, source->summary, error) && follow(source, error));
@@ -229,18 +210,21 @@ static void add_capture_warnings(PfSource *source)
 	const PfSummary *summary = source->summary;
 
 	if (summary->state == PF_STATE_INTERRUPTED && !source->warnings->len)
-		add_warning(source, "this capture was interrupted when its daemon ended, and may lack "
-				    "its last second");
+		add_warning(source,
+			    "this capture was interrupted when its daemon ended, and may lack "
+			    "its last second");
 	if (summary->log_end_reason)
 		add_warning(source, "the fault log ends after %s, while the counts went on (%s)",
 			    pf_format_time(summary->log_end_ns).text, summary->log_end_reason);
 	if (summary->unlogged > 0)
-		add_warning(source, "%s counted but not shown: without root, addresses are given only "
-				    "where perf was provably attached",
+		add_warning(source,
+			    "%s counted but not shown: without root, addresses are given only "
+			    "where perf was provably attached",
 			    pf_format_count(summary->unlogged, "fault").text);
 	if (summary->tasks_lost > 0)
-		add_warning(source, "%s of forks, exits and mappings lost, so some names and causes may "
-				    "be missing; raise --buffer-size",
+		add_warning(source,
+			    "%s of forks, exits and mappings lost, so some names and causes may "
+			    "be missing; raise --buffer-size",
 			    pf_format_count(summary->tasks_lost, "record").text);
 }
 
@@ -250,7 +234,8 @@ bool pf_source_run(PfSource *source, const PfNeeds *needs, int *status, GError *
 	bool ok;
 
 	source->needs = *needs;
-	if (arguments->save && !(source->saver = pf_saver_new(arguments->save, source->symbols, error)))
+	if (arguments->save &&
+	    !(source->saver = pf_saver_new(arguments->save, source->symbols, error)))
 		return false;
 	if (arguments->input) {
 		ok = read_file(source, error);
@@ -269,7 +254,8 @@ bool pf_source_run(PfSource *source, const PfNeeds *needs, int *status, GError *
 	if (!ok || (source->saver && !pf_saver_end(source->saver, source->summary, error)))
 		return false;
 	add_capture_warnings(source);
-	return !needs->stream || source->streams || pf_source_replay(source, needs->stream, needs->data, error);
+	return !needs->stream || source->streams ||
+	       pf_source_replay(source, needs->stream, needs->data, error);
 }
 
 const PfSummary *pf_source_summary(const PfSource *source)

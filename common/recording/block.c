@@ -9,7 +9,8 @@ enum {
 	MAGIC_SIZE = 8,
 };
 
-const uint8_t pf_file_header[PF_FILE_HEADER_SIZE] = { 0x89, 'P', 'F', 'D', 'I', 'F', 'F', '\n', FORMAT_VERSION };
+const uint8_t pf_file_header[PF_FILE_HEADER_SIZE] = { 0x89, 'P', 'F',  'D',	      'I',
+						      'F',  'F', '\n', FORMAT_VERSION };
 
 struct PfBlockCodec {
 	ZSTD_CCtx *packer;
@@ -31,7 +32,8 @@ bool pf_file_header_check(const uint8_t *header, size_t size, GError **error)
 		return pf_fail(error, PF_ERROR_DAMAGED,
 			       "this is perf's data, not a pfdiff recording; make one with --save");
 	if (size == 0 || memcmp(header, pf_file_header, MIN(size, MAGIC_SIZE)) != 0)
-		return pf_fail(error, PF_ERROR_DAMAGED, "%snot a pfdiff recording; make one with --save",
+		return pf_fail(error, PF_ERROR_DAMAGED,
+			       "%snot a pfdiff recording; make one with --save",
 			       size ? "" : "empty, so ");
 	if (size < PF_FILE_HEADER_SIZE)
 		return pf_fail(error, PF_ERROR_DAMAGED,

@@ -73,7 +73,8 @@ static inline uint64_t pf_get_number(PfCursor *cursor)
 static inline const char *pf_get_string(PfCursor *cursor)
 {
 	const uint8_t *text = cursor->at;
-	const uint8_t *nul = text == cursor->end ? NULL : memchr(text, 0, (size_t)(cursor->end - text));
+	const uint8_t *nul =
+		text == cursor->end ? NULL : memchr(text, 0, (size_t)(cursor->end - text));
 
 	cursor->overrun |= !nul;
 	cursor->at = nul ? nul + 1 : cursor->end;

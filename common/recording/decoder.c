@@ -66,7 +66,8 @@ static bool define_stack(Block *block, PfCursor *body)
 
 		if (site >= block->sites->len || depth == PF_MAX_FRAMES)
 			return false;
-		frames[depth] = place_at(&g_array_index(block->sites, Site, site), pf_get_number(body));
+		frames[depth] =
+			place_at(&g_array_index(block->sites, Site, site), pf_get_number(body));
 	}
 
 	PfStack *stack = pf_stack_new(depth);
@@ -100,13 +101,15 @@ static bool take_record(Block *block, uint64_t type, PfCursor *body)
 		return true;
 	default:
 		/* Any other type is from a later release, and is skipped. */
-		if (type >= PF_RECORD_FIRST_COLUMN && type < PF_RECORD_FIRST_COLUMN + PF_COLUMN_COUNT)
+		if (type >= PF_RECORD_FIRST_COLUMN &&
+		    type < PF_RECORD_FIRST_COLUMN + PF_COLUMN_COUNT)
 			block->columns[type - PF_RECORD_FIRST_COLUMN] = *body;
 		return true;
 	}
 }
 
-static inline bool get_place(Block *block, uint64_t index, uint64_t step, bool is_code, PfPlace *place)
+static inline bool get_place(Block *block, uint64_t index, uint64_t step, bool is_code,
+			     PfPlace *place)
 {
 	if (index >= block->sites->len)
 		return false;
@@ -134,7 +137,8 @@ static bool get_fault(Block *block, PfFault *fault)
 
 	const Thread *thread = &g_array_index(block->threads, Thread, row[PF_COLUMN_THREAD]);
 
-	fault->time_ns = (int64_t)(((uint64_t)fault->time_ns + pf_unzigzag(row[PF_COLUMN_TIME])) & LONGEST_TIME);
+	fault->time_ns = (int64_t)(((uint64_t)fault->time_ns + pf_unzigzag(row[PF_COLUMN_TIME])) &
+				   LONGEST_TIME);
 	fault->skew_ns = (int64_t)(row[PF_COLUMN_SKEW] & LONGEST_TIME);
 	fault->latency_ns = (int64_t)(row[PF_COLUMN_LATENCY] & LONGEST_TIME) - 1;
 	fault->pid = thread->pid;
@@ -144,8 +148,10 @@ static bool get_fault(Block *block, PfFault *fault)
 	fault->cpu = (uint32_t)row[PF_COLUMN_CPU];
 	fault->stack = row[PF_COLUMN_STACK] ? block->stacks->pdata[row[PF_COLUMN_STACK] - 1] : NULL;
 	return pf_fault_unpack(fault, row[PF_COLUMN_TRAITS]) &&
-	       get_place(block, row[PF_COLUMN_DATA_SITE], row[PF_COLUMN_DATA_OFFSET], false, &fault->data) &&
-	       get_place(block, row[PF_COLUMN_CODE_SITE], row[PF_COLUMN_CODE_OFFSET], true, &fault->code);
+	       get_place(block, row[PF_COLUMN_DATA_SITE], row[PF_COLUMN_DATA_OFFSET], false,
+			 &fault->data) &&
+	       get_place(block, row[PF_COLUMN_CODE_SITE], row[PF_COLUMN_CODE_OFFSET], true,
+			 &fault->code);
 }
 
 bool pf_decode_faults(PfCursor records, GHashTable *objects, PfFaultFunc each, void *data)
@@ -153,8 +159,13 @@ bool pf_decode_faults(PfCursor records, GHashTable *objects, PfFaultFunc each, v
 	g_autoptr(GPtrArray) numbered = g_ptr_array_new();
 	g_autoptr(GArray) sites = g_array_new(FALSE, FALSE, sizeof(Site));
 	g_autoptr(GArray) threads = g_array_new(FALSE, FALSE, sizeof(Thread));
-	g_autoptr(GPtrArray) stacks = g_ptr_array_new_with_free_func((GDestroyNotify)pf_stack_unref);
-	Block block = { .known = objects, .objects = numbered, .sites = sites, .threads = threads, .stacks = stacks };
+	g_autoptr(GPtrArray) stacks =
+		g_ptr_array_new_with_free_func((GDestroyNotify)pf_stack_unref);
+	Block block = { .known = objects,
+			.objects = numbered,
+			.sites = sites,
+			.threads = threads,
+			.stacks = stacks };
 	PfFault fault = { 0 };
 	PfCursor body;
 	uint64_t type;

@@ -141,9 +141,11 @@ static uint64_t bias_of(const PfPlace *place)
 static Site *site_of(PfEncoder *encoder, const PfPlace *place)
 {
 	Site key = { .bias = bias_of(place), .index = g_hash_table_size(encoder->sites) };
-	void *object = place->object, *number = NULL;
+	void *object = NULL, *number = NULL;
 
-	if (object && !g_hash_table_lookup_extended(encoder->objects, object, &object, &number)) {
+	if (place->object &&
+	    !g_hash_table_lookup_extended(encoder->objects, place->object, &object, &number)) {
+		object = place->object;
 		number = GUINT_TO_POINTER(number_next(encoder->objects, pf_object_ref(object)));
 		pf_put_object(encoder->records, object);
 	}
@@ -175,7 +177,8 @@ static uint32_t thread_of(PfEncoder *encoder, const PfFault *fault)
 	if (!encoder->thread_number) {
 		GByteArray *body = g_byte_array_set_size(encoder->scratch, 0);
 
-		encoder->thread_number = number_next(encoder->threads, g_memdup2(&key, sizeof(key)));
+		encoder->thread_number =
+			number_next(encoder->threads, g_memdup2(&key, sizeof(key)));
 		pf_put_number(body, key.pid);
 		pf_put_number(body, key.tid);
 		pf_put_number(body, key.space);
@@ -215,7 +218,8 @@ static void put_place(PfEncoder *encoder, const PfPlace *place, bool is_code)
 {
 	Recent *recent = &encoder->recent[is_code];
 
-	if (!recent->site || recent->object != place->object || recent->site->bias != bias_of(place)) {
+	if (!recent->site || recent->object != place->object ||
+	    recent->site->bias != bias_of(place)) {
 		pf_object_unref(recent->object);
 		*recent = (Recent){ pf_object_ref(place->object), site_of(encoder, place) };
 	}
@@ -264,7 +268,8 @@ void pf_encoder_finish(PfEncoder *encoder, PfBlockCodec *codec, GByteArray *out)
 
 		if (size >= OWN_STATISTICS_BYTES)
 			g_array_append_val(breaks, encoder->records->len);
-		pf_put_record(encoder->records, PF_RECORD_FIRST_COLUMN + c, encoder->columns[c], size);
+		pf_put_record(encoder->records, PF_RECORD_FIRST_COLUMN + c, encoder->columns[c],
+			      size);
 	}
 	pf_block_pack(codec, encoder->class, encoder->records, breaks, out);
 	reset(encoder);

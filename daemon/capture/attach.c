@@ -73,7 +73,11 @@ static void inject_maps(PfEngine *engine, uint32_t pid, uint32_t tid)
 {
 	Injection injection = {
 		engine,
-		{ .type = PF_EVENT_MAP, .time_ns = pf_now_ns(), .pid = pid, .tid = tid, .from_proc = true },
+		{ .type = PF_EVENT_MAP,
+		  .time_ns = pf_now_ns(),
+		  .pid = pid,
+		  .tid = tid,
+		  .from_proc = true },
 	};
 
 	pf_thread_read_maps(tid, inject_map, &injection);

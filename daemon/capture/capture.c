@@ -92,7 +92,8 @@ static char *take_summary(const Run *run, PfState state)
 	summary->process_wall_ns = pf_ticks_to_wall_ns(request->target->start_ticks);
 	summary->started_wall_ns = run->started_wall_ns;
 	summary->log_bytes = engine->log_bytes;
-	summary->duration_ns = (engine->stopped_ns ? engine->stopped_ns : pf_now_ns()) - engine->origin_ns;
+	summary->duration_ns =
+		(engine->stopped_ns ? engine->stopped_ns : pf_now_ns()) - engine->origin_ns;
 	summary->buffer_bytes = request->buffer_bytes;
 	summary->tasks_lost = pf_perf_side_totals(engine->perf, PF_STREAM_TASKS).lost;
 	if (state == PF_STATE_EXITED && pf_process_stat(request->target, &stat))
@@ -109,7 +110,8 @@ static void publish(Run *run, PfState state, uint64_t ticket)
 {
 	PfCapture *capture = run->capture;
 	char *summary = take_summary(run, state);
-	const bool saved = capture->summary_path && pf_summary_file_write(capture->summary_path, summary);
+	const bool saved =
+		capture->summary_path && pf_summary_file_write(capture->summary_path, summary);
 	const PfPhase phase = state == PF_STATE_RUNNING ? PF_PHASE_RUNNING : PF_PHASE_FINISHED;
 
 	run->checkpoint_ns = 0;

@@ -39,7 +39,8 @@ void pf_engine_free(PfEngine *engine)
 
 bool pf_engine_take(PfEngine *engine, PfResource resource, int64_t amount, GError **error)
 {
-	if (!pf_quota_take(engine->request->quota, engine->request->owner.uid, resource, amount, error))
+	if (!pf_quota_take(engine->request->quota, engine->request->owner.uid, resource, amount,
+			   error))
 		return false;
 	engine->held[resource] += amount;
 	return true;
@@ -50,7 +51,8 @@ bool pf_engine_open_perf(PfEngine *engine, PfPerfSetup setup, GError **error)
 	int64_t bytes = 0;
 
 	setup.launched = engine->request->launched;
-	setup.ring_bytes[PF_STREAM_TASKS] = MAX(engine->request->buffer_bytes / 4, LEAST_TASK_RING_BYTES);
+	setup.ring_bytes[PF_STREAM_TASKS] =
+		MAX(engine->request->buffer_bytes / 4, LEAST_TASK_RING_BYTES);
 	for (PfStream stream = 0; stream < PF_STREAM_COUNT; stream++)
 		bytes += pf_perf_ring_size(setup.ring_bytes[stream]);
 	if (!pf_engine_take(engine, PF_RESOURCE_BUFFER_MEMORY, bytes * pf_online_cpus(), error))

@@ -138,7 +138,8 @@ static bool prepare_ftrace(FaultEngine *self, char ***functions, GError **error)
 	const PfOptions *options = &self->base.request->options;
 
 	if (pf_options_has_functions(options)) {
-		*functions = pf_function_filter_set(self->tracer, (const char *const *)options->functions, error);
+		*functions = pf_function_filter_set(self->tracer,
+						    (const char *const *)options->functions, error);
 		if (!*functions)
 			return false;
 	}
@@ -161,7 +162,8 @@ static bool arm(PfEngine *engine, GError **error)
 	create_reconciler(self);
 	for (char **name = functions; name && *name; name++)
 		pf_reconciler_expect_function(self->reconciler, *name);
-	if (!pf_attach_perf(engine, engine->request->options.all_tasks ? NULL : self->tracer, error))
+	if (!pf_attach_perf(engine, engine->request->options.all_tasks ? NULL : self->tracer,
+			    error))
 		return false;
 	self->rusage_at_start = read_rusage(self);
 	if (self->tracer && !pf_tracer_start(self->tracer, error))

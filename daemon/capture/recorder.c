@@ -24,13 +24,15 @@ static bool append(PfRecorder *recorder, const void *data, size_t size, GError *
 	PfEngine *engine = recorder->engine;
 	const PfRequest *request = engine->request;
 
-	if (!pf_quota_take(request->quota, request->owner.uid, PF_RESOURCE_DISK, (int64_t)size, error))
+	if (!pf_quota_take(request->quota, request->owner.uid, PF_RESOURCE_DISK, (int64_t)size,
+			   error))
 		return false;
 	if (pf_write_all(request->log_fd, data, size)) {
 		engine->log_bytes += (int64_t)size;
 		return true;
 	}
-	pf_fail(error, PF_ERROR_FAILED, "the daemon cannot write to its disk: %s", g_strerror(errno));
+	pf_fail(error, PF_ERROR_FAILED, "the daemon cannot write to its disk: %s",
+		g_strerror(errno));
 	pf_quota_adjust(request->quota, request->owner.uid, PF_RESOURCE_DISK, -(int64_t)size);
 	/* Giving back the torn block's room lets the summary be written. Readers skip it anyway. */
 	(void)!ftruncate(request->log_fd, engine->log_bytes);

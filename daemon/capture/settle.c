@@ -48,7 +48,8 @@ static bool has_moved_on(Look *look, int64_t now_ns)
 
 	if (!pf_thread_stat(look->fault.tid, &stat))
 		return errno == ENOENT || errno == ESRCH;
-	if (!strchr("RD", stat.state) || (look->user_ticks >= 0 && stat.user_ticks > look->user_ticks))
+	if (!strchr("RD", stat.state) ||
+	    (look->user_ticks >= 0 && stat.user_ticks > look->user_ticks))
 		return true;
 	look->user_ticks = stat.user_ticks;
 	look->next_ns = now_ns + (now_ns - look->fault.began_ns) / 2;

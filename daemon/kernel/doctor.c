@@ -33,7 +33,8 @@ static bool check_tracepoints(GError **error)
 static bool check_tracefs_file(const char *file, const char *config, GError **error)
 {
 	if (!check_tracepoints(NULL) && geteuid() != 0)
-		return pf_fail(error, PF_ERROR_DENIED, "only root can look; run 'sudo pfctl doctor'");
+		return pf_fail(error, PF_ERROR_DENIED,
+			       "only root can look; run 'sudo pfctl doctor'");
 	if (!pf_tracefs_check(error))
 		return false;
 	return tracefs_file_exists(NULL, file) ||
@@ -82,8 +83,9 @@ static bool check_hardware(GError **error)
 
 	if (fd >= 0 || errno == EACCES || errno == EPERM)
 		return fd >= 0 || pf_perf_fail(&attr, errno, error);
-	return pf_fail(error, PF_ERROR_UNSUPPORTED,
-		       "the CPU offers none; a virtual machine needs its host to pass the PMU through");
+	return pf_fail(
+		error, PF_ERROR_UNSUPPORTED,
+		"the CPU offers none; a virtual machine needs its host to pass the PMU through");
 }
 
 static char *describe_limits(void)
@@ -93,10 +95,11 @@ static char *describe_limits(void)
 	struct rlimit files = { 0 };
 
 	getrlimit(RLIMIT_NOFILE, &files);
-	return g_strdup_printf("perf_event_paranoid is %s and perf_event_max_sample_rate %s; a file "
-			       "limit of %" PRIu64 " lets it attach to about %" PRIu64 " threads",
-			       paranoid, rate, (uint64_t)files.rlim_cur,
-			       (uint64_t)files.rlim_cur / (3 * pf_cpu_limit() + 2));
+	return g_strdup_printf(
+		"perf_event_paranoid is %s and perf_event_max_sample_rate %s; a file "
+		"limit of %" PRIu64 " lets it attach to about %" PRIu64 " threads",
+		paranoid, rate, (uint64_t)files.rlim_cur,
+		(uint64_t)files.rlim_cur / (3 * pf_cpu_limit() + 2));
 }
 
 void pf_doctor_examine(json_object *checks)
@@ -110,10 +113,12 @@ void pf_doctor_examine(json_object *checks)
 	} features[] = {
 		{ "pid-namespace", "the host's PID namespace", true, pf_check_pid_namespace, NULL },
 		{ "perf", "perf's side of a capture", true, check_perf, describe_limits },
-		{ "ftrace", "ftrace's side: the page fault tracepoints", false, check_tracepoints, NULL },
+		{ "ftrace", "ftrace's side: the page fault tracepoints", false, check_tracepoints,
+		  NULL },
 		{ "kernel-symbols", "names for kernel code", false, check_symbols, NULL },
 		{ "function-tracer", "function tracing, for -l", false, check_functions, NULL },
-		{ "syscalls", "syscall tracepoints, for --syscall and to follow mremap", false, check_syscalls, NULL },
+		{ "syscalls", "syscall tracepoints, for --syscall and to follow mremap", false,
+		  check_syscalls, NULL },
 		{ "kprobes", "kprobes, for --function", false, check_kprobes, NULL },
 		{ "uprobes", "uprobes, for --function with -x", false, check_uprobes, NULL },
 		{ "hardware-counters", "hardware counters, for stat", false, check_hardware, NULL },
@@ -123,7 +128,8 @@ void pf_doctor_examine(json_object *checks)
 		json_object *row = pf_json_append_object(checks);
 		g_autoptr(GError) error = NULL;
 		const bool ok = features[i].check(&error);
-		g_autofree char *detail = ok && features[i].describe ? features[i].describe() : NULL;
+		g_autofree char *detail =
+			ok && features[i].describe ? features[i].describe() : NULL;
 
 		pf_json_set_string(row, "id", features[i].id);
 		pf_json_set_string(row, "what", features[i].what);

@@ -23,13 +23,14 @@ static bool refused(int code, GError **error)
 
 bool pf_function_tracer_check(GError **error)
 {
-	if (!tracefs_tracer_available(NULL, "function") || !tracefs_file_exists(NULL, "set_ftrace_filter"))
+	if (!tracefs_tracer_available(NULL, "function") ||
+	    !tracefs_file_exists(NULL, "set_ftrace_filter"))
 		return pf_fail(error, PF_ERROR_UNSUPPORTED,
 			       "this kernel has no function tracing; -l needs one built with "
 			       "CONFIG_FUNCTION_TRACER and CONFIG_DYNAMIC_FTRACE");
 
-	pf_autofd int fd =
-		tracefs_instance_file_open(NULL, "available_filter_functions", O_RDONLY | O_CLOEXEC);
+	pf_autofd int fd = tracefs_instance_file_open(NULL, "available_filter_functions",
+						      O_RDONLY | O_CLOEXEC);
 
 	if (fd < 0)
 		return refused(errno, error);
@@ -72,7 +73,8 @@ static bool add_pattern(PfTracer *tracer, const char *pattern, GError **error)
 
 	if (!is_pattern(pattern))
 		return pf_fail(error, PF_ERROR_USAGE,
-			       "-l '%s' is not a function name or a glob such as 'do_*_page'", shown);
+			       "-l '%s' is not a function name or a glob such as 'do_*_page'",
+			       shown);
 	if (pf_tracer_set(tracer, "set_ftrace_filter", line, NULL))
 		return true;
 	if (errno != EINVAL)
@@ -81,8 +83,9 @@ static bool add_pattern(PfTracer *tracer, const char *pattern, GError **error)
 	g_auto(GStrv) known = read_names(NULL, "available_filter_functions");
 	g_autofree char *near = pf_text_suggest(pattern, (const char *const *)known);
 
-	return pf_fail(error, PF_ERROR_NOT_FOUND, "no traceable kernel function matches '%s'%s", shown,
-		       *near ? near : "; it may be inlined: see available_filter_functions in tracefs");
+	return pf_fail(
+		error, PF_ERROR_NOT_FOUND, "no traceable kernel function matches '%s'%s", shown,
+		*near ? near : "; it may be inlined: see available_filter_functions in tracefs");
 }
 
 char **pf_function_filter_set(PfTracer *tracer, const char *const *patterns, GError **error)

@@ -170,7 +170,8 @@ static const Symbol *find(uint64_t address)
 		else
 			high = middle;
 	}
-	if (!low || !symbols[low - 1].address || address - symbols[low - 1].address > LONGEST_FUNCTION)
+	if (!low || !symbols[low - 1].address ||
+	    address - symbols[low - 1].address > LONGEST_FUNCTION)
 		return NULL;
 	return &symbols[low - 1];
 }

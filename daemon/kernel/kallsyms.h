@@ -1,4 +1,5 @@
-/* Names for kernel code. The table is the daemon's; each capture looks through a cache of its own. */
+/* Names for kernel code. The table is the daemon's; each capture looks through a cache of its own.
+ */
 #pragma once
 
 #include "common/object.h"
@@ -17,4 +18,4 @@ typedef struct PfKernelCache PfKernelCache;
 PfKernelCache *pf_kernel_cache_new(void);
 void pf_kernel_cache_free(PfKernelCache *cache);
 /* A PfKernelLookup. Code with no name is called "". */
-PfObject *pf_kernel_cache_lookup(uint64_t address, uint64_t *offset, void *cache);
+PfObject *pf_kernel_cache_lookup(uint64_t address, uint64_t *offset, void *data);

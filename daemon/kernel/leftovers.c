@@ -31,7 +31,8 @@ static bool is_leftover(const char *name)
 
 static int sweep_instance(const char *name, void *removed)
 {
-	struct tracefs_instance *instance = is_leftover(name) ? tracefs_instance_alloc(NULL, name) : NULL;
+	struct tracefs_instance *instance =
+		is_leftover(name) ? tracefs_instance_alloc(NULL, name) : NULL;
 
 	if (instance && tracefs_instance_destroy(instance) == 0)
 		++*(unsigned *)removed;

@@ -1,4 +1,5 @@
-/* Names that tell which daemon owns a piece of kernel state, so that a dead one's can be removed. */
+/* Names that tell which daemon owns a piece of kernel state, so that a dead one's can be removed.
+ */
 #pragma once
 
 #include <stdint.h>

@@ -61,7 +61,8 @@ uint64_t pf_user_limit(void)
 {
 	/* Only with wider addresses, as with 5-level paging, is a hint above 47 bits followed. */
 	const uintptr_t narrow = UINT64_C(1) << 47;
-	void *page = mmap(GSIZE_TO_POINTER(narrow), 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	void *page =
+		mmap(GSIZE_TO_POINTER(narrow), 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	const bool wide = page != MAP_FAILED && (uintptr_t)page >= narrow;
 
 	if (page != MAP_FAILED)
@@ -91,9 +92,10 @@ bool pf_check_pid_namespace(GError **error)
 	if (stat("/proc/self/ns/pid", &info) == 0 ? info.st_ino == INITIAL_PID_NAMESPACE
 						  : access("/proc/self", F_OK) == 0)
 		return true;
-	return pf_fail(error, PF_ERROR_UNSUPPORTED,
-		       "this is a child PID namespace, such as a container, where ftrace's pids are "
-		       "not perf's; run pfdiff on the host, which can trace into containers");
+	return pf_fail(
+		error, PF_ERROR_UNSUPPORTED,
+		"this is a child PID namespace, such as a container, where ftrace's pids are "
+		"not perf's; run pfdiff on the host, which can trace into containers");
 }
 
 bool pf_check_file_limit(int code, GError **error)
@@ -103,17 +105,19 @@ bool pf_check_file_limit(int code, GError **error)
 	if (code == ENFILE) {
 		g_autofree char *most = pf_sysctl("fs.file-max");
 
-		return pf_fail(error, PF_ERROR_LIMIT,
-			       "the machine is out of descriptors: fs.file-max is %s; raise it with "
-			       "sysctl",
-			       most);
+		return pf_fail(
+			error, PF_ERROR_LIMIT,
+			"the machine is out of descriptors: fs.file-max is %s; raise it with "
+			"sysctl",
+			most);
 	}
 	if (code != EMFILE)
 		return true;
 	getrlimit(RLIMIT_NOFILE, &limit);
 	return pf_fail(error, PF_ERROR_LIMIT,
 		       "out of descriptors, of which each thread needs %u: the file limit "
-		       "(RLIMIT_NOFILE) is %" PRIu64 "; raise it with 'ulimit -Hn', or LimitNOFILE= "
+		       "(RLIMIT_NOFILE) is %" PRIu64
+		       "; raise it with 'ulimit -Hn', or LimitNOFILE= "
 		       "for the service",
 		       3 * pf_cpu_limit() + 2, (uint64_t)limit.rlim_cur);
 }

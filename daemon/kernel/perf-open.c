@@ -19,7 +19,8 @@ struct perf_event_attr pf_perf_attr(uint64_t config)
 
 int pf_perf_open(const struct perf_event_attr *attr, int pid, int cpu, int group, unsigned flags)
 {
-	return (int)syscall(SYS_perf_event_open, attr, pid, cpu, group, flags | PERF_FLAG_FD_CLOEXEC);
+	return (int)syscall(SYS_perf_event_open, attr, pid, cpu, group,
+			    flags | PERF_FLAG_FD_CLOEXEC);
 }
 
 static bool fail_denied(GError **error)
@@ -28,15 +29,17 @@ static bool fail_denied(GError **error)
 	g_autofree char *paranoid = pf_sysctl("kernel.perf_event_paranoid");
 
 	if (lockdown)
-		return pf_fail(error, PF_ERROR_DENIED,
-			       "permission denied: kernel lockdown is '%s', which refuses perf this "
-			       "event; boot with lockdown=integrity or none",
-			       lockdown);
-	return pf_fail(error, PF_ERROR_DENIED,
-		       "permission denied by perf_event_open: kernel.perf_event_paranoid is %s; run "
-		       "pfdiffd as root with CAP_SYS_ADMIN and CAP_SYS_PTRACE, outside any seccomp "
-		       "filter that forbids the call",
-		       paranoid);
+		return pf_fail(
+			error, PF_ERROR_DENIED,
+			"permission denied: kernel lockdown is '%s', which refuses perf this "
+			"event; boot with lockdown=integrity or none",
+			lockdown);
+	return pf_fail(
+		error, PF_ERROR_DENIED,
+		"permission denied by perf_event_open: kernel.perf_event_paranoid is %s; run "
+		"pfdiffd as root with CAP_SYS_ADMIN and CAP_SYS_PTRACE, outside any seccomp "
+		"filter that forbids the call",
+		paranoid);
 }
 
 bool pf_perf_fail(const struct perf_event_attr *attr, int code, GError **error)
@@ -48,10 +51,11 @@ bool pf_perf_fail(const struct perf_event_attr *attr, int code, GError **error)
 	if (code == EACCES || code == EPERM)
 		return fail_denied(error);
 	if (code == EINVAL && attr->freq)
-		return pf_fail(error, PF_ERROR_LIMIT,
-			       "--perf-freq %llu is above kernel.perf_event_max_sample_rate, which is "
-			       "%s; ask for less, or raise it with sysctl",
-			       attr->sample_freq, rate);
+		return pf_fail(
+			error, PF_ERROR_LIMIT,
+			"--perf-freq %llu is above kernel.perf_event_max_sample_rate, which is "
+			"%s; ask for less, or raise it with sysctl",
+			attr->sample_freq, rate);
 	if (code == EINVAL || code == E2BIG || code == ENOSYS || code == ENOENT)
 		return pf_fail(error, PF_ERROR_UNSUPPORTED,
 			       "this kernel's perf_event_open lacks something that pfdiff uses; it "

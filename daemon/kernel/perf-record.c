@@ -73,7 +73,8 @@ uint64_t pf_perf_sample_type(PfStream stream, bool stacks)
 
 	switch (stream) {
 	case PF_STREAM_FAULTS:
-		return always | PERF_SAMPLE_IP | PERF_SAMPLE_ADDR | (stacks ? PERF_SAMPLE_CALLCHAIN : 0);
+		return always | PERF_SAMPLE_IP | PERF_SAMPLE_ADDR |
+		       (stacks ? PERF_SAMPLE_CALLCHAIN : 0);
 	case PF_STREAM_FREQUENCY:
 		return always | PERF_SAMPLE_IP | PERF_SAMPLE_ADDR | PERF_SAMPLE_PERIOD;
 	case PF_STREAM_MINOR:
@@ -107,7 +108,8 @@ static bool decode_fault(const PfPerfDecoder *decoder, const struct perf_event_h
 	event->fault = (PfFaultEvent){
 		.address = sample->address,
 		.ip = sample->ip,
-		.kernel_mode = (record->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL,
+		.kernel_mode =
+			(record->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL,
 	};
 	if (exact && decoder->stacks) {
 		const size_t room = (size - sizeof(*sample)) / sizeof(*chain);
@@ -121,13 +123,14 @@ static bool decode_fault(const PfPerfDecoder *decoder, const struct perf_event_h
 		     sample->time);
 }
 
-static bool decode_outcome(PfStream stream, const OutcomeSample *sample, size_t size, PfEvent *event)
+static bool decode_outcome(PfStream stream, const OutcomeSample *sample, size_t size,
+			   PfEvent *event)
 {
 	if (size < sizeof(*sample))
 		return false;
 	event->fault = (PfFaultEvent){ .address = sample->address };
-	return stamp(event, stream == PF_STREAM_MAJOR ? PF_EVENT_MAJOR : PF_EVENT_MINOR, sample->ids,
-		     sample->time);
+	return stamp(event, stream == PF_STREAM_MAJOR ? PF_EVENT_MAJOR : PF_EVENT_MINOR,
+		     sample->ids, sample->time);
 }
 
 static bool decode_group(const GroupSample *sample, size_t size, PfEvent *event)
@@ -176,7 +179,8 @@ static bool decode_task(bool is_fork, const TaskRecord *task, size_t size, uint6
 		return false;
 	event->task = (PfTaskEvent){ .other_tid = task->tid, .other_pid = task->pid };
 	if (is_fork)
-		return stamp(event, PF_EVENT_FORK, (Ids){ task->parent_pid, task->parent_tid }, time);
+		return stamp(event, PF_EVENT_FORK, (Ids){ task->parent_pid, task->parent_tid },
+			     time);
 	return stamp(event, PF_EVENT_EXIT, (Ids){ task->pid, task->tid }, time);
 }
 
@@ -189,7 +193,8 @@ static bool decode_comm(const struct perf_event_header *record, size_t size, uin
 	if (size <= sizeof(*ids) || !memchr(comm, '\0', size - sizeof(*ids)))
 		return false;
 	event->task = (PfTaskEvent){ .comm = comm };
-	return stamp(event, record->misc & PERF_RECORD_MISC_COMM_EXEC ? PF_EVENT_EXEC : PF_EVENT_RENAME,
+	return stamp(event,
+		     record->misc & PERF_RECORD_MISC_COMM_EXEC ? PF_EVENT_EXEC : PF_EVENT_RENAME,
 		     *ids, time);
 }
 
@@ -235,8 +240,8 @@ bool pf_perf_decode(PfPerfDecoder *decoder, const struct perf_event_header *reco
 	switch (record->type) {
 	case PERF_RECORD_FORK:
 	case PERF_RECORD_EXIT:
-		return decode_task(record->type == PERF_RECORD_FORK, (const void *)(record + 1), body,
-				   trailer->time, event);
+		return decode_task(record->type == PERF_RECORD_FORK, (const void *)(record + 1),
+				   body, trailer->time, event);
 	case PERF_RECORD_COMM:
 		return decode_comm(record, body, trailer->time, event);
 	case PERF_RECORD_MMAP2:

@@ -7,7 +7,7 @@
 
 /* Every event in a stream's ring is opened with these. */
 uint64_t pf_perf_sample_type(PfStream stream, bool stacks);
-#define PF_PERF_GROUP_FORMAT \
+#define PF_PERF_GROUP_FORMAT                                                                       \
 	(PERF_FORMAT_GROUP | PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING)
 
 typedef struct {

@@ -52,8 +52,8 @@ static void exchange(PfPerfRing *ring)
 {
 	__atomic_store_n(&ring->control->data_tail, ring->position, __ATOMIC_SEQ_CST);
 	ring->head = __atomic_load_n(&ring->control->data_head, __ATOMIC_SEQ_CST);
-	ring->was_full |= ring->head - ring->tail + LARGEST_RECORD >= ring->size &&
-			  ring->head != ring->tail;
+	ring->was_full |=
+		ring->head - ring->tail + LARGEST_RECORD >= ring->size && ring->head != ring->tail;
 	ring->tail = ring->position;
 }
 
@@ -61,7 +61,8 @@ static bool announce(PfPerfRing *ring, int64_t lost, int64_t until_ns, PfEvent *
 {
 	*event = (PfEvent){ .type = PF_EVENT_GAP,
 			    .cpu = ring->cpu,
-			    .gap = { ring->base.stream, until_ns, MAX(lost - ring->announced_lost, 0) } };
+			    .gap = { ring->base.stream, until_ns,
+				     MAX(lost - ring->announced_lost, 0) } };
 	ring->announced_lost += event->gap.records;
 	return event->gap.records > 0;
 }
@@ -106,7 +107,8 @@ static bool next(PfRing *base, PfEvent *event)
 			continue;
 		event->cpu = ring->cpu;
 		if (event->type == PF_EVENT_MAP)
-			event->map.wall_ns = pf_clock_ns(CLOCK_REALTIME) - (pf_now_ns() - event->time_ns);
+			event->map.wall_ns =
+				pf_clock_ns(CLOCK_REALTIME) - (pf_now_ns() - event->time_ns);
 		if (event->type != PF_EVENT_GAP)
 			return true;
 		ring->recorded_lost += event->gap.records;
@@ -143,11 +145,12 @@ static bool fail_mapping(int64_t bytes, GError **error)
 	g_autofree char *allowance = pf_sysctl("kernel.perf_event_mlock_kb");
 
 	getrlimit(RLIMIT_MEMLOCK, &limit);
-	return pf_fail(error, PF_ERROR_LIMIT,
-		       "cannot lock a perf buffer of %s: the locked-memory limit (RLIMIT_MEMLOCK) is "
-		       "%" PRIu64 " KiB and kernel.perf_event_mlock_kb is %s; raise either, grant "
-		       "CAP_IPC_LOCK, or lower --buffer-size",
-		       size.text, (uint64_t)limit.rlim_cur / 1024, allowance);
+	return pf_fail(
+		error, PF_ERROR_LIMIT,
+		"cannot lock a perf buffer of %s: the locked-memory limit (RLIMIT_MEMLOCK) is "
+		"%" PRIu64 " KiB and kernel.perf_event_mlock_kb is %s; raise either, grant "
+		"CAP_IPC_LOCK, or lower --buffer-size",
+		size.text, (uint64_t)limit.rlim_cur / 1024, allowance);
 }
 
 static bool map_ring(PfPerfRing *ring, GError **error)
@@ -162,7 +165,8 @@ static bool map_ring(PfPerfRing *ring, GError **error)
 	if (ring->base.fd < 0)
 		return pf_perf_fail(&owner, errno, error);
 
-	void *memory = mmap(NULL, page + ring->size, PROT_READ | PROT_WRITE, MAP_SHARED, ring->base.fd, 0);
+	void *memory =
+		mmap(NULL, page + ring->size, PROT_READ | PROT_WRITE, MAP_SHARED, ring->base.fd, 0);
 
 	if (memory == MAP_FAILED)
 		return fail_mapping((int64_t)ring->size, error);

@@ -64,7 +64,8 @@ static bool open_rings(PfPerfSide *side, GPtrArray *rings, GError **error)
 			if (!bytes)
 				continue;
 
-			PfPerfRing *ring = pf_perf_ring_new(stream, side->setup.stacks, cpu, bytes, error);
+			PfPerfRing *ring =
+				pf_perf_ring_new(stream, side->setup.stacks, cpu, bytes, error);
 
 			if (!ring)
 				return false;

@@ -39,8 +39,12 @@ static const struct {
 	PfEventType type;
 	const char *fields[MOST_FIELDS];
 } tracepoints[TRACEPOINT_COUNT] = {
-	[PAGE_FAULT_USER] = { "exceptions/page_fault_user", PF_EVENT_TRACE, { "address", "ip", "error_code" } },
-	[PAGE_FAULT_KERNEL] = { "exceptions/page_fault_kernel", PF_EVENT_TRACE, { "address", "ip", "error_code" } },
+	[PAGE_FAULT_USER] = { "exceptions/page_fault_user",
+			      PF_EVENT_TRACE,
+			      { "address", "ip", "error_code" } },
+	[PAGE_FAULT_KERNEL] = { "exceptions/page_fault_kernel",
+				PF_EVENT_TRACE,
+				{ "address", "ip", "error_code" } },
 	[FUNCTION] = { "ftrace/function", PF_EVENT_CALL, { "ip", "parent_ip" } },
 	[SIGNAL] = { "signal/signal_generate", PF_EVENT_SIGNAL, { "sig", "code", "pid" } },
 	[NEWTASK] = { "task/task_newtask", PF_EVENT_NEWTASK, { "pid", "clone_flags" } },
@@ -48,7 +52,9 @@ static const struct {
 	[SCHED_EXEC] = { "sched/sched_process_exec", PF_EVENT_SCHED_EXEC, { "old_pid" } },
 	[SCHED_EXIT] = { "sched/sched_process_exit", PF_EVENT_SCHED_EXIT, { NULL } },
 	[MUNMAP] = { "syscalls/sys_enter_munmap", PF_EVENT_UNMAP, { "addr", "len" } },
-	[MREMAP_ENTER] = { "syscalls/sys_enter_mremap", PF_EVENT_REMAP_ENTER, { "addr", "old_len", "new_len", "flags" } },
+	[MREMAP_ENTER] = { "syscalls/sys_enter_mremap",
+			   PF_EVENT_REMAP_ENTER,
+			   { "addr", "old_len", "new_len", "flags" } },
 	[MREMAP_EXIT] = { "syscalls/sys_exit_mremap", PF_EVENT_REMAP_EXIT, { "ret" } },
 	[BRK] = { "syscalls/sys_exit_brk", PF_EVENT_BRK, { "ret" } },
 	[WAIT4] = { "syscalls/sys_exit_wait4", PF_EVENT_REAPED, { "ret" } },
@@ -86,9 +92,10 @@ bool pf_tracefs_check(GError **error)
 			       "lockdown=integrity or none",
 			       lockdown);
 	if (!tracefs_tracing_dir())
-		return pf_fail(error, PF_ERROR_UNSUPPORTED,
-			       "tracefs is not mounted and cannot be; as root, run 'mount -t tracefs "
-			       "nodev /sys/kernel/tracing'");
+		return pf_fail(
+			error, PF_ERROR_UNSUPPORTED,
+			"tracefs is not mounted and cannot be; as root, run 'mount -t tracefs "
+			"nodev /sys/kernel/tracing'");
 	return true;
 }
 
@@ -121,7 +128,8 @@ static bool load_format(PfTraceFormats *formats, struct tep_handle *tep, Tracepo
 	    !find_field(event, "common_pid", &formats->tid, least))
 		return false;
 	for (size_t i = 0; i < MOST_FIELDS && tracepoints[tracepoint].fields[i]; i++)
-		if (!find_field(event, tracepoints[tracepoint].fields[i], &format->fields[i], least))
+		if (!find_field(event, tracepoints[tracepoint].fields[i], &format->fields[i],
+				least))
 			return false;
 	format->id = event->id;
 	return true;
@@ -243,7 +251,8 @@ bool pf_trace_decode(const PfTraceFormats *formats, const void *record, size_t s
 	case SCHED_FORK:
 	case SCHED_EXEC:
 	case SCHED_EXIT:
-		event->task = (PfTaskEvent){ .other_tid = (uint32_t)values[0], .clone_flags = values[1] };
+		event->task =
+			(PfTaskEvent){ .other_tid = (uint32_t)values[0], .clone_flags = values[1] };
 		return true;
 	case WAIT4:
 		return (int64_t)values[0] > 0;

@@ -21,6 +21,7 @@ bool pf_tracefs_check(GError **error);
 /* The tracepoints that this kernel has, as "system/event". Borrowed. */
 const char *const *pf_trace_formats_events(const PfTraceFormats *formats);
 /* False for a record that says nothing of interest. Sets neither time nor CPU. */
-bool pf_trace_decode(const PfTraceFormats *formats, const void *record, size_t size, PfEvent *event);
+bool pf_trace_decode(const PfTraceFormats *formats, const void *record, size_t size,
+		     PfEvent *event);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfTraceFormats, pf_trace_formats_free)

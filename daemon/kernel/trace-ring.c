@@ -54,9 +54,9 @@ static bool next(PfRing *base, PfEvent *event)
 
 	for (;;) {
 		while (ring->record) {
-			const bool known = pf_trace_decode(ring->formats, ring->record,
-							   (size_t)kbuffer_event_size(ring->parser),
-							   event);
+			const bool known =
+				pf_trace_decode(ring->formats, ring->record,
+						(size_t)kbuffer_event_size(ring->parser), event);
 
 			event->time_ns = (int64_t)ring->record_ns;
 			event->cpu = ring->cpu;
@@ -95,7 +95,8 @@ PfRing *pf_trace_ring_new(struct tracefs_instance *instance, const PfTraceFormat
 {
 	g_autofree char *path = g_strdup_printf("per_cpu/cpu%u/trace_pipe_raw", cpu);
 	/* tracefs_cpu_open would leak across exec, and uses select. */
-	const int fd = tracefs_instance_file_open(instance, path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	const int fd =
+		tracefs_instance_file_open(instance, path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 
 	if (fd < 0) {
 		if (pf_check_file_limit(errno, error))

@@ -23,8 +23,9 @@ static bool fail_on(const char *file, GError **error)
 	const int code = errno;
 
 	return pf_check_file_limit(code, error) &&
-	       pf_fail(error, PF_ERROR_FAILED, "ftrace refused a write to %s: %s; see 'pfctl doctor'",
-		       file, g_strerror(code));
+	       pf_fail(error, PF_ERROR_FAILED,
+		       "ftrace refused a write to %s: %s; see 'pfctl doctor'", file,
+		       g_strerror(code));
 }
 
 /* Never truncates: that would open a pid filter to every task. */
@@ -42,7 +43,9 @@ static bool create_instance(PfTracer *tracer, int64_t capture_id, GError **error
 	struct tracefs_instance *instance = tracefs_instance_create(name);
 
 	if (!instance)
-		return pf_fail(error, errno == EACCES || errno == EPERM ? PF_ERROR_DENIED : PF_ERROR_FAILED,
+		return pf_fail(error,
+			       errno == EACCES || errno == EPERM ? PF_ERROR_DENIED
+								 : PF_ERROR_FAILED,
 			       "cannot create an ftrace instance: %s; pfdiffd needs root and a "
 			       "writable tracefs",
 			       g_strerror(errno));
@@ -52,7 +55,8 @@ static bool create_instance(PfTracer *tracer, int64_t capture_id, GError **error
 			       "ftrace instance %s already exists; remove it with rmdir", name);
 	}
 	tracer->instance = instance;
-	tracer->switch_fd = tracefs_instance_file_open(instance, "tracing_on", O_WRONLY | O_CLOEXEC);
+	tracer->switch_fd =
+		tracefs_instance_file_open(instance, "tracing_on", O_WRONLY | O_CLOEXEC);
 	return (tracer->switch_fd >= 0 && pf_write_all(tracer->switch_fd, "0", 1)) ||
 	       fail_on("tracing_on", error);
 }
@@ -65,9 +69,12 @@ static bool set_options(PfTracer *tracer, GError **error)
 		const char *value;
 	} options[] = {
 		{ "options/overwrite", "1" }, /* the other mode drops events and leaves no mark */
-		{ "options/stacktrace", "0" },	  { "options/userstacktrace", "0" },
-		{ "options/event-fork", "1" },	  { "options/function-fork", "1" },
-		{ "options/function-trace", "1" }, { "options/record-cmd", "0" },
+		{ "options/stacktrace", "0" },
+		{ "options/userstacktrace", "0" },
+		{ "options/event-fork", "1" },
+		{ "options/function-fork", "1" },
+		{ "options/function-trace", "1" },
+		{ "options/record-cmd", "0" },
 		{ "options/record-tgid", "0" },
 		{ "buffer_percent", "0" }, /* polled only while idle, to wake at the first event */
 		{ "trace_clock", "mono_raw" },

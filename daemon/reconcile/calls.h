@@ -19,7 +19,8 @@ void pf_calls_expect(PfCalls *calls, const char *name);
 /* Whether this call proves that no hardware fault is under way, as get_user_pages' does. */
 bool pf_calls_is_outside_fault(const PfCalls *calls, const PfEvent *event);
 /* `in_fault` is NULL for a call outside any fault. */
-void pf_calls_add(PfCalls *calls, const PfEvent *event, bool first_thread, PfCallsInFault *in_fault);
+void pf_calls_add(PfCalls *calls, const PfEvent *event, bool first_thread,
+		  PfCallsInFault *in_fault);
 void pf_calls_add_other_task(PfCalls *calls, const PfEvent *event);
 /* Appends PfFunctionRow, by name. */
 void pf_calls_export(const PfCalls *calls, GArray *rows);

@@ -75,7 +75,8 @@ PfCause pf_cause_without_sample(PfEvidence *evidence, PfThread *thread, const Pf
 		thread->cover = PF_COVER_NONE;
 		return PF_CAUSE_WINDOW_EDGE;
 	}
-	/* perf was watching, and only disabled faults leave between the tracepoint and its count. */
+	/* perf was watching, and only disabled faults leave between the tracepoint and its count.
+	 */
 	return kernel_mode && slot->watched ? PF_CAUSE_FAULTS_DISABLED : PF_CAUSE_UNEXPLAINED;
 }
 
@@ -86,7 +87,8 @@ static bool is_kernel_worker(const PfEvidence *evidence, const PfThread *thread)
 	if (thread->newtask_seen && !lost_since(evidence, PF_STREAM_FTRACE, thread->born_ns))
 		return true;
 	return g_str_has_prefix(thread->comm, "iou-wrk-") ||
-	       g_str_has_prefix(thread->comm, "iou-sqp-") || g_str_has_prefix(thread->comm, "vhost-");
+	       g_str_has_prefix(thread->comm, "iou-sqp-") ||
+	       g_str_has_prefix(thread->comm, "vhost-");
 }
 
 PfCause pf_cause_without_trace(PfEvidence *evidence, const PfThread *thread,

@@ -71,7 +71,8 @@ static void close_fault(PfReconciler *self, Lane *lane, bool cut_off)
 	PfFault *fault = &slot->fault;
 
 	if (fault->seen_by == PF_SEEN_FTRACE && fault->cause == PF_CAUSE_NONE)
-		fault->cause = pf_cause_without_sample(&self->evidence, lane->thread, slot, cut_off);
+		fault->cause =
+			pf_cause_without_sample(&self->evidence, lane->thread, slot, cut_off);
 	if (fault->outcome == PF_OUTCOME_UNKNOWN)
 		fault->outcome = pf_infer_outcome(&self->evidence, slot, cut_off);
 	fault->kind = pf_infer_kind(slot);
@@ -161,7 +162,8 @@ static bool is_in_stack_walk(const PfReconciler *self, const Lane *lane, const P
 	const PfKernelNames *kernel = &self->setup.kernel;
 	uint64_t offset;
 
-	if (!event->fault.atomic || event->fault.interrupt || !lane->open || !lane->open->fault.stack)
+	if (!event->fault.atomic || event->fault.interrupt || !lane->open ||
+	    !lane->open->fault.stack)
 		return false;
 
 	const char *name = kernel->lookup(event->fault.ip, &offset, kernel->data)->name;
@@ -185,10 +187,10 @@ static void feed_trace(PfReconciler *self, Lane *lane, const PfEvent *event)
 {
 	/* These come on top of whatever the thread was doing, perhaps another fault. */
 	const bool nested = event->fault.atomic || event->fault.interrupt;
-	const PfCause cause = pf_cause_when_traced(
-		&self->evidence, lane->thread, &event->fault,
-		self->setup.launched && !pf_tasks_saw_exec(self->tasks),
-		is_in_stack_walk(self, lane, event));
+	const PfCause cause =
+		pf_cause_when_traced(&self->evidence, lane->thread, &event->fault,
+				     self->setup.launched && !pf_tasks_saw_exec(self->tasks),
+				     is_in_stack_walk(self, lane, event));
 
 	if (!nested)
 		close_fault(self, lane, false);
@@ -281,7 +283,8 @@ static void feed_outcome(PfReconciler *self, Lane *lane, const PfEvent *event, P
 	lane->settled_as_minor = false;
 	slot->fault.outcome = outcome;
 	if (self->setup.minors_sampled)
-		slot->fault.latency_ns = MAX(event->time_ns - MAX(slot->began_ns, slot->sampled_ns), 0);
+		slot->fault.latency_ns =
+			MAX(event->time_ns - MAX(slot->began_ns, slot->sampled_ns), 0);
 	close_fault(self, lane, false);
 }
 
@@ -354,9 +357,9 @@ static bool is_other_task(PfReconciler *self, const PfEvent *event)
 	if (event->pid || pf_tasks_find(self->tasks, event->tid))
 		return false;
 	/* A thread that died as it was listed stays in the pid filter, and its number is reused. */
-	return self->setup.all_tasks ||
-	       (event->time_ns - PF_SECOND > evidence->armed_ns &&
-		!evidence->loss[PF_STREAM_TASKS].records && !evidence->loss[PF_STREAM_FTRACE].records);
+	return self->setup.all_tasks || (event->time_ns - PF_SECOND > evidence->armed_ns &&
+					 !evidence->loss[PF_STREAM_TASKS].records &&
+					 !evidence->loss[PF_STREAM_FTRACE].records);
 }
 
 void pf_reconciler_feed(PfReconciler *self, const PfEvent *event)

@@ -30,14 +30,14 @@ typedef struct PfReconciler PfReconciler;
 
 /* Borrows `tasks`, and keeps it up to date. */
 PfReconciler *pf_reconciler_new(const PfReconcilerSetup *setup, PfTasks *tasks);
-void pf_reconciler_free(PfReconciler *reconciler);
+void pf_reconciler_free(PfReconciler *self);
 
 /* Both sides are on from `armed` until `stopped`. Call each before feeding later events. */
-void pf_reconciler_armed(PfReconciler *reconciler, int64_t time_ns);
-void pf_reconciler_stopped(PfReconciler *reconciler, int64_t time_ns);
-void pf_reconciler_expect_function(PfReconciler *reconciler, const char *name);
+void pf_reconciler_armed(PfReconciler *self, int64_t time_ns);
+void pf_reconciler_stopped(PfReconciler *self, int64_t time_ns);
+void pf_reconciler_expect_function(PfReconciler *self, const char *name);
 
-void pf_reconciler_feed(PfReconciler *reconciler, const PfEvent *event);
+void pf_reconciler_feed(PfReconciler *self, const PfEvent *event);
 
 /* A thread's last fault, which no later event has closed. */
 typedef struct {
@@ -46,15 +46,15 @@ typedef struct {
 } PfOpenFault;
 
 /* Appends PfOpenFault. */
-void pf_reconciler_list_open(const PfReconciler *reconciler, GArray *open);
+void pf_reconciler_list_open(const PfReconciler *self, GArray *open);
 /* The thread is known to have left that fault, and all its events have been fed. */
-void pf_reconciler_settle(PfReconciler *reconciler, const PfOpenFault *open);
+void pf_reconciler_settle(PfReconciler *self, const PfOpenFault *open);
 /* Lets later faults pass those that have been open since before `time_ns`. */
-void pf_reconciler_expire(PfReconciler *reconciler, int64_t time_ns);
+void pf_reconciler_expire(PfReconciler *self, int64_t time_ns);
 /* No more events will come. */
-void pf_reconciler_finish(PfReconciler *reconciler);
+void pf_reconciler_finish(PfReconciler *self);
 
 /* Fills in the tallies, functions and other counts of a new summary. */
-void pf_reconciler_summarize(const PfReconciler *reconciler, PfSummary *summary);
+void pf_reconciler_summarize(const PfReconciler *self, PfSummary *summary);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfReconciler, pf_reconciler_free)

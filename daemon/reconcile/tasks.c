@@ -302,8 +302,8 @@ void pf_tasks_apply(PfTasks *tasks, const PfEvent *event)
 		return;
 
 	/* What perf reports is the target's by construction; ftrace may see strangers. */
-	PfThread *thread = event->pid ? pf_tasks_ensure(tasks, event)
-				      : pf_tasks_find(tasks, event->tid);
+	PfThread *thread =
+		event->pid ? pf_tasks_ensure(tasks, event) : pf_tasks_find(tasks, event->tid);
 
 	if (!thread) {
 		apply_stranger(tasks, event);

@@ -40,18 +40,20 @@ bool pf_access_check_member(const PfPeer *peer, const PfConfig *config, GError *
 	const struct group *group = getgrnam(config->group);
 
 	if (!group)
-		return pf_fail(error, PF_ERROR_DENIED,
-			       "permission denied: pfdiff is for root and the group '%s', which does "
-			       "not exist; use sudo, or have an administrator run 'groupadd -r %s' "
-			       "and 'usermod -aG %s USER'",
-			       config->group, config->group, config->group);
+		return pf_fail(
+			error, PF_ERROR_DENIED,
+			"permission denied: pfdiff is for root and the group '%s', which does "
+			"not exist; use sudo, or have an administrator run 'groupadd -r %s' "
+			"and 'usermod -aG %s USER'",
+			config->group, config->group, config->group);
 	for (guint i = 0; i < peer->groups->len; i++)
 		if (g_array_index(peer->groups, gid_t, i) == group->gr_gid)
 			return true;
-	return pf_fail(error, PF_ERROR_DENIED,
-		       "permission denied: you are not in the group '%s'; have an administrator run "
-		       "'usermod -aG %s USER', then log in again",
-		       config->group, config->group);
+	return pf_fail(
+		error, PF_ERROR_DENIED,
+		"permission denied: you are not in the group '%s'; have an administrator run "
+		"'usermod -aG %s USER', then log in again",
+		config->group, config->group);
 }
 
 bool pf_access_check_options(const PfPeer *peer, const PfConfig *config, const PfOptions *options,
@@ -64,9 +66,10 @@ bool pf_access_check_options(const PfPeer *peer, const PfConfig *config, const P
 			       "permission denied: -a records other users' tasks, so it is root's; "
 			       "leave it out, or use sudo");
 	if (options->scope == PF_SCOPE_KERNEL_FUNCTION || options->scope == PF_SCOPE_USER_FUNCTION)
-		return pf_fail(error, PF_ERROR_DENIED,
-			       "permission denied: --function sets a probe that slows every process "
-			       "that runs that code, so it is root's; use --syscall, or sudo");
+		return pf_fail(
+			error, PF_ERROR_DENIED,
+			"permission denied: --function sets a probe that slows every process "
+			"that runs that code, so it is root's; use --syscall, or sudo");
 	for (char **name = options->functions; *name; name++) {
 		if (g_strv_contains((const char *const *)config->member_functions, *name))
 			continue;
@@ -74,10 +77,11 @@ bool pf_access_check_options(const PfPeer *peer, const PfConfig *config, const P
 		g_autofree char *shown = pf_text_escape(*name);
 		g_autofree char *allowed = g_strjoinv(", ", config->member_functions);
 
-		return pf_fail(error, PF_ERROR_DENIED,
-			       "permission denied: -l %s is not among the service's member_functions "
-			       "(%s); have it added to pfdiffd.conf, or use sudo",
-			       shown, *allowed ? allowed : "none");
+		return pf_fail(
+			error, PF_ERROR_DENIED,
+			"permission denied: -l %s is not among the service's member_functions "
+			"(%s); have it added to pfdiffd.conf, or use sudo",
+			shown, *allowed ? allowed : "none");
 	}
 	return true;
 }

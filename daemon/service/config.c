@@ -13,8 +13,14 @@ enum {
 	LONGEST_LINE = 4096,
 };
 
-#define COUNT(most) { PF_UNIT_COUNT, 1, most }
-#define BYTES(least, most) { PF_UNIT_BYTES, least, most }
+#define COUNT(most)                                                                                \
+	{                                                                                          \
+		PF_UNIT_COUNT, 1, most                                                             \
+	}
+#define BYTES(least, most)                                                                         \
+	{                                                                                          \
+		PF_UNIT_BYTES, least, most                                                         \
+	}
 #define LIMIT(resource, member) offsetof(PfConfig, limits[PF_RESOURCE_##resource].member)
 
 typedef struct {
@@ -34,12 +40,17 @@ static const Number numbers[] = {
 	{ "connections", LIMIT(CONNECTIONS, total), 512, COUNT(65536) },
 	{ "threads_per_user", LIMIT(THREADS, per_user), 16384, COUNT(4194304) },
 	{ "threads", LIMIT(THREADS, total), 65536, COUNT(4194304) },
-	{ "buffer_memory_per_user", LIMIT(BUFFER_MEMORY, per_user), 2 * PF_GIB, BYTES(PF_MIB, 1024 * PF_GIB) },
+	{ "buffer_memory_per_user", LIMIT(BUFFER_MEMORY, per_user), 2 * PF_GIB,
+	  BYTES(PF_MIB, 1024 * PF_GIB) },
 	{ "buffer_memory", LIMIT(BUFFER_MEMORY, total), 8 * PF_GIB, BYTES(PF_MIB, 1024 * PF_GIB) },
 	{ "disk_per_user", LIMIT(DISK, per_user), 2 * PF_GIB, BYTES(4 * PF_KIB, PF_GIB << 20) },
 	{ "disk", LIMIT(DISK, total), 16 * PF_GIB, BYTES(4 * PF_KIB, PF_GIB << 20) },
-	{ "message_size", offsetof(PfConfig, message_size), 64 * PF_KIB, BYTES(32 * PF_KIB, 16 * PF_MIB) },
-	{ "retention", offsetof(PfConfig, retention), PF_SECOND * 86400 * 7, { PF_UNIT_NS, PF_SECOND, PF_SECOND * 86400 * 3650 } },
+	{ "message_size", offsetof(PfConfig, message_size), 64 * PF_KIB,
+	  BYTES(32 * PF_KIB, 16 * PF_MIB) },
+	{ "retention",
+	  offsetof(PfConfig, retention),
+	  PF_SECOND * 86400 * 7,
+	  { PF_UNIT_NS, PF_SECOND, PF_SECOND * 86400 * 3650 } },
 };
 
 typedef struct {
@@ -93,7 +104,8 @@ int64_t pf_config_buffer_size(const PfConfig *config)
 
 static bool is_name(const char *text, const char *others)
 {
-	g_autofree char *allowed = g_strconcat(G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS, others, NULL);
+	g_autofree char *allowed =
+		g_strconcat(G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS, others, NULL);
 
 	return *text && !text[strspn(text, allowed)];
 }
@@ -116,10 +128,11 @@ static bool set_functions(PfConfig *config, const char *value, GError **error)
 
 	for (char **word = words; *word; word++) {
 		if (**word && !is_name(*word, "_."))
-			return pf_fail(error, PF_ERROR_USAGE,
-				       "'%s' is not a function name; list exact names, with no globs "
-				       "or quotes, between spaces or commas",
-				       *word);
+			return pf_fail(
+				error, PF_ERROR_USAGE,
+				"'%s' is not a function name; list exact names, with no globs "
+				"or quotes, between spaces or commas",
+				*word);
 		if (**word)
 			g_strv_builder_add(names, *word);
 	}
@@ -155,11 +168,13 @@ static bool set_key(PfConfig *config, const char *key, const char *value, GError
 
 	g_autofree char *near = pf_text_suggest(key, keys);
 
-	return pf_fail(error, PF_ERROR_USAGE, "unknown key%s", *near ? near : "; see pfdiffd.conf(5)");
+	return pf_fail(error, PF_ERROR_USAGE, "unknown key%s",
+		       *near ? near : "; see pfdiffd.conf(5)");
 }
 
 /* Key names are unique, so a [section] means nothing and harms nothing. */
-static int take_key(void *data, const char *section G_GNUC_UNUSED, const char *name, const char *value)
+static int take_key(void *data, const char *section G_GNUC_UNUSED, const char *name,
+		    const char *value)
 {
 	Parse *parse = data;
 	char *key = g_strdelimit(g_ascii_strdown(name, -1), "- ", '_');
@@ -167,8 +182,8 @@ static int take_key(void *data, const char *section G_GNUC_UNUSED, const char *n
 
 	g_hash_table_replace(parse->lines_by_key, key, GINT_TO_POINTER(parse->line));
 	if (earlier)
-		pf_fail(&parse->error, PF_ERROR_USAGE, "already set on line %d; keep one of the two",
-			earlier);
+		pf_fail(&parse->error, PF_ERROR_USAGE,
+			"already set on line %d; keep one of the two", earlier);
 	else
 		set_key(parse->config, key, value, &parse->error);
 	g_prefix_error(&parse->error, "%s: ", name);
@@ -203,7 +218,8 @@ static char **split_lines(const char *text, size_t size)
 PfConfig *pf_config_parse(const char *name, const char *text, size_t size, GError **error)
 {
 	g_autoptr(PfConfig) config = pf_config_new();
-	g_autoptr(GHashTable) lines_by_key = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	g_autoptr(GHashTable) lines_by_key =
+		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	g_auto(GStrv) lines = split_lines(text, size);
 	Parse parse = { config, lines, 0, lines_by_key, NULL };
 
@@ -215,7 +231,8 @@ PfConfig *pf_config_parse(const char *name, const char *text, size_t size, GErro
 	ini_max_line = LONGEST_LINE;
 	ini_stop_on_first_error = true;
 	if (ini_parse_stream(next_line, &parse, take_key, &parse) != 0 && !parse.error)
-		pf_fail(&parse.error, PF_ERROR_USAGE, "expected 'key = value', or a comment after '#'");
+		pf_fail(&parse.error, PF_ERROR_USAGE,
+			"expected 'key = value', or a comment after '#'");
 	if (!parse.error)
 		return g_steal_pointer(&config);
 	g_propagate_prefixed_error(error, parse.error, "%s:%d: ", name, parse.line);
@@ -237,10 +254,12 @@ PfConfig *pf_config_load(const char *path, GError **error)
 	if (file)
 		(void)fclose(file);
 	if (code)
-		pf_fail(error, PF_ERROR_USAGE, "cannot read %s: %s; check the path given to --config",
-			name, g_strerror(code));
+		pf_fail(error, PF_ERROR_USAGE,
+			"cannot read %s: %s; check the path given to --config", name,
+			g_strerror(code));
 	else if (size > LARGEST_FILE)
-		pf_fail(error, PF_ERROR_USAGE, "%s is over the limit of 1M; is it the config file?", name);
+		pf_fail(error, PF_ERROR_USAGE, "%s is over the limit of 1M; is it the config file?",
+			name);
 	else
 		return pf_config_parse(name, text, size, error);
 	return NULL;
@@ -255,6 +274,7 @@ void pf_config_print(const PfConfig *config, FILE *out)
 		const int64_t value = G_STRUCT_MEMBER(const int64_t, config, numbers[i].offset);
 
 		(void)fprintf(out, "%s = %s\n", numbers[i].key,
-			      value ? pf_format_quantity(value, numbers[i].range.unit).text : "auto");
+			      value ? pf_format_quantity(value, numbers[i].range.unit).text
+				    : "auto");
 	}
 }

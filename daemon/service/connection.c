@@ -36,7 +36,8 @@ void pf_connection_close(PfConnection *connection)
 	end_call(connection);
 	pf_registry_forget_client(service->registry, connection->link);
 	if (connection->counted)
-		pf_quota_adjust(service->quota, connection->peer.owner.uid, PF_RESOURCE_CONNECTIONS, -1);
+		pf_quota_adjust(service->quota, connection->peer.owner.uid, PF_RESOURCE_CONNECTIONS,
+				-1);
 	sd_event_source_disable_unref(connection->io);
 	pf_varlink_free(connection->link);
 	pf_peer_clear(&connection->peer);
@@ -46,7 +47,8 @@ void pf_connection_close(PfConnection *connection)
 		sd_event_exit(service->loop, 0);
 }
 
-static void queue_error(PfConnection *connection, const char *name, const char *key, const char *text)
+static void queue_error(PfConnection *connection, const char *name, const char *key,
+			const char *text)
 {
 	g_autoptr(json_object) reply = json_object_new_object();
 
@@ -60,7 +62,8 @@ static void queue_failure(PfConnection *connection, const GError *error)
 	const PfAudit audit = { "deny", connection->peer.owner.uid, PF_UNKNOWN, PF_UNKNOWN };
 
 	if (g_error_matches(error, PF_ERROR, PF_ERROR_DENIED))
-		pf_log_audit(LOG_NOTICE, &audit, "uid %u: %s", connection->peer.owner.uid, error->message);
+		pf_log_audit(LOG_NOTICE, &audit, "uid %u: %s", connection->peer.owner.uid,
+			     error->message);
 	queue_error(connection, pf_error_to_wire(error), "message", error->message);
 }
 
@@ -93,9 +96,9 @@ static void run(PfConnection *connection, PfMethod method)
 
 	if (result == PF_CALL_WAITS) {
 		if (call->timeout_ns && !connection->timer)
-			sd_event_add_time_relative(connection->service->loop, &connection->timer,
-						   CLOCK_MONOTONIC, (uint64_t)(call->timeout_ns / PF_US),
-						   1000, on_timeout, connection);
+			sd_event_add_time_relative(
+				connection->service->loop, &connection->timer, CLOCK_MONOTONIC,
+				(uint64_t)(call->timeout_ns / PF_US), 1000, on_timeout, connection);
 		return;
 	}
 	if (!pf_json_bool(connection->message, "oneway")) {
@@ -114,7 +117,8 @@ static void begin_call(PfConnection *connection)
 	g_autoptr(GError) refusal = NULL;
 
 	if (!method) {
-		queue_error(connection, "org.varlink.service.MethodNotFound", "method", name ? name : "");
+		queue_error(connection, "org.varlink.service.MethodNotFound", "method",
+			    name ? name : "");
 		end_call(connection);
 		return;
 	}
@@ -173,7 +177,8 @@ static void carry_on(PfConnection *connection, bool again)
 }
 
 /* One call for each turn of the loop, so that a flood gets no more than its share. */
-static int on_io(sd_event_source *source G_GNUC_UNUSED, int fd G_GNUC_UNUSED, uint32_t events, void *data)
+static int on_io(sd_event_source *source G_GNUC_UNUSED, int fd G_GNUC_UNUSED, uint32_t events,
+		 void *data)
 {
 	PfConnection *connection = data;
 

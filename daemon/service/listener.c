@@ -56,8 +56,8 @@ bool pf_listener_open(PfListener *listener, const char *path, GError **error)
 	umask(mask);
 	if (!listener->bound_path || listen(listener->fd, SOMAXCONN) < 0)
 		return pf_fail(error, PF_ERROR_FAILED,
-			       "cannot listen on %s: %s; run as root, or give another --socket", path,
-			       g_strerror(errno));
+			       "cannot listen on %s: %s; run as root, or give another --socket",
+			       path, g_strerror(errno));
 	return true;
 }
 

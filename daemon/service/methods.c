@@ -53,10 +53,12 @@ static void audit_start(const PfCall *call, const PfEntry *entry)
 {
 	g_autoptr(json_object) summary = pf_entry_summary(entry, NULL);
 	g_auto(GStrv) argv = pf_json_strv(summary, "argv");
-	const PfAudit audit = { entry->watch ? "watch" : "trace", call->peer->owner.uid, entry->id, entry->pid };
+	const PfAudit audit = { entry->watch ? "watch" : "trace", call->peer->owner.uid, entry->id,
+				entry->pid };
 
 	pf_log_audit(LOG_INFO, &audit, "uid %u %s pid %u (%.200s) as capture %" PRId64, entry->uid,
-		     entry->watch ? "watches" : "traces", entry->pid, argv[0] ? argv[0] : "", entry->id);
+		     entry->watch ? "watches" : "traces", entry->pid, argv[0] ? argv[0] : "",
+		     entry->id);
 }
 
 static PfCallResult finish_start(PfCall *call)
@@ -103,10 +105,9 @@ static PfCallResult start(PfCall *call)
 	if (!read_request(call, &request))
 		return PF_CALL_FAILED;
 
-	const PfEntry *entry = pf_registry_start(call->registry, &request,
-						 pf_json_bool(call->parameters, "watch"),
-						 pf_json_bool(call->parameters, "record"), call->link,
-						 &call->error);
+	const PfEntry *entry = pf_registry_start(
+		call->registry, &request, pf_json_bool(call->parameters, "watch"),
+		pf_json_bool(call->parameters, "record"), call->link, &call->error);
 
 	if (!entry)
 		return PF_CALL_FAILED;
@@ -181,7 +182,8 @@ static PfCallResult stop(PfCall *call)
 
 static PfCallResult finish_forget(PfCall *call)
 {
-	return pf_registry_find(call->registry, call->id) ? wait_then(call, finish_forget) : PF_CALL_DONE;
+	return pf_registry_find(call->registry, call->id) ? wait_then(call, finish_forget)
+							  : PF_CALL_DONE;
 }
 
 static PfCallResult forget(PfCall *call)
@@ -336,5 +338,6 @@ PfMethod pf_method_find(const char *name)
 
 bool pf_method_is_public(const char *name)
 {
-	return g_str_has_prefix(name, "org.varlink.service.") || g_str_equal(name, "io.pfdiff.Doctor");
+	return g_str_has_prefix(name, "org.varlink.service.") ||
+	       g_str_equal(name, "io.pfdiff.Doctor");
 }

@@ -55,7 +55,8 @@ static bool load_entry(PfRegistry *registry, int64_t id, const char *boot_id, GE
 		.id = id,
 		.uid = (uid_t)summary->uid,
 		.pid = (uint32_t)summary->pid,
-		.start_ticks = g_strcmp0(summary->boot_id, boot_id) ? PF_UNKNOWN : summary->start_ticks,
+		.start_ticks =
+			g_strcmp0(summary->boot_id, boot_id) ? PF_UNKNOWN : summary->start_ticks,
 		.watch = true,
 		.summary = g_strdup(pf_json_text(json)),
 		.saved = true,
@@ -80,16 +81,18 @@ PfRegistry *pf_registry_new(PfStore *store, PfQuota *quota, int notify_fd)
 	g_autoptr(GArray) ids = pf_store_list(store);
 	g_autofree char *boot_id = pf_sysctl("kernel.random.boot_id");
 
-	*registry = (PfRegistry){ store, quota, notify_fd, g_ptr_array_new_with_free_func(free_entry),
-				  pf_store_last_id(store) };
+	*registry =
+		(PfRegistry){ store, quota, notify_fd, g_ptr_array_new_with_free_func(free_entry),
+			      pf_store_last_id(store) };
 	for (guint i = 0; i < ids->len; i++) {
 		const int64_t id = g_array_index(ids, int64_t, i);
 		g_autoptr(GError) error = NULL;
 
 		registry->last_id = MAX(registry->last_id, id);
 		if (!load_entry(registry, id, boot_id, &error))
-			pf_log(LOG_WARNING, "leaving %" PRId64 ".json in the state folder alone: %s",
-			       id, error->message);
+			pf_log(LOG_WARNING,
+			       "leaving %" PRId64 ".json in the state folder alone: %s", id,
+			       error->message);
 	}
 	return registry;
 }
@@ -180,7 +183,8 @@ static bool launch(PfRegistry *registry, PfEntry *entry, PfRequest *request, boo
 	request->id = entry->id;
 	request->quota = registry->quota;
 	if (record) {
-		request->log_fd = pf_store_create_log(registry->store, entry->id, entry->watch, error);
+		request->log_fd =
+			pf_store_create_log(registry->store, entry->id, entry->watch, error);
 		if (request->log_fd < 0)
 			return false;
 		if (!entry->watch)
@@ -202,7 +206,8 @@ PfEntry *pf_registry_start(PfRegistry *registry, PfRequest *request, bool watch,
 		pf_fail(error, PF_ERROR_UNSUPPORTED, "a private daemon keeps no watches");
 		return NULL;
 	}
-	if (watch && !pf_quota_take(registry->quota, request->owner.uid, PF_RESOURCE_WATCHES, 1, error))
+	if (watch &&
+	    !pf_quota_take(registry->quota, request->owner.uid, PF_RESOURCE_WATCHES, 1, error))
 		return NULL;
 
 	PfEntry *entry = g_new(PfEntry, 1);
@@ -296,7 +301,8 @@ bool pf_entry_is_usable(const PfEntry *entry)
 
 json_object *pf_entry_summary(const PfEntry *entry, GError **error)
 {
-	g_autofree char *text = entry->capture ? pf_capture_summary(entry->capture) : g_strdup(entry->summary);
+	g_autofree char *text =
+		entry->capture ? pf_capture_summary(entry->capture) : g_strdup(entry->summary);
 
 	return pf_json_parse(text, strlen(text), error);
 }
@@ -304,8 +310,8 @@ json_object *pf_entry_summary(const PfEntry *entry, GError **error)
 int pf_registry_open_log(const PfRegistry *registry, const PfEntry *entry, GError **error)
 {
 	if (!entry->watch && entry->log_fd < 0) {
-		pf_fail(error, PF_ERROR_USAGE, "capture %" PRId64 " was started without a fault log",
-			entry->id);
+		pf_fail(error, PF_ERROR_USAGE,
+			"capture %" PRId64 " was started without a fault log", entry->id);
 		return -1;
 	}
 
@@ -315,7 +321,8 @@ int pf_registry_open_log(const PfRegistry *registry, const PfEntry *entry, GErro
 
 	if (fd < 0)
 		pf_fail(error, PF_ERROR_FAILED,
-			"cannot open the fault log of capture %" PRId64 ": %s; 'pfctl diff' needs none",
+			"cannot open the fault log of capture %" PRId64
+			": %s; 'pfctl diff' needs none",
 			entry->id, g_strerror(errno));
 	return fd;
 }

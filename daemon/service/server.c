@@ -33,7 +33,8 @@ static void keep_house_in(Server *server, int64_t delay_ns)
 	sd_event_source_set_enabled(server->housekeeping, SD_EVENT_ONESHOT);
 }
 
-static int on_housekeeping(sd_event_source *source G_GNUC_UNUSED, uint64_t now G_GNUC_UNUSED, void *data)
+static int on_housekeeping(sd_event_source *source G_GNUC_UNUSED, uint64_t now G_GNUC_UNUSED,
+			   void *data)
 {
 	Server *server = data;
 	const int64_t retention_ns = server->service.config->retention;
@@ -59,7 +60,8 @@ static int on_accept(sd_event_source *source, int fd, uint32_t events G_GNUC_UNU
 	return 0;
 }
 
-static int on_notify(sd_event_source *source G_GNUC_UNUSED, int fd, uint32_t events G_GNUC_UNUSED, void *data)
+static int on_notify(sd_event_source *source G_GNUC_UNUSED, int fd, uint32_t events G_GNUC_UNUSED,
+		     void *data)
 {
 	PfService *service = data;
 	eventfd_t count;
@@ -109,7 +111,9 @@ static bool open_loop(Server *server, GError **error)
 	server->notify_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	return check(server->notify_fd < 0 ? -errno : 0, error) &&
 	       check(sd_event_new(&service->loop), error) &&
-	       check(sd_event_add_io(service->loop, NULL, server->notify_fd, EPOLLIN, on_notify, service), error) &&
+	       check(sd_event_add_io(service->loop, NULL, server->notify_fd, EPOLLIN, on_notify,
+				     service),
+		     error) &&
 	       check(sd_event_add_signal(service->loop, NULL, SIGTERM, NULL, NULL), error) &&
 	       check(sd_event_add_signal(service->loop, NULL, SIGINT, NULL, NULL), error);
 }
@@ -119,8 +123,12 @@ static bool open_service(Server *server, GError **error)
 	sd_event *loop = server->service.loop;
 
 	return pf_listener_open(&server->listener, server->setup->socket_path, error) &&
-	       check(sd_event_add_io(loop, &server->accepting, server->listener.fd, EPOLLIN, on_accept, server), error) &&
-	       check(sd_event_add_time_relative(loop, &server->housekeeping, CLOCK_MONOTONIC, 0, 0, on_housekeeping, server), error) &&
+	       check(sd_event_add_io(loop, &server->accepting, server->listener.fd, EPOLLIN,
+				     on_accept, server),
+		     error) &&
+	       check(sd_event_add_time_relative(loop, &server->housekeeping, CLOCK_MONOTONIC, 0, 0,
+						on_housekeeping, server),
+		     error) &&
 	       check(sd_event_add_signal(loop, NULL, SIGHUP, on_reload, server), error) &&
 	       check(sd_event_set_watchdog(loop, true), error);
 }
@@ -143,7 +151,8 @@ static bool serve(Server *server, GError **error)
 	const unsigned swept = pf_sweep_leftovers();
 
 	if (swept)
-		pf_log(LOG_NOTICE, "removed %u instances and probes that a dead daemon had left", swept);
+		pf_log(LOG_NOTICE, "removed %u instances and probes that a dead daemon had left",
+		       swept);
 	service->registry = pf_registry_new(server->store, service->quota, server->notify_fd);
 	if (service->is_private) {
 		fcntl(setup->private_fd, F_SETFL, O_NONBLOCK);
@@ -162,7 +171,9 @@ bool pf_server_run(const PfServerSetup *setup, GError **error)
 	g_autoptr(PfQuota) quota = pf_quota_new();
 	g_autoptr(GPtrArray) connections = g_ptr_array_new();
 	Server server = {
-		.service = { .quota = quota, .connections = connections, .is_private = setup->private_fd >= 0 },
+		.service = { .quota = quota,
+			     .connections = connections,
+			     .is_private = setup->private_fd >= 0 },
 		.setup = setup,
 		.listener = { .fd = -1 },
 		.notify_fd = -1,

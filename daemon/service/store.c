@@ -28,8 +28,8 @@ PfStore *pf_store_open(const char *path, GError **error)
 	}
 	if (store->lock_fd < 0)
 		pf_fail(error, PF_ERROR_FAILED,
-			"cannot use the state folder %s: %s; run as root, or give --state-dir", path,
-			g_strerror(errno));
+			"cannot use the state folder %s: %s; run as root, or give --state-dir",
+			path, g_strerror(errno));
 	else if (flock(store->lock_fd, LOCK_EX | LOCK_NB) < 0)
 		pf_fail(error, PF_ERROR_FAILED,
 			"another pfdiffd is using %s; stop it, or give this one its own --state-dir",
@@ -95,8 +95,9 @@ int pf_store_create_log(const PfStore *store, int64_t id, bool kept, GError **er
 			    : g_mkstemp_full(path, O_RDWR | O_CLOEXEC, 0600);
 
 	if (fd < 0 && pf_check_file_limit(errno, error))
-		pf_fail(error, PF_ERROR_FAILED, "cannot create a fault log in %s: %s; make room there%s",
-			folder, g_strerror(errno), store->path ? "" : ", or set TMPDIR");
+		pf_fail(error, PF_ERROR_FAILED,
+			"cannot create a fault log in %s: %s; make room there%s", folder,
+			g_strerror(errno), store->path ? "" : ", or set TMPDIR");
 	if (fd >= 0 && !kept)
 		unlink(path);
 	return fd;

@@ -77,7 +77,8 @@ void rig_perf_task(Rig *rig, PfEventType type, uint32_t tid, const char *comm)
 
 void rig_gap(Rig *rig, PfStream stream, int64_t length_ns, int64_t records)
 {
-	rig_feed(rig, (PfEvent){ .type = PF_EVENT_GAP, .gap = { stream, rig->now_ns + length_ns, records } });
+	rig_feed(rig, (PfEvent){ .type = PF_EVENT_GAP,
+				 .gap = { stream, rig->now_ns + length_ns, records } });
 }
 
 void rig_map(Rig *rig, uint32_t tid, uint64_t start, uint64_t length, const char *name)
@@ -85,8 +86,11 @@ void rig_map(Rig *rig, uint32_t tid, uint64_t start, uint64_t length, const char
 	rig_feed(rig, (PfEvent){ .type = PF_EVENT_MAP,
 				 .tid = tid,
 				 .pid = tid,
-				 .map = { .start = start, .length = length, .prot = PROT_READ | PROT_WRITE,
-					  .name = name, .build_id = "" } });
+				 .map = { .start = start,
+					  .length = length,
+					  .prot = PROT_READ | PROT_WRITE,
+					  .name = name,
+					  .build_id = "" } });
 }
 
 void rig_pair(Rig *rig, uint32_t tid, PfFaultEvent fault)
@@ -99,10 +103,12 @@ void rig_fork(Rig *rig, uint32_t parent, uint32_t child, bool announced)
 {
 	const PfTaskEvent task = { .other_tid = child, .other_pid = child };
 
-	rig_feed(rig, (PfEvent){ .type = PF_EVENT_FORK, .tid = parent, .pid = parent, .task = task });
+	rig_feed(rig,
+		 (PfEvent){ .type = PF_EVENT_FORK, .tid = parent, .pid = parent, .task = task });
 	rig_feed(rig, (PfEvent){ .type = PF_EVENT_NEWTASK, .tid = parent, .task = task });
 	if (announced)
-		rig_feed(rig, (PfEvent){ .type = PF_EVENT_SCHED_FORK, .tid = parent, .task = task });
+		rig_feed(rig,
+			 (PfEvent){ .type = PF_EVENT_SCHED_FORK, .tid = parent, .task = task });
 }
 
 PfLedger rig_ledger(Rig *rig)

@@ -84,16 +84,21 @@ static bool emit(History *history, int side, PfEvent event)
 	return false;
 }
 
-static void trace_only(History *history, const FakeThread *thread, PfFaultEvent fault, PfCause cause)
+static void trace_only(History *history, const FakeThread *thread, PfFaultEvent fault,
+		       PfCause cause)
 {
 	history->truth.rows[cause].ftrace +=
-		emit(history, FTRACE, (PfEvent){ .type = PF_EVENT_TRACE, .tid = thread->tid, .fault = fault });
+		emit(history, FTRACE,
+		     (PfEvent){ .type = PF_EVENT_TRACE, .tid = thread->tid, .fault = fault });
 }
 
 static void reach_perf(History *history, FakeThread *thread)
 {
 	const bool sampled = emit(history, FAULTS,
-				  (PfEvent){ .type = PF_EVENT_SAMPLE, .tid = thread->tid, .pid = thread->tid, .fault = thread->fault });
+				  (PfEvent){ .type = PF_EVENT_SAMPLE,
+					     .tid = thread->tid,
+					     .pid = thread->tid,
+					     .fault = thread->fault });
 
 	history->truth.both += thread->traced && sampled;
 	history->truth.rows[PF_CAUSE_PERF_LOST].ftrace += thread->traced && !sampled;
@@ -103,17 +108,20 @@ static void reach_perf(History *history, FakeThread *thread)
 
 static void be_born(History *history, FakeThread *thread)
 {
-	const PfTaskEvent task = { .other_tid = ++history->last_tid, .other_pid = history->last_tid };
+	const PfTaskEvent task = { .other_tid = ++history->last_tid,
+				   .other_pid = history->last_tid };
 
 	*thread = (FakeThread){ .tid = task.other_tid, .alive = true };
-	emit(history, TASKS, (PfEvent){ .type = PF_EVENT_FORK, .tid = ROOT, .pid = ROOT, .task = task });
+	emit(history, TASKS,
+	     (PfEvent){ .type = PF_EVENT_FORK, .tid = ROOT, .pid = ROOT, .task = task });
 	emit(history, FTRACE, (PfEvent){ .type = PF_EVENT_NEWTASK, .tid = ROOT, .task = task });
 	emit(history, FTRACE, (PfEvent){ .type = PF_EVENT_SCHED_FORK, .tid = ROOT, .task = task });
 }
 
 static void let_go(History *history, FakeThread *thread)
 {
-	emit(history, TASKS, (PfEvent){ .type = PF_EVENT_EXIT, .tid = thread->tid, .pid = thread->tid });
+	emit(history, TASKS,
+	     (PfEvent){ .type = PF_EVENT_EXIT, .tid = thread->tid, .pid = thread->tid });
 	thread->exited = true;
 }
 
@@ -137,13 +145,17 @@ static void step(History *history, FakeThread *thread)
 	} else if (choice < 10) {
 		trace_only(history, thread, user_fault(COPY_IP), PF_CAUSE_KERNEL_ADDRESS);
 	} else if (choice < 20) {
-		/* Within a loss of samples, only the preempt count can tell this from a lost one. */
+		/* Within a loss of samples, only the preempt count can tell this from a lost one.
+		 */
 		fault.atomic = history->lossy || choice < 15;
 		trace_only(history, thread, fault, PF_CAUSE_FAULTS_DISABLED);
 	} else {
 		thread->fault = choice < 40 ? fault : user_fault(fault.address);
 		thread->in_fault = true;
-		thread->traced = emit(history, FTRACE, (PfEvent){ .type = PF_EVENT_TRACE, .tid = thread->tid, .fault = thread->fault });
+		thread->traced = emit(history, FTRACE,
+				      (PfEvent){ .type = PF_EVENT_TRACE,
+						 .tid = thread->tid,
+						 .fault = thread->fault });
 	}
 }
 
@@ -175,8 +187,9 @@ static void check(Rig *rig, const PfLedger *truth, guint32 seed)
 		const PfLedgerRow *row = &ledger.rows[cause], *true_row = &truth->rows[cause];
 
 		if (row->ftrace != true_row->ftrace || row->perf != true_row->perf)
-			fail_msg("seed %u: %s is %ld/%ld, not %ld/%ld", seed, pf_cause_info(cause)->id,
-				 row->ftrace, row->perf, true_row->ftrace, true_row->perf);
+			fail_msg("seed %u: %s is %ld/%ld, not %ld/%ld", seed,
+				 pf_cause_info(cause)->id, row->ftrace, row->perf, true_row->ftrace,
+				 true_row->perf);
 		ftrace += row->ftrace;
 		perf += row->perf;
 	}
@@ -193,7 +206,9 @@ static void try_seed(guint32 seed, bool lossy)
 	g_autoptr(Rig) rig = rig_new((PfReconcilerSetup){ .launched = false });
 	g_autoptr(GRand) random = g_rand_new_with_seed(seed);
 	g_autoptr(GPtrArray) rings = g_ptr_array_new();
-	History history = { .random = random, .last_tid = ROOT, .now_ns = ARMED_NS, .lossy = lossy };
+	History history = {
+		.random = random, .last_tid = ROOT, .now_ns = ARMED_NS, .lossy = lossy
+	};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(streams) * CPUS; i++) {
 		FakeRing *ring = &history.rings[i / CPUS][i % CPUS];

@@ -17,7 +17,11 @@ static PfSummary *make_summary(void)
 	count(summary, 4, (PfFault){ .first_thread = true, .kernel_mode = true });
 	count(summary, 8, (PfFault){ .first_thread = false });
 	count(summary, 16, (PfFault){ .kernel_mode = true });
-	count(summary, 32, (PfFault){ .first_thread = true, .kernel_mode = true, .seen_by = PF_SEEN_FTRACE, .cause = PF_CAUSE_FAULTS_DISABLED });
+	count(summary, 32,
+	      (PfFault){ .first_thread = true,
+			 .kernel_mode = true,
+			 .seen_by = PF_SEEN_FTRACE,
+			 .cause = PF_CAUSE_FAULTS_DISABLED });
 	return summary;
 }
 
@@ -32,7 +36,13 @@ TEST(every_view_of_one_capture)
 		{ { 0 }, 0, 11, 11, 31, PF_CAUSE_KERNEL_MODE, 20 },
 		{ { .ftrace_kernel = true }, 0, 31, 63, 31, PF_CAUSE_FAULTS_DISABLED, 32 },
 		{ { .perf_user_only = true }, 0, 11, 11, 11, PF_CAUSE_KERNEL_MODE, 0 },
-		{ { .ftrace_kernel = true, .perf_user_only = true }, 0, 11, 63, 11, PF_CAUSE_KERNEL_MODE, 20 },
+		{ { .ftrace_kernel = true, .perf_user_only = true },
+		  0,
+		  11,
+		  63,
+		  11,
+		  PF_CAUSE_KERNEL_MODE,
+		  20 },
 		{ { .no_follow = true }, 0, 3, 3, 31, PF_CAUSE_NOT_FOLLOWED, 24 },
 		{ { 0 }, 100, 1, 11, 1, PF_CAUSE_PERF_SAMPLED, 10 },
 	};
@@ -46,7 +56,9 @@ TEST(every_view_of_one_capture)
 		assert_int_equal(ledger.both, rows[i].both);
 		assert_int_equal(ledger.ftrace, rows[i].ftrace);
 		assert_int_equal(ledger.perf, rows[i].perf);
-		assert_int_equal(ledger.rows[rows[i].cause].ftrace + ledger.rows[rows[i].cause].perf, rows[i].row);
+		assert_int_equal(ledger.rows[rows[i].cause].ftrace +
+					 ledger.rows[rows[i].cause].perf,
+				 rows[i].row);
 	}
 }
 

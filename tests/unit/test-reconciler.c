@@ -116,9 +116,12 @@ static void detach(Rig *rig)
 	rig_perf_task(rig, PF_EVENT_EXEC, ROOT, "setuid");
 	rig_perf_task(rig, PF_EVENT_EXIT, ROOT, NULL);
 	rig_trace(rig, ROOT, kernel_fault(0x1000));
-	rig_feed(rig, (PfEvent){ .type = PF_EVENT_SCHED_EXEC, .tid = ROOT, .task = { .other_tid = ROOT } });
+	rig_feed(rig, (PfEvent){ .type = PF_EVENT_SCHED_EXEC,
+				 .tid = ROOT,
+				 .task = { .other_tid = ROOT } });
 	rig_trace(rig, ROOT, user_fault(0x2000));
-	rig_feed(rig, (PfEvent){ .type = PF_EVENT_NEWTASK, .tid = ROOT, .task = { .other_tid = 101 } });
+	rig_feed(rig,
+		 (PfEvent){ .type = PF_EVENT_NEWTASK, .tid = ROOT, .task = { .other_tid = 101 } });
 	rig_trace(rig, 101, user_fault(0x3000));
 }
 
@@ -198,7 +201,10 @@ TEST(the_edges_of_the_window)
 TEST(a_thread_opened_twice_is_counted_once)
 {
 	RIG(.launched = false);
-	rig_feed(rig, (PfEvent){ .type = PF_EVENT_ATTACHED, .tid = 101, .pid = 101, .task = { .comm = "", .late = true } });
+	rig_feed(rig, (PfEvent){ .type = PF_EVENT_ATTACHED,
+				 .tid = 101,
+				 .pid = 101,
+				 .task = { .comm = "", .late = true } });
 	for (int i = 0; i < 2; i++) {
 		rig_pair(rig, 101, user_fault(0x1000));
 		rig_sample(rig, 101, user_fault(0x1000));
@@ -239,12 +245,15 @@ TEST(a_waiting_event_holds_nothing_up)
 TEST(calls_are_sorted_by_fault)
 {
 	RIG(.minors_sampled = true);
-	const PfEvent handled = { .type = PF_EVENT_CALL, .tid = ROOT, .call = { HANDLE_IP, HANDLER_IP } };
+	const PfEvent handled = { .type = PF_EVENT_CALL,
+				  .tid = ROOT,
+				  .call = { HANDLE_IP, HANDLER_IP } };
 
 	rig_pair(rig, ROOT, user_fault(0x1000));
 	rig_feed(rig, handled);
 	rig_feed(rig, handled);
-	rig_feed(rig, (PfEvent){ .type = PF_EVENT_CALL, .tid = ROOT, .call = { HANDLE_IP, GUP_IP } });
+	rig_feed(rig,
+		 (PfEvent){ .type = PF_EVENT_CALL, .tid = ROOT, .call = { HANDLE_IP, GUP_IP } });
 	rig_pair(rig, ROOT, user_fault(0x2000));
 	rig_feed(rig, handled);
 	assert_int_equal(rig_ledger(rig).both, 2);

@@ -18,7 +18,8 @@ static PfPlace random_place(GRand *random, PfObject *const *objects)
 	const uint64_t offset = (uint64_t)g_rand_int(random) << g_rand_int_range(random, 0, 33);
 	const uint64_t bias = (uint64_t)g_rand_int_range(random, 0, 3) << 40;
 
-	return (PfPlace){ object && object->type == PF_OBJECT_KERNEL ? 0 : bias + offset, offset, pf_object_ref(object) };
+	return (PfPlace){ object && object->type == PF_OBJECT_KERNEL ? 0 : bias + offset, offset,
+			  pf_object_ref(object) };
 }
 
 static GArray *invent_faults(void)
@@ -32,10 +33,18 @@ static GArray *invent_faults(void)
 
 	g_array_set_clear_func(faults, (GDestroyNotify)pf_fault_clear);
 	for (uint32_t i = 0; i < FAULTS; i++) {
-		PfFault fault = { .time_ns = g_rand_int(random), .skew_ns = i, .latency_ns = (int64_t)i - 1,
-				  .pid = i % 3, .tid = i % 7, .space = i % 2, .cpu = i % 300, .comm = "fifteen letters",
-				  .cause = (PfCause)(i % PF_CAUSE_COUNT), .kind = (PfKind)(i % PF_KIND_COUNT),
-				  .seen_by = (PfSeenBy)(i % PF_SEEN_COUNT), .code_hidden = i % 2 };
+		PfFault fault = { .time_ns = g_rand_int(random),
+				  .skew_ns = i,
+				  .latency_ns = (int64_t)i - 1,
+				  .pid = i % 3,
+				  .tid = i % 7,
+				  .space = i % 2,
+				  .cpu = i % 300,
+				  .comm = "fifteen letters",
+				  .cause = (PfCause)(i % PF_CAUSE_COUNT),
+				  .kind = (PfKind)(i % PF_KIND_COUNT),
+				  .seen_by = (PfSeenBy)(i % PF_SEEN_COUNT),
+				  .code_hidden = i % 2 };
 
 		fault.data = random_place(random, objects);
 		fault.code = random_place(random, objects);
@@ -60,12 +69,14 @@ static void expect_next(const PfFault *fault, void *data)
 	const PfFault *original = &g_array_index(expected->faults, PfFault, expected->seen++);
 
 	assert_memory_equal(fault, original, offsetof(PfFault, data));
-	assert_memory_equal(&fault->pid, &original->pid, offsetof(PfFault, seen_by) - offsetof(PfFault, pid));
+	assert_memory_equal(&fault->pid, &original->pid,
+			    offsetof(PfFault, seen_by) - offsetof(PfFault, pid));
 	assert_int_equal(pf_fault_pack(fault), pf_fault_pack(original));
 	assert_int_equal(fault->cause, original->cause);
 	expect_same_place(&fault->data, &original->data);
 	expect_same_place(&fault->code, &original->code);
-	assert_int_equal(fault->stack ? fault->stack->depth : 0, original->stack ? original->stack->depth : 0);
+	assert_int_equal(fault->stack ? fault->stack->depth : 0,
+			 original->stack ? original->stack->depth : 0);
 	for (uint32_t i = 0; fault->stack && original->stack && i < fault->stack->depth; i++)
 		expect_same_place(&fault->stack->frames[i], &original->stack->frames[i]);
 }
@@ -103,7 +114,8 @@ TEST(every_field_comes_back_and_unknown_records_are_skipped)
 	pf_put_record(newer, 31, "later", 5);
 	g_byte_array_append(newer, records.at, (guint)(records.end - records.at));
 	pf_put_record(newer, PF_RECORD_FIRST_COLUMN + PF_COLUMN_COUNT, "later", 5);
-	assert_true(pf_decode_faults((PfCursor){ newer->data, newer->data + newer->len, false }, objects, expect_next, &expected));
+	assert_true(pf_decode_faults((PfCursor){ newer->data, newer->data + newer->len, false },
+				     objects, expect_next, &expected));
 	assert_int_equal(expected.seen, FAULTS);
 }
 

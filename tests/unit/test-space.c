@@ -39,7 +39,8 @@ TEST(mremap_spares_what_took_the_old_place_meanwhile)
 	g_autoptr(Rig) rig = rig_new((PfReconcilerSetup){ 0 });
 
 	rig_map(rig, ROOT, 0x10000, 0x2000, "/moved");
-	feed_memory(rig, PF_EVENT_REMAP_ENTER, (PfMapEvent){ .start = 0x11000, .length = 0x1000, .new_length = 0x3000 });
+	feed_memory(rig, PF_EVENT_REMAP_ENTER,
+		    (PfMapEvent){ .start = 0x11000, .length = 0x1000, .new_length = 0x3000 });
 	rig_map(rig, ROOT, 0x11000, 0x1000, "/next");
 	feed_memory(rig, PF_EVENT_REMAP_EXIT, (PfMapEvent){ .start = 0x50000 });
 	rig_pair(rig, ROOT, user_fault(0x52000));
@@ -68,7 +69,8 @@ TEST(kinds_come_from_evidence)
 		PfKind kind;
 	} rows[] = {
 		{ "//anon", PF_CODE_WRITE, PF_EVENT_MINOR, PF_KIND_ANONYMOUS },
-		{ "//anon", PF_CODE_WRITE | PF_CODE_PRESENT, PF_EVENT_MINOR, PF_KIND_COPY_ON_WRITE },
+		{ "//anon", PF_CODE_WRITE | PF_CODE_PRESENT, PF_EVENT_MINOR,
+		  PF_KIND_COPY_ON_WRITE },
 		{ "//anon", 0, PF_EVENT_MAJOR, PF_KIND_SWAP },
 		{ "/file", 0, PF_EVENT_MINOR, PF_KIND_PAGE_CACHE },
 		{ "/file", PF_CODE_WRITE, PF_EVENT_MINOR, PF_KIND_COPY_ON_WRITE },

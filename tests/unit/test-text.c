@@ -28,7 +28,8 @@ TEST(quantities)
 	for (size_t i = 0; i < G_N_ELEMENTS(rows); i++) {
 		int64_t value = PF_UNKNOWN;
 
-		assert_int_equal(pf_parse_quantity(rows[i].text, rows[i].range, &value, NULL), rows[i].value >= 0);
+		assert_int_equal(pf_parse_quantity(rows[i].text, rows[i].range, &value, NULL),
+				 rows[i].value >= 0);
 		assert_int_equal(value, rows[i].value);
 	}
 }
@@ -43,10 +44,11 @@ TEST(times_have_three_digits)
 
 TEST(names_stay_text)
 {
-	g_autofree char *shown = pf_text_escape("\xc3\xa9 \033[2J\n\xff\xc2\x9b\xe2\x80\xae");
-	g_autofree char *line = pf_text_command((const char *const[]){ "ls", "a b", "", "$(x)", "'\n", NULL });
+	g_autofree char *shown = pf_text_escape("\xc3\xa9 \033[2J\n\xff\xc2\x9b\xe2\x80\x8f");
+	g_autofree char *line =
+		pf_text_command((const char *const[]){ "ls", "a b", "", "$(x)", "'\n", NULL });
 
-	assert_string_equal(shown, "\xc3\xa9 \\x1b[2J\\x0a\\xff\\xc2\\x9b\\xe2\\x80\\xae");
+	assert_string_equal(shown, "\xc3\xa9 \\x1b[2J\\x0a\\xff\\xc2\\x9b\\xe2\\x80\\x8f");
 	assert_string_equal(line, "ls 'a b' '' '$(x)' $'\\'\\x0a'");
 }
 

@@ -51,7 +51,8 @@ static void read_and_recover(const char *start, size_t count, size_t step)
 	gate();
 	for (volatile size_t i = 0; i < count; i++)
 		if (!sigsetjmp(recovery, 1))
-			must(((const volatile char *)start)[i * step] && false, "the read succeeded");
+			must(((const volatile char *)start)[i * step] && false,
+			     "the read succeeded");
 }
 
 static void segv(const Job *job)
@@ -61,7 +62,8 @@ static void segv(const Job *job)
 
 static void bus(const Job *job)
 {
-	read_and_recover(map_file(memfd_create("empty", 0), job->n, PROT_READ, MAP_SHARED), job->n, PAGE);
+	read_and_recover(map_file(memfd_create("empty", 0), job->n, PROT_READ, MAP_SHARED), job->n,
+			 PAGE);
 }
 
 static void kernel_address(const Job *job)
@@ -122,7 +124,9 @@ static void after_exit(const Job *job)
 
 	gate();
 	for (size_t i = 0; i < job->n; i++) {
-		must(clone(aim_and_exit, stack + sizeof(stack), CLONE_VM | SIGCHLD, region + i * PAGE) > 0, "clone");
+		must(clone(aim_and_exit, stack + sizeof(stack), CLONE_VM | SIGCHLD,
+			   region + i * PAGE) > 0,
+		     "clone");
 		wait_for_children();
 	}
 }
@@ -142,7 +146,8 @@ static void uring(const Job *job)
 					.len = (uint32_t)(job->n * PAGE) };
 	*(uint32_t *)(void *)(queue + setup.sq_off.tail) = 1;
 	gate();
-	must(syscall(SYS_io_uring_enter, ring, 1, 1, IORING_ENTER_GETEVENTS, NULL, 0) == 1, "enter");
+	must(syscall(SYS_io_uring_enter, ring, 1, 1, IORING_ENTER_GETEVENTS, NULL, 0) == 1,
+	     "enter");
 }
 
 /* Touches N pages, and spins for M million turns, with rbp at the unmapped page behind them. */
@@ -178,7 +183,8 @@ static void read_cached(const Job *job)
 
 	/* Once before the gate, so that this code's own pages are in. */
 	for (size_t pages = 1, pass = 0; pass < 2; pass++, pages = job->n) {
-		const char *region = map_file(fd, pages, PROT_READ, MAP_SHARED | (job->m ? MAP_POPULATE : 0));
+		const char *region =
+			map_file(fd, pages, PROT_READ, MAP_SHARED | (job->m ? MAP_POPULATE : 0));
 
 		for (size_t i = 0; i < pages; i++)
 			must(((const volatile char *)region)[i * PAGE] == 1, "contents");

@@ -10,20 +10,13 @@
 
 static bool gated;
 
-void must(bool ok, const char *what)
-{
-	if (!ok) {
-		perror(what);
-		_exit(99);
-	}
-}
-
 static void say_and_wait(const char *word, size_t length)
 {
 	char byte;
 
 	if (gated)
-		must(write(STDOUT_FILENO, word, length) > 0 && read(STDIN_FILENO, &byte, 1) >= 0, "gate");
+		must(write(STDOUT_FILENO, word, length) > 0 && read(STDIN_FILENO, &byte, 1) >= 0,
+		     "gate");
 }
 
 void gate(void)
@@ -33,7 +26,8 @@ void gate(void)
 
 char *map_file(int fd, size_t pages, int prot, int flags)
 {
-	must(mmap(REGION, (pages ? pages : 1) * PAGE, prot, flags | MAP_FIXED, fd, 0) == REGION, "mmap");
+	must(mmap(REGION, (pages ? pages : 1) * PAGE, prot, flags | MAP_FIXED, fd, 0) == REGION,
+	     "mmap");
 	return REGION;
 }
 

@@ -93,7 +93,8 @@ static void moved(const Job *job)
 	must(ftruncate(fd, (off_t)((job->n + 1) * PAGE)) == 0, "ftruncate");
 	fresh(job->n, WRITABLE);
 	gate();
-	must(mremap(old, PAGE, job->n * PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, REGION) == REGION, "mremap");
+	must(mremap(old, PAGE, job->n * PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, REGION) == REGION,
+	     "mremap");
 	touch_pages(REGION, job->n);
 }
 
@@ -135,7 +136,8 @@ static void jit(const Job *job)
 
 	memcpy(code, store, sizeof(store));
 	must(snprintf(path, sizeof(path), "/tmp/perf-%d.map", getpid()) > 0, "snprintf");
-	dprintf(creat(path, 0600), "%lx %zx JS:*hot loop.js:1\n", (unsigned long)code, sizeof(store));
+	dprintf(creat(path, 0600), "%lx %zx JS:*hot loop.js:1\n", (unsigned long)code,
+		sizeof(store));
 	*(void **)&run = code;
 	gate();
 	for (size_t i = 0; i < job->n; i++)

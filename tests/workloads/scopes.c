@@ -19,7 +19,8 @@ static size_t rounds;
 
 static char *new_pages(size_t pages)
 {
-	char *start = mmap(NULL, pages * PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	char *start = mmap(NULL, pages * PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
+			   -1, 0);
 
 	must(start != MAP_FAILED, "mmap");
 	madvise(start, pages * PAGE, MADV_NOHUGEPAGE);
@@ -89,7 +90,10 @@ static void *reads(void *unused)
 	const int zero = open("/dev/zero", O_RDONLY);
 
 	for (size_t i = 0; i < rounds; i++) {
-		const struct { char *start; size_t length; } vector = { new_pages(INSIDE), INSIDE * PAGE };
+		const struct {
+			char *start;
+			size_t length;
+		} vector = { new_pages(INSIDE), INSIDE * PAGE };
 
 		touch_pages(new_pages(OUTSIDE), OUTSIDE);
 		must(syscall(SYS_readv, zero, &vector, 1) == INSIDE * PAGE, "readv");
@@ -152,6 +156,6 @@ static void run_quick_calls(const Job *job)
 }
 
 const Mode scope_modes[] = {
-	{ "sleeps", run_sleeps }, { "nested", run_nested },	    { "writes", run_writes },
+	{ "sleeps", run_sleeps }, { "nested", run_nested },	      { "writes", run_writes },
 	{ "reads", run_reads },	  { "quick-calls", run_quick_calls }, { NULL, NULL },
 };

@@ -7,6 +7,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
+#include <unistd.h>
 
 #define PAGE ((size_t)4096)
 #define REGION ((char *)0x600000000000)
@@ -26,8 +28,14 @@ typedef struct {
 /* Each ends with a NULL name. */
 extern const Mode cause_modes[], task_modes[], memory_modes[], scope_modes[];
 
-/* Exits with 99 unless `ok`. */
-void must(bool ok, const char *what);
+static inline void must(bool ok, const char *what)
+{
+	if (!ok) {
+		perror(what);
+		_exit(99);
+	}
+}
+
 /* With --gate: says "ready", and waits for a line. Each mode calls it once it is set up. */
 void gate(void);
 /* The region, as fresh small pages. */

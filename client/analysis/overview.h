@@ -1,0 +1,41 @@
+/* One pass that answers "why does this fault so much?" from four sides. */
+#pragma once
+
+#include "client/analysis/groups.h"
+
+typedef enum {
+	PF_SIDE_PROCESS,
+	PF_SIDE_KIND,
+	PF_SIDE_MEMORY,
+	PF_SIDE_CODE,
+	PF_SIDE_COUNT,
+} PfSide;
+
+/* How many stacks reach the start of their thread. Zeroed, with `symbols` set, is empty. */
+typedef struct {
+	PfSymbols *symbols;
+	int64_t taken;
+	int64_t cut_short;
+	int64_t observer; /* faults that walking them took */
+} PfStackQuality;
+
+typedef struct {
+	PfGroups *sides[PF_SIDE_COUNT];
+	PfStackQuality stacks;
+	int64_t repeats; /* faults on a page that had faulted before in that address space */
+
+	GHashTable *pages;
+	struct PfPageRun *recent_run;
+} PfOverview;
+
+PfOverview *pf_overview_new(PfSymbols *symbols);
+void pf_overview_free(PfOverview *overview);
+/* A PfFaultFunc. */
+void pf_overview_add(const PfFault *fault, void *data);
+const char *pf_side_title(PfSide side);
+
+void pf_stack_quality_add(PfStackQuality *quality, const PfFault *fault);
+/* NULL if no stack was taken. */
+char *pf_stack_quality_sentence(const PfStackQuality *quality);
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfOverview, pf_overview_free)

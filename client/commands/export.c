@@ -1,0 +1,35 @@
+#include "client/commands/commands.h"
+#include "client/export/formats.h"
+#include "common/error.h"
+
+static const struct {
+	const char *name;
+	bool (*write)(PfOutput *output, PfSource *source, const PfArguments *arguments,
+		      GError **error);
+} formats[] = {
+	{ "folded", pf_export_folded },
+	{ "chrome", pf_export_chrome },
+	{ "html", pf_export_html },
+};
+
+bool pf_run_export(PfArguments *arguments, int *status, GError **error)
+{
+	size_t format = 0;
+
+	while (arguments->format && format < G_N_ELEMENTS(formats) &&
+	       g_ascii_strcasecmp(arguments->format, formats[format].name) != 0)
+		format++;
+	if (!arguments->format || format == G_N_ELEMENTS(formats))
+		return pf_fail(error, PF_ERROR_USAGE,
+			       "export needs --format folded, chrome or html");
+
+	g_autoptr(PfOutput) output = pf_output_open(arguments->output, error);
+	g_autoptr(PfSource) source = pf_source_new(arguments);
+
+	if (!output || !pf_source_run(source, &(PfNeeds){ .faults = true }, status, error))
+		return false;
+	output->colour = false;
+	pf_source_warn(source);
+	return formats[format].write(output, source, arguments, error) &&
+	       pf_source_finish(source, output, status, error);
+}

@@ -1,0 +1,114 @@
+#include <inttypes.h>
+
+#include "client/commands/commands.h"
+#include "client/render/groups.h"
+#include "client/render/ledger.h"
+#include "client/render/notes.h"
+#include "client/render/table.h"
+
+enum {
+	OVERVIEW_ROWS = 5,
+	TABLE_ROWS = 30,
+};
+
+typedef struct {
+	PfOverview *overview; /* with no --by */
+	PfGroups *groups;
+	PfStackQuality *stacks;
+} Report;
+
+static void add_fault(const PfFault *fault, void *data)
+{
+	const Report *report = data;
+
+	if (report->overview) {
+		pf_overview_add(fault, report->overview);
+		return;
+	}
+	pf_groups_add(fault, report->groups);
+	pf_stack_quality_add(report->stacks, fault);
+}
+
+static void print_json(PfOutput *output, const Report *report, const PfSummary *summary,
+		       const char *by, size_t most)
+{
+	g_autoptr(json_object) result = pf_json_new_result();
+	const bool timed = summary->options.latency;
+
+	pf_json_set_string(result, "by", by);
+	pf_json_set_count(result, "total", pf_groups_total(report->groups)->faults);
+	pf_json_set_groups(result, "rows", report->groups, most, timed);
+	pf_json_set_capture(result, summary);
+	if (summary->options.stacks) {
+		json_object *stacks = pf_json_set_object(result, "stacks");
+
+		pf_json_set_count(stacks, "taken", report->stacks->taken);
+		pf_json_set_count(stacks, "cut_short", report->stacks->cut_short);
+		pf_json_set_count(stacks, "observer", report->stacks->observer);
+	}
+	if (report->overview) {
+		json_object *sides = pf_json_set_object(result, "overview");
+
+		pf_json_set_count(result, "repeats", report->overview->repeats);
+		for (PfSide side = 0; side < PF_SIDE_COUNT; side++)
+			pf_json_set_groups(sides, pf_side_title(side),
+					   report->overview->sides[side], most, timed);
+	}
+	pf_print_json(output, result);
+}
+
+static void print_text(PfOutput *output, const Report *report, const PfSummary *summary,
+		       const char *by, size_t most)
+{
+	const PfGroup *total = pf_groups_total(report->groups);
+	const bool timed = summary->options.latency;
+	g_autofree char *headline = pf_headline(summary);
+	g_autofree char *stacks = pf_stack_quality_sentence(report->stacks);
+
+	pf_print(output, "%s\n%s, %" PRId64 " major", headline,
+		 pf_format_count(total->faults, "fault").text, total->major);
+	if (report->overview && total->faults)
+		pf_print(output, "; %" PRId64 " (%s) hit a page that had faulted before",
+			 report->overview->repeats,
+			 pf_cell_share(report->overview->repeats, total->faults).text);
+	pf_print(output, ".\n");
+	if (!total->faults)
+		return;
+	pf_print(output, "\n");
+	if (report->overview)
+		pf_print_overview(output, report->overview, most ? most : OVERVIEW_ROWS, timed);
+	else
+		pf_print_groups(output, report->groups, by, most ? most : TABLE_ROWS, timed);
+	if (stacks)
+		pf_print_wrapped(output, PF_STYLE_STRONG, "Note: ", 2, stacks);
+}
+
+bool pf_run_report(PfArguments *arguments, int *status, GError **error)
+{
+	PfGrouping grouping = { 0 };
+
+	if (!pf_grouping_parse(&grouping, arguments->by ? arguments->by : "file", error))
+		return false;
+	arguments->options.stacks |= pf_grouping_has(&grouping, PF_KEY_STACK);
+
+	g_autoptr(PfOutput) output = pf_output_open(arguments->output, error);
+	g_autoptr(PfSource) source = pf_source_new(arguments);
+	PfSymbols *symbols = pf_source_symbols(source);
+	g_autoptr(PfOverview) overview = arguments->by ? NULL : pf_overview_new(symbols);
+	g_autoptr(PfGroups) groups = pf_groups_new(&grouping, symbols);
+	g_autofree char *by = pf_grouping_name(&grouping);
+	PfStackQuality stacks = { .symbols = symbols };
+	Report report = { overview, overview ? overview->sides[PF_SIDE_MEMORY] : groups,
+			  overview ? &overview->stacks : &stacks };
+
+	if (!output || !pf_source_run(source, &(PfNeeds){ .faults = true }, status, error) ||
+	    !pf_source_replay(source, add_fault, &report, error))
+		return false;
+	pf_source_warn(source);
+	if (arguments->json)
+		print_json(output, &report, pf_source_summary(source), by,
+			   arguments->top ? (size_t)arguments->top : SIZE_MAX);
+	else
+		print_text(output, &report, pf_source_summary(source), by, (size_t)arguments->top);
+	return pf_source_finish(source, output, status, error);
+}

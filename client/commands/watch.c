@@ -1,0 +1,143 @@
+/* The captures that the service keeps: watch, list, stop and forget. */
+#include <inttypes.h>
+#include <pwd.h>
+
+#include "client/commands/commands.h"
+#include "client/render/ledger.h"
+#include "client/render/table.h"
+#include "client/target/session.h"
+#include "common/error.h"
+
+enum {
+	COMMAND_WIDTH = 24,
+};
+
+/* Running already is no error, unless the watch lacks what is now asked for. */
+static bool check_running(PfSession *session, bool *running, GError **error)
+{
+	g_autoptr(PfSummary) summary = pf_session_summary(session, error);
+
+	if (!summary)
+		return false;
+	*running = summary->state == PF_STATE_RUNNING;
+
+	const char *missing =
+		pf_options_find_missing(&session->arguments->options, &summary->options);
+
+	return !*running || !missing ||
+	       pf_fail(error, PF_ERROR_FAILED,
+		       "pid %" PRId64 " is already watched without %s; 'pfctl stop' it first",
+		       summary->pid, missing);
+}
+
+bool pf_run_watch(PfArguments *arguments, int *status, GError **error)
+{
+	g_autoptr(PfOutput) output = pf_output_open(arguments->output, error);
+	g_autoptr(PfSession) session =
+		output ? pf_session_open(arguments, PF_PRIVATE_NEVER, status, error) : NULL;
+	bool running = false;
+
+	if (!session || (session->id && !check_running(session, &running, error)) ||
+	    (!running && !pf_session_start(session, PF_KEEP_WATCH, -1, error)))
+		return false;
+	(void)fprintf(stderr,
+		      "Tracing pid %" PRId64 " %sas capture %" PRId64
+		      "; ask with 'pfctl diff %" PRId64 "'.\n",
+		      arguments->pid, running ? "already, " : "", session->id, arguments->pid);
+	if (arguments->json) {
+		g_autoptr(json_object) result = pf_json_new_result();
+
+		pf_json_set_int(result, "id", session->id);
+		pf_json_set_int(result, "pid", arguments->pid);
+		pf_print_json(output, result);
+	}
+	return pf_output_flush(output, error);
+}
+
+static bool tell_watch(const PfArguments *arguments, const char *method, const char *done,
+		       GError **error)
+{
+	g_autoptr(PfSession) session = pf_session_open(arguments, PF_PRIVATE_NEVER, NULL, error);
+
+	if (!session)
+		return false;
+	if (session->is_anothers)
+		return pf_fail(error, PF_ERROR_DENIED,
+			       "permission denied: the watch of pid %" PRId64
+			       " belongs to another user",
+			       arguments->pid);
+	if (!session->id)
+		return pf_fail(error, PF_ERROR_NOT_FOUND,
+			       "pid %" PRId64 " is not watched; see 'pfctl list'", arguments->pid);
+	if (!pf_daemon_tell(session->daemon, method, session->id, error))
+		return false;
+	pf_say("capture %" PRId64 " is %s", session->id, done);
+	return true;
+}
+
+bool pf_run_stop(PfArguments *arguments, int *status G_GNUC_UNUSED, GError **error)
+{
+	return tell_watch(arguments, "Stop", "stopped, and kept until 'pfctl forget'", error);
+}
+
+bool pf_run_forget(PfArguments *arguments, int *status G_GNUC_UNUSED, GError **error)
+{
+	return tell_watch(arguments, "Forget", "forgotten", error);
+}
+
+static char *text_of(const json_object *capture, const char *key, size_t width)
+{
+	const char *text = pf_json_string(capture, key);
+
+	return pf_fit(text ? text : "", width, false);
+}
+
+static void add_row(PfTable *table, const json_object *capture)
+{
+	const int64_t uid = pf_json_count(capture, "uid");
+	const struct passwd *account = getpwuid((uid_t)uid);
+	g_autoptr(GDateTime) started = g_date_time_new_from_unix_local(
+		pf_json_count(capture, "started_wall_ns") / PF_SECOND);
+	g_autofree char *when = started ? g_date_time_format(started, "%m-%d %R") : NULL;
+	g_autofree char *user =
+		account ? pf_fit(account->pw_name, 12, false) : g_strdup(pf_cell_count(uid).text);
+	g_autofree char *state = text_of(capture, "state", 12);
+	g_autofree char *command = text_of(capture, "command", COMMAND_WIDTH);
+
+	pf_table_add(table, PF_STYLE_PLAIN,
+		     PF_CELLS(pf_cell_count(pf_json_count(capture, "id")).text,
+			      pf_cell_count(pf_json_count(capture, "pid")).text, user, state,
+			      when ? when : "",
+			      pf_cell_count(pf_json_count(capture, "faults")).text, command));
+}
+
+bool pf_run_list(PfArguments *arguments, int *status G_GNUC_UNUSED, GError **error)
+{
+	g_autoptr(PfOutput) output = pf_output_open(arguments->output, error);
+	g_autoptr(PfDaemon) daemon =
+		output ? pf_daemon_connect(arguments->socket, PF_PRIVATE_NEVER, error) : NULL;
+	g_autoptr(json_object) reply =
+		daemon ? pf_daemon_call(daemon, "List", NULL, NULL, 0, error) : NULL;
+
+	if (!reply)
+		return false;
+	if (arguments->json) {
+		g_autoptr(json_object) result = pf_json_new_result();
+
+		json_object_object_add(
+			result, "captures",
+			json_object_get(pf_json_get(reply, "captures", json_type_array)));
+		pf_print_json(output, result);
+	} else if (pf_json_length(reply, "captures")) {
+		g_autoptr(PfTable) table =
+			pf_table_new(output, PF_CELLS(">id", ">pid", "user", "state", "started",
+						      ">faults", "command"));
+
+		for (size_t i = 0; i < pf_json_length(reply, "captures"); i++)
+			add_row(table, pf_json_item(reply, "captures", i));
+		pf_table_print(table, output);
+	} else {
+		pf_say("there are no captures; start one with 'pfctl watch PID'");
+	}
+	return pf_output_flush(output, error);
+}

@@ -1,0 +1,75 @@
+/* The Chrome trace format, which Perfetto opens: one event for each fault, on its thread. */
+#include <inttypes.h>
+
+#include "client/export/formats.h"
+#include "client/render/fault.h"
+
+typedef struct {
+	PfOutput *output;
+	const PfSummary *summary;
+	const PfView *view;
+	PfFaultPrinter *printer;
+	GHashTable *names; /* as last written, by tid */
+	GString *text;
+	int64_t seq;
+} Trace;
+
+static void name_thread(Trace *trace, const PfFault *fault)
+{
+	if (g_strcmp0(g_hash_table_lookup(trace->names, GUINT_TO_POINTER(fault->tid)),
+		      fault->comm) == 0)
+		return;
+
+	g_autoptr(json_object) name = pf_json_new_string(fault->comm);
+
+	g_hash_table_insert(trace->names, GUINT_TO_POINTER(fault->tid), g_strdup(fault->comm));
+	for (int i = 0; i < (fault->tid == fault->pid ? 2 : 1); i++)
+		g_string_append_printf(
+			trace->text,
+			"{\"ph\":\"M\",\"name\":\"%s_name\",\"pid\":%u,\"tid\":%u,\"args\":{\"name\":%s}},\n",
+			i ? "process" : "thread", fault->pid, fault->tid, pf_json_text(name));
+}
+
+static void append_microseconds(GString *text, const char *key, int64_t ns)
+{
+	g_string_append_printf(text, "\"%s\":%" PRId64 ".%03" PRId64 ",", key, ns / PF_US,
+			       ns % PF_US);
+}
+
+static void write_fault(const PfFault *fault, void *data)
+{
+	Trace *trace = data;
+	GString *text = g_string_assign(trace->text, trace->seq++ ? ",\n" : "\n");
+
+	name_thread(trace, fault);
+	g_string_append_printf(text,
+			       "{\"name\":\"%s\",\"cat\":\"page-fault\",\"pid\":%u,\"tid\":%u,%s,",
+			       pf_kind_name(fault->kind), fault->pid, fault->tid,
+			       fault->latency_ns < 0 ? "\"ph\":\"i\",\"s\":\"t\"" : "\"ph\":\"X\"");
+	append_microseconds(text, "ts", fault->time_ns);
+	if (fault->latency_ns >= 0)
+		append_microseconds(text, "dur", fault->latency_ns);
+	g_string_append(text, "\"args\":");
+	pf_fault_append_json(trace->printer, text, fault, trace->seq,
+			     pf_view_judge(trace->view, trace->summary, fault).cause,
+			     trace->summary->options.latency);
+	g_string_append_c(text, '}');
+	pf_write(trace->output, text->str, text->len);
+}
+
+bool pf_export_chrome(PfOutput *output, PfSource *source, const PfArguments *arguments,
+		      GError **error)
+{
+	g_autoptr(PfFaultPrinter) printer = pf_fault_printer_new(pf_source_symbols(source));
+	g_autoptr(GHashTable) names = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	g_autoptr(GString) text = g_string_new(NULL);
+	Trace trace = {
+		output, pf_source_summary(source), &arguments->view, printer, names, text, 0
+	};
+
+	pf_print(output, "{\"displayTimeUnit\":\"ns\",\"traceEvents\":[");
+	if (!pf_source_replay(source, write_fault, &trace, error))
+		return false;
+	pf_print(output, "\n]}\n");
+	return true;
+}

@@ -1,0 +1,130 @@
+/* One page that needs nothing else: no script, no font, no request. */
+#include <inttypes.h>
+
+#include "client/analysis/overview.h"
+#include "client/export/formats.h"
+#include "client/export/plots.h"
+#include "client/render/ledger.h"
+#include "client/render/notes.h"
+#include "client/render/table.h"
+
+enum {
+	TABLE_ROWS = 10,
+};
+
+static const char style[] =
+	":root{color-scheme:light dark;--line:#8884;--faint:#8881}"
+	"body{font:14px/1.45 system-ui,sans-serif;max-width:1240px;margin:24px auto;padding:0 20px}"
+	"h1{font-size:20px;margin:0;overflow-wrap:anywhere}h2{font-size:16px;margin:24px 0 8px}"
+	"pre{background:var(--faint);padding:12px;overflow:auto;font-size:12px;margin:0}"
+	".plots,.tables{display:grid;gap:16px 24px;grid-template-columns:repeat(auto-fill,minmax(min(360px,100%),1fr))}"
+	".tables{grid-template-columns:repeat(auto-fill,minmax(min(520px,100%),1fr));align-items:start}"
+	"figure{margin:0;display:flex;flex-direction:column;justify-content:end}figcaption{overflow-wrap:anywhere}"
+	"small{display:flex;justify-content:space-between;opacity:.65}"
+	"svg{border:1px solid var(--line);background:var(--faint)}path{stroke:var(--kind);stroke-width:1.2}"
+	"i{display:inline-block;width:10px;height:10px;margin:0 5px 0 14px;background:var(--kind)}"
+	"table{border-collapse:collapse;width:100%}td,th{padding:2px 8px;text-align:right;white-space:nowrap}"
+	"th{border-bottom:1px solid var(--line)}"
+	"td:first-child,th:first-child{text-align:left;white-space:normal;overflow-wrap:anywhere;width:70%}"
+	"td:first-child{background:linear-gradient(90deg,#0072b233 var(--share),#0000 0)}"
+	".k0{--kind:#888}.k1{--kind:#0072b2}.k2{--kind:#009e73}.k3{--kind:#d55e00}"
+	".k4{--kind:#7b3294}.k5{--kind:#e69f00}.k6{--kind:#cc79a7}";
+
+typedef struct {
+	PfOverview *overview;
+	PfPlots *plots;
+} FirstPass;
+
+static void measure(const PfFault *fault, void *data)
+{
+	const FirstPass *pass = data;
+
+	pf_overview_add(fault, pass->overview);
+	pf_plots_measure(fault, pass->plots);
+}
+
+static void print_ledger(PfOutput *output, const PfSource *source, const PfView *view)
+{
+	g_autofree char *text = NULL;
+	size_t size = 0;
+	PfOutput memory = { .file = open_memstream(&text, &size) };
+
+	pf_print_ledger(&memory, source, view);
+	(void)fclose(memory.file);
+
+	g_autofree char *escaped = g_markup_escape_text(text, -1);
+
+	pf_print(output, "<h2>Why ftrace and perf count differently</h2>\n<pre>%s</pre>\n",
+		 escaped);
+}
+
+static void print_table(PfOutput *output, PfGroups *groups, const char *title, bool timed)
+{
+	const GPtrArray *rows = pf_groups_rows(groups);
+	const int64_t total = pf_groups_total(groups)->faults;
+
+	pf_print(output, "<table><tr><th>By %s<th>faults<th>share<th>major%s\n", title,
+		 timed ? "<th>time" : "");
+	for (guint i = 0; i < MIN(rows->len, TABLE_ROWS); i++) {
+		const PfGroup *row = rows->pdata[i];
+		g_autofree char *key = pf_html_escape(row->key);
+		const PfLabel share = pf_cell_share(row->faults, total);
+
+		pf_print(output, "<tr><td style=\"--share:%s\">%s<td>%" PRId64 "<td>%s<td>%" PRId64,
+			 share.text, key, row->faults, share.text, row->major);
+		if (timed)
+			pf_print(output, "<td>%s",
+				 row->timed ? pf_format_time(row->latency_ns).text : "n/a");
+		pf_print(output, "\n");
+	}
+	if (rows->len > TABLE_ROWS)
+		pf_print(output, "<tr><td>(%u more)\n", rows->len - TABLE_ROWS);
+	pf_print(output, "</table>\n");
+}
+
+static void print_head(PfOutput *output, const PfSummary *summary, const PfOverview *overview)
+{
+	const PfGroup *total = pf_groups_total(overview->sides[PF_SIDE_KIND]);
+	g_autofree char *headline = pf_headline(summary);
+	g_autofree char *title = g_markup_escape_text(headline, -1);
+	g_autofree char *stacks = pf_stack_quality_sentence(&overview->stacks);
+
+	pf_print(
+		output,
+		"<!DOCTYPE html>\n<html lang=\"en\"><meta charset=\"utf-8\">\n"
+		"<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n"
+		"<meta name=\"viewport\" content=\"width=device-width\">\n<title>pfdiff: %s</title>\n"
+		"<style>%s</style>\n<h1>%s</h1>\n"
+		"<p>%s, %" PRId64 " major; %" PRId64
+		" hit a page that had faulted before. %s</p>\n",
+		title, style, title, pf_format_count(total->faults, "fault").text, total->major,
+		overview->repeats, stacks ? stacks : "");
+}
+
+bool pf_export_html(PfOutput *output, PfSource *source, const PfArguments *arguments,
+		    GError **error)
+{
+	const PfSummary *summary = pf_source_summary(source);
+	g_autoptr(PfOverview) overview = pf_overview_new(pf_source_symbols(source));
+	g_autoptr(PfPlots) plots = pf_plots_new();
+
+	if (!pf_source_replay(source, measure, &(FirstPass){ overview, plots }, error))
+		return false;
+	pf_plots_lay_out(plots);
+	if (!pf_source_replay(source, pf_plots_draw, plots, error))
+		return false;
+	print_head(output, summary, overview);
+	print_ledger(output, source, &arguments->view);
+	pf_print(output, "<h2>Where the faults come from</h2>\n<div class=\"tables\">\n");
+	for (PfSide side = 0; side < PF_SIDE_COUNT; side++)
+		print_table(output, overview->sides[side], pf_side_title(side),
+			    summary->options.latency);
+	pf_print(output, "</div>\n<h2>When, and where in each mapping</h2>\n<p>");
+	for (PfKind kind = 0; kind < PF_KIND_COUNT; kind++)
+		if (pf_groups_find(overview->sides[PF_SIDE_KIND], pf_kind_name(kind)))
+			pf_print(output, "<i class=\"k%d\"></i>%s", kind, pf_kind_name(kind));
+	pf_print(output, "</p>\n");
+	pf_plots_print(plots, output);
+	pf_print(output, "</html>\n");
+	return true;
+}

@@ -1,0 +1,233 @@
+"""Ways to run pfctl, pfdiffd and the workloads, and the checks that every ledger must pass."""
+
+import json
+import os
+import select
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+TOP = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("PFDIFF_BUILD", TOP / "build"))
+PFCTL = str(BUILD / "pfctl")
+PFDIFFD = str(BUILD / "pfdiffd")
+WORKLOAD = str(BUILD / "tests/workload")
+TWOPAGE = str(BUILD / "tests/twopage")
+PYTHON = "/usr/bin/python3"
+IN_GUEST = os.path.isdir("/run/guest")
+TRACING = Path("/sys/kernel/tracing")
+PAGE = 4096
+REGION = 0x600000000000
+PATIENCE = 180
+ALL = ("--ftrace-events", "all")
+
+
+def run(*argv, status=0, **options):
+    options.setdefault("stdin", subprocess.DEVNULL)
+    done = subprocess.run([str(word) for word in argv], capture_output=True, text=True,
+                          timeout=PATIENCE, **options)
+    assert status is None or done.returncode == status, (argv, done.returncode, done.stderr)
+    assert "Sanitizer" not in done.stderr and "runtime error" not in done.stderr, done.stderr
+    return done
+
+
+def until(condition, what="the condition"):
+    deadline = time.monotonic() + PATIENCE
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.02)
+    return result
+
+
+def read_line(stream):
+    """Unbuffered, so that communicate() still gets the rest."""
+    line = b""
+    while not line.endswith(b"\n"):
+        assert select.select([stream], [], [], PATIENCE)[0], "no line came"
+        byte = os.read(stream.fileno(), 1)
+        if not byte:
+            break
+        line += byte
+    return line.decode()
+
+
+def kernel_state():
+    """The instances and probes that any pfdiffd has."""
+    if not (TRACING / "instances").exists():
+        return []
+    probes = (TRACING / "dynamic_events").read_text().splitlines()
+    return [name for name in os.listdir(TRACING / "instances") + probes if "pfdiff" in name]
+
+
+def children_of(pid):
+    return [int(word) for task in Path(f"/proc/{pid}/task").iterdir()
+            for word in (task / "children").read_text().split()]
+
+
+def is_alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_bytes().rsplit(b") ", 1)[1][:1] != b"Z"
+    except OSError:
+        return False
+
+
+def status_kib(pid, key):
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith(key + ":"))
+
+
+def ring_kib(pid):
+    """The size of the perf rings that a process has mapped, which count as resident."""
+    ranges = [line.split()[0].split("-") for line in open(f"/proc/{pid}/maps") if "perf_event" in line]
+    return sum(int(end, 16) - int(start, 16) for start, end in ranges) // 1024
+
+
+def rows(ledger):
+    return {cause["id"]: (cause["ftrace"], cause["perf"]) for cause in ledger["causes"]}
+
+
+def balanced(ledger):
+    """The ledger's equations hold, and nothing is unexplained."""
+    assert "unexplained" not in rows(ledger), ledger
+    for side in ("ftrace", "perf"):
+        assert ledger[side]["count"] == ledger["both"] + sum(c[side] for c in ledger["causes"])
+    perf, sums = ledger["perf"], ledger["accounting"]
+    if "-c 1" in perf["equivalent"] and ":u" not in perf["equivalent"] \
+            and ledger["capture"]["state"] == "exited":
+        assert perf["counter"] == perf["count"] + perf["lost"] + perf["duplicates"]
+    if sums["other"] is not None:
+        assert sums["rusage"] == (perf["counter"] - sums["failed"] + sums["before_exec"]
+                                  + (sums["prefaulted"] or 0) + sums["other"])
+    return ledger
+
+
+def in_region(faults):
+    return [f for f in faults if f["address"] and 0 <= int(f["address"], 16) - REGION < 1 << 36]
+
+
+class Target:
+    """A workload that waits at its gate, and again when it is done."""
+
+    def __init__(self, *argv, prefix=(), program=WORKLOAD, **options):
+        self.process = subprocess.Popen([*prefix, str(program), "--gate", *map(str, argv)],
+                                        stdin=subprocess.PIPE, stdout=subprocess.PIPE, **options)
+        self.pid = self.process.pid
+        assert read_line(self.process.stdout) == "ready\n"
+
+    def release(self):
+        os.write(self.process.stdin.fileno(), b"\n")
+
+    def work(self):
+        self.release()
+        assert read_line(self.process.stdout) == "done\n"
+
+    def finish(self):
+        """It exits, and stays a zombie."""
+        self.process.stdin.close()
+        until(lambda: not is_alive(self.pid), "the target's exit")
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.wait()
+        self.process.stdin.close()
+        self.process.stdout.close()
+
+
+class Attached:
+    """A pfctl that has said "Tracing"."""
+
+    def __init__(self, argv, **options):
+        options.setdefault("stdout", subprocess.PIPE)
+        self.process = subprocess.Popen([str(word) for word in argv], stderr=subprocess.PIPE,
+                                        stdin=subprocess.DEVNULL, text=True, **options)
+        self.notices = ""
+        while not (line := read_line(self.process.stderr)).startswith("Tracing"):
+            assert line, self.notices
+            self.notices += line
+
+    def output(self):
+        out, err = self.process.communicate(timeout=PATIENCE)
+        assert self.process.returncode == 0, err
+        return out
+
+    def interrupt(self):
+        self.process.send_signal(signal.SIGINT)
+        return self.output()
+
+
+class Client:
+    """pfctl, through a socket or with a private daemon, and as some user."""
+
+    def __init__(self, socket=None, prefix=(), program=PFCTL, **options):
+        self.argv = [*prefix, program]
+        self.options = dict(options, env=dict(os.environ, PFDIFF_SOCKET=str(socket or "")))
+
+    def __call__(self, *argv, **options):
+        return run(*self.argv, *argv, **{**self.options, **options})
+
+    def json(self, command, *argv, **options):
+        return json.loads(self(command, "--json", *argv, **options).stdout)
+
+    def diff(self, *argv, **options):
+        return balanced(self.json("diff", *argv, **options))
+
+    def faults(self, *argv, **options):
+        lines = self("faults", "--json", *argv, **options).stdout.split("\n")
+        return [json.loads(line) for line in lines if line]
+
+    def attach(self, *argv, **options):
+        return Attached([*self.argv, *argv], **{**self.options, **options})
+
+    def while_working(self, target, command, *argv):
+        """The result for just the work between the target's two waits."""
+        attached = self.attach(command, "--json", *argv, target.pid)
+        target.work()
+        return json.loads(attached.interrupt())
+
+    def refuses(self, *argv, says, status=1):
+        done = self(*argv, status=status)
+        assert done.stdout == "" and len(done.stderr.splitlines()) <= 2, done
+        for words in [says] if isinstance(says, str) else says:
+            assert words in done.stderr, done.stderr
+        assert "Invalid argument" not in done.stderr
+
+
+class Daemon:
+    """A pfdiffd of the test's own."""
+
+    def __init__(self, folder, config="", prefix=(), state=None, **options):
+        self.socket, self.config, self.log = folder / "socket", folder / "conf", folder / "log"
+        self.state = state or folder / "state"
+        self.prefix, self.options = prefix, options
+        self.config.write_text(config)
+        self.pfctl = Client(self.socket)
+        self.start()
+
+    def start(self):
+        with open(self.log, "w") as log:
+            self.process = subprocess.Popen(
+                [*self.prefix, PFDIFFD, "--socket", self.socket, "--state-dir", self.state,
+                 "--config", self.config], stdin=subprocess.DEVNULL, stderr=log, **self.options)
+        self.pid = self.process.pid
+        until(lambda: "ready" in self.log.read_text() or self.process.poll() is not None)
+        assert self.process.poll() is None, self.log.read_text()
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def stop(self):
+        self.process.send_signal(signal.SIGCONT)
+        self.process.terminate()
+        assert self.process.wait(PATIENCE) == 0, self.log.read_text()
+        assert "runtime error" not in self.log.read_text()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.stop()

@@ -1,0 +1,73 @@
+"""The third number: getrusage's."""
+
+import json
+import os
+import subprocess
+
+import pytest
+from harness import WORKLOAD, Target, balanced, in_region, run
+
+pytestmark = pytest.mark.kernels
+
+
+def noted(ledger, words):
+    return any(words in note for note in ledger["notes"])
+
+
+def test_populated_pages_are_prefaulted_not_faults(pfctl):
+    """MAP_POPULATE is charged once for each attempt, and each maps a fault-around window."""
+    def rusage(pid):
+        return sum(map(int, open(f"/proc/{pid}/stat").read().rsplit(") ", 1)[1].split()[7:11]))
+
+    with Target("read-cached", 4096, 1) as target:
+        before = rusage(target.pid)
+        ledger = balanced(pfctl.while_working(target, "diff"))
+        rise = rusage(target.pid) - before
+    assert (ledger["ftrace"]["count"], ledger["perf"]["count"]) == (0, 0)
+    assert ledger["accounting"]["prefaulted"] == ledger["accounting"]["rusage"] == rise > 0
+    assert noted(ledger, "Prefaulting")
+
+
+def test_mlock_prefaults_each_page(pfctl):
+    with Target("mlock", 500) as target:
+        assert balanced(pfctl.while_working(target, "diff"))["accounting"]["prefaulted"] == 500
+
+
+def test_a_handler_that_unprotects(pfctl, folder):
+    ledger = pfctl.diff("--save", folder / "saved", "--", WORKLOAD, "unprotect", 1000)
+    faults = in_region(pfctl.faults("-i", folder / "saved"))
+    assert [(f["seen_by"], f["kind"]) for f in faults] == [("both", "refused"), ("both", "anonymous")] * 1000
+    assert ledger["accounting"]["failed"] == 1000
+
+
+def test_rusage_is_what_wait4_says(pfctl):
+    child = subprocess.Popen([WORKLOAD, "--gate", "children", "100", "3"], stdin=subprocess.PIPE,
+                             stdout=subprocess.PIPE)
+    child.stdout.readline()
+    before = sum(map(int, open(f"/proc/{child.pid}/stat").read().rsplit(") ", 1)[1].split()[7:11]))
+    attached = pfctl.attach("diff", "--json", child.pid)
+    child.stdin.close()
+    ledger = balanced(json.loads(attached.output()))
+    usage = os.wait4(child.pid, 0)[2]
+    assert ledger["accounting"]["rusage"] == usage.ru_minflt + usage.ru_majflt - before
+    assert ledger["accounting"]["prefaulted"] == 0 and ledger["capture"]["exit_status"] == 0
+
+
+def test_a_child_that_nobody_waits_for(pfctl):
+    ledger = pfctl.diff("--", WORKLOAD, "unwaited", 500, 1)
+    assert ledger["accounting"]["prefaulted"] is None and ledger["accounting"]["other"] < 0
+    assert noted(ledger, "waited for")
+
+
+def test_fault_around(pfctl):
+    assert noted(pfctl.diff("--", WORKLOAD, "read-cached", 4096), "Fault-around")
+
+
+def test_huge_pages(pfctl):
+    if "[never]" in run("cat", "/sys/kernel/mm/transparent_hugepage/enabled").stdout:
+        pytest.skip("transparent huge pages are switched off here; the guests have them")
+    assert noted(pfctl.diff("--", WORKLOAD, "huge", 8), "Transparent huge pages")
+
+
+def test_no_note_without_a_puzzle(pfctl):
+    assert pfctl.diff("--", WORKLOAD, "touch", 1000)["notes"] == []
