@@ -45,6 +45,9 @@ pfdiffd = executable(
 )
 pfctl = executable('pfctl', 'client/main.c', c_args: strict, dependencies: client, install: true)
 
+subdir('conf')
+subdir('doc')
+subdir('systemd')
 if get_option('tests')
     subdir('tests')
 endif

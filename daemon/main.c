@@ -1,4 +1,5 @@
 /* pfdiffd: records processes through ftrace and perf for pfctl. */
+#include <grp.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 
@@ -29,9 +30,14 @@ static bool check_config(const char *path, GError **error)
 {
 	g_autoptr(PfConfig) config = pf_config_load(path, error);
 
-	if (config)
-		pf_config_print(config, stdout);
-	return config != NULL;
+	if (!config)
+		return false;
+	pf_config_print(config, stdout);
+	if (!getgrnam(config->group))
+		pf_log(LOG_WARNING,
+		       "there is no group '%s', so only root can trace; check the name, or create it",
+		       config->group);
+	return true;
 }
 
 int main(int argc, char **argv)
@@ -73,7 +79,7 @@ int main(int argc, char **argv)
 	const PfServerSetup setup = { config, socket ? socket : PF_DEFAULT_SOCKET,
 				      state_dir ? state_dir : PF_DEFAULT_STATE_DIR, private_fd };
 
-	pf_log_init(private_fd >= 0 || only_check);
+	pf_log_init(private_fd >= 0);
 	raise_file_limit();
 	if (only_check ? check_config(config, &error) : pf_server_run(&setup, &error))
 		return EXIT_SUCCESS;

@@ -3,7 +3,7 @@
 
 build_packages=(gcc libc6-dev meson ninja-build pkg-config libglib2.0-dev libjson-c-dev
 	libzstd-dev libtracefs-dev libtraceevent-dev libsystemd-dev libinih-dev libdw-dev
-	libsmartcols-dev libiberty-dev)
+	libsmartcols-dev libiberty-dev libdebuginfod1 scdoc)
 build_libraries=(glib-2.0 json-c libzstd libtracefs libtraceevent libsystemd inih libdw smartcols)
 
 # Installs those of the given Debian packages that are missing. Prints to standard error only.

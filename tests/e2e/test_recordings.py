@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from harness import PFCTL, TOP, WORKLOAD, Client, run
+from harness import PFCTL, TOP, WORKLOAD, Client, in_region, run
 
 NOBODY = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups")
 READERS = (["diff"], ["faults"], ["report"], ["export", "--format", "html"])
@@ -73,9 +73,9 @@ def test_a_full_disk_gives_an_error_and_a_readable_part(pfctl, folder):
 def test_format_1_still_opens(pfctl):
     """Made by: pfctl diff -g --latency --save faults.pfdiff -- workload two-callers 30 10"""
     sample = TOP / "tests/samples/1/faults.pfdiff"
-    expected = json.loads((sample.parent / "faults.json").read_text())
+    expected = [json.loads(line) for line in open(sample.parent / "faults.jsonl")]
     faults = pfctl.faults("-i", sample)
     assert sum("first_caller" in (f["stack"] or ()) for f in faults) == 30
     assert sum("second_caller" in (f["stack"] or ()) for f in faults) == 10
-    assert [{key: fault[key] for key in old} for fault, old in zip(faults, expected)] == expected
+    assert [{key: fault[key] for key in old} for fault, old in zip(in_region(faults), expected)] == expected
     assert pfctl.diff("-i", sample)["perf"]["counter"] == sum(f["seen_by"] == "both" for f in faults)

@@ -1,0 +1,40 @@
+# shellcheck shell=bash
+# Completion for pfctl. Commands, options and causes come from pfctl itself.
+
+_pfctl_offer() {
+	mapfile -t COMPREPLY < <(compgen -W "$1" -- "${COMP_WORDS[COMP_CWORD]}")
+}
+
+_pfctl_causes() {
+	"$1" explain | awk '$2 ~ /^(ftrace|perf|either)$/ { print $1 }'
+}
+
+_pfctl() {
+	local pfctl=$1 current=$2 previous=$3 command=${COMP_WORDS[1]} i
+
+	for ((i = 2; i < COMP_CWORD; i++)); do
+		if [[ ${COMP_WORDS[i]} == -- ]]; then
+			declare -F _command_offset >/dev/null && _command_offset $((i + 1))
+			return
+		fi
+	done
+	if ((COMP_CWORD == 1)); then
+		_pfctl_offer "$("$pfctl" --help | awk '/^  [a-z]+  / { print $1 }') --help --version"
+		return
+	fi
+	if [[ $current == -* ]]; then
+		_pfctl_offer "$("$pfctl" "$command" --help 2>/dev/null | grep -E '^ +-' | grep -oE -- '--[a-z-]+')"
+		return
+	fi
+	case $previous in
+	--by) _pfctl_offer 'file symbol process thread kind stack' ;;
+	--format) _pfctl_offer 'folded chrome html' ;;
+	--ftrace-events) _pfctl_offer 'user all' ;;
+	--kind) _pfctl_offer 'anonymous page-cache disk swap copy-on-write refused unknown' ;;
+	--cause | explain) _pfctl_offer "$(_pfctl_causes "$pfctl")" ;;
+	-i | --input | -o | --output | --save | --socket | -x | --binary) ;; # a file
+	*) [[ $command == compare ]] || _pfctl_offer "$(cd /proc && echo [0-9]*)" ;;
+	esac
+}
+
+complete -o default -F _pfctl pfctl

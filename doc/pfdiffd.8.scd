@@ -1,0 +1,70 @@
+pfdiffd(8)
+
+# NAME
+
+pfdiffd - record page faults through ftrace and perf for pfctl
+
+# SYNOPSIS
+
+*pfdiffd* [*--config* _FILE_] [*--socket* _PATH_] [*--state-dir* _DIR_] [*--check-config*]
+
+# DESCRIPTION
+
+*pfdiffd* runs as root and stays in the foreground. Each capture gets an ftrace
+instance, perf events and a thread of its own. The top-level trace buffer and
+other tools' instances are never touched.
+
+It is usually started by _pfdiffd.socket_. With no service, a root *pfctl*
+starts a private daemon, which reads no config and ends with it.
+
+To let a user trace their own processes without sudo, run *usermod -aG pfdiff*
+_USER_. It counts from their next login.
+
+# OPTIONS
+
+*--config* _FILE_
+	Read this instead of _/etc/pfdiff/pfdiffd.conf_, which need not exist.
+
+*--socket* _PATH_
+	Listen here instead of on _/run/pfdiff/pfdiffd.sock_, unless systemd passes
+	a socket. The protocol is in _io.pfdiff.varlink_.
+
+*--state-dir* _DIR_
+	Keep watches here instead of in _/var/lib/pfdiff_. One daemon at a time can
+	use a folder.
+
+*--check-config*
+	Check the config, print every key with its value, and exit.
+
+*--version*
+	Print the version.
+
+# SIGNALS
+
+*SIGHUP*
+	Read the config again. A bad one is logged, and the old one stays. Running
+	captures go on either way.
+
+*SIGTERM*, *SIGINT*
+	End all captures, remove their instances and probes, and exit. Watches keep
+	all that they have, and show as interrupted. They do not resume.
+
+After a crash or SIGKILL, running watches keep all but their last second. The
+next daemon to start removes the instances and probes of dead daemons, which it
+knows by the pid and start time in their names.
+
+# JOURNAL
+
+Each capture's start and end, and each refusal, has an entry with the fields
+*PFDIFF_ACTION* (trace, watch, end, forget or deny), *PFDIFF_UID*,
+*PFDIFF_CAPTURE_ID* and *PFDIFF_TARGET_PID*. To see who traced a process:
+
+	journalctl -u pfdiffd PFDIFF_TARGET_PID=4242
+
+# EXIT STATUS
+
+0, 1 on failure or a bad config, and 2 on bad usage.
+
+# SEE ALSO
+
+*pfctl*(1), *pfdiffd.conf*(5)

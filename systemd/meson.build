@@ -1,0 +1,13 @@
+units = get_option('prefix') / 'lib/systemd/system'
+if get_option('systemd_unit_dir') != ''
+    units = get_option('systemd_unit_dir')
+endif
+
+configure_file(
+    input: 'pfdiffd.service.in',
+    output: 'pfdiffd.service',
+    configuration: {'sbindir': get_option('prefix') / get_option('sbindir')},
+    install_dir: units,
+)
+install_data('pfdiffd.socket', install_dir: units)
+install_data('pfdiff.sysusers', rename: 'pfdiff.conf', install_dir: 'lib/sysusers.d')

@@ -1,0 +1,128 @@
+"""Members, outsiders and limits, with a daemon whose group is "users"."""
+
+import json
+import os
+import re
+import shutil
+
+import pytest
+from harness import ALL, PFCTL, WORKLOAD, Client, Daemon, Target, in_region, rows
+
+ALICE, BOB, OUTSIDER = 61001, 61002, 61003
+
+
+def as_user(uid):
+    return ("setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups" if uid == OUTSIDER else "--groups=users")
+
+
+class Lab:
+    """Users run copies of the programs, since the build tree may be out of their reach."""
+
+    def __init__(self, folder, daemon):
+        self.folder, self.daemon = folder, daemon
+        self.workload = shutil.copy(WORKLOAD, folder)
+        self.program = shutil.copy(PFCTL, folder)
+        self.home = folder / "home"
+        self.home.mkdir()
+        self.home.chmod(0o777)
+
+    def pfctl(self, uid):
+        return Client(self.daemon.socket, prefix=as_user(uid), program=self.program)
+
+    def target(self, uid, *argv, program=None):
+        return Target(*argv, prefix=as_user(uid), program=program or self.workload)
+
+    def setuid_copy(self):
+        program = shutil.copy(WORKLOAD, self.folder / "setuid")
+        os.chmod(program, 0o4755)
+        return program
+
+
+@pytest.fixture
+def lab(folder):
+    with Daemon(folder, "group = users\ncaptures_per_user = 2\nthreads_per_user = 20\nbuffer_memory_per_user = 1G") as daemon:
+        yield Lab(folder, daemon)
+
+
+def denied(pfctl, *argv, why):
+    pfctl.refuses(*argv, says=["pfctl: permission denied", why])
+
+
+def test_a_member_traces_their_own_command_and_pid(lab):
+    alice = lab.pfctl(ALICE)
+    faults = in_region(alice.faults("-g", "--", lab.workload, "read", 50))
+    assert len(faults) == 50 and "vfs_read" in faults[0]["stack"]
+    with lab.target(ALICE, "old-threads", 10, 5) as target:
+        assert alice.while_working(target, "report", "-g", "--by", "symbol")["rows"][0] == \
+            {"key": "touch_pages", "faults": 50, "major": 0}
+
+
+def test_each_refusal_says_why(lab):
+    alice = lab.pfctl(ALICE)
+    denied(lab.pfctl(OUTSIDER), "diff", "--", "true", why="usermod -aG users")
+    denied(alice, "diff", "-a", "--", "true", why="-a")
+    denied(alice, "diff", "-l", "handle_mm_*", "--", "true", why="member_functions")
+    denied(alice, "diff", os.getpid(), why="another user")
+    with lab.target(BOB, "touch") as bobs, lab.target(ALICE, "undumpable") as secret, \
+            lab.target(ALICE, "touch", program=lab.setuid_copy()) as setuid:
+        denied(alice, "diff", bobs.pid, why="another user")
+        denied(alice, "watch", secret.pid, why="not dumpable")
+        denied(alice, "diff", setuid.pid, why="setuid")
+    capable = (*as_user(ALICE), "--inh-caps=+net_raw", "--ambient-caps=+net_raw")
+    with Target("touch", prefix=capable, program=lab.workload) as target:
+        denied(alice, "diff", target.pid, why="capabilities")
+    assert f"uid {ALICE}: permission denied" in lab.daemon.log.read_text()
+
+
+def test_a_members_own_user_namespace_is_theirs(lab):
+    with Target("touch", 20, prefix=(*as_user(ALICE), "unshare", "--map-root-user"), program=lab.workload) as target:
+        denied(lab.pfctl(BOB), "diff", target.pid, why="another user")
+        assert lab.pfctl(ALICE).while_working(target, "diff")["both"] >= 20
+
+
+def test_captures_are_their_owners(lab):
+    alice, bob = lab.pfctl(ALICE), lab.pfctl(BOB)
+    with lab.target(ALICE, "touch") as target:
+        number = alice.json("watch", target.pid)["id"]
+        assert bob.json("list")["captures"] == []
+        for command in ("diff", "faults", "stop", "forget"):
+            denied(bob, command, target.pid, why="another user")
+            denied(bob, command, "--id", number, why="another user")
+    denied(bob, "diff", target.pid, why="another user")
+    assert [c["uid"] for c in lab.daemon.pfctl.json("list")["captures"]] == [ALICE]
+    alice("forget", target.pid)
+
+
+def test_a_member_gets_no_kernel_address(lab):
+    saved = lab.home / "saved"
+    alice = lab.pfctl(ALICE)
+    ledger = alice.diff("-g", *ALL, "--save", saved, "--", lab.workload, "kernel-address", 30)
+    faults = alice.faults("-i", saved)
+    assert rows(ledger)["kernel-address"] == (30, 0)
+    assert [f["address"] for f in faults if f["cause"] == "kernel-address"] == [None] * 30
+    assert not re.search(r"0xffff[0-9a-f]{12}", json.dumps([ledger, faults]) + alice("faults", "-i", saved).stdout)
+    # Root reads the same file, and finds no more in it.
+    assert lab.daemon.pfctl.faults("-i", saved) == faults
+
+
+def test_a_member_gets_only_counts_after_a_setuid_exec(lab):
+    saved = lab.home / "saved"
+    alice = lab.pfctl(ALICE)
+    ledger = alice.diff("--save", saved, "--", lab.setuid_copy(), "children", 100, 2)
+    detached, = [cause for cause in ledger["causes"] if cause["id"] == "perf-detached"]
+    assert detached["ftrace"] >= 200 and detached["examples"] == []
+    assert {f["cause"] for f in alice.faults("-i", saved)} <= {"before-exec"}
+
+
+def test_limits_name_their_key(lab):
+    alice = lab.pfctl(ALICE)
+    alice.refuses("diff", "--buffer-size", "1G", "--", "true", says="buffer_memory_per_user is 1G")
+    with lab.target(ALICE, "old-threads", 0, 30) as target:
+        alice.refuses("diff", target.pid, says="threads_per_user is 20")
+    with lab.target(ALICE, "touch") as target:
+        running = [alice.attach("diff", target.pid) for _ in range(2)]
+        alice.refuses("diff", target.pid, says="captures_per_user is 2")
+        lab.pfctl(BOB)("diff", "--", "true")
+        for attached in running:
+            attached.interrupt()
+    alice("diff", "--", "true")

@@ -1,0 +1,151 @@
+"""The config, the socket, and clients that do not behave."""
+
+import json
+import os
+import re
+import signal
+import socket
+
+import pytest
+from harness import PFCTL, PFDIFFD, TOP, TWOPAGE, Daemon, Target, run, status_kib, until
+
+
+def check(folder, contents, status=0):
+    (folder / "conf").write_bytes(contents if isinstance(contents, bytes) else contents.encode())
+    return run(PFDIFFD, "--check-config", "--config", folder / "conf", status=status)
+
+
+def test_the_sample_and_the_manual_show_every_default(folder):
+    sample = (TOP / "conf/pfdiffd.conf").read_text()
+    defaults = check(folder, "").stdout
+    assert check(folder, sample).stdout == defaults
+    assert sorted(re.findall(r"^#(\w+ = .*)", sample, re.M)) == sorted(defaults.splitlines())
+    manual = (TOP / "doc/pfdiffd.conf.5.scd").read_text().replace("*", "")
+    assert all(line in manual for line in defaults.splitlines())
+
+
+@pytest.mark.parametrize("contents", [
+    "group = lab\r\ndisk = 4G\r\n", "group = lab\rdisk = 4G", "\ufeffgroup=lab\ndisk=4G",
+    "[Limits]\n\n  GROUP\t= lab  \n\tDisk = 4 gib # plenty\n", "\ufeff# note\ngroup: lab\ndisk = 4096M ; plenty",
+])
+def test_a_config_as_people_save_it(folder, contents):
+    assert check(folder, contents).stdout == check(folder, "group = lab\ndisk = 4G\n").stdout
+
+
+@pytest.mark.parametrize("contents, says", [
+    ("\nbufer_size = 4M", ":2: bufer_size: unknown key; did you mean buffer_size?"),
+    ("captures = lots", ":1: captures: 'lots' is not a whole number from 1 to 1024"),
+    ("disk = 1,5G", ":1: disk: '1,5G' is not a size"),
+    ("disk = 1G\ndisk = 2G", ":2: disk: already set on line 1"),
+    ("member_functions = do_*", "exact names"),
+    ("group", ":1: expected 'key = value'"),
+    ("group = " + "x" * 5000, ":1: the line is longer"),
+    ("group = lab".encode("utf-16"), "save it as UTF-8"),
+], ids=range(8))
+def test_a_config_error_names_file_line_and_remedy(folder, contents, says):
+    error = check(folder, contents, status=1).stderr
+    assert str(folder / "conf") in error and says in error
+
+
+def test_a_bad_reload_keeps_the_config_and_the_captures(folder):
+    def reload(contents, logged):
+        daemon.config.write_text(contents)
+        daemon.process.send_signal(signal.SIGHUP)
+        until(lambda: logged in daemon.log.read_text())
+
+    with Daemon(folder, "captures = 1") as daemon, Target("touch", 100) as target:
+        daemon.pfctl("watch", target.pid)
+        reload("captures = 2\nnonsense", "keeping the old config")
+        daemon.pfctl.refuses("diff", "--", "true", says="captures is 1")
+        reload("captures = 2", "reloaded")
+        daemon.pfctl("diff", "--", "true")
+        target.work()
+        assert daemon.pfctl.diff(target.pid)["both"] >= 100
+
+
+def test_a_second_daemon_takes_nothing_from_the_first(daemon, folder):
+    for options in (("--socket", daemon.socket, "--state-dir", folder), ("--socket", folder / "s", "--state-dir", daemon.state)):
+        assert "another" in run(PFDIFFD, "--config", daemon.config, *options, status=1).stderr
+    assert daemon.pfctl.diff("--", TWOPAGE)["both"] == 2
+
+
+def connect(daemon):
+    client = socket.socket(socket.AF_UNIX)
+    client.settimeout(60)
+    client.connect(str(daemon.socket))
+    return client
+
+
+def receive(client):
+    data = b""
+    while not data.endswith(b"\0"):
+        data += (more := client.recv(1))
+        assert more
+    return json.loads(data[:-1])
+
+
+def call(client, method, **parameters):
+    client.sendall(json.dumps({"method": method, "parameters": parameters}).encode() + b"\0")
+    return receive(client)
+
+
+def test_it_serves_the_published_interface(daemon):
+    published = (TOP / "doc/io.pfdiff.varlink").read_text()
+    with connect(daemon) as client:
+        assert "io.pfdiff" in call(client, "org.varlink.service.GetInfo")["parameters"]["interfaces"]
+        assert call(client, "org.varlink.service.GetInterfaceDescription", interface="io.pfdiff") == \
+            {"parameters": {"description": published}}
+        for method in re.findall(r"^method (\w+)", published, re.M):
+            error = call(client, "io.pfdiff." + method).get("error")
+            assert error is None or f"error {error.removeprefix('io.pfdiff.')} " in published
+        assert call(client, "io.pfdiff.Nothing")["error"] == "org.varlink.service.MethodNotFound"
+
+
+def test_a_script_can_capture_by_the_protocol_alone(daemon):
+    with connect(daemon) as client, Target("touch", 100) as target:
+        number = call(client, "io.pfdiff.Start", pid=target.pid)["parameters"]["id"]
+        target.work()
+        summary = call(client, "io.pfdiff.GetSummary", id=number)["parameters"]["summary"]
+        assert summary["counter"] == sum(cell["count"] for cell in summary["tally"]) >= 100
+        assert call(client, "io.pfdiff.Forget", id=number) == {"parameters": {}}
+
+
+@pytest.mark.parametrize("message", [b"garbage\0", b"[]\0", b"\0", b"{" * 5000 + b"\0", b"x" * 70000,
+                                     b'{"method":"io.pfdiff.Start","parameters":{"options":{"buffer_bytes":"x"}}}\0',
+                                     b'{"method":"io.pfdiff.Start","parameters":{"pidfd":true}}\0'], ids=range(7))
+def test_garbage_gets_an_error(daemon, message):
+    with connect(daemon) as client, open("/dev/null") as not_a_pidfd:
+        socket.send_fds(client, [message], [not_a_pidfd.fileno()] * 5)
+        assert receive(client)["error"].startswith("io.pfdiff.")
+
+
+@pytest.mark.native
+def test_stalling_and_flooding_hold_nobody_up_and_do_not_grow_it(folder):
+    with Daemon(folder) as daemon:
+        daemon.pfctl.diff("--", TWOPAGE)
+        before = status_kib(daemon.pid, "RssAnon"), len(os.listdir(f"/proc/{daemon.pid}/fd"))
+        with connect(daemon) as staller, connect(daemon) as flooder:
+            staller.sendall(b'{"method":')
+            flooder.settimeout(1)
+            with pytest.raises(TimeoutError):
+                flooder.sendall(b'{"method":"org.varlink.service.GetInfo"}\0' * 1000000)
+            assert daemon.pfctl.diff("--", TWOPAGE)["both"] == 2
+            assert status_kib(daemon.pid, "RssAnon") < before[0] + 1024
+        until(lambda: len(os.listdir(f"/proc/{daemon.pid}/fd")) <= before[1])
+
+
+def test_the_manual_and_completion_know_every_option():
+    manual = (TOP / "doc/pfctl.1.scd").read_text()
+    commands = re.findall(r"^  ([a-z]+)  ", run(PFCTL, "--help").stdout, re.M)
+
+    def complete(*words):
+        script = f'. {TOP}/conf/pfctl.bash; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _pfctl "$1" "${{@: -1}}" "${{@: -2:1}}"; echo "${{COMPREPLY[@]}}"'
+        return run("bash", "-c", script, "-", PFCTL, *words).stdout.split()
+
+    assert complete("")[:-2] == commands and complete("explain", "kernel-m") == ["kernel-mode"]
+    for command in commands:
+        options = complete(command, "--")
+        assert f"*{command}*" in manual and "--help" in options
+        assert all(f"*{option}*" in manual for option in options)
+    version = re.search(r"\((.*)\)", (TOP / "debian/changelog").read_text())[1]
+    assert run(PFCTL, "--version").stdout.split()[1] == run(PFDIFFD, "--version").stdout.split()[1] == version
