@@ -9,7 +9,8 @@
 
 /* Options as GLib delivers them, before they are checked. */
 typedef struct {
-	gboolean json, stacks, latency, all_tasks, no_follow, perf_user_only, major;
+	gboolean json, stacks, latency, all_tasks, no_follow, perf_user_only, major,
+		allow_unwinding;
 	char *id, *duration, *buffer_size, *perf_freq, *ftrace_events, *kind, *cause, *top;
 	char *syscall, *function;
 	char **events;
@@ -55,6 +56,8 @@ static void add_entries(GOptionContext *context, unsigned takes, PfArguments *a,
 				       "Inside this kernel function, or with -x...") },
 		{ PF_TAKES_SCOPE, TEXT("binary", 'x', &a->options.scope_binary, "BINARY",
 				       "...this one of a program or library") },
+		{ PF_TAKES_SCOPE, FLAG("allow-unwinding", 0, &t->allow_unwinding,
+				       "Probe it even if the file can throw") },
 		{ PF_TAKES_EVENTS,
 		  LIST("event", 'e', &t->events, "EVENT,...", "Count these, by perf's names") },
 		{ PF_TAKES_FORMAT,
@@ -159,6 +162,7 @@ static bool parse_values(PfArguments *arguments, const Typed *typed, GError **er
 	PfOptions *options = &arguments->options;
 
 	arguments->json = typed->json;
+	arguments->allow_unwinding = typed->allow_unwinding;
 	arguments->result_is_data = (typed->json || arguments->format) && !arguments->output;
 	options->stacks = typed->stacks;
 	options->latency = typed->latency;

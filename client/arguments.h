@@ -43,6 +43,7 @@ typedef struct {
 	char *output;
 	char *save;
 	bool json;
+	bool allow_unwinding;
 	bool result_is_data; /* it must have standard output to itself */
 	PfOptions options;
 	PfView view;

@@ -1,5 +1,6 @@
 sources = files(
     'cause.c',
+    'durations.c',
     'error.c',
     'fault.c',
     'json.c',

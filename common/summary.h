@@ -79,7 +79,7 @@ typedef struct {
 	int64_t log_end_ns; /* where the fault log stops short, and why */
 	char *log_end_reason;
 
-	json_object *scope; /* a PfScopeResult, for captures with a scope */
+	json_object *scope; /* the result of a capture with a scope: see doc/json.md */
 } PfSummary;
 
 PfSummary *pf_summary_new(void);

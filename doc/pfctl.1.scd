@@ -148,6 +148,10 @@ One capture answers for every view.
 *--function* _NAME_ *-x*, *--binary* _BINARY_
 	A function of a program or library. For root only.
 
+*--allow-unwinding*
+	Probe a function even if its file can throw exceptions. One that passes through
+	the function then aborts the program.
+
 *-e*, *--event* _EVENT_[,_EVENT_...]
 	For *stat*: up to 16 events, by perf's names.
 

@@ -30,7 +30,7 @@ foreach name : ['first', 'second']
 endforeach
 
 cmocka = dependency('cmocka', include_type: 'system')
-foreach name : ['history', 'ledger', 'reconciler', 'recording', 'space', 'text']
+foreach name : ['history', 'ledger', 'meter', 'reconciler', 'recording', 'space', 'text']
     unit = executable(
         'test-' + name,
         'unit/test-@0@.c'.format(name),

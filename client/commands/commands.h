@@ -8,6 +8,8 @@ bool pf_run_faults(PfArguments *arguments, int *status, GError **error);
 bool pf_run_report(PfArguments *arguments, int *status, GError **error);
 bool pf_run_compare(PfArguments *arguments, int *status, GError **error);
 bool pf_run_export(PfArguments *arguments, int *status, GError **error);
+bool pf_run_latency(PfArguments *arguments, int *status, GError **error);
+bool pf_run_stat(PfArguments *arguments, int *status, GError **error);
 bool pf_run_watch(PfArguments *arguments, int *status, GError **error);
 bool pf_run_list(PfArguments *arguments, int *status, GError **error);
 bool pf_run_stop(PfArguments *arguments, int *status, GError **error);

@@ -25,7 +25,8 @@ static const char style[] =
 	"i{display:inline-block;width:10px;height:10px;margin:0 5px 0 14px;background:var(--kind)}"
 	"table{border-collapse:collapse;width:100%}td,th{padding:2px 8px;text-align:right;white-space:nowrap}"
 	"th{border-bottom:1px solid var(--line)}"
-	"td:first-child,th:first-child{text-align:left;white-space:normal;overflow-wrap:anywhere;width:70%}"
+	"td:first-child,th:first-child{text-align:left;width:70%;max-width:0}"
+	"td:first-child{overflow:hidden;text-overflow:ellipsis}"
 	"td:first-child{background:linear-gradient(90deg,#0072b233 var(--share),#0000 0)}"
 	".k0{--kind:#888}.k1{--kind:#0072b2}.k2{--kind:#009e73}.k3{--kind:#d55e00}"
 	".k4{--kind:#7b3294}.k5{--kind:#e69f00}.k6{--kind:#cc79a7}";
@@ -70,8 +71,10 @@ static void print_table(PfOutput *output, PfGroups *groups, const char *title, b
 		g_autofree char *key = pf_html_escape(row->key);
 		const PfLabel share = pf_cell_share(row->faults, total);
 
-		pf_print(output, "<tr><td style=\"--share:%s\">%s<td>%" PRId64 "<td>%s<td>%" PRId64,
-			 share.text, key, row->faults, share.text, row->major);
+		pf_print(output,
+			 "<tr><td style=\"--share:%s\" title=\"%s\">%s<td>%" PRId64
+			 "<td>%s<td>%" PRId64,
+			 share.text, key, key, row->faults, share.text, row->major);
 		if (timed)
 			pf_print(output, "<td>%s",
 				 row->timed ? pf_format_time(row->latency_ns).text : "n/a");
@@ -115,16 +118,16 @@ bool pf_export_html(PfOutput *output, PfSource *source, const PfArguments *argum
 		return false;
 	print_head(output, summary, overview);
 	print_ledger(output, source, &arguments->view);
-	pf_print(output, "<h2>Where the faults come from</h2>\n<div class=\"tables\">\n");
-	for (PfSide side = 0; side < PF_SIDE_COUNT; side++)
-		print_table(output, overview->sides[side], pf_side_title(side),
-			    summary->options.latency);
-	pf_print(output, "</div>\n<h2>When, and where in each mapping</h2>\n<p>");
+	pf_print(output, "<h2>When, and where in each mapping</h2>\n<p>");
 	for (PfKind kind = 0; kind < PF_KIND_COUNT; kind++)
 		if (pf_groups_find(overview->sides[PF_SIDE_KIND], pf_kind_name(kind)))
 			pf_print(output, "<i class=\"k%d\"></i>%s", kind, pf_kind_name(kind));
 	pf_print(output, "</p>\n");
 	pf_plots_print(plots, output);
-	pf_print(output, "</html>\n");
+	pf_print(output, "<h2>Where the faults come from</h2>\n<div class=\"tables\">\n");
+	for (PfSide side = 0; side < PF_SIDE_COUNT; side++)
+		print_table(output, overview->sides[side], pf_side_title(side),
+			    summary->options.latency);
+	pf_print(output, "</div></html>\n");
 	return true;
 }

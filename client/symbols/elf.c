@@ -87,6 +87,20 @@ bool pf_elf_has_section(PfElf *elf, const char *name)
 	return false;
 }
 
+bool pf_elf_mentions(PfElf *elf, const char *name)
+{
+	const size_t length = strlen(name);
+
+	for (int i = dwfl_module_getsymtab(elf->module); i-- > 1;) {
+		GElf_Sym entry;
+		const char *symbol = dwfl_module_getsym(elf->module, i, &entry, NULL);
+
+		if (symbol && strncmp(symbol, name, length) == 0 && strchr("@", symbol[length]))
+			return true;
+	}
+	return false;
+}
+
 bool pf_elf_is_stripped(PfElf *elf)
 {
 	/* Only the null symbol, and perhaps a section's, is local in a dynamic table. */

@@ -24,6 +24,8 @@ void pf_elf_free(PfElf *elf);
 /* In hex, or "". The caller owns it. */
 char *pf_elf_build_id(PfElf *elf);
 bool pf_elf_has_section(PfElf *elf, const char *name);
+/* Whether it defines or imports that symbol. */
+bool pf_elf_mentions(PfElf *elf, const char *name);
 /* Whether it has only the symbols that it exports. */
 bool pf_elf_is_stripped(PfElf *elf);
 /* PfElfSymbol by offset, the best-known name last among aliases. Valid as long as `elf`. */

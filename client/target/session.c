@@ -102,7 +102,8 @@ PfSession *pf_session_open(const PfArguments *arguments, PfPrivate fallback, int
 	}
 	session->daemon = pf_daemon_connect(arguments->socket,
 					    arguments->id ? PF_PRIVATE_NEVER : fallback, error);
-	if (!session->daemon || (arguments->pid && !find_watch(session, error)))
+	if (!session->daemon ||
+	    (arguments->pid && !arguments->options.scope && !find_watch(session, error)))
 		return NULL;
 	return g_steal_pointer(&session);
 }

@@ -16,7 +16,7 @@ typedef struct {
 	int interruption;     /* the signal that stopped the wait */
 } PfSession;
 
-/* Connects, and holds the target. With a PID, a watch of that process sets `id`. */
+/* Connects, and holds the target. With a PID and no scope, a watch of that process sets `id`. */
 PfSession *pf_session_open(const PfArguments *arguments, PfPrivate fallback, int *status,
 			   GError **error);
 /* Returns once the kernel is clean of a capture that was ours. */

@@ -245,8 +245,7 @@ bool pf_source_run(PfSource *source, const PfNeeds *needs, int *status, GError *
 			return false;
 		if (arguments->pid)
 			pf_symbols_hold_root(source->symbols, (uint32_t)arguments->pid);
-		/* A watch holds faults, not the calls of a scope. */
-		if (source->session->id && !(arguments->pid && arguments->options.scope))
+		if (source->session->id)
 			ok = read_watch(source, error);
 		else
 			ok = run_capture(source, status, error);

@@ -10,10 +10,12 @@
 #include "daemon/capture/fault-engine.h"
 #include "daemon/kernel/clock.h"
 #include "daemon/kernel/machine.h"
+#include "daemon/scope/scope-engine.h"
 
 #define BUSY_TICK_NS (25 * PF_MS)
-/* ftrace wakes an idle capture at its first event; this is for what only perf sees. */
-#define IDLE_TICK_NS (2 * PF_SECOND)
+/* ftrace wakes an idle capture at its first event; these are for what only perf sees. */
+#define IDLE_TICK_NS (250 * PF_MS)
+#define IDLE_WATCH_TICK_NS (2 * PF_SECOND)
 #define CHECKPOINT_NS (500 * PF_MS)
 
 enum {
@@ -160,7 +162,8 @@ static bool wait_for_work(Run *run, bool busy)
 	struct pollfd *polled = &g_array_index(run->polled, struct pollfd, 0);
 	const guint count = busy ? run->polled_when_busy : run->polled->len;
 	const int64_t now_ns = pf_now_ns();
-	int64_t until_ns = MIN(now_ns + (busy ? BUSY_TICK_NS : IDLE_TICK_NS), run->deadline_ns);
+	const int64_t idle_ns = run->capture->summary_path ? IDLE_WATCH_TICK_NS : IDLE_TICK_NS;
+	int64_t until_ns = MIN(now_ns + (busy ? BUSY_TICK_NS : idle_ns), run->deadline_ns);
 	eventfd_t wakes;
 
 	if (run->checkpoint_ns)
@@ -245,7 +248,9 @@ static void *run_capture(void *data)
 	GError *error = NULL;
 
 	setpriority(PRIO_PROCESS, (id_t)gettid(), READER_NICE);
-	run.engine = pf_engine_new(&pf_fault_engine_class, &capture->request);
+	run.engine = pf_engine_new(capture->request.options.scope ? &pf_scope_engine_class
+								  : &pf_fault_engine_class,
+				   &capture->request);
 	if (arm(&run, &error)) {
 		list_polled(&run);
 		publish(&run, PF_STATE_RUNNING, 0);

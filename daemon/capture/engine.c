@@ -6,18 +6,13 @@
 /* These records are the evidence for most causes, so a tiny --buffer-size leaves them alone. */
 #define LEAST_TASK_RING_BYTES (512 * PF_KIB)
 
-static void free_ring(void *ring)
-{
-	((PfRing *)ring)->free(ring);
-}
-
 PfEngine *pf_engine_new(const PfEngineClass *class, const PfRequest *request)
 {
 	PfEngine *engine = g_malloc0(class->size);
 
 	engine->class = class;
 	engine->request = request;
-	engine->rings = g_ptr_array_new_with_free_func(free_ring);
+	engine->rings = pf_ring_list_new();
 	engine->merge = pf_merge_new(engine->rings, class->feed, engine);
 	engine->tasks = pf_tasks_new();
 	return engine;

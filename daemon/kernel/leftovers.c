@@ -40,6 +40,13 @@ static int sweep_instance(const char *name, void *removed)
 	return 0;
 }
 
+bool pf_remove_probe(const char *event)
+{
+	g_autofree char *command = g_strdup_printf("-:%s\n", event);
+
+	return tracefs_instance_file_append(NULL, "dynamic_events", command) > 0;
+}
+
 /* Each line starts with "TYPE:GROUP/EVENT". */
 static unsigned sweep_probes(void)
 {
@@ -53,9 +60,9 @@ static unsigned sweep_probes(void)
 		if (g_strv_length(parts) < 3 || !is_leftover(parts[1]))
 			continue;
 
-		g_autofree char *command = g_strdup_printf("-:%s/%s\n", parts[1], parts[2]);
+		g_autofree char *event = g_strdup_printf("%s/%s", parts[1], parts[2]);
 
-		removed += tracefs_instance_file_append(NULL, "dynamic_events", command) > 0;
+		removed += pf_remove_probe(event);
 	}
 	return removed;
 }

@@ -2,10 +2,13 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* "pfdiff-PID-START-CAPTURE". Probe groups cannot hold '-', and use '_'. */
 char *pf_kernel_state_name(int64_t capture_id, char separator);
 
+/* `event` is "group/name". False leaves errno. */
+bool pf_remove_probe(const char *event);
 /* Removes the instances and probes of daemons that are gone. Returns how many. */
 unsigned pf_sweep_leftovers(void);

@@ -31,10 +31,7 @@ typedef struct {
 typedef struct {
 	Ids ids;
 	uint64_t time;
-	uint64_t id;
 	uint64_t count;
-	uint64_t enabled;
-	uint64_t running;
 	uint64_t values[];
 } GroupSample;
 
@@ -81,7 +78,8 @@ uint64_t pf_perf_sample_type(PfStream stream, bool stacks)
 	case PF_STREAM_MAJOR:
 		return always | PERF_SAMPLE_ADDR;
 	case PF_STREAM_SCOPE:
-		return always | PERF_SAMPLE_ID | PERF_SAMPLE_READ;
+		return always | PERF_SAMPLE_READ |
+		       (stacks && PF_PERF_STACK_POINTER ? PERF_SAMPLE_REGS_USER : 0);
 	default:
 		return always;
 	}
@@ -133,15 +131,20 @@ static bool decode_outcome(PfStream stream, const OutcomeSample *sample, size_t 
 		     sample->ids, sample->time);
 }
 
-static bool decode_group(const GroupSample *sample, size_t size, PfEvent *event)
+static bool decode_group(bool stacks, const GroupSample *sample, size_t size, PfEvent *event)
 {
-	if (size < sizeof(*sample) || sample->count > (size - sizeof(*sample)) / sizeof(uint64_t))
+	const size_t words = (size - MIN(size, sizeof(*sample))) / sizeof(uint64_t);
+
+	if (size < sizeof(*sample) || sample->count > words)
 		return false;
-	event->counters = (PfCountersEvent){ .enabled_ns = sample->enabled,
-					     .running_ns = sample->running,
-					     .count = (uint32_t)sample->count,
-					     .values = sample->values,
-					     .id = sample->id };
+
+	/* The registers' ABI, which is 0 for a kernel thread, and then the one asked for. */
+	const uint64_t *registers = sample->values + sample->count;
+	const bool has_pointer =
+		stacks && PF_PERF_STACK_POINTER && words - sample->count >= 2 && registers[0];
+
+	event->counters = (PfCountersEvent){ (uint32_t)sample->count, sample->values,
+					     has_pointer ? registers[1] : 0 };
 	return stamp(event, PF_EVENT_COUNTERS, sample->ids, sample->time);
 }
 
@@ -156,7 +159,7 @@ static bool decode_sample(const PfPerfDecoder *decoder, const struct perf_event_
 	case PF_STREAM_MAJOR:
 		return decode_outcome(decoder->stream, (const void *)(record + 1), size, event);
 	case PF_STREAM_SCOPE:
-		return decode_group((const void *)(record + 1), size, event);
+		return decode_group(decoder->stacks, (const void *)(record + 1), size, event);
 	default:
 		return false;
 	}

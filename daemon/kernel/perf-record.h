@@ -5,10 +5,15 @@
 
 #include "daemon/reconcile/event.h"
 
-/* Every event in a stream's ring is opened with these. */
+/* For every event in a stream's ring. For a scope, `stacks` means the user's stack pointer. */
 uint64_t pf_perf_sample_type(PfStream stream, bool stacks);
-#define PF_PERF_GROUP_FORMAT                                                                       \
-	(PERF_FORMAT_GROUP | PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING)
+
+/* PERF_REG_X86_SP. Elsewhere a return does not move the stack pointer, and calls pair by order. */
+#ifdef __x86_64__
+#define PF_PERF_STACK_POINTER (UINT64_C(1) << 7)
+#else
+#define PF_PERF_STACK_POINTER 0
+#endif
 
 typedef struct {
 	PfStream stream;

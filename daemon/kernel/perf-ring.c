@@ -15,6 +15,7 @@
 enum {
 	/* An mmap record with a path of PATH_MAX, or a sample with a very deep stack. */
 	LARGEST_RECORD = 8192,
+	LARGEST_GROUP_RECORD = 256,
 };
 
 struct PfPerfRing {
@@ -50,10 +51,13 @@ void pf_perf_ring_add_totals(const PfPerfRing *ring, PfPerfTotals *totals)
 /* Gives back what has been read, and looks for more. */
 static void exchange(PfPerfRing *ring)
 {
+	const uint64_t largest =
+		ring->base.stream == PF_STREAM_SCOPE ? LARGEST_GROUP_RECORD : LARGEST_RECORD;
+
 	__atomic_store_n(&ring->control->data_tail, ring->position, __ATOMIC_SEQ_CST);
 	ring->head = __atomic_load_n(&ring->control->data_head, __ATOMIC_SEQ_CST);
 	ring->was_full |=
-		ring->head - ring->tail + LARGEST_RECORD >= ring->size && ring->head != ring->tail;
+		ring->head - ring->tail + largest >= ring->size && ring->head != ring->tail;
 	ring->tail = ring->position;
 }
 
@@ -76,7 +80,9 @@ static bool announce_final_gap(PfPerfRing *ring, PfEvent *event)
 		return false;
 	ring->was_full = false;
 	pf_perf_ring_add_totals(ring, &totals);
-	return announce(ring, totals.lost, pf_now_ns(), event);
+	/* A group's events are not the ring's to ask, so being full must do as the evidence. */
+	return announce(ring, totals.lost, pf_now_ns(), event) ||
+	       ring->base.stream == PF_STREAM_SCOPE;
 }
 
 static const struct perf_event_header *take_record(PfPerfRing *ring)

@@ -1,6 +1,8 @@
 /* One CPU's ring of either side, read in place. */
 #pragma once
 
+#include <glib.h>
+
 #include "daemon/reconcile/event.h"
 
 typedef struct PfRing PfRing;
@@ -12,3 +14,14 @@ struct PfRing {
 	int fd; /* to poll */
 	PfStream stream;
 };
+
+static inline void pf_ring_free(void *ring)
+{
+	((PfRing *)ring)->free(ring);
+}
+
+/* It owns its rings. */
+static inline GPtrArray *pf_ring_list_new(void)
+{
+	return g_ptr_array_new_with_free_func(pf_ring_free);
+}

@@ -90,11 +90,9 @@ typedef struct {
 } PfMapEvent;
 
 typedef struct {
-	uint64_t enabled_ns;
-	uint64_t running_ns;
 	uint32_t count;
 	const uint64_t *values; /* the whole group, leader first */
-	uint64_t id;		/* of the event that sampled */
+	uint64_t stack_pointer; /* the user's, or 0 */
 } PfCountersEvent;
 
 /* Its pointers are valid until the reader's next event. */

@@ -62,6 +62,8 @@ def test_each_refusal_says_why(lab):
     denied(lab.pfctl(OUTSIDER), "diff", "--", "true", why="usermod -aG users")
     denied(alice, "diff", "-a", "--", "true", why="-a")
     denied(alice, "diff", "-l", "handle_mm_*", "--", "true", why="member_functions")
+    denied(alice, "latency", "--function", "vfs_read", "--", "true", why="--function")
+    denied(alice, "stat", "--function", "main", "-x", lab.workload, "--", "true", why="--function")
     denied(alice, "diff", os.getpid(), why="another user")
     with lab.target(BOB, "touch") as bobs, lab.target(ALICE, "undumpable") as secret, \
             lab.target(ALICE, "touch", program=lab.setuid_copy()) as setuid:

@@ -64,6 +64,14 @@ def test_a_member_needs_no_sudo(workload):
     assert entry["PFDIFF_UID"] == run("id", "-u", "alice").stdout.strip()
 
 
+def test_scopes_work_in_the_sandbox(workload):
+    reads = ("-e", "page-faults", "--", workload, "reads", 3)
+    assert pfctl_of("alice").json("stat", "--syscall", "readv", *reads)["events"][0]["inside"] == 300
+    assert pfctl_of("alice").json("latency", "--", workload, "touch", 50)["calls"] > 50
+    assert pfctl_of("root").json("stat", "--function", "__x64_sys_readv", *reads)["events"][0]["inside"] == 300
+    assert pfctl_of("root").json("latency", "--function", "nest", "-x", workload, "--", workload, "nested", 3)["calls"] == 30
+
+
 def test_refusals(workload):
     alice = pfctl_of("alice")
     pfctl_of("carol").refuses("list", says=["permission denied", "usermod -aG pfdiff"])

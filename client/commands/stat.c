@@ -1,0 +1,106 @@
+#include <inttypes.h>
+
+#include "client/commands/commands.h"
+#include "client/commands/scope.h"
+#include "client/render/notes.h"
+#include "client/render/table.h"
+#include "common/error.h"
+
+#define DEFAULT_EVENTS                                                                             \
+	"task-clock,page-faults,major-faults,context-switches,cycles,instructions,cache-misses,branch-misses"
+
+static PfLabel amount(int64_t value, bool is_time)
+{
+	return is_time && value >= 0 ? pf_format_time(value) : pf_cell_count(value);
+}
+
+static PfLabel per_call(int64_t inside, int64_t calls, bool is_time)
+{
+	PfLabel label = { "-" };
+
+	if (inside >= 0 && calls > 0 && is_time)
+		return pf_format_time(inside / calls);
+	if (inside >= 0 && calls > 0)
+		g_snprintf(label.text, sizeof(label.text), "%.2f", (double)inside / (double)calls);
+	return label;
+}
+
+/* Returns whether its total is an estimate. */
+static bool add_event(PfTable *table, const json_object *event, int64_t calls)
+{
+	const char *raw_name = pf_json_string(event, "name");
+	g_autofree char *name = pf_fit(raw_name ? raw_name : "", 24, false);
+	const bool is_time = pf_json_string(event, "unit") != NULL;
+	const int64_t inside = pf_json_count(event, "inside"),
+		      total = pf_json_count(event, "total");
+	const int64_t cost = pf_json_count(event, "probe_cost"),
+		      running = pf_json_count(event, "total_running_percent");
+
+	if (!pf_json_bool(event, "supported")) {
+		pf_table_add(table, PF_STYLE_FAINT,
+			     PF_CELLS(name, "not supported", "", "", "", ""));
+		return false;
+	}
+
+	g_autofree char *all = running < 100 ? g_strdup_printf("%s (%" PRId64 "%%)",
+							       amount(total, is_time).text, running)
+					     : g_strdup(amount(total, is_time).text);
+
+	pf_table_add(table, PF_STYLE_PLAIN,
+		     PF_CELLS(name, amount(inside, is_time).text, all,
+			      pf_cell_share(inside, total).text,
+			      per_call(inside, calls, is_time).text,
+			      cost ? amount(cost, is_time).text : ""));
+	return running < 100;
+}
+
+static void print_text(PfOutput *output, const PfSummary *summary, const json_object *result)
+{
+	g_autoptr(PfTable) table =
+		pf_table_new(output, PF_CELLS("event", ">inside", ">in all", ">share", ">per call",
+					      ">probes' part"));
+	g_autofree char *headline = pf_headline(summary);
+	g_autofree char *what = pf_scope_describe(summary, result);
+	bool multiplexed = false;
+
+	for (size_t i = 0; i < pf_json_length(result, "events"); i++)
+		multiplexed |= add_event(table, pf_json_item(result, "events", i),
+					 pf_json_count(result, "calls"));
+	pf_print(output, "%s\n%s.\n\n", headline, what);
+	pf_table_print(table, output);
+	if (multiplexed)
+		pf_print_wrapped(
+			output, PF_STYLE_STRONG, "Note: ", 2,
+			"A total with a percentage was multiplexed: counted for that share of the time, and scaled up. Counts inside never are.");
+	pf_scope_print_notes(output, result);
+}
+
+bool pf_run_stat(PfArguments *arguments, int *status, GError **error)
+{
+	PfOptions *options = &arguments->options;
+
+	if (!options->scope)
+		return pf_fail(
+			error, PF_ERROR_USAGE,
+			"stat needs --syscall NAME, or --function NAME with or without -x BINARY");
+	if (!options->counters && !arguments->input && !arguments->id)
+		options->counters = g_strsplit(DEFAULT_EVENTS, ",", 0);
+
+	g_autoptr(PfOutput) output = pf_output_open(arguments->output, error);
+	g_autoptr(PfSource) source = pf_source_new(arguments);
+	json_object *result = output ? pf_scope_run(arguments, source, status, error) : NULL;
+
+	if (!result)
+		return false;
+	if (!pf_json_length(result, "events"))
+		return pf_fail(
+			error, PF_ERROR_FAILED,
+			"that capture was taken without counters; take one with 'pfctl stat'");
+	if (arguments->json)
+		pf_scope_print_json(output, pf_source_summary(source), result,
+				    PF_CELLS("total_ns", "min_ns", "p50_ns", "p99_ns", "max_ns",
+					     "buckets", "slowest"));
+	else
+		print_text(output, pf_source_summary(source), result);
+	return pf_source_finish(source, output, status, error);
+}

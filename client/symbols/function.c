@@ -1,0 +1,204 @@
+#include "client/symbols/function.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#include "client/symbols/elf.h"
+#include "client/symbols/files.h"
+#include "client/symbols/table.h"
+#include "common/error.h"
+#include "common/fd.h"
+#include "common/text.h"
+
+enum {
+	MOST_LISTED = 12,
+};
+
+/* A path as it stands; a bare name here, on PATH, or among the process's mappings. */
+static char *find_binary(const char *name, uint32_t pid)
+{
+	g_autofree char *maps_path = g_strdup_printf("/proc/%u/maps", pid);
+	g_autofree char *ending = g_strconcat("/", name, "\n", NULL);
+	g_autofree char *maps = NULL;
+
+	if (strchr(name, '/') || g_file_test(name, G_FILE_TEST_IS_REGULAR))
+		return g_strdup(name);
+
+	char *end = pid && g_file_get_contents(maps_path, &maps, NULL, NULL) ? strstr(maps, ending)
+									     : NULL;
+
+	if (!end)
+		return g_find_program_in_path(name);
+	end[strlen(ending) - 1] = '\0';
+
+	const char *line = strrchr(maps, '\n');
+
+	return g_strdup_printf("/proc/%u/root%s", pid, strchr(line ? line : maps, '/'));
+}
+
+/* A return probe replaces the return address on the stack, and whatever walks the stack trips. */
+static bool check_not_go(PfElf *elf, const char *binary, GError **error)
+{
+	if (pf_elf_has_section(elf, ".gopclntab") || pf_elf_has_section(elf, ".go.buildinfo") ||
+	    pf_elf_has_section(elf, ".note.go.buildid"))
+		return pf_fail(
+			error, PF_ERROR_UNSUPPORTED,
+			"%s is a Go program: its runtime moves stacks, and a return probe would "
+			"crash it; use --syscall instead",
+			binary);
+	return true;
+}
+
+static bool check_throws_nothing(PfElf *elf, const char *binary, GError **error)
+{
+	if (pf_elf_mentions(elf, "__cxa_throw") || pf_elf_mentions(elf, "rust_panic"))
+		return pf_fail(
+			error, PF_ERROR_UNSUPPORTED,
+			"%s can throw exceptions, and one that passes a return probe aborts the "
+			"program; if none leaves this function, add --allow-unwinding",
+			binary);
+	return true;
+}
+
+/* These have no return address, keep theirs for later, or look up their caller by it. */
+static bool minds_its_return_address(const char *name)
+{
+	static const char *const names[] = { "start",	    "setjmp", "sigsetjmp", "getcontext",
+					     "swapcontext", "dlsym",  "dlvsym",	   "dlopen",
+					     "dlmopen",	    NULL };
+
+	return (name[0] == '_' || strcmp(name, "start") != 0) &&
+	       g_strv_contains(names, name + strspn(name, "_"));
+}
+
+/* "ns::Type::run" answers to that, and to "Type::run" and "run". */
+static bool ends_with_name(const char *full, const char *name)
+{
+	const size_t skipped = strlen(full) - MIN(strlen(name), strlen(full));
+
+	return strcmp(full + skipped, name) == 0 &&
+	       (!skipped || (skipped > 2 && full[skipped - 1] == ':'));
+}
+
+typedef struct {
+	GPtrArray *exact; /* PfElfSymbol, one for each address */
+	GPtrArray *partial;
+	GStrvBuilder *names;
+} Matches;
+
+static void match(Matches *matches, const PfElfSymbol *symbol, const char *wanted)
+{
+	g_autofree char *name = pf_demangle(symbol->name, strchr(wanted, '(') != NULL);
+	GPtrArray *list = strcmp(symbol->name, wanted) == 0 || strcmp(name, wanted) == 0
+				  ? matches->exact
+				  : matches->partial;
+	const PfElfSymbol *last = list->len ? list->pdata[list->len - 1] : NULL;
+
+	/* The cold part of a function is jumped to, not called. */
+	if (strstr(symbol->name, ".cold"))
+		return;
+	g_strv_builder_add(matches->names, name);
+	if ((list == matches->exact || ends_with_name(name, wanted)) &&
+	    (!last || last->offset != symbol->offset))
+		g_ptr_array_add(list, (void *)symbol);
+}
+
+static bool fail_ambiguous(const GPtrArray *found, const PfOptions *options, GError **error)
+{
+	g_autoptr(GString) list = g_string_new(NULL);
+
+	for (guint i = 0; i < MIN(found->len, MOST_LISTED); i++) {
+		const PfElfSymbol *symbol = found->pdata[i];
+		g_autofree char *name = pf_demangle(symbol->name, true);
+
+		g_string_append_printf(list, "%s'%s'", i ? ", " : "", name);
+		if (!strchr(name, '('))
+			g_string_append_printf(list, " at 0x%" G_GINT64_MODIFIER "x",
+					       symbol->offset);
+	}
+	return pf_fail(error, PF_ERROR_FAILED,
+		       "%u functions in %s are called %s; give one in full, or by its offset: %s%s",
+		       found->len, options->scope_binary, options->scope_name, list->str,
+		       found->len > MOST_LISTED ? ", ..." : "");
+}
+
+static bool fail_unknown(PfElf *elf, GStrvBuilder *names, const PfOptions *options, GError **error)
+{
+	g_auto(GStrv) known = g_strv_builder_end(names);
+	g_autofree char *near = pf_text_suggest(options->scope_name, (const char *const *)known);
+
+	if (pf_elf_is_stripped(elf))
+		return pf_fail(
+			error, PF_ERROR_NOT_FOUND,
+			"%s is stripped, and exports no function '%s'; install its debug symbols, or set DEBUGINFOD_URLS%s",
+			options->scope_binary, options->scope_name, near);
+	return pf_fail(error, PF_ERROR_NOT_FOUND,
+		       "%s has no function '%s': it may be inlined, or in a library%s",
+		       options->scope_binary, options->scope_name, *near ? near : "; see 'nm -C'");
+}
+
+static bool find_offset(PfElf *elf, PfOptions *options, GError **error)
+{
+	const GArray *all = pf_elf_symbols(elf);
+	const uint64_t at = g_str_has_prefix(options->scope_name, "0x")
+				    ? g_ascii_strtoull(options->scope_name, NULL, 16)
+				    : 0;
+	g_autoptr(GPtrArray) exact = g_ptr_array_new();
+	g_autoptr(GPtrArray) partial = g_ptr_array_new();
+	g_autoptr(GStrvBuilder) names = g_strv_builder_new();
+	Matches matches = { exact, partial, names };
+
+	for (guint i = 0; i < all->len; i++) {
+		const PfElfSymbol *symbol = &g_array_index(all, PfElfSymbol, i);
+
+		/* An offset must be a function's start: a probe anywhere else corrupts the stack.
+		 */
+		if (symbol->is_function)
+			match(&matches, symbol,
+			      at && symbol->offset == at ? symbol->name : options->scope_name);
+	}
+
+	const GPtrArray *found = exact->len ? exact : partial;
+
+	if (found->len != 1)
+		return found->len ? fail_ambiguous(found, options, error)
+				  : fail_unknown(elf, names, options, error);
+
+	const PfElfSymbol *symbol = found->pdata[0];
+
+	if (symbol->is_indirect)
+		return pf_fail(
+			error, PF_ERROR_UNSUPPORTED,
+			"%s only chooses a variant for this CPU at start-up; name the variant, "
+			"which 'pfctl report --by symbol' or perf shows",
+			options->scope_name);
+	if (minds_its_return_address(symbol->name))
+		return pf_fail(
+			error, PF_ERROR_UNSUPPORTED,
+			"%s is not called and left as other functions are, and a return probe "
+			"would crash the program; choose its caller",
+			options->scope_name);
+	options->scope_offset = (int64_t)symbol->offset;
+	return true;
+}
+
+int pf_function_locate(PfOptions *options, uint32_t pid, bool allow_unwinding, GError **error)
+{
+	g_autofree char *path = find_binary(options->scope_binary, pid);
+	pf_autofd int fd = path ? pf_open_regular(path) : -1;
+	g_autoptr(PfElf) elf = fd < 0 ? NULL : pf_elf_open(fd, path);
+
+	if (fd < 0)
+		pf_fail(error, PF_ERROR_NOT_FOUND,
+			"cannot read %s; give -x the path of a program or library",
+			options->scope_binary);
+	else if (!elf)
+		pf_fail(error, PF_ERROR_UNSUPPORTED,
+			"%s is not an ELF file; for a script, name its interpreter",
+			options->scope_binary);
+	else if (check_not_go(elf, options->scope_binary, error) &&
+		 find_offset(elf, options, error) &&
+		 (allow_unwinding || check_throws_nothing(elf, options->scope_binary, error)))
+		return fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	return -1;
+}

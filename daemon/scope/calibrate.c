@@ -1,0 +1,102 @@
+#include "daemon/scope/calibrate.h"
+
+#include <fcntl.h>
+#include <sys/syscall.h>
+
+#include "common/fd.h"
+#include "daemon/capture/merge.h"
+#include "daemon/kernel/clock.h"
+#include "daemon/kernel/machine.h"
+#include "daemon/kernel/perf-group.h"
+#include "daemon/kernel/probes.h"
+#include "daemon/kernel/process.h"
+#include "daemon/scope/meter.h"
+
+enum {
+	WARM_UP_CALLS = 20,
+	CALLS = 300,
+};
+
+#ifdef __x86_64__
+#define EMPTY_KERNEL_FUNCTION "__x64_sys_getppid"
+#else
+#define EMPTY_KERNEL_FUNCTION "__arm64_sys_getppid"
+#endif
+
+/* With a frame, it starts as most functions do: with a push, which a uprobe emulates. */
+__attribute__((noinline)) static void empty_function(void)
+{
+	__asm__ volatile("" : : "r"(__builtin_frame_address(0)));
+}
+
+static void find_offset(const PfMapEvent *map, void *data)
+{
+	const uint64_t within = (uintptr_t)empty_function - map->start;
+
+	if (within < map->length)
+		((PfProbeSite *)data)->offset = map->offset + within;
+}
+
+static void make_calls(PfScope scope, int count)
+{
+	while (count--) {
+		if (scope == PF_SCOPE_USER_FUNCTION)
+			empty_function();
+		else
+			syscall(SYS_getppid);
+	}
+}
+
+static void measure(const PfGroupSetup *setup, PfScope scope, PfProbeCost *cost)
+{
+	const PfMeterSetup metering = { .cpus = pf_cpu_limit(), .counters = setup->counters->len };
+	const PfEvent self = { .type = PF_EVENT_ATTACHED,
+			       .pid = (uint32_t)getpid(),
+			       .tid = (uint32_t)gettid(),
+			       .task = { .comm = "" } };
+	g_autoptr(GPtrArray) rings = pf_ring_list_new();
+	g_autoptr(PfPerfGroup) group = pf_perf_group_new(setup, rings, NULL);
+	g_autoptr(PfTasks) tasks = pf_tasks_new();
+	g_autoptr(PfMeter) meter = pf_meter_new(&metering, tasks);
+	const PfMeterResult *result = pf_meter_result(meter);
+
+	if (!group)
+		return;
+
+	PfMerge *merge = pf_merge_new(rings, pf_meter_feed, meter);
+
+	pf_meter_feed(&self, meter);
+	make_calls(scope, WARM_UP_CALLS);
+	pf_meter_set_window(meter, pf_now_ns(), INT64_MAX);
+	make_calls(scope, CALLS);
+	pf_merge_drain(merge, pf_now_ns());
+	pf_merge_free(merge);
+	cost->duration_ns = pf_durations_percentile(result->durations, 50);
+	for (guint i = 0; cost->duration_ns >= 0 && i < setup->counters->len; i++)
+		cost->counts[i] = result->inside[i] / pf_durations_count(result->durations);
+}
+
+PfProbeCost pf_calibrate(int64_t capture_id, PfScope scope, const GArray *counters)
+{
+	pf_autofd int self = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
+	PfProbeSite site = { scope, scope == PF_SCOPE_SYSCALL ? "getppid" : EMPTY_KERNEL_FUNCTION,
+			     self, 0 };
+	PfProbeCost cost = { .duration_ns = PF_UNKNOWN };
+
+	pf_thread_read_maps((uint32_t)getpid(), find_offset, &site);
+
+	g_autoptr(PfProbes) probes =
+		site.offset ? pf_probes_new(capture_id, "cost", &site, NULL) : NULL;
+
+	if (probes) {
+		const PfGroupSetup setup = { .cgroup_fd = -1,
+					     .enter_id = probes->enter_id,
+					     .exit_id = probes->exit_id,
+					     .user_stack = scope == PF_SCOPE_USER_FUNCTION,
+					     .counters = counters,
+					     .ring_bytes = 256 * PF_KIB };
+
+		measure(&setup, scope, &cost);
+	}
+	return cost;
+}

@@ -1,0 +1,120 @@
+/* Calls paired with their returns, and percentiles, with no kernel. */
+#include "daemon/kernel/perf-group.h"
+#include "daemon/scope/meter.h"
+#include "tests/unit/rig.h"
+
+typedef struct {
+	PfTasks *tasks;
+	PfMeter *meter;
+	uint64_t values[2][PF_GROUP_FIRST_COUNTER + 1]; /* by CPU */
+	int64_t now_ns;
+} Bench;
+
+static void clear_bench(Bench *bench)
+{
+	pf_meter_free(bench->meter);
+	pf_tasks_free(bench->tasks);
+}
+
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Bench, clear_bench)
+
+static Bench new_bench(void)
+{
+	Bench bench = { .tasks = pf_tasks_new() };
+
+	bench.meter = pf_meter_new(&(PfMeterSetup){ .nests = true, .cpus = 2, .counters = 1 },
+				   bench.tasks);
+	pf_meter_feed(&(PfEvent){ .type = PF_EVENT_ATTACHED,
+				  .pid = ROOT,
+				  .tid = ROOT,
+				  .task = { .comm = "" } },
+		      bench.meter);
+	pf_meter_set_window(bench.meter, 0, INT64_MAX);
+	return bench;
+}
+
+/* After `work` more of the one counter, and as many nanoseconds. */
+static void sample(Bench *bench, uint32_t tid, uint32_t cpu, size_t sampler, int64_t work,
+		   uint64_t stack_pointer)
+{
+	uint64_t *values = bench->values[cpu];
+
+	values[sampler]++;
+	values[PF_GROUP_FIRST_COUNTER] += (uint64_t)work;
+	bench->now_ns += work;
+	pf_meter_feed(
+		&(PfEvent){ .type = PF_EVENT_COUNTERS,
+			    .time_ns = bench->now_ns,
+			    .pid = tid,
+			    .tid = tid,
+			    .cpu = cpu,
+			    .counters = { PF_GROUP_FIRST_COUNTER + 1, values, stack_pointer } },
+		bench->meter);
+}
+
+TEST(a_call_is_followed_across_sleep_and_migration)
+{
+	g_auto(Bench) bench = new_bench();
+	const PfMeterResult *result = pf_meter_result(bench.meter);
+
+	sample(&bench, ROOT, 0, PF_GROUP_ENTER, 1, 0);
+	sample(&bench, ROOT, 0, PF_GROUP_SWITCH, 2, 0);
+	sample(&bench, 7, 1, PF_GROUP_ENTER, 4, 0);
+	sample(&bench, 7, 1, PF_GROUP_SWITCH, 8, 0);
+	sample(&bench, ROOT, 1, PF_GROUP_EXIT, 16, 0);
+	sample(&bench, ROOT, 1, PF_GROUP_SWITCH, 32, 0);
+	assert_int_equal(result->inside[0], 2 + 16);
+	assert_int_equal(pf_durations_count(result->durations), 1);
+	assert_int_equal(pf_durations_percentile(result->durations, 100), 2 + 4 + 8 + 16);
+}
+
+TEST(a_frame_left_by_longjmp_does_not_take_anothers_return)
+{
+	g_auto(Bench) bench = new_bench();
+	const PfMeterResult *result = pf_meter_result(bench.meter);
+
+	sample(&bench, ROOT, 0, PF_GROUP_ENTER, 1, 0x900);
+	sample(&bench, ROOT, 0, PF_GROUP_ENTER, 2, 0x800);
+	sample(&bench, ROOT, 0, PF_GROUP_EXIT, 4, 0x908);
+	assert_int_equal(result->unfinished, 1);
+	assert_int_equal(pf_durations_percentile(result->durations, 100), 2 + 4);
+	assert_int_equal(pf_meter_open_calls(bench.meter), 0);
+}
+
+TEST(a_call_across_a_loss_is_not_timed)
+{
+	g_auto(Bench) bench = new_bench();
+	const PfMeterResult *result = pf_meter_result(bench.meter);
+
+	sample(&bench, ROOT, 0, PF_GROUP_ENTER, 1, 0);
+	pf_meter_feed(&(PfEvent){ .type = PF_EVENT_GAP, .gap = { PF_STREAM_SCOPE, 5, 2 } },
+		      bench.meter);
+	sample(&bench, ROOT, 1, PF_GROUP_EXIT, 10, 0);
+	assert_int_equal(result->broken, 1);
+	assert_int_equal(pf_durations_count(result->durations), 0);
+}
+
+TEST(percentiles_keep_their_stated_precision)
+{
+	for (int64_t unit = 1; unit <= PF_SECOND; unit *= 10) {
+		g_autoptr(PfDurations) durations = pf_durations_new();
+
+		for (int64_t i = 1000; i > 0; i--)
+			pf_durations_add(durations, &(PfTimedCall){ .duration_ns = i * unit });
+		assert_in_range(pf_durations_percentile(durations, 50),
+				500 * unit - unit + (unit == 1), 500 * unit + unit - (unit == 1));
+		assert_int_equal(pf_durations_percentile(durations, 100), 1000 * unit);
+	}
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_call_is_followed_across_sleep_and_migration),
+		cmocka_unit_test(a_frame_left_by_longjmp_does_not_take_anothers_return),
+		cmocka_unit_test(a_call_across_a_loss_is_not_timed),
+		cmocka_unit_test(percentiles_keep_their_stated_precision),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
