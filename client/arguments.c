@@ -161,6 +161,8 @@ static bool parse_values(PfArguments *arguments, const Typed *typed, GError **er
 	static const PfRange positive = { PF_UNIT_COUNT, 1, 1000000000000 };
 	PfOptions *options = &arguments->options;
 
+	if (g_strcmp0(arguments->output, "-") == 0)
+		g_free(g_steal_pointer(&arguments->output));
 	arguments->json = typed->json;
 	arguments->allow_unwinding = typed->allow_unwinding;
 	arguments->result_is_data = (typed->json || arguments->format) && !arguments->output;
@@ -225,8 +227,12 @@ static bool is_same_file(const char *a, const char *b)
 
 	if (!a || !b)
 		return false;
+
+	g_autofree char *first = g_canonicalize_filename(a, NULL);
+	g_autofree char *second = g_canonicalize_filename(b, NULL);
+
 	if (stat(a, &x) < 0 || stat(b, &y) < 0)
-		return strcmp(a, b) == 0;
+		return strcmp(first, second) == 0;
 	return S_ISREG(x.st_mode) && x.st_dev == y.st_dev && x.st_ino == y.st_ino;
 }
 

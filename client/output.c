@@ -13,7 +13,7 @@ PfOutput *pf_output_open(const char *path, GError **error)
 	g_autoptr(PfOutput) output = g_new0(PfOutput, 1);
 	const char *no_colour = g_getenv("NO_COLOR");
 
-	if (!path || strcmp(path, "-") == 0) {
+	if (!path) {
 		output->file = stdout;
 		output->colour = isatty(STDOUT_FILENO) && !(no_colour && *no_colour) &&
 				 g_strcmp0(g_getenv("TERM"), "dumb") != 0;

@@ -2,18 +2,30 @@
 
 #include <string.h>
 
+#include "common/units.h"
+
+/*
+ * With no build-id, a file mapped later may have been rewritten meanwhile. A tenth of a second is
+ * less than it takes a fault to reach a reader, who checks the file against the earlier time.
+ */
+static int64_t age_of(const PfObject *object)
+{
+	return *object->build_id ? 0 : object->mapped_wall_ns / (100 * PF_MS);
+}
+
 PfObject *pf_object_new(PfObjectType type, const char *name, const char *build_id, uint64_t inode,
 			int64_t mapped_wall_ns)
 {
 	PfObject *object = g_new(PfObject, 1);
 
 	*object = (PfObject){ .refs = 1,
-			      .hash = g_str_hash(name) + type,
+
 			      .type = type,
 			      .name = g_strdup(name),
 			      .build_id = g_strdup(build_id),
 			      .inode = inode,
 			      .mapped_wall_ns = mapped_wall_ns };
+	object->hash = g_str_hash(name) + type + (uint32_t)age_of(object);
 	return object;
 }
 
@@ -38,7 +50,7 @@ static gboolean equal(const void *a, const void *b)
 {
 	const PfObject *x = a, *y = b;
 
-	return x == y || (x->type == y->type && x->inode == y->inode &&
+	return x == y || (x->type == y->type && x->inode == y->inode && age_of(x) == age_of(y) &&
 			  strcmp(x->name, y->name) == 0 && strcmp(x->build_id, y->build_id) == 0);
 }
 

@@ -24,7 +24,7 @@ typedef struct {
 	/* A file is recognised by its build-id (hex) or, if that is "", by inode and age. */
 	char *build_id;
 	uint64_t inode;
-	int64_t mapped_wall_ns; /* CLOCK_REALTIME; not part of the identity */
+	int64_t mapped_wall_ns; /* CLOCK_REALTIME */
 } PfObject;
 
 PfObject *pf_object_new(PfObjectType type, const char *name, const char *build_id, uint64_t inode,

@@ -91,6 +91,7 @@ json_object *pf_summary_to_json(const PfSummary *summary)
 	pf_json_set_string(json, "boot_id", summary->boot_id);
 	pf_json_set_strv(json, "argv", (const char *const *)summary->argv);
 	pf_json_set_bool(json, "launched", summary->launched);
+	pf_json_set_bool(json, "mappings_dropped", summary->mappings_dropped);
 	pf_json_set_bool(json, "rusage_moved", summary->rusage_moved);
 	pf_json_set_string(json, "ftrace_unavailable", summary->ftrace_unavailable);
 	pf_json_set_string(json, "log_end_reason", summary->log_end_reason);
@@ -159,6 +160,7 @@ PfSummary *pf_summary_from_json(const json_object *json, GError **error)
 	summary->boot_id = g_strdup(pf_json_string(json, "boot_id"));
 	summary->argv = pf_json_strv(json, "argv");
 	summary->launched = pf_json_bool(json, "launched");
+	summary->mappings_dropped = pf_json_bool(json, "mappings_dropped");
 	summary->rusage_moved = pf_json_bool(json, "rusage_moved");
 	summary->ftrace_unavailable = g_strdup(pf_json_string(json, "ftrace_unavailable"));
 	summary->log_end_reason = g_strdup(pf_json_string(json, "log_end_reason"));

@@ -72,8 +72,9 @@ typedef struct {
 	int64_t huge_strides;
 	int64_t huge_pages; /* given out on the whole machine */
 	int64_t around_strides;
-	int64_t late_majors; /* ended after they had been logged as minor */
-	int64_t unlogged;    /* counted, but kept from an owner who is not root */
+	bool mappings_dropped; /* there were more than the daemon follows */
+	int64_t late_majors;   /* ended after they had been logged as minor */
+	int64_t unlogged;      /* counted, but kept from an owner who is not root */
 
 	int64_t log_bytes;  /* written by the time of this summary */
 	int64_t log_end_ns; /* where the fault log stops short, and why */

@@ -6,6 +6,11 @@
 /* All cells together then stay far from overflow, whatever a file claims. */
 #define LARGEST_CELL (INT64_C(1) << 52)
 
+enum {
+	/* A summary stays in the daemon's memory, and each frame has a path. */
+	EXAMPLE_FRAMES = 32,
+};
+
 static PfTallyCell *cell_of(PfTally *tally, const PfFault *fault)
 {
 	const unsigned flags = (fault->kernel_mode ? 4U : 0U) | (fault->first_thread ? 2U : 0U) |
@@ -116,7 +121,7 @@ static void example_to_json(const PfFault *fault, json_object *json)
 
 	json_object *frames = pf_json_set_array(json, "stack");
 
-	for (uint32_t i = 0; i < fault->stack->depth; i++)
+	for (uint32_t i = 0; i < MIN(fault->stack->depth, EXAMPLE_FRAMES); i++)
 		place_to_json(&fault->stack->frames[i], pf_json_append_object(frames));
 }
 

@@ -14,7 +14,8 @@ _PID_
 	The process, all its threads, and what it starts from now on, until it exits,
 	Ctrl-C or *--duration*. Once the capture is armed, a line starting with
 	"Tracing" goes to standard error. If the service has a watch of that process,
-	or of the last holder of a free pid, the answer comes from it at once.
+	or of the last holder of a free pid, the answer comes from it at once. Once a
+	watch is stopped or interrupted, *--duration* starts a new capture instead.
 
 *--* _COMMAND_ [_ARG_...]
 	Run it with your identity, environment and terminal, until it exits. After

@@ -49,7 +49,8 @@ Each has a key for one member, and a key for all users together, root included.
 	Open connections. Root can always connect.
 
 *threads_per_user* = 16384, *threads* = 65536
-	Threads attached to. Those that start later do not count.
+	Threads attached to. Those that start later do not count. A member also gets
+	no more than half of what the daemon's file limit allows; see *pfctl doctor*.
 
 *buffer_memory_per_user* = 2G, *buffer_memory* = 8G
 	Kernel memory in rings.

@@ -10,9 +10,10 @@ build_libraries=(glib-2.0 json-c libzstd libtracefs libtraceevent libsystemd ini
 install_packages() {
 	local installed package missing=()
 
-	installed=$(dpkg-query -Wf '${db:Status-Status} ${Package}\n' "$@" 2>/dev/null || :)
+	# A renamed package provides its old name.
+	installed=$(dpkg-query -Wf '${db:Status-Status} ${Package} ${Provides} \n' | grep '^installed' | tr , ' ')
 	for package; do
-		[[ $'\n'$installed$'\n' == *$'\n'"installed $package"$'\n'* ]] || missing+=("$package")
+		[[ $installed == *" $package "* ]] || missing+=("$package")
 	done
 	((${#missing[@]})) || return 0
 	if ((EUID != 0)); then

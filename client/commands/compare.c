@@ -19,7 +19,8 @@ typedef struct {
 } Change;
 
 /* The groups outlive their source, whose names they have copied, and take no more faults. */
-static PfGroups *read_groups(char *path, const PfGrouping *grouping, GError **error)
+static PfGroups *read_groups(char *path, const PfGrouping *grouping, json_object *notes,
+			     GError **error)
 {
 	const PfArguments arguments = {
 		.input = path, .options = { .stacks = pf_grouping_has(grouping, PF_KEY_STACK) }
@@ -31,6 +32,9 @@ static PfGroups *read_groups(char *path, const PfGrouping *grouping, GError **er
 	    !pf_source_replay(source, pf_groups_add, groups, error))
 		return NULL;
 	pf_source_warn(source);
+	for (guint i = 0; i < pf_source_warnings(source)->len; i++)
+		json_object_array_add(notes,
+				      pf_json_new_string(pf_source_warnings(source)->pdata[i]));
 	return g_steal_pointer(&groups);
 }
 
@@ -66,11 +70,9 @@ static GArray *list_changes(PfGroups *before, PfGroups *after)
 	return changes;
 }
 
-static void print_json(PfOutput *output, const GArray *changes, const Change *total, const char *by,
-		       size_t most)
+static void print_json(PfOutput *output, json_object *result, const GArray *changes,
+		       const Change *total, const char *by, size_t most)
 {
-	g_autoptr(json_object) result = pf_json_new_result();
-
 	pf_json_set_string(result, "by", by);
 	pf_json_set_count(result, "before", total->before);
 	pf_json_set_count(result, "after", total->after);
@@ -140,11 +142,13 @@ bool pf_run_compare(PfArguments *arguments, int *status G_GNUC_UNUSED, GError **
 	if (!pf_grouping_parse(&grouping, arguments->by ? arguments->by : "file", error))
 		return false;
 
+	g_autoptr(json_object) result = pf_json_new_result();
+	json_object *notes = pf_json_set_array(result, "notes");
 	g_autoptr(PfOutput) output = pf_output_open(arguments->output, error);
 	g_autoptr(PfGroups) before =
-		output ? read_groups(arguments->words[0], &grouping, error) : NULL;
+		output ? read_groups(arguments->words[0], &grouping, notes, error) : NULL;
 	g_autoptr(PfGroups) after =
-		before ? read_groups(arguments->words[1], &grouping, error) : NULL;
+		before ? read_groups(arguments->words[1], &grouping, notes, error) : NULL;
 
 	if (!after)
 		return false;
@@ -156,7 +160,7 @@ bool pf_run_compare(PfArguments *arguments, int *status G_GNUC_UNUSED, GError **
 	const size_t most = (size_t)arguments->top;
 
 	if (arguments->json)
-		print_json(output, changes, &total, by, most ? most : SIZE_MAX);
+		print_json(output, result, changes, &total, by, most ? most : SIZE_MAX);
 	else
 		print_text(output, changes, &total, by, most ? most : TABLE_ROWS);
 	return pf_output_flush(output, error);

@@ -105,6 +105,8 @@ bool pf_run_report(PfArguments *arguments, int *status, GError **error)
 	    !pf_source_replay(source, add_fault, &report, error))
 		return false;
 	pf_source_warn(source);
+	if (arguments->view.no_follow || arguments->view.perf_user_only)
+		pf_say("a view changes only the ledger; a report counts every fault that either side saw");
 	if (arguments->json)
 		print_json(output, &report, pf_source_summary(source), by,
 			   arguments->top ? (size_t)arguments->top : SIZE_MAX);

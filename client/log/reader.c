@@ -186,6 +186,12 @@ bool pf_reader_survey(PfReader *reader, PfSymbols *symbols, PfSummary **summary,
 	}
 	if (!pass.error && *whole && pass.at != pass.end)
 		damaged(&pass);
+	/* A block that was passed over may be damaged too, and the remedy names the first. */
+	if (g_error_matches(pass.error, PF_ERROR, PF_ERROR_DAMAGED) &&
+	    !pf_reader_verify(reader, error)) {
+		g_error_free(pass.error);
+		return false;
+	}
 	return end_pass(&pass, error);
 }
 

@@ -32,7 +32,7 @@ static gboolean equal_unnamed(const void *a, const void *b)
 
 PfSaver *pf_saver_new(const char *path, PfSymbols *symbols, GError **error)
 {
-	PfOutput *output = pf_output_open(strcmp(path, "-") == 0 ? "./-" : path, error);
+	PfOutput *output = pf_output_open(path, error);
 
 	if (!output)
 		return NULL;
@@ -90,6 +90,8 @@ static bool write_summary(PfSaver *saver, const PfSummary *summary, bool closing
 
 bool pf_saver_begin(PfSaver *saver, const PfSummary *summary, GError **error)
 {
+	if (saver->output->begun)
+		return true;
 	pf_write(saver->output, pf_file_header, sizeof(pf_file_header));
 	return write_summary(saver, summary, false, error);
 }
@@ -97,9 +99,11 @@ bool pf_saver_begin(PfSaver *saver, const PfSummary *summary, GError **error)
 /* `file` is NULL for generated code. */
 static void save_symbol(PfSaver *saver, PfSymbol *symbol, const PfObject *file, uint32_t pid)
 {
-	if (!symbol || symbol->saved)
+	const void *owner = file ? (const void *)file : saver;
+
+	if (!symbol || symbol->saved_as == owner)
 		return;
-	symbol->saved = true;
+	symbol->saved_as = owner;
 	if (file && file != saver->last_object) {
 		pf_put_object(saver->names, file);
 		saver->last_object = file;

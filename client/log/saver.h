@@ -9,6 +9,7 @@ typedef struct PfSaver PfSaver;
 PfSaver *pf_saver_new(const char *path, PfSymbols *symbols, GError **error);
 void pf_saver_free(PfSaver *saver);
 
+/* Only the first call does anything. */
 bool pf_saver_begin(PfSaver *saver, const PfSummary *summary, GError **error);
 /* For each fault of a block, and then pf_saver_copy, a PfBlockFunc, for the block. */
 void pf_saver_name(PfSaver *saver, const PfFault *fault);

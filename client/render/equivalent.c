@@ -47,9 +47,15 @@ static bool has_other_threads(const PfSummary *summary)
 	return false;
 }
 
+/* A file that is cut early names no target at all. */
+static bool is_command(const PfSummary *summary)
+{
+	return summary->launched || summary->pid < 0;
+}
+
 static char *pid_filter(const PfSummary *summary, const PfView *view)
 {
-	if (summary->launched)
+	if (is_command(summary))
 		return g_strdup("-F");
 	/* Unlike perf's -p, trace-cmd's -P takes threads, not a process. */
 	if (!view->no_follow && has_other_threads(summary))
@@ -75,7 +81,7 @@ char **pf_equivalent_ftrace(const PfSummary *summary, const PfView *view, bool b
 		g_strv_builder_add(words, "-p function");
 	for (char **name = summary->options.functions; name && *name; name++)
 		add_taken(words, pf_text_command((const char *const[]){ "-l", *name, NULL }));
-	if (summary->launched)
+	if (is_command(summary))
 		add_command(words, summary, brief);
 	return g_strv_builder_end(words);
 }
@@ -90,7 +96,7 @@ char **pf_equivalent_perf(const PfSummary *summary, const PfView *view, bool bri
 	if (summary->options.stacks)
 		g_strv_builder_add(words, "-g");
 	g_strv_builder_add(words, view->perf_user_only ? "-e page-faults:u" : "-e page-faults");
-	if (summary->launched)
+	if (is_command(summary))
 		add_command(words, summary, brief);
 	else
 		add_taken(words, g_strdup_printf("-p %" PRId64, summary->pid));

@@ -165,6 +165,8 @@ void pf_print_ledger(PfOutput *output, const PfSource *source, const PfView *vie
 	pf_print(output, "%s\n\n", headline);
 	print_counts(output, &ledger);
 	print_verdict(output, &ledger);
+	if (summary->state == PF_STATE_INTERRUPTED)
+		pf_print(output, "That is for a part of the run only; see the note.\n");
 	pf_print(output, "\n");
 	if (summary->functions->len)
 		print_functions(output, summary, view);

@@ -3,6 +3,7 @@
 #include <elfutils/libdwfl.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 struct PfElf {
@@ -10,6 +11,7 @@ struct PfElf {
 	Dwfl_Module *module;
 	Elf *file;
 	GElf_Addr bias;
+	char version[80];
 	GArray *segments; /* GElf_Phdr, of PT_LOAD */
 	GArray *symbols;
 	GStringChunk *names;
@@ -22,12 +24,16 @@ PfElf *pf_elf_open(int fd, const char *path)
 	g_autoptr(PfElf) elf = g_new0(PfElf, 1);
 	char magic[SELFMAG];
 	size_t count = 0;
+	struct stat info;
 
-	if (pread(fd, magic, SELFMAG, 0) != SELFMAG || memcmp(magic, ELFMAG, SELFMAG) != 0)
+	if (fstat(fd, &info) < 0 || pread(fd, magic, SELFMAG, 0) != SELFMAG ||
+	    memcmp(magic, ELFMAG, SELFMAG) != 0)
 		return NULL;
 
 	const int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
 
+	g_snprintf(elf->version, sizeof(elf->version), "%lx %lx %lx.%lx", info.st_dev, info.st_ino,
+		   info.st_ctim.tv_sec, info.st_ctim.tv_nsec);
 	elf->session = dwfl_begin(&callbacks);
 	elf->module = dwfl_report_elf(elf->session, path, path, copy, 0, true);
 	if (!elf->module) {
@@ -60,6 +66,11 @@ void pf_elf_free(PfElf *elf)
 		g_string_chunk_free(elf->names);
 	}
 	g_free(elf);
+}
+
+const char *pf_elf_version(const PfElf *elf)
+{
+	return elf->version;
 }
 
 char *pf_elf_build_id(PfElf *elf)

@@ -21,6 +21,8 @@ typedef struct PfElf PfElf;
 PfElf *pf_elf_open(int fd, const char *path);
 void pf_elf_free(PfElf *elf);
 
+/* Tells this state of this file from any other. Borrowed. */
+const char *pf_elf_version(const PfElf *elf);
 /* In hex, or "". The caller owns it. */
 char *pf_elf_build_id(PfElf *elf);
 bool pf_elf_has_section(PfElf *elf, const char *name);

@@ -22,7 +22,7 @@ static char *path_while_alive(uint32_t pid, const char *status)
 			       line ? (uint32_t)strtoul(strrchr(line, '\t'), NULL, 10) : pid);
 }
 
-static FILE *open_map(uint32_t pid, int64_t not_before_wall_ns)
+static FILE *open_map(uint32_t pid, const PfWallSpan *span)
 {
 	g_autofree char *status_path = g_strdup_printf("/proc/%u/status", pid);
 	g_autofree char *status = NULL;
@@ -35,7 +35,8 @@ static FILE *open_map(uint32_t pid, int64_t not_before_wall_ns)
 
 	/* Anyone can put a file in /tmp. Root reads other users' processes, and so their maps. */
 	if (fd >= 0 && fstat(fd, &info) == 0 && (info.st_uid == geteuid() || geteuid() == 0) &&
-	    (info.st_mtime + 1) * PF_SECOND >= not_before_wall_ns)
+	    (info.st_mtime + 1) * PF_SECOND >= span->from_ns &&
+	    info.st_mtime * PF_SECOND <= span->until_ns)
 		return fdopen(fd, "r");
 	pf_close(&fd);
 	return NULL;
@@ -52,14 +53,13 @@ static void add_line(char *line, PfSymbolTable *table)
 		pf_symbol_table_add(table, start, size, at);
 }
 
-void pf_perf_map_read(PfPerfMap *map, uint32_t pid, int64_t not_before_wall_ns,
-		      PfSymbolTable *table)
+void pf_perf_map_read(PfPerfMap *map, uint32_t pid, const PfWallSpan *span, PfSymbolTable *table)
 {
 	g_autofree char *line = NULL;
 	size_t room = 0;
 
 	if (!map->file && g_get_monotonic_time() >= map->next_try_us) {
-		map->file = open_map(pid, not_before_wall_ns);
+		map->file = open_map(pid, span);
 		map->next_try_us = g_get_monotonic_time() + RETRY_US;
 	}
 	if (!map->file)

@@ -11,7 +11,11 @@ typedef struct {
 	gint64 next_try_us;
 } PfPerfMap;
 
-/* Adds the lines written since the last call. A file older than `not_before_wall_ns` is stale. */
-void pf_perf_map_read(PfPerfMap *map, uint32_t pid, int64_t not_before_wall_ns,
-		      PfSymbolTable *table);
+typedef struct {
+	int64_t from_ns;
+	int64_t until_ns;
+} PfWallSpan;
+
+/* Adds the lines written since the last call. A file last written outside `span` is another's. */
+void pf_perf_map_read(PfPerfMap *map, uint32_t pid, const PfWallSpan *span, PfSymbolTable *table);
 void pf_perf_map_clear(PfPerfMap *map);

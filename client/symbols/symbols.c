@@ -17,9 +17,12 @@ typedef struct {
 
 struct PfSymbols {
 	bool from_disk;
-	int64_t jit_not_before_wall_ns;
+	PfWallSpan jit_span;
 	PfRoots *roots;
-	GHashTable *files; /* PfSymbolTable by object */
+	GPtrArray *tables;
+	GHashTable *files; /* one of those by object... */
+	GHashTable
+		*versions; /* ...and by pf_elf_version, for objects that turn out to be one file */
 	GHashTable *jits;  /* by pid */
 	struct {
 		PfObject *object;
@@ -42,7 +45,9 @@ PfSymbols *pf_symbols_new(bool from_disk)
 
 	symbols->from_disk = from_disk;
 	symbols->roots = pf_roots_new();
-	symbols->files = pf_object_table_new((GDestroyNotify)pf_symbol_table_free);
+	symbols->tables = g_ptr_array_new_with_free_func((GDestroyNotify)pf_symbol_table_free);
+	symbols->files = pf_object_table_new(NULL);
+	symbols->versions = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	symbols->jits = g_hash_table_new_full(NULL, NULL, NULL, free_jit);
 	return symbols;
 }
@@ -53,6 +58,8 @@ void pf_symbols_free(PfSymbols *symbols)
 		pf_object_unref(symbols->recent[i].object);
 	pf_roots_free(symbols->roots);
 	g_hash_table_unref(symbols->files);
+	g_hash_table_unref(symbols->versions);
+	g_ptr_array_unref(symbols->tables);
 	g_hash_table_unref(symbols->jits);
 	g_free(symbols);
 }
@@ -62,7 +69,10 @@ void pf_symbols_set_capture(PfSymbols *symbols, const PfSummary *summary)
 	GHashTableIter iter;
 	void *jit;
 
-	symbols->jit_not_before_wall_ns = summary->process_wall_ns;
+	symbols->jit_span = (PfWallSpan){ summary->process_wall_ns, INT64_MAX };
+	if (summary->state == PF_STATE_EXITED)
+		symbols->jit_span.until_ns =
+			summary->started_wall_ns + summary->duration_ns + PF_SECOND;
 	g_hash_table_iter_init(&iter, symbols->jits);
 	while (g_hash_table_iter_next(&iter, NULL, &jit))
 		((Jit *)jit)->map.next_try_us = 0;
@@ -77,9 +87,20 @@ static PfSymbolTable *load_file(PfSymbols *symbols, const PfObject *file, uint32
 {
 	g_autoptr(PfElf) elf =
 		symbols->from_disk ? pf_find_mapped_file(symbols->roots, file, pid) : NULL;
+	const char *version = elf ? pf_elf_version(elf) : "none";
+	PfSymbolTable *table = g_hash_table_lookup(symbols->versions, version);
+
+	if (table)
+		return table;
+
 	const GArray *all = elf ? pf_elf_symbols(elf) : NULL;
-	PfSymbolTable *table = pf_symbol_table_new();
 	uint64_t sized_end = 0;
+
+	table = pf_symbol_table_new();
+	g_ptr_array_add(symbols->tables, table);
+	/* A saved recording's tables are filled later, each with its own names. */
+	if (symbols->from_disk)
+		g_hash_table_insert(symbols->versions, g_strdup(version), table);
 
 	for (guint i = 0; all && i < all->len; i++) {
 		const PfElfSymbol *symbol = &g_array_index(all, PfElfSymbol, i);
@@ -149,7 +170,7 @@ PfSymbol *pf_symbols_in_jit(PfSymbols *symbols, uint64_t address, uint32_t pid)
 
 	if (symbol || !symbols->from_disk)
 		return symbol;
-	pf_perf_map_read(&jit->map, pid, symbols->jit_not_before_wall_ns, jit->table);
+	pf_perf_map_read(&jit->map, pid, &symbols->jit_span, jit->table);
 	return pf_symbol_table_find(jit->table, address);
 }
 
@@ -162,11 +183,19 @@ bool pf_may_be_generated(const PfPlace *place)
 			  g_str_has_prefix(object->name, "/dev/zero"));
 }
 
+static void prepare(PfSymbols *symbols, const PfPlace *place, uint32_t pid)
+{
+	if (pid && pf_may_be_generated(place))
+		pf_symbols_in_jit(symbols, place->address, pid);
+	else
+		pf_symbols_of_file(symbols, place->object, pid);
+}
+
 void pf_symbols_prepare(PfSymbols *symbols, const PfFault *fault)
 {
-	pf_symbols_of_file(symbols, fault->code.object, fault->pid);
+	prepare(symbols, &fault->code, fault->pid);
 	for (uint32_t i = 0; fault->stack && i < fault->stack->depth; i++)
-		pf_symbols_of_file(symbols, fault->stack->frames[i].object, fault->pid);
+		prepare(symbols, &fault->stack->frames[i], fault->pid);
 }
 
 const char *pf_symbols_data(PfSymbols *symbols, const PfPlace *place, uint32_t pid)

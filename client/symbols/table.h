@@ -11,7 +11,7 @@ typedef struct {
 	const char *name;
 	uint32_t order;
 	bool demangled;
-	bool saved; /* for the saver */
+	const void *saved_as; /* for the saver: the object that it was last saved under */
 } PfSymbol;
 
 typedef struct PfSymbolTable PfSymbolTable;

@@ -124,7 +124,7 @@ bool pf_launcher_is_running(const PfLauncher *launcher)
 {
 	struct pollfd exited = { .fd = launcher->pidfd, .events = POLLIN };
 
-	return poll(&exited, 1, 0) == 0;
+	return launcher->gate < 0 && poll(&exited, 1, 0) == 0;
 }
 
 int pf_launcher_reap(PfLauncher *launcher)

@@ -16,6 +16,7 @@ void pf_launcher_free(PfLauncher *launcher);
 
 pid_t pf_launcher_pid(const PfLauncher *launcher);
 int pf_launcher_pidfd(const PfLauncher *launcher);
+/* Released, and not yet exited. */
 bool pf_launcher_is_running(const PfLauncher *launcher);
 /* Returns its exit status, or 128 + the signal. Until then the daemon can read its rusage. */
 int pf_launcher_reap(PfLauncher *launcher);

@@ -121,6 +121,9 @@ void pf_session_free(PfSession *session)
 	if (!session)
 		return;
 	let_go(session);
+	if (session->launcher && pf_launcher_is_running(session->launcher))
+		pf_say("the command is still running as pid %d",
+		       pf_launcher_pid(session->launcher));
 	pf_launcher_free(session->launcher);
 	pf_close(&session->pidfd);
 	g_free(session);
@@ -249,11 +252,10 @@ int pf_session_finish(PfSession *session)
 	if (!session->launcher)
 		return 0;
 	if (pf_launcher_is_running(session->launcher)) {
-		pf_say("the command is still running as pid %d%s",
-		       pf_launcher_pid(session->launcher),
-		       session->interruption ? "" : ", no longer traced; waiting for it to end");
 		if (session->interruption)
 			return 128 + session->interruption;
+		pf_say("the capture has ended; waiting for the command, pid %d",
+		       pf_launcher_pid(session->launcher));
 	}
 	return pf_launcher_reap(session->launcher);
 }

@@ -85,7 +85,9 @@ static bool follow(void *data, GError **error)
 {
 	PfSource *source = data;
 
-	return pf_reader_follow(source->reader, follow_fault, source,
+	/* Only now, so that a command that never ran has not cost an earlier recording. */
+	return (!source->saver || pf_saver_begin(source->saver, source->summary, error)) &&
+	       pf_reader_follow(source->reader, follow_fault, source,
 				source->saver ? pf_saver_copy : NULL, source->saver, error) &&
 	       (!source->streams || source->needs.flush(source->needs.data, error));
 }
@@ -109,7 +111,7 @@ static bool open_log(PfSource *source, GError **error)
 	if (fd < 0)
 		return false;
 	source->reader = pf_reader_new(fd, "the daemon's log");
-	return !source->saver || pf_saver_begin(source->saver, source->summary, error);
+	return true;
 }
 
 static bool wants_log(const PfSource *source)
@@ -140,12 +142,24 @@ static void introduce_watch(const PfSummary *summary)
 	pf_say("from capture %" PRId64 " (%s), which watched pid %" PRId64 " from %s%s",
 	       summary->id, pf_state_name(summary->state), summary->pid,
 	       when ? when : "an unknown time",
-	       summary->state >= PF_STATE_STOPPED ? "; 'pfctl forget' it to trace afresh" : "");
+	       summary->state >= PF_STATE_STOPPED ? "; give --duration to trace afresh" : "");
+}
+
+/* A watch that ended while its process lives on gives way to a request for a new window. */
+static bool is_answered_by_watch(const PfSource *source)
+{
+	const PfSummary *watch = source->summary;
+
+	if (!watch || source->session->pidfd < 0 || watch->state < PF_STATE_STOPPED ||
+	    !source->arguments->options.duration_ns)
+		return watch != NULL;
+	pf_say("tracing afresh; ask for the earlier watch with --id %" PRId64, watch->id);
+	return false;
 }
 
 static bool read_watch(PfSource *source, GError **error)
 {
-	if (!fetch_summary(source, error) || !check_taken(source, error))
+	if (!check_taken(source, error))
 		return false;
 	introduce_watch(source->summary);
 	if (!wants_log(source))
@@ -201,8 +215,7 @@ static bool read_file(PfSource *source, GError **error)
 	if (!(whole ? source->needs.faults || pf_reader_verify(source->reader, error)
 		    : recount(source, error)))
 		return false;
-	return !source->saver ||
-	       (pf_saver_begin(source->saver, source->summary, error) && follow(source, error));
+	return !source->saver || follow(source, error);
 }
 
 static void add_capture_warnings(PfSource *source)
@@ -221,6 +234,10 @@ static void add_capture_warnings(PfSource *source)
 			    "%s counted but not shown: without root, addresses are given only "
 			    "where perf was provably attached",
 			    pf_format_count(summary->unlogged, "fault").text);
+	if (summary->mappings_dropped)
+		add_warning(
+			source,
+			"the target had more mappings at once than the 400000 that are followed, so some faults show as unmapped");
 	if (summary->tasks_lost > 0)
 		add_warning(source,
 			    "%s of forks, exits and mappings lost, so some names and causes may "
@@ -245,10 +262,10 @@ bool pf_source_run(PfSource *source, const PfNeeds *needs, int *status, GError *
 			return false;
 		if (arguments->pid)
 			pf_symbols_hold_root(source->symbols, (uint32_t)arguments->pid);
-		if (source->session->id)
-			ok = read_watch(source, error);
-		else
-			ok = run_capture(source, status, error);
+		if (source->session->id && !fetch_summary(source, error))
+			return false;
+		ok = is_answered_by_watch(source) ? read_watch(source, error)
+						  : run_capture(source, status, error);
 	}
 	if (!ok || (source->saver && !pf_saver_end(source->saver, source->summary, error)))
 		return false;

@@ -116,7 +116,7 @@ static bool attach_thread(Attach *attach, uint32_t tid, bool late, GError **erro
 	    !pf_perf_side_attach(engine->perf, tid, &attached, error))
 		return false;
 	if (!attached)
-		return true;
+		return check_again(engine, tid, error);
 
 	const PfEvent event = { .type = PF_EVENT_ATTACHED,
 				.time_ns = pf_now_ns(),
@@ -180,6 +180,25 @@ static bool read_maps_again(const Attach *attach, GError **error)
 	return true;
 }
 
+/* A thread that turned privileged just as it was opened may since have forked, and gone. */
+static bool check_heirs(PfEngine *engine, GError **error)
+{
+	if (engine->request->owner.uid == 0)
+		return true;
+	pf_engine_drain(engine);
+
+	g_autoptr(GList) threads = pf_tasks_list(engine->tasks);
+
+	for (const GList *item = threads; item; item = item->next) {
+		const PfThread *thread = item->data;
+
+		if (!thread->exited && !thread->detached &&
+		    !check_again(engine, thread->tid, error))
+			return false;
+	}
+	return true;
+}
+
 bool pf_attach_perf(PfEngine *engine, const PfTracer *filter, GError **error)
 {
 	g_autoptr(GHashTable) tried = g_hash_table_new(NULL, NULL);
@@ -202,5 +221,6 @@ bool pf_attach_perf(PfEngine *engine, const PfTracer *filter, GError **error)
 	if (!g_hash_table_size(mapped))
 		return pf_fail(error, PF_ERROR_NOT_FOUND, "pid %u has just exited",
 			       engine->request->target->pid);
-	return g_hash_table_size(tried) == 1 || read_maps_again(&attach, error);
+	return (g_hash_table_size(tried) == 1 || read_maps_again(&attach, error)) &&
+	       check_heirs(engine, error);
 }

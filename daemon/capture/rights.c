@@ -47,10 +47,12 @@ bool pf_rights_check(const PfOwner *owner, uint32_t tid, GError **error)
 
 	g_autofree char *path = g_strdup_printf("/proc/%u/status", tid);
 	g_autofree char *status = pf_read_text(path);
-	struct stat info;
+	struct stat info = { 0 };
 
-	if (!status || stat(path, &info) < 0)
+	if (stat(path, &info) < 0 && (errno == ENOENT || errno == ESRCH))
 		return pf_fail(error, PF_ERROR_NOT_FOUND, "pid %u has just exited", tid);
+	if (!status)
+		return deny(tid, "could not be examined", error);
 
 	const bool capable = owns_namespace_of(owner, tid);
 

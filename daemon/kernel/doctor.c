@@ -98,8 +98,7 @@ static char *describe_limits(void)
 	return g_strdup_printf(
 		"perf_event_paranoid is %s and perf_event_max_sample_rate %s; a file "
 		"limit of %" PRIu64 " lets it attach to about %" PRIu64 " threads",
-		paranoid, rate, (uint64_t)files.rlim_cur,
-		(uint64_t)files.rlim_cur / (3 * pf_cpu_limit() + 2));
+		paranoid, rate, (uint64_t)files.rlim_cur, (uint64_t)pf_attachable_threads());
 }
 
 void pf_doctor_examine(json_object *checks)

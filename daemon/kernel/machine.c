@@ -57,6 +57,20 @@ uint32_t pf_online_cpus(void)
 	return (uint32_t)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
 }
 
+/* Three samplers on each CPU, and two counters. */
+static uint32_t descriptors_per_thread(void)
+{
+	return 3 * pf_cpu_limit() + 2;
+}
+
+int64_t pf_attachable_threads(void)
+{
+	struct rlimit limit = { 0 };
+
+	getrlimit(RLIMIT_NOFILE, &limit);
+	return (int64_t)(limit.rlim_cur / descriptors_per_thread());
+}
+
 uint64_t pf_user_limit(void)
 {
 	/* Only with wider addresses, as with 5-level paging, is a hint above 47 bits followed. */
@@ -119,5 +133,5 @@ bool pf_check_file_limit(int code, GError **error)
 		       "(RLIMIT_NOFILE) is %" PRIu64
 		       "; raise it with 'ulimit -Hn', or LimitNOFILE= "
 		       "for the service",
-		       3 * pf_cpu_limit() + 2, (uint64_t)limit.rlim_cur);
+		       descriptors_per_thread(), (uint64_t)limit.rlim_cur);
 }

@@ -17,6 +17,9 @@ uint32_t pf_cpu_limit(void);
 bool pf_cpu_is_online(uint32_t cpu);
 uint32_t pf_online_cpus(void);
 
+/* How many threads the file limit lets the daemon attach to. */
+int64_t pf_attachable_threads(void);
+
 /* TASK_SIZE_MAX: the first address that is not the user's. */
 uint64_t pf_user_limit(void);
 /* Huge pages given out at faults since boot, on the whole machine, or PF_UNKNOWN. */

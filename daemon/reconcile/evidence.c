@@ -131,7 +131,9 @@ PfOutcome pf_infer_outcome(const PfEvidence *evidence, const PfSlot *slot, bool 
 	/* A refused access from user mode would have shown as a signal. */
 	if ((fault->seen_by != PF_SEEN_PERF && !fault->kernel_mode) || !mapping_forbids(slot))
 		return PF_OUTCOME_MINOR;
-	return evidence->loss[PF_STREAM_TASKS].records ? PF_OUTCOME_UNKNOWN : PF_OUTCOME_FAILED;
+	return evidence->loss[PF_STREAM_TASKS].records || evidence->mappings_dropped
+		       ? PF_OUTCOME_UNKNOWN
+		       : PF_OUTCOME_FAILED;
 }
 
 PfKind pf_infer_kind(const PfSlot *slot)

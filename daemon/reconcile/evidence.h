@@ -21,6 +21,7 @@ typedef struct {
 	bool all_tasks;
 	bool has_ftrace;
 	bool minors_sampled;
+	bool mappings_dropped;
 	uint64_t user_limit; /* TASK_SIZE_MAX */
 	int64_t armed_ns;    /* both sides are on from here... */
 	int64_t stopped_ns;  /* ...to here */

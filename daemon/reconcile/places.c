@@ -2,6 +2,7 @@
 
 #include <linux/perf_event.h>
 #include <string.h>
+#include <sys/mman.h>
 
 PfPlace pf_place_in_region(const PfRegion *region, uint64_t address)
 {
@@ -42,13 +43,16 @@ PfStack *pf_stack_from_callchain(const PfFaultEvent *fault, PfSpace *space,
 		}
 		if (!in_kernel && frame >= user_limit)
 			break;
+
 		/* A return address can lie past its function's end; the call itself cannot. */
-		frames[depth] = in_kernel ? pf_place_in_kernel(kernel, frame - back)
-					  : pf_place_in_space(space, frame - back);
-		/* Past the first address in no mapping, the walk has only read garbage. */
-		if (!frames[depth].object && back)
+		const PfRegion *region =
+			space && !in_kernel ? pf_space_find(space, frame - back) : NULL;
+
+		/* From the first caller that is not code, the walk has only read garbage. */
+		if (!in_kernel && back && !(region && (region->prot & PROT_EXEC)))
 			break;
-		depth++;
+		frames[depth++] = in_kernel ? pf_place_in_kernel(kernel, frame - back)
+					    : pf_place_in_region(region, frame - back);
 		back = 1;
 	}
 	if (!depth)

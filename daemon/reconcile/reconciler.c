@@ -179,7 +179,7 @@ static void count_other_task(PfReconciler *self, const PfEvent *event)
 			  .data = pf_place_in_region(NULL, event->fault.address) };
 
 	describe(self, &fault, event, NULL);
-	pf_tally_add(&self->tally, &fault, true);
+	pf_tally_add(&self->tally, &fault, !self->setup.restricted);
 	pf_fault_clear(&fault);
 }
 
@@ -243,7 +243,8 @@ static void feed_sample(PfReconciler *self, Lane *lane, const PfEvent *event)
 
 	PfSlot *slot = lane->open;
 
-	/* A sample outweighs the task records, some of which may have been lost. */
+	/* A sample outweighs the task records, some of which may be lost; but a detach is for good.
+	 */
 	if (slot->fault.seen_by == PF_SEEN_FTRACE) {
 		slot->fault.seen_by = PF_SEEN_BOTH;
 		slot->fault.cause = PF_CAUSE_NONE;
@@ -251,7 +252,7 @@ static void feed_sample(PfReconciler *self, Lane *lane, const PfEvent *event)
 	}
 	if (thread->cover == PF_COVER_NONE)
 		thread->cover = PF_COVER_DOUBTFUL;
-	thread->exited = thread->detached = false;
+	thread->exited = false;
 	slot->watched = true;
 	slot->sampled_ns = event->time_ns;
 	slot->fault.pid = event->pid;
@@ -309,6 +310,7 @@ static void feed_task_event(PfReconciler *self, const PfEvent *event)
 	if (slot && !grows && event->type != PF_EVENT_RENAME && !event->from_proc)
 		close_fault(self, lane, false);
 	pf_tasks_apply(self->tasks, event);
+	self->evidence.mappings_dropped = pf_tasks_dropped_mappings(self->tasks);
 	if (grows)
 		locate(slot, thread->space);
 }
@@ -422,12 +424,18 @@ void pf_reconciler_expect_function(PfReconciler *self, const char *name)
 	pf_calls_expect(self->calls, name);
 }
 
+/* A record will close it, however long it sleeps, as under userfaultfd. */
+static bool awaits_its_end(const PfReconciler *self, const PfSlot *slot)
+{
+	return self->setup.minors_sampled && slot->sampled_ns && !slot->fault.kernel_mode;
+}
+
 void pf_reconciler_list_open(const PfReconciler *self, GArray *open)
 {
 	for (const GList *item = self->lanes.head; item; item = item->next) {
 		const Lane *lane = item->data;
 
-		if (lane->open) {
+		if (lane->open && !awaits_its_end(self, lane->open)) {
 			const PfOpenFault fault = { lane->thread->tid, lane->open->began_ns };
 
 			g_array_append_val(open, fault);
@@ -474,6 +482,7 @@ void pf_reconciler_summarize(const PfReconciler *self, PfSummary *summary)
 		else if (slot)
 			summary->pending++;
 	}
+	summary->mappings_dropped = self->evidence.mappings_dropped;
 	summary->duplicates = self->duplicates;
 	summary->late_majors = self->late_majors;
 	summary->unlogged = self->unlogged;

@@ -3,7 +3,12 @@
 #include <string.h>
 #include <sys/mman.h>
 
+enum {
+	MOST_REGIONS = 400000,
+};
+
 struct PfSpace {
+	PfSpaceBudget *budget;
 	uint32_t id;
 	GTree *regions; /* PfRegion, as both key and value */
 	/* Faults alternate between the data and the code that touches it. */
@@ -31,8 +36,14 @@ static void free_region(void *data)
 
 static void add(PfSpace *space, const PfRegion *region)
 {
+	if (space->budget->regions == MOST_REGIONS) {
+		space->budget->exceeded = true;
+		return;
+	}
+
 	PfRegion *copy = g_memdup2(region, sizeof(*region));
 
+	space->budget->regions++;
 	pf_object_ref(copy->object);
 	g_tree_insert(space->regions, copy, copy);
 }
@@ -43,11 +54,12 @@ static gboolean copy_region(void *region, void *unused G_GNUC_UNUSED, void *spac
 	return FALSE;
 }
 
-PfSpace *pf_space_new(uint32_t id, const PfSpace *from)
+PfSpace *pf_space_new(PfSpaceBudget *budget, const PfSpace *from)
 {
 	PfSpace *space = g_rc_box_new0(PfSpace);
 
-	space->id = id;
+	space->budget = budget;
+	space->id = ++budget->spaces;
 	space->regions = g_tree_new_full(compare, NULL, free_region, NULL);
 	if (from) {
 		space->program_break = from->program_break;
@@ -61,9 +73,12 @@ PfSpace *pf_space_ref(PfSpace *space)
 	return g_rc_box_acquire(space);
 }
 
-static void clear_space(void *space)
+static void clear_space(void *data)
 {
-	g_tree_unref(((PfSpace *)space)->regions);
+	const PfSpace *space = data;
+
+	space->budget->regions -= (uint32_t)g_tree_nnodes(space->regions);
+	g_tree_unref(space->regions);
 }
 
 void pf_space_unref(PfSpace *space)
@@ -106,6 +121,7 @@ void pf_space_unmap(PfSpace *space, uint64_t start, uint64_t length)
 		PfRegion below = *old, above = *old;
 
 		g_tree_steal(space->regions, old);
+		space->budget->regions--;
 		below.end = hole.start;
 		above.start = hole.end;
 		above.offset += hole.end - old->start;

@@ -23,10 +23,17 @@ typedef struct {
 	PfBacking backing;
 } PfRegion;
 
+/* Shared by a capture's spaces, so that a target cannot grow the daemon without end. */
+typedef struct {
+	uint32_t spaces; /* ever made */
+	uint32_t regions;
+	bool exceeded;
+} PfSpaceBudget;
+
 typedef struct PfSpace PfSpace;
 
 /* A copy of `from`, or empty if that is NULL. Counted. */
-PfSpace *pf_space_new(uint32_t id, const PfSpace *from);
+PfSpace *pf_space_new(PfSpaceBudget *budget, const PfSpace *from);
 PfSpace *pf_space_ref(PfSpace *space);
 void pf_space_unref(PfSpace *space);
 uint32_t pf_space_id(const PfSpace *space);

@@ -22,7 +22,7 @@ struct PfTasks {
 	GQueue dead; /* newest first */
 	PfRetireFunc retire;
 	void *retire_data;
-	uint32_t spaces;
+	PfSpaceBudget budget;
 	bool saw_exec;
 	int64_t children;
 	int64_t reaped;
@@ -61,9 +61,14 @@ static void forget(PfTasks *tasks, PfThread *thread)
 	g_free(thread);
 }
 
+GList *pf_tasks_list(const PfTasks *tasks)
+{
+	return g_hash_table_get_values(tasks->threads);
+}
+
 void pf_tasks_clear(PfTasks *tasks)
 {
-	g_autoptr(GList) threads = g_hash_table_get_values(tasks->threads);
+	g_autoptr(GList) threads = pf_tasks_list(tasks);
 
 	for (const GList *item = threads; item; item = item->next)
 		forget(tasks, item->data);
@@ -104,6 +109,13 @@ static PfThread *add(PfTasks *tasks, uint32_t tid, int64_t born_ns)
 	return thread;
 }
 
+static gboolean is_of_process(void *key G_GNUC_UNUSED, void *value, void *pid)
+{
+	const PfThread *thread = value;
+
+	return thread->pid == *(const uint32_t *)pid && thread->space && !thread->exited;
+}
+
 PfThread *pf_tasks_ensure(PfTasks *tasks, const PfEvent *event)
 {
 	PfThread *thread = pf_tasks_find(tasks, event->tid);
@@ -111,12 +123,13 @@ PfThread *pf_tasks_ensure(PfTasks *tasks, const PfEvent *event)
 	if (!thread)
 		thread = add(tasks, event->tid, 0);
 	if (event->pid && !thread->pid) {
-		const PfThread *leader = pf_tasks_find(tasks, event->pid);
+		/* Not always the first thread: that one may have exited before the attach. */
+		const PfThread *sibling =
+			g_hash_table_find(tasks->threads, is_of_process, (void *)&event->pid);
 
 		thread->pid = event->pid;
-		set_space(thread, leader && leader != thread && leader->space
-					  ? pf_space_ref(leader->space)
-					  : pf_space_new(++tasks->spaces, NULL));
+		set_space(thread, sibling ? pf_space_ref(sibling->space)
+					  : pf_space_new(&tasks->budget, NULL));
 	}
 	return thread;
 }
@@ -170,7 +183,7 @@ static PfThread *bear(PfTasks *tasks, PfThread *parent, const PfEvent *event, bo
 	child->doubled = parent->doubled;
 	child->detached = parent->detached;
 	child->space = is_thread && parent->space ? pf_space_ref(parent->space)
-						  : pf_space_new(++tasks->spaces, parent->space);
+						  : pf_space_new(&tasks->budget, parent->space);
 	tasks->children += !is_thread;
 	return child;
 }
@@ -198,7 +211,7 @@ static void apply_exec(PfTasks *tasks, PfThread *thread, const PfEvent *event)
 {
 	revive(tasks, thread);
 	g_strlcpy(thread->comm, event->task.comm, sizeof(thread->comm));
-	set_space(thread, pf_space_new(++tasks->spaces, NULL));
+	set_space(thread, pf_space_new(&tasks->budget, NULL));
 	thread->exited = false;
 	thread->in_exec = true;
 	thread->opened_ns = 0;
@@ -348,6 +361,11 @@ void pf_tasks_apply(PfTasks *tasks, const PfEvent *event)
 bool pf_tasks_saw_exec(const PfTasks *tasks)
 {
 	return tasks->saw_exec;
+}
+
+bool pf_tasks_dropped_mappings(const PfTasks *tasks)
+{
+	return tasks->budget.exceeded;
 }
 
 int64_t pf_tasks_children(const PfTasks *tasks)

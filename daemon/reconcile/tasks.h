@@ -51,6 +51,8 @@ void pf_tasks_on_retire(PfTasks *tasks, PfRetireFunc retire, void *data);
 /* Retires every thread. */
 void pf_tasks_clear(PfTasks *tasks);
 
+/* The caller owns the list, not the threads. */
+GList *pf_tasks_list(const PfTasks *tasks);
 /* NULL for a thread outside the target's tree. */
 PfThread *pf_tasks_find(PfTasks *tasks, uint32_t tid);
 /* Finds the event's thread, or adds one whose birth was missed. */
@@ -60,6 +62,7 @@ void pf_tasks_apply(PfTasks *tasks, const PfEvent *event);
 
 /* Whether a launched command has reached its exec. */
 bool pf_tasks_saw_exec(const PfTasks *tasks);
+bool pf_tasks_dropped_mappings(const PfTasks *tasks);
 /* Processes forked in the tree, and wait calls that succeeded in it. */
 int64_t pf_tasks_children(const PfTasks *tasks);
 int64_t pf_tasks_reaped(const PfTasks *tasks);

@@ -5,6 +5,7 @@
 #include "common/error.h"
 #include "common/fd.h"
 #include "common/text.h"
+#include "daemon/kernel/clock.h"
 #include "daemon/kernel/doctor.h"
 #include "daemon/log.h"
 
@@ -65,6 +66,11 @@ static PfCallResult finish_start(PfCall *call)
 {
 	PfEntry *entry = pf_registry_find(call->registry, call->id);
 
+	if (!entry || entry->forgotten) {
+		pf_fail(&call->error, PF_ERROR_NOT_FOUND,
+			"the capture was forgotten as it started");
+		return PF_CALL_FAILED;
+	}
 	if (pf_entry_phase(entry) == PF_PHASE_ARMING)
 		return PF_CALL_WAITS;
 	if (!pf_entry_check(entry, &call->error)) {
@@ -225,13 +231,17 @@ static PfCallResult open_log(PfCall *call)
 	return result_of(call);
 }
 
-static void describe_entry(const PfEntry *entry, json_object *row)
+static json_object *describe_entry(PfEntry *entry)
 {
+	if (entry->row)
+		return json_object_get(entry->row);
+
+	json_object *row = json_object_new_object();
 	g_autoptr(json_object) json = pf_entry_summary(entry, NULL);
 	g_autoptr(PfSummary) summary = pf_summary_from_json(json, NULL);
 
 	if (!summary)
-		return;
+		return row;
 
 	g_autofree char *command = pf_text_command((const char *const *)summary->argv);
 
@@ -245,6 +255,9 @@ static void describe_entry(const PfEntry *entry, json_object *row)
 	pf_json_set_bool(row, "watch", entry->watch);
 	pf_json_set_count(row, "started_wall_ns", summary->started_wall_ns);
 	pf_json_set_count(row, "duration_ns", summary->duration_ns);
+	if (!entry->capture)
+		entry->row = json_object_get(row);
+	return row;
 }
 
 static bool is_listed(const PfCall *call, const PfEntry *entry)
@@ -276,13 +289,23 @@ static PfCallResult list(PfCall *call)
 
 	for (guint i = 0; i < entries->len; i++)
 		if (is_listed(call, entries->pdata[i]))
-			describe_entry(entries->pdata[i], pf_json_append_object(rows));
+			json_object_array_add(rows, describe_entry(entries->pdata[i]));
 	return PF_CALL_DONE;
 }
 
 static PfCallResult doctor(PfCall *call)
 {
-	pf_doctor_examine(pf_json_set_array(call->reply, "checks"));
+	/* Anyone may ask, so asking often must not keep the loop busy. */
+	static json_object *checks;
+	static int64_t stale_ns;
+
+	if (pf_now_ns() >= stale_ns) {
+		json_object_put(checks);
+		checks = json_object_new_array();
+		pf_doctor_examine(checks);
+		stale_ns = pf_now_ns() + PF_SECOND;
+	}
+	json_object_object_add(call->reply, "checks", json_object_get(checks));
 	return PF_CALL_DONE;
 }
 

@@ -26,6 +26,7 @@ static void free_entry(void *data)
 	pf_capture_free(entry->capture);
 	pf_close(&entry->log_fd);
 	g_clear_error(&entry->error);
+	json_object_put(entry->row);
 	g_free(entry->summary);
 	g_free(entry);
 }
@@ -78,7 +79,7 @@ static bool load_entry(PfRegistry *registry, int64_t id, const char *boot_id, GE
 PfRegistry *pf_registry_new(PfStore *store, PfQuota *quota, int notify_fd)
 {
 	PfRegistry *registry = g_new(PfRegistry, 1);
-	g_autoptr(GArray) ids = pf_store_list(store);
+	g_autoptr(GArray) ids = pf_store_survey(store);
 	g_autofree char *boot_id = pf_sysctl("kernel.random.boot_id");
 
 	*registry =
@@ -108,6 +109,13 @@ static void save(const PfRegistry *registry, PfEntry *entry)
 	entry->saved = pf_summary_file_write(path, entry->summary);
 }
 
+static void release_capture(PfRegistry *registry, PfEntry *entry)
+{
+	if (entry->counted)
+		pf_quota_adjust(registry->quota, entry->uid, PF_RESOURCE_CAPTURES, -1);
+	entry->counted = false;
+}
+
 static void collect(PfRegistry *registry, PfEntry *entry)
 {
 	const PfCaptureStatus status = pf_capture_status(entry->capture);
@@ -121,13 +129,16 @@ static void collect(PfRegistry *registry, PfEntry *entry)
 	entry->log_bytes = status.log_bytes;
 	entry->ended_wall_ns = pf_clock_ns(CLOCK_REALTIME);
 	pf_capture_free(g_steal_pointer(&entry->capture));
-	pf_quota_adjust(registry->quota, entry->uid, PF_RESOURCE_CAPTURES, -1);
+	/* An ended watch has a limit of its own. Any other capture counts until it is forgotten. */
+	if (entry->watch)
+		release_capture(registry, entry);
 	/* Each thread has an arena of its own, which would otherwise keep its peak for ever. */
 	malloc_trim(0);
 }
 
 static void drop(PfRegistry *registry, PfEntry *entry)
 {
+	release_capture(registry, entry);
 	if (entry->watch) {
 		pf_store_remove(registry->store, entry->id);
 		pf_quota_adjust(registry->quota, entry->uid, PF_RESOURCE_WATCHES, -1);
@@ -190,12 +201,11 @@ static bool launch(PfRegistry *registry, PfEntry *entry, PfRequest *request, boo
 		if (!entry->watch)
 			entry->log_fd = fcntl(request->log_fd, F_DUPFD_CLOEXEC, 0);
 	}
-	if (!pf_quota_take(registry->quota, entry->uid, PF_RESOURCE_CAPTURES, 1, error))
+	entry->counted = pf_quota_take(registry->quota, entry->uid, PF_RESOURCE_CAPTURES, 1, error);
+	if (!entry->counted)
 		return false;
 	entry->capture = pf_capture_start(request, summary_path, registry->notify_fd, error);
 	*request = (PfRequest){ .binary_fd = -1, .log_fd = -1 };
-	if (!entry->capture)
-		pf_quota_adjust(registry->quota, entry->uid, PF_RESOURCE_CAPTURES, -1);
 	return entry->capture != NULL;
 }
 

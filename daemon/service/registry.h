@@ -13,13 +13,15 @@ typedef struct {
 	const void *client;
 	bool watch;
 	PfCapture *capture; /* NULL once it has gone */
+	bool forgotten;
+	json_object *row; /* its line in List, once that can no longer change */
 
 	/* Private to registry.c. */
 	char *summary;
 	GError *error;
 	bool saved;
-	bool forgotten;
-	int log_fd; /* of a log with no name */
+	bool counted; /* among its owner's captures */
+	int log_fd;   /* of a log with no name */
 	int64_t log_bytes;
 	int64_t ended_wall_ns;
 } PfEntry;

@@ -10,6 +10,7 @@
 #include "common/fd.h"
 #include "daemon/kernel/kallsyms.h"
 #include "daemon/kernel/leftovers.h"
+#include "daemon/kernel/machine.h"
 #include "daemon/log.h"
 #include "daemon/service/connection.h"
 #include "daemon/service/listener.h"
@@ -75,6 +76,10 @@ static int on_notify(sd_event_source *source G_GNUC_UNUSED, int fd, uint32_t eve
 
 static void use_config(PfService *service, PfConfig *config)
 {
+	PfLimit *threads = &config->limits[PF_RESOURCE_THREADS];
+
+	/* One member must not be able to take all of the daemon's descriptors. */
+	threads->per_user = MIN(threads->per_user, pf_attachable_threads() / 2);
 	pf_config_free(service->config);
 	service->config = config;
 	pf_quota_set_limits(service->quota, config->limits);

@@ -60,7 +60,18 @@ static int by_id(const void *a, const void *b)
 	return (x > y) - (x < y);
 }
 
-GArray *pf_store_list(const PfStore *store)
+/* A crash can leave half a replacement, or the log of a watch that was never armed. */
+static void remove_if_stray(const PfStore *store, const char *name, int64_t id, const char *suffix)
+{
+	g_autofree char *path = g_build_filename(store->path, name, NULL);
+	g_autofree char *summary = pf_store_summary_path(store, id);
+
+	if (g_str_equal(suffix, ".json.new") ||
+	    (g_str_equal(suffix, ".log") && access(summary, F_OK) < 0))
+		unlink(path);
+}
+
+GArray *pf_store_survey(const PfStore *store)
 {
 	g_autoptr(GDir) folder = store->path ? g_dir_open(store->path, 0, NULL) : NULL;
 	GArray *ids = g_array_new(FALSE, FALSE, sizeof(int64_t));
@@ -71,6 +82,8 @@ GArray *pf_store_list(const PfStore *store)
 
 		if (id > 0 && id < INT64_MAX / 2 && g_str_equal(suffix, ".json"))
 			g_array_append_val(ids, id);
+		else if (id > 0)
+			remove_if_stray(store, name, id, suffix);
 	}
 	g_array_sort(ids, by_id);
 	return ids;

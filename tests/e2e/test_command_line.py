@@ -33,7 +33,7 @@ def test_a_long_and_odd_command_stays_text_and_can_be_pasted(pfctl):
 
 
 def test_a_result_has_standard_output_to_itself(pfctl, folder):
-    done = pfctl("diff", "--json", "--", "sh", "-c", "echo own; exit 7", status=7)
+    done = pfctl("diff", "--json", "-o", "-", "--", "sh", "-c", "echo own; exit 7", status=7)
     assert json.loads(done.stdout)["capture"]["exit_status"] == 7 and done.stderr == "own\n"
     assert pfctl("diff", "--json", "-o", folder / "out", "--", "echo", "own").stdout == "own\n"
     assert json.loads((folder / "out").read_text())["version"] == 1
@@ -81,6 +81,8 @@ def test_a_zombie_and_a_thread(pfctl):
 def test_a_failure_leaves_the_output_file_as_it_was(pfctl, folder):
     (folder / "old").write_text("kept")
     pfctl.refuses("diff", "-o", folder / "old", "--save", folder / "new", "2", says="kernel thread")
+    pfctl.refuses("diff", "--save", folder / "old", "--", "no-such-program", says="not found", status=127)
+    pfctl.refuses("diff", "-o", f"{folder}/./new", "--save", folder / "new", "1", says="overwrite", status=2)
     assert (folder / "old").read_text() == "kept" and not (folder / "new").exists()
 
 

@@ -110,6 +110,13 @@ def test_a_script_can_capture_by_the_protocol_alone(daemon):
         assert call(client, "io.pfdiff.Forget", id=number) == {"parameters": {}}
 
 
+def test_an_ended_capture_counts_until_it_is_forgotten(folder):
+    with Daemon(folder, "captures = 1") as daemon, connect(daemon) as client, Target("touch") as target:
+        call(client, "io.pfdiff.Stop", **call(client, "io.pfdiff.Start", pid=target.pid)["parameters"])
+        until(lambda: "has ended" in daemon.log.read_text())
+        assert call(client, "io.pfdiff.Start", pid=target.pid)["error"] == "io.pfdiff.LimitReached"
+
+
 @pytest.mark.parametrize("message", [b"garbage\0", b"[]\0", b"\0", b"{" * 5000 + b"\0", b"x" * 70000,
                                      b'{"method":"io.pfdiff.Start","parameters":{"options":{"buffer_bytes":"x"}}}\0',
                                      b'{"method":"io.pfdiff.Start","parameters":{"pidfd":true}}\0'], ids=range(7))

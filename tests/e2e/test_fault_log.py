@@ -99,6 +99,16 @@ def test_a_replaced_binary_never_gives_a_wrong_name(pfctl, folder, launched):
     assert all(f["ip_object"].startswith(str(folder)) and f["ip_offset"] > 0 for f in in_region(faults))
 
 
+def test_nor_does_one_with_no_build_id_that_is_replaced_meanwhile(pfctl, folder):
+    for name, library in (("first", FIRST), ("second", SECOND)):
+        run("objcopy", "--remove-section", ".note.gnu.build-id", library, folder / name)
+    use = f"{WORKLOAD} plugins 10 0 ./library.so; sleep 0.7"
+    live = pfctl.faults("--save", "saved", "--", "sh", "-c", f"cp first library.so; {use}; cp second library.so; {use}", cwd=folder)
+    for faults in (in_region(live), in_region(pfctl.faults("-i", folder / "saved"))):
+        assert set(names(faults[:10])) <= {"first::Writer::fill", None}
+        assert names(faults[10:]) == {"second::Writer::fill": 10}
+
+
 def test_a_debuglink_is_followed(pfctl, folder):
     program = shutil.copy(WORKLOAD, folder / "program")
     run("objcopy", "--only-keep-debug", program, folder / "program.debug")

@@ -54,6 +54,7 @@ def test_stop_keeps_the_result(own):
         target.work()
         assert own.pfctl.diff(target.pid)["both"] == 0
         assert listed(own) == [(target.pid, "stopped")]
+        assert own.pfctl.diff("--duration", "10ms", target.pid)["capture"]["id"] == 2
     own.pfctl.refuses("stop", os.getpid(), says="not watched")
 
 

@@ -155,6 +155,20 @@ TEST(a_member_gets_no_address_if_a_detach_may_have_been_lost)
 	assert_int_equal(rig_fault(rig, 1)->data.address, 0x3000);
 }
 
+TEST(a_member_gets_nothing_from_a_late_sample_or_a_stranger)
+{
+	RIG(.restricted = true);
+	detach(rig);
+	rig_sample(rig, ROOT, user_fault(0x9000));
+	rig_trace(rig, ROOT, user_fault(0x4000));
+	rig->now_ns += 2 * PF_SECOND;
+	rig_trace(rig, 7, user_fault(0x5000));
+	assert_int_equal(rig_ledger(rig).rows[PF_CAUSE_OTHER_TASK].ftrace, 1);
+	assert_int_equal(rig_ledger(rig).rows[PF_CAUSE_OTHER_TASK].example_count, 0);
+	assert_int_equal(rig->faults->len, 1);
+	assert_int_equal(rig_fault(rig, 0)->data.address, 0x9000);
+}
+
 TEST(a_birth_without_sched_fork_is_a_worker)
 {
 	RIG(.launched = false);
@@ -279,6 +293,7 @@ int main(void)
 		cmocka_unit_test(a_detach_covers_the_loader_and_the_children),
 		cmocka_unit_test(a_member_gets_only_counts_after_a_detach),
 		cmocka_unit_test(a_member_gets_no_address_if_a_detach_may_have_been_lost),
+		cmocka_unit_test(a_member_gets_nothing_from_a_late_sample_or_a_stranger),
 		cmocka_unit_test(a_birth_without_sched_fork_is_a_worker),
 		cmocka_unit_test(unless_ftrace_lost_it),
 		cmocka_unit_test(a_loss_explains_no_more_than_was_lost_and_only_then),

@@ -60,6 +60,35 @@ TEST(the_stack_grows_after_the_fault_that_needs_it)
 	expect_place(rig, 0, "[stack]", 0x7f000);
 }
 
+TEST(threads_share_their_mappings_with_no_first_thread)
+{
+	g_autoptr(Rig) rig = rig_new((PfReconcilerSetup){ 0 });
+
+	for (uint32_t tid = 201; tid <= 202; tid++)
+		rig_feed(rig, (PfEvent){ .type = PF_EVENT_ATTACHED,
+					 .pid = 200,
+					 .tid = tid,
+					 .task = { .comm = "" } });
+	rig_map(rig, 201, 0x10000, 0x1000, "/shared");
+	rig_pair(rig, 202, user_fault(0x10008));
+	rig_ledger(rig);
+	expect_place(rig, 0, "/shared", 8);
+}
+
+TEST(a_target_cannot_grow_the_mappings_without_end)
+{
+	g_autoptr(Rig) rig = rig_new((PfReconcilerSetup){ 0 });
+
+	for (uint64_t page = 1; page <= 50000; page++)
+		rig_map(rig, ROOT, page << 13, 0x1000, "//anon");
+	for (uint32_t child = 101; child <= 108; child++) {
+		assert_false(pf_tasks_dropped_mappings(rig->tasks));
+		rig_fork(rig, ROOT, child, true);
+	}
+	rig_ledger(rig);
+	assert_true(rig->summary->mappings_dropped);
+}
+
 TEST(kinds_come_from_evidence)
 {
 	static const struct {
@@ -98,6 +127,8 @@ int main(void)
 		cmocka_unit_test(a_new_mapping_splits_an_old_one),
 		cmocka_unit_test(mremap_spares_what_took_the_old_place_meanwhile),
 		cmocka_unit_test(the_stack_grows_after_the_fault_that_needs_it),
+		cmocka_unit_test(threads_share_their_mappings_with_no_first_thread),
+		cmocka_unit_test(a_target_cannot_grow_the_mappings_without_end),
 		cmocka_unit_test(kinds_come_from_evidence),
 	};
 
