@@ -54,11 +54,6 @@ void pf_varlink_free(PfVarlink *link)
 	g_free(link);
 }
 
-int pf_varlink_fd(const PfVarlink *link)
-{
-	return link->fd;
-}
-
 static void keep_fds(PfVarlink *link, struct msghdr *header)
 {
 	for (struct cmsghdr *c = CMSG_FIRSTHDR(header); c; c = CMSG_NXTHDR(header, c)) {

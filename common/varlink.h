@@ -15,7 +15,6 @@ typedef struct PfVarlink PfVarlink;
 /* Takes `fd`. A message longer than `max_message` bytes is an error. */
 PfVarlink *pf_varlink_new(int fd, size_t max_message);
 void pf_varlink_free(PfVarlink *link);
-int pf_varlink_fd(const PfVarlink *link);
 
 /* Reads once. Fails when the peer has gone. */
 bool pf_varlink_read(PfVarlink *link, GError **error);

@@ -40,3 +40,16 @@ foreach name : ['history', 'ledger', 'meter', 'reconciler', 'recording', 'space'
     )
     test(name, unit)
 endforeach
+
+foreach name, side : {'config': daemon, 'message': daemon, 'perf-ring': daemon, 'recording': client}
+    executable(
+        'fuzz-' + name,
+        'fuzz/@0@.c'.format(name),
+        get_option('libfuzzer') ? [] : 'fuzz/replay.c',
+        c_args: strict,
+        link_args: get_option('libfuzzer') ? '-fsanitize=fuzzer' : [],
+        dependencies: side,
+    )
+endforeach
+
+shared_module('failing', 'failing.c', c_args: strict + ['-U_FILE_OFFSET_BITS'], override_options: plain)

@@ -75,11 +75,6 @@ char *pf_grouping_name(const PfGrouping *grouping)
 	return g_strjoinv(",", (char **)names);
 }
 
-const char *pf_key_name(PfKey key)
-{
-	return key_names[key];
-}
-
 static guint hash_traits(const void *data)
 {
 	const Traits *traits = data;

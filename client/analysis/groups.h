@@ -35,7 +35,6 @@ bool pf_grouping_parse(PfGrouping *grouping, const char *list, GError **error);
 bool pf_grouping_has(const PfGrouping *grouping, PfKey key);
 /* "file,symbol" */
 char *pf_grouping_name(const PfGrouping *grouping);
-const char *pf_key_name(PfKey key);
 
 /* The tracer's own faults say nothing about the program, so no report counts them. */
 static inline bool pf_is_reported(const PfFault *fault)

@@ -28,7 +28,7 @@ static void add_access_check(json_object *checks, PfDaemon *daemon)
 	const bool private = pf_daemon_is_private(daemon);
 	g_autoptr(GError) error = NULL;
 	g_autoptr(json_object) list = pf_daemon_call(daemon, "List", NULL, NULL, 0, &error);
-	const char *detail = error ? error->message : NULL;
+	const char *detail = list ? NULL : error->message;
 
 	if (private)
 		detail = "it is not running, so pfctl needs sudo and keeps no watches; install the "

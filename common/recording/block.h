@@ -1,7 +1,7 @@
 /* The container: a file header, then checksummed zstd blocks. See doc/recording.md. */
 #pragma once
 
-#include "common/object.h"
+#include "common/fault.h"
 #include "common/recording/bytes.h"
 
 /* Both lists are the format: append only. */
@@ -40,6 +40,13 @@ typedef enum {
 	PF_COLUMN_STACK,
 	PF_COLUMN_COUNT,
 } PfColumn;
+
+typedef struct {
+	uint32_t pid;
+	uint32_t tid;
+	uint32_t space;
+	char comm[PF_COMM_SIZE];
+} PfThreadRecord;
 
 enum {
 	PF_FILE_HEADER_SIZE = 16,

@@ -7,13 +7,6 @@ typedef struct {
 } Site;
 
 typedef struct {
-	uint32_t pid;
-	uint32_t tid;
-	uint32_t space;
-	char comm[PF_COMM_SIZE];
-} Thread;
-
-typedef struct {
 	GHashTable *known;
 	GPtrArray *objects;
 	GArray *sites;
@@ -47,7 +40,7 @@ static bool define_site(Block *block, PfCursor *body)
 
 static void define_thread(Block *block, PfCursor *body)
 {
-	Thread thread = { 0 };
+	PfThreadRecord thread = { 0 };
 
 	thread.pid = (uint32_t)pf_get_number(body);
 	thread.tid = (uint32_t)pf_get_number(body);
@@ -135,7 +128,8 @@ static bool get_fault(Block *block, PfFault *fault)
 	    row[PF_COLUMN_STACK] > block->stacks->len)
 		return false;
 
-	const Thread *thread = &g_array_index(block->threads, Thread, row[PF_COLUMN_THREAD]);
+	const PfThreadRecord *thread =
+		&g_array_index(block->threads, PfThreadRecord, row[PF_COLUMN_THREAD]);
 
 	fault->time_ns = (int64_t)(((uint64_t)fault->time_ns + pf_unzigzag(row[PF_COLUMN_TIME])) &
 				   LONGEST_TIME);
@@ -158,7 +152,7 @@ bool pf_decode_faults(PfCursor records, GHashTable *objects, PfFaultFunc each, v
 {
 	g_autoptr(GPtrArray) numbered = g_ptr_array_new();
 	g_autoptr(GArray) sites = g_array_new(FALSE, FALSE, sizeof(Site));
-	g_autoptr(GArray) threads = g_array_new(FALSE, FALSE, sizeof(Thread));
+	g_autoptr(GArray) threads = g_array_new(FALSE, FALSE, sizeof(PfThreadRecord));
 	g_autoptr(GPtrArray) stacks =
 		g_ptr_array_new_with_free_func((GDestroyNotify)pf_stack_unref);
 	Block block = { .known = objects,

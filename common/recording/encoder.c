@@ -17,13 +17,6 @@ typedef struct {
 	uint64_t last_offset[2]; /* as data, and as code */
 } Site;
 
-typedef struct {
-	uint32_t pid;
-	uint32_t tid;
-	uint32_t space;
-	char comm[PF_COMM_SIZE];
-} ThreadKey;
-
 /* The site that a column used last, and the fault's own pointer to its object. */
 typedef struct {
 	PfObject *object;
@@ -41,7 +34,7 @@ struct PfEncoder {
 	GHashTable *threads;
 	GHashTable *stacks;
 	GHashTable *sites;
-	ThreadKey thread;
+	PfThreadRecord thread;
 	uint32_t thread_number;
 	Recent recent[2];
 	uint8_t *columns[PF_COLUMN_COUNT];
@@ -64,12 +57,12 @@ static gboolean equal_sites(const void *a, const void *b)
 
 static guint hash_thread(const void *key)
 {
-	return ((const ThreadKey *)key)->tid;
+	return ((const PfThreadRecord *)key)->tid;
 }
 
 static gboolean equal_threads(const void *a, const void *b)
 {
-	return memcmp(a, b, sizeof(ThreadKey)) == 0;
+	return memcmp(a, b, sizeof(PfThreadRecord)) == 0;
 }
 
 static void reset(PfEncoder *encoder)
@@ -167,7 +160,7 @@ static Site *site_of(PfEncoder *encoder, const PfPlace *place)
 
 static uint32_t thread_of(PfEncoder *encoder, const PfFault *fault)
 {
-	ThreadKey key = { fault->pid, fault->tid, fault->space, { 0 } };
+	PfThreadRecord key = { fault->pid, fault->tid, fault->space, { 0 } };
 
 	memcpy(key.comm, fault->comm, sizeof(key.comm));
 	if (encoder->thread_number && equal_threads(&key, &encoder->thread))

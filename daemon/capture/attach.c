@@ -2,6 +2,7 @@
 
 #include "common/error.h"
 #include "daemon/kernel/clock.h"
+#include "daemon/kernel/machine.h"
 
 enum {
 	/* A target that outruns this many passes keeps a few threads at the window's edge. */
@@ -69,7 +70,7 @@ static void inject_map(const PfMapEvent *map, void *data)
 	injection->engine->class->feed(&injection->event, injection->engine);
 }
 
-static void inject_maps(PfEngine *engine, uint32_t pid, uint32_t tid)
+static bool inject_maps(PfEngine *engine, uint32_t pid, uint32_t tid, GError **error)
 {
 	Injection injection = {
 		engine,
@@ -80,7 +81,8 @@ static void inject_maps(PfEngine *engine, uint32_t pid, uint32_t tid)
 		  .from_proc = true },
 	};
 
-	pf_thread_read_maps(tid, inject_map, &injection);
+	return pf_thread_read_maps(tid, inject_map, &injection) ||
+	       pf_check_file_limit(errno, error);
 }
 
 /* What was opened or read is safe to use only if the owner's rights held until afterwards. */
@@ -104,7 +106,7 @@ static bool attach_thread(Attach *attach, uint32_t tid, bool late, GError **erro
 	PfStat stat;
 
 	if (!pid || !pf_thread_stat(tid, &stat))
-		return true;
+		return pf_check_file_limit(errno, error);
 	if (!pf_rights_check(&engine->request->owner, tid, &refusal)) {
 		/* A child that has just become privileged is left to ftrace, which only counts. */
 		if (refusal->code == PF_ERROR_NOT_FOUND || pid != engine->request->target->pid)
@@ -128,7 +130,8 @@ static bool attach_thread(Attach *attach, uint32_t tid, bool late, GError **erro
 	engine->class->feed(&event, engine);
 	if (!g_hash_table_contains(attach->mapped, GUINT_TO_POINTER(pid))) {
 		g_hash_table_insert(attach->mapped, GUINT_TO_POINTER(pid), GUINT_TO_POINTER(tid));
-		inject_maps(engine, pid, tid);
+		if (!inject_maps(engine, pid, tid, error))
+			return false;
 	}
 	return check_again(engine, tid, error);
 }
@@ -173,8 +176,9 @@ static bool read_maps_again(const Attach *attach, GError **error)
 		if (pf_thread_pid(GPOINTER_TO_UINT(tid)) != GPOINTER_TO_UINT(pid) ||
 		    !pf_rights_check(&attach->engine->request->owner, GPOINTER_TO_UINT(tid), NULL))
 			continue;
-		inject_maps(attach->engine, GPOINTER_TO_UINT(pid), GPOINTER_TO_UINT(tid));
-		if (!check_again(attach->engine, GPOINTER_TO_UINT(tid), error))
+		if (!inject_maps(attach->engine, GPOINTER_TO_UINT(pid), GPOINTER_TO_UINT(tid),
+				 error) ||
+		    !check_again(attach->engine, GPOINTER_TO_UINT(tid), error))
 			return false;
 	}
 	return true;

@@ -1,6 +1,5 @@
 #include "daemon/capture/capture.h"
 
-#include <poll.h>
 #include <stdio.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
@@ -8,6 +7,7 @@
 #include "common/error.h"
 #include "common/fd.h"
 #include "daemon/capture/fault-engine.h"
+#include "daemon/capture/waiter.h"
 #include "daemon/kernel/clock.h"
 #include "daemon/kernel/machine.h"
 #include "daemon/scope/scope-engine.h"
@@ -21,12 +21,6 @@
 enum {
 	/* Under make -j128 the reader must still get to its rings. */
 	READER_NICE = -10,
-};
-
-enum {
-	POLL_WAKE,
-	POLL_TARGET,
-	POLL_FIRST_RING,
 };
 
 struct PfCapture {
@@ -52,8 +46,6 @@ typedef struct {
 	int64_t started_wall_ns;
 	int64_t deadline_ns;
 	int64_t checkpoint_ns; /* 0 while the file is up to date */
-	GArray *polled;	       /* struct pollfd; ftrace's rings come last */
-	guint polled_when_busy;
 } Run;
 
 void pf_request_clear(PfRequest *request)
@@ -130,62 +122,25 @@ static void publish(Run *run, PfState state, uint64_t ticket)
 		eventfd_write(capture->notify_fd, 1);
 }
 
-static void add_polled(Run *run, int fd)
+static int64_t time_to_sleep(const Run *run, bool busy)
 {
-	const struct pollfd entry = { .fd = fd, .events = POLLIN };
-
-	g_array_append_val(run->polled, entry);
-}
-
-static void add_polled_rings(Run *run, bool ftrace)
-{
-	for (guint i = 0; i < run->engine->rings->len; i++) {
-		const PfRing *ring = run->engine->rings->pdata[i];
-
-		if ((ring->stream == PF_STREAM_FTRACE) == ftrace)
-			add_polled(run, ring->fd);
-	}
-}
-
-static void list_polled(Run *run)
-{
-	add_polled(run, run->capture->wake_fd);
-	add_polled(run, run->capture->request.target->pidfd);
-	add_polled_rings(run, false);
-	run->polled_when_busy = run->polled->len;
-	add_polled_rings(run, true);
-}
-
-/* Returns whether the target has exited. */
-static bool wait_for_work(Run *run, bool busy)
-{
-	struct pollfd *polled = &g_array_index(run->polled, struct pollfd, 0);
-	const guint count = busy ? run->polled_when_busy : run->polled->len;
-	const int64_t now_ns = pf_now_ns();
 	const int64_t idle_ns = run->capture->summary_path ? IDLE_WATCH_TICK_NS : IDLE_TICK_NS;
-	int64_t until_ns = MIN(now_ns + (busy ? BUSY_TICK_NS : idle_ns), run->deadline_ns);
-	eventfd_t wakes;
+	const int64_t due_ns =
+		MIN(run->deadline_ns, run->checkpoint_ns ? run->checkpoint_ns : INT64_MAX);
+	const int64_t left_ns = due_ns - pf_now_ns();
 
-	if (run->checkpoint_ns)
-		until_ns = MIN(until_ns, run->checkpoint_ns);
-	if (poll(polled, count, (int)((MAX(until_ns - now_ns, 0) + PF_MS - 1) / PF_MS)) <= 0)
-		return false;
-	if (polled[POLL_WAKE].revents)
-		eventfd_read(run->capture->wake_fd, &wakes);
-	/* The ring of a CPU that is not online polls as an error. The tick still reads it. */
-	for (guint i = POLL_FIRST_RING; i < count; i++)
-		if (polled[i].revents & (POLLERR | POLLHUP | POLLNVAL))
-			polled[i].fd = -1;
-	return polled[POLL_TARGET].revents != 0;
+	return MIN(busy ? BUSY_TICK_NS : idle_ns, left_ns);
 }
 
 static PfState follow(Run *run)
 {
 	PfCapture *capture = run->capture;
 	PfEngine *engine = run->engine;
+	g_autoptr(PfWaiter) waiter =
+		pf_waiter_new(capture->wake_fd, capture->request.target->pidfd, engine->rings);
 
 	for (bool busy = true;;) {
-		if (wait_for_work(run, busy))
+		if (pf_waiter_wait(waiter, time_to_sleep(run, busy), !busy))
 			return PF_STATE_EXITED;
 
 		g_mutex_lock(&capture->lock);
@@ -243,8 +198,7 @@ static bool arm(Run *run, GError **error)
 static void *run_capture(void *data)
 {
 	PfCapture *capture = data;
-	g_autoptr(GArray) polled = g_array_new(FALSE, FALSE, sizeof(struct pollfd));
-	Run run = { .capture = capture, .polled = polled };
+	Run run = { .capture = capture };
 	GError *error = NULL;
 
 	setpriority(PRIO_PROCESS, (id_t)gettid(), READER_NICE);
@@ -252,7 +206,6 @@ static void *run_capture(void *data)
 								  : &pf_fault_engine_class,
 				   &capture->request);
 	if (arm(&run, &error)) {
-		list_polled(&run);
 		publish(&run, PF_STATE_RUNNING, 0);
 
 		const PfState state = follow(&run);

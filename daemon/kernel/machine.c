@@ -91,11 +91,11 @@ int64_t pf_huge_page_faults(void)
 	return pf_keyed_number(vmstat, "thp_fault_alloc ");
 }
 
-char *pf_lockdown(void)
+bool pf_is_locked_down(void)
 {
 	g_autofree char *modes = pf_read_text("/sys/kernel/security/lockdown");
 
-	return modes && strstr(modes, "[confidentiality]") ? g_strdup("confidentiality") : NULL;
+	return modes && strstr(modes, "[confidentiality]");
 }
 
 bool pf_check_pid_namespace(GError **error)

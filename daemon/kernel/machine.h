@@ -24,8 +24,8 @@ int64_t pf_attachable_threads(void);
 uint64_t pf_user_limit(void);
 /* Huge pages given out at faults since boot, on the whole machine, or PF_UNKNOWN. */
 int64_t pf_huge_page_faults(void);
-/* The lockdown mode if it forbids tracing, or NULL. */
-char *pf_lockdown(void);
+/* In the mode that forbids tracing. */
+bool pf_is_locked_down(void);
 /* Fails in a child PID namespace, where ftrace's pids and perf's differ. */
 bool pf_check_pid_namespace(GError **error);
 /* Turns errno after a failed open into the limit's name, value and remedy, if it was one. */

@@ -25,15 +25,13 @@ int pf_perf_open(const struct perf_event_attr *attr, int pid, int cpu, int group
 
 static bool fail_denied(GError **error)
 {
-	g_autofree char *lockdown = pf_lockdown();
 	g_autofree char *paranoid = pf_sysctl("kernel.perf_event_paranoid");
 
-	if (lockdown)
+	if (pf_is_locked_down())
 		return pf_fail(
 			error, PF_ERROR_DENIED,
-			"permission denied: kernel lockdown is '%s', which refuses perf this "
-			"event; boot with lockdown=integrity or none",
-			lockdown);
+			"permission denied: kernel lockdown is 'confidentiality', which refuses perf this "
+			"event; boot with lockdown=integrity or none");
 	return pf_fail(
 		error, PF_ERROR_DENIED,
 		"permission denied by perf_event_open: kernel.perf_event_paranoid is %s; run "

@@ -79,7 +79,7 @@ uint64_t pf_perf_sample_type(PfStream stream, bool stacks)
 		return always | PERF_SAMPLE_ADDR;
 	case PF_STREAM_SCOPE:
 		return always | PERF_SAMPLE_READ |
-		       (stacks && PF_PERF_STACK_POINTER ? PERF_SAMPLE_REGS_USER : 0);
+		       (stacks && PF_PERF_STACK_POINTER != 0 ? PERF_SAMPLE_REGS_USER : 0);
 	default:
 		return always;
 	}
@@ -90,7 +90,8 @@ static bool stamp(PfEvent *event, PfEventType type, Ids ids, uint64_t time)
 	event->type = type;
 	event->pid = ids.pid;
 	event->tid = ids.tid;
-	event->time_ns = (int64_t)(time & INT64_MAX);
+	/* To the reconciler 0 means never, and it adds seconds to a time. */
+	event->time_ns = (int64_t)CLAMP(time, 1, INT64_MAX / 2);
 	return true;
 }
 
@@ -141,7 +142,7 @@ static bool decode_group(bool stacks, const GroupSample *sample, size_t size, Pf
 	/* The registers' ABI, which is 0 for a kernel thread, and then the one asked for. */
 	const uint64_t *registers = sample->values + sample->count;
 	const bool has_pointer =
-		stacks && PF_PERF_STACK_POINTER && words - sample->count >= 2 && registers[0];
+		stacks && PF_PERF_STACK_POINTER != 0 && words - sample->count >= 2 && registers[0];
 
 	event->counters = (PfCountersEvent){ (uint32_t)sample->count, sample->values,
 					     has_pointer ? registers[1] : 0 };

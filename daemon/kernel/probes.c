@@ -137,7 +137,7 @@ void pf_probes_free(PfProbes *probes)
 		g_autofree char *event = g_strconcat(probes->prefix, ends[i], NULL);
 
 		/* An exiting child's inherited event can hold it for a moment more. */
-		for (int tries = 0; tries < 20 && !pf_remove_probe(event) && errno == EBUSY;
+		for (int tries = 0; tries < 20 && !pf_remove_probe(event) && errno != ENOENT;
 		     tries++)
 			g_usleep(50 * G_TIME_SPAN_MILLISECOND);
 	}

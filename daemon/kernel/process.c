@@ -232,7 +232,7 @@ static bool parse_map(char *line, PfMapEvent *map)
 	return true;
 }
 
-void pf_thread_read_maps(uint32_t tid, void (*each)(const PfMapEvent *map, void *data), void *data)
+bool pf_thread_read_maps(uint32_t tid, void (*each)(const PfMapEvent *map, void *data), void *data)
 {
 	g_autofree char *path = g_strdup_printf("/proc/%u/maps", tid);
 	PfMapEvent map = { .build_id = "", .wall_ns = pf_clock_ns(CLOCK_REALTIME) };
@@ -242,4 +242,5 @@ void pf_thread_read_maps(uint32_t tid, void (*each)(const PfMapEvent *map, void 
 	for (char *line; (line = strsep(&rest, "\n"));)
 		if (parse_map(line, &map))
 			each(&map, data);
+	return text != NULL;
 }

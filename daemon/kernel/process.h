@@ -42,7 +42,7 @@ void pf_process_list_threads(const PfProcess *process, GArray *tids);
 bool pf_thread_stat(uint32_t tid, PfStat *stat);
 /* 0 if it has gone. */
 uint32_t pf_thread_pid(uint32_t tid);
-void pf_thread_read_maps(uint32_t tid, void (*each)(const PfMapEvent *map, void *data), void *data);
+bool pf_thread_read_maps(uint32_t tid, void (*each)(const PfMapEvent *map, void *data), void *data);
 /* 0 if unknown. */
 int64_t pf_pid_start_ticks(uint32_t pid);
 

@@ -84,13 +84,12 @@ static GMutex library_lock;
 bool pf_tracefs_check(GError **error)
 {
 	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&library_lock);
-	g_autofree char *lockdown = pf_lockdown();
 
-	if (lockdown)
-		return pf_fail(error, PF_ERROR_UNSUPPORTED,
-			       "kernel lockdown is '%s', which refuses tracefs; boot with "
-			       "lockdown=integrity or none",
-			       lockdown);
+	if (pf_is_locked_down())
+		return pf_fail(
+			error, PF_ERROR_UNSUPPORTED,
+			"kernel lockdown is 'confidentiality', which refuses tracefs; boot with "
+			"lockdown=integrity or none");
 	if (!tracefs_tracing_dir())
 		return pf_fail(
 			error, PF_ERROR_UNSUPPORTED,
@@ -148,10 +147,11 @@ PfTraceFormats *pf_trace_formats_load(GError **error)
 
 	tep_set_loglevel(TEP_LOG_NONE);
 	for (Tracepoint t = 0; t < TRACEPOINT_COUNT; t++) {
+		errno = 0;
 		if (load_format(formats, tep, t)) {
 			if (t != FUNCTION)
 				formats->events[count++] = tracepoints[t].path;
-		} else if (t <= PAGE_FAULT_KERNEL) {
+		} else if (t <= PAGE_FAULT_KERNEL || errno == EMFILE || errno == ENFILE) {
 			code = errno ? errno : ENOENT;
 		}
 	}

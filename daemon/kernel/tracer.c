@@ -109,11 +109,24 @@ PfTracer *pf_tracer_new(int64_t capture_id, int64_t buffer_bytes, GError **error
 	return g_steal_pointer(&tracer);
 }
 
+/*
+ * Removing an instance with events still on waits for a lazy grace period, a quarter of a second
+ * on Linux 7.3. The fork event goes first: the pid filter shares its tracepoint, and dropping one
+ * of two probes waits too, but only if another tracepoint has just lost its last.
+ */
+static void disable_events(PfTracer *tracer)
+{
+	pf_tracer_set(tracer, "events/sched/sched_process_fork/enable", "0", NULL);
+	pf_tracer_set(tracer, "events/enable", "0", NULL);
+}
+
 void pf_tracer_free(PfTracer *tracer)
 {
 	if (!tracer)
 		return;
 	pf_close(&tracer->switch_fd);
+	if (tracer->instance)
+		disable_events(tracer);
 	/* Someone may be reading one of its files; failing that, the next start sweeps it. */
 	for (int tries = 0; tracer->instance && tries < 20; tries++) {
 		if (tracefs_instance_destroy(tracer->instance) == 0 || errno != EBUSY)

@@ -4,7 +4,7 @@
 
 #define VSYSCALL_PAGE UINT64_C(0xffffffffff600000)
 
-bool pf_is_kernel_address(const PfEvidence *evidence, uint64_t address)
+static bool is_kernel_address(const PfEvidence *evidence, uint64_t address)
 {
 	return address >= evidence->user_limit && (address & ~UINT64_C(0xfff)) != VSYSCALL_PAGE;
 }
@@ -28,7 +28,7 @@ PfCause pf_cause_when_traced(const PfEvidence *evidence, const PfThread *thread,
 {
 	if (before_exec)
 		return PF_CAUSE_BEFORE_EXEC;
-	if (pf_is_kernel_address(evidence, fault->address))
+	if (is_kernel_address(evidence, fault->address))
 		return PF_CAUSE_KERNEL_ADDRESS;
 	if (in_stack_walk)
 		return PF_CAUSE_OBSERVER;

@@ -1,8 +1,7 @@
 /* The rules: from what is known about one fault to its cause, outcome and kind. */
 #pragma once
 
-#include "daemon/reconcile/queue.h"
-#include "daemon/reconcile/tasks.h"
+#include "daemon/reconcile/slot.h"
 
 /*
  * Dropped records of one stream. A gap is announced as it begins, so one overlaps the time from
@@ -33,8 +32,6 @@ typedef struct {
 	int64_t last_fault_ns;
 	bool traced; /* ever */
 } PfHistory;
-
-bool pf_is_kernel_address(const PfEvidence *evidence, uint64_t address);
 
 /* Why a traced fault cannot get a sample, or PF_CAUSE_NONE if one may follow. */
 PfCause pf_cause_when_traced(const PfEvidence *evidence, const PfThread *thread,

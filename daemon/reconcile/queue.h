@@ -4,32 +4,7 @@
  */
 #pragma once
 
-#include "common/fault.h"
-#include "daemon/reconcile/space.h"
-
-/* A fault while its events are still coming in. */
-typedef struct PfSlot {
-	PfFault fault;
-
-	/* What pairs its events: the raw values, which `fault` may hide. */
-	uint64_t address;
-	uint64_t ip;
-	int64_t began_ns; /* CLOCK_MONOTONIC_RAW, as the next */
-	int64_t sampled_ns;
-
-	/* The thread and its memory as they were then. */
-	bool watched; /* perf was attached */
-	bool mapped;
-	bool shared;
-	uint32_t prot;
-	PfBacking backing;
-
-	/* Private to queue.c. */
-	struct PfSlot *next;
-	bool closed;
-	bool wanted;
-	bool aside;
-} PfSlot;
+#include "daemon/reconcile/slot.h"
 
 /* The fault is valid during the call only. */
 typedef void (*PfFaultSink)(const PfFault *fault, bool late, void *data);

@@ -35,8 +35,6 @@ struct PfReconciler {
 /* An owner who is not root gets an address only from a thread that perf was still attached to. */
 static bool restrict_fault(PfReconciler *self, PfSlot *slot, bool provable)
 {
-	PfFault *fault = &slot->fault;
-
 	if (!self->setup.restricted)
 		return true;
 	/* Until it is armed, the capture has not yet checked the owner's rights a second time. */
@@ -44,12 +42,7 @@ static bool restrict_fault(PfReconciler *self, PfSlot *slot, bool provable)
 		self->unlogged++;
 		return false;
 	}
-	fault->data_hidden = fault->data.address >= self->setup.user_limit;
-	fault->code_hidden = fault->code.address >= self->setup.user_limit;
-	if (fault->data_hidden)
-		fault->data.address = fault->data.offset = 0;
-	if (fault->code_hidden)
-		fault->code.address = fault->code.offset = 0;
+	pf_slot_hide_kernel_addresses(slot, self->setup.user_limit);
 	return true;
 }
 
@@ -104,56 +97,12 @@ static Lane *lane_of(PfReconciler *self, PfThread *thread)
 	return thread->user;
 }
 
-static PfAccess access_of(uint32_t error_code)
-{
-	if (error_code & PF_CODE_FETCH)
-		return PF_ACCESS_EXEC;
-	return error_code & PF_CODE_WRITE ? PF_ACCESS_WRITE : PF_ACCESS_READ;
-}
-
-static void describe(const PfReconciler *self, PfFault *fault, const PfEvent *event, PfSpace *space)
-{
-	fault->time_ns = MAX(event->time_ns - self->setup.origin_ns, 0);
-	fault->latency_ns = PF_UNKNOWN;
-	fault->tid = event->tid;
-	fault->cpu = event->cpu;
-	fault->kernel_mode = event->fault.kernel_mode;
-	fault->first_thread = event->tid == self->setup.root_tid;
-	fault->code = fault->kernel_mode ? pf_place_in_kernel(&self->setup.kernel, event->fault.ip)
-					 : pf_place_in_space(space, event->fault.ip);
-	if (event->type == PF_EVENT_TRACE) {
-		fault->access = access_of(event->fault.error_code);
-		fault->present = event->fault.error_code & PF_CODE_PRESENT;
-	}
-}
-
-static void locate(PfSlot *slot, PfSpace *space)
-{
-	const PfRegion *region = space ? pf_space_find(space, slot->address) : NULL;
-
-	slot->fault.data = pf_place_in_region(region, slot->address);
-	if (!region)
-		return;
-	slot->mapped = true;
-	slot->shared = region->shared;
-	slot->prot = region->prot;
-	slot->backing = region->backing;
-}
-
 static PfSlot *begin_fault(PfReconciler *self, const PfThread *thread, const PfEvent *event)
 {
 	PfSlot *slot = pf_queue_open(&self->queue);
 
-	slot->address = event->fault.address;
-	slot->ip = event->fault.ip;
-	slot->began_ns = event->time_ns;
-	slot->fault.seen_by = event->type == PF_EVENT_TRACE ? PF_SEEN_FTRACE : PF_SEEN_PERF;
-	slot->watched = thread->cover != PF_COVER_NONE && !thread->exited && !thread->detached;
-	slot->fault.pid = thread->pid;
-	slot->fault.space = thread->space ? pf_space_id(thread->space) : 0;
-	memcpy(slot->fault.comm, thread->comm, sizeof(thread->comm));
-	describe(self, &slot->fault, event, thread->space);
-	locate(slot, thread->space);
+	pf_slot_begin(slot, event, thread, &self->setup.kernel, self->setup.origin_ns);
+	slot->fault.first_thread = event->tid == self->setup.root_tid;
 	return slot;
 }
 
@@ -174,13 +123,12 @@ static bool is_in_stack_walk(const PfReconciler *self, const Lane *lane, const P
 
 static void count_other_task(PfReconciler *self, const PfEvent *event)
 {
-	PfFault fault = { .cause = PF_CAUSE_OTHER_TASK,
-			  .seen_by = PF_SEEN_FTRACE,
-			  .data = pf_place_in_region(NULL, event->fault.address) };
+	static const PfThread stranger;
+	PfSlot slot = { .fault.cause = PF_CAUSE_OTHER_TASK };
 
-	describe(self, &fault, event, NULL);
-	pf_tally_add(&self->tally, &fault, !self->setup.restricted);
-	pf_fault_clear(&fault);
+	pf_slot_begin(&slot, event, &stranger, &self->setup.kernel, self->setup.origin_ns);
+	pf_tally_add(&self->tally, &slot.fault, !self->setup.restricted);
+	pf_fault_clear(&slot.fault);
 }
 
 static void feed_trace(PfReconciler *self, Lane *lane, const PfEvent *event)
@@ -312,7 +260,7 @@ static void feed_task_event(PfReconciler *self, const PfEvent *event)
 	pf_tasks_apply(self->tasks, event);
 	self->evidence.mappings_dropped = pf_tasks_dropped_mappings(self->tasks);
 	if (grows)
-		locate(slot, thread->space);
+		pf_slot_locate(slot, thread->space);
 }
 
 static void feed_gap(PfReconciler *self, const PfEvent *event)

@@ -1,9 +1,10 @@
+import os
 import shutil
 import tempfile
 from pathlib import Path
 
 import pytest
-from harness import Daemon, kernel_state
+from harness import IN_GUEST, Daemon, kernel_state, run, until
 
 
 def open_folder():
@@ -31,6 +32,25 @@ def daemon():
 @pytest.fixture
 def pfctl(daemon):
     return daemon.pfctl
+
+
+@pytest.fixture
+def cgroup():
+    mount = Path(run("findmnt", "-nft", "cgroup2", "-o", "TARGET").stdout.strip())
+    path = mount / f"pfdiff-test-{os.getpid()}"
+    path.mkdir()
+    if IN_GUEST:
+        # Until this is written, a fresh mount gives its children no perf controller.
+        (mount / "cgroup.subtree_control").write_text("+pids")
+    yield path
+    until(lambda: not (path / "cgroup.procs").read_text())
+    path.rmdir()
+
+
+@pytest.fixture
+def join(cgroup):
+    """For preexec_fn: a scope counts its target's whole cgroup, which must be the test's own."""
+    return lambda: (cgroup / "cgroup.procs").write_text("0")
 
 
 @pytest.fixture(autouse=True)

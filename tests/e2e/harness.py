@@ -19,7 +19,7 @@ IN_GUEST = os.path.isdir("/run/guest")
 TRACING = Path("/sys/kernel/tracing")
 PAGE = 4096
 REGION = 0x600000000000
-PATIENCE = 180
+PATIENCE = 180 if IN_GUEST else 60
 ALL = ("--ftrace-events", "all")
 
 

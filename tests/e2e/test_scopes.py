@@ -1,15 +1,13 @@
 """pfctl latency and pfctl stat. Every target is in a cgroup of the test's own."""
 
 import json
-import os
 import re
 import shutil
 import signal
-from pathlib import Path
 
 import pytest
-from harness import (BUILD, IN_GUEST, WORKLOAD, Client, Daemon, Target, in_region, kernel_state, run,
-                     status_kib, until)
+from harness import (BUILD, WORKLOAD, Client, Daemon, Target, in_region, kernel_state, run,
+                     status_kib)
 
 MS = 1000000
 TASKS = [pytest.param((0,), 1, id="alone"), pytest.param((3,), 3, id="threads"),
@@ -24,24 +22,6 @@ def scopes(syscall, function):
     return [pytest.param(("--syscall", syscall), id="syscall", marks=pytest.mark.kernels),
             pytest.param(("--function", "__x64_sys_" + syscall), id="kernel", marks=pytest.mark.guest),
             pytest.param(function, id="user", marks=pytest.mark.kernels)]
-
-
-@pytest.fixture
-def cgroup():
-    mount = Path(run("findmnt", "-nft", "cgroup2", "-o", "TARGET").stdout.strip())
-    path = mount / f"pfdiff-test-{os.getpid()}"
-    path.mkdir()
-    if IN_GUEST:
-        # Until this is written, a fresh mount gives its children no perf controller.
-        (mount / "cgroup.subtree_control").write_text("+pids")
-    yield path
-    until(lambda: not (path / "cgroup.procs").read_text())
-    path.rmdir()
-
-
-@pytest.fixture
-def join(cgroup):
-    return lambda: (cgroup / "cgroup.procs").write_text("0")
 
 
 @pytest.fixture

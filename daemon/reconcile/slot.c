@@ -1,0 +1,65 @@
+#include "daemon/reconcile/slot.h"
+
+#include <string.h>
+
+#include "common/units.h"
+
+static PfAccess access_of(uint32_t error_code)
+{
+	if (error_code & PF_CODE_FETCH)
+		return PF_ACCESS_EXEC;
+	return error_code & PF_CODE_WRITE ? PF_ACCESS_WRITE : PF_ACCESS_READ;
+}
+
+void pf_slot_locate(PfSlot *slot, PfSpace *space)
+{
+	const PfRegion *region = space ? pf_space_find(space, slot->address) : NULL;
+
+	slot->fault.data = pf_place_in_region(region, slot->address);
+	if (!region)
+		return;
+	slot->mapped = true;
+	slot->shared = region->shared;
+	slot->prot = region->prot;
+	slot->backing = region->backing;
+}
+
+void pf_slot_begin(PfSlot *slot, const PfEvent *event, const PfThread *thread,
+		   const PfKernelNames *kernel, int64_t origin_ns)
+{
+	PfFault *fault = &slot->fault;
+
+	slot->address = event->fault.address;
+	slot->ip = event->fault.ip;
+	slot->began_ns = event->time_ns;
+	slot->watched = thread->cover != PF_COVER_NONE && !thread->exited && !thread->detached;
+	pf_slot_locate(slot, thread->space);
+
+	fault->time_ns = MAX(event->time_ns - origin_ns, 0);
+	fault->latency_ns = PF_UNKNOWN;
+	fault->pid = thread->pid;
+	fault->tid = event->tid;
+	fault->space = thread->space ? pf_space_id(thread->space) : 0;
+	fault->cpu = event->cpu;
+	memcpy(fault->comm, thread->comm, sizeof(fault->comm));
+	fault->kernel_mode = event->fault.kernel_mode;
+	fault->code = fault->kernel_mode ? pf_place_in_kernel(kernel, slot->ip)
+					 : pf_place_in_space(thread->space, slot->ip);
+	fault->seen_by = event->type == PF_EVENT_TRACE ? PF_SEEN_FTRACE : PF_SEEN_PERF;
+	if (event->type == PF_EVENT_TRACE) {
+		fault->access = access_of(event->fault.error_code);
+		fault->present = event->fault.error_code & PF_CODE_PRESENT;
+	}
+}
+
+void pf_slot_hide_kernel_addresses(PfSlot *slot, uint64_t user_limit)
+{
+	PfFault *fault = &slot->fault;
+
+	fault->data_hidden = fault->data.address >= user_limit;
+	fault->code_hidden = fault->code.address >= user_limit;
+	if (fault->data_hidden)
+		fault->data.address = fault->data.offset = 0;
+	if (fault->code_hidden)
+		fault->code.address = fault->code.offset = 0;
+}

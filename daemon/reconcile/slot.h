@@ -1,0 +1,35 @@
+/* A fault while its events are still coming in. */
+#pragma once
+
+#include "daemon/reconcile/places.h"
+#include "daemon/reconcile/tasks.h"
+
+typedef struct PfSlot {
+	PfFault fault;
+
+	/* What pairs its events: the raw values, which `fault` may hide. */
+	uint64_t address;
+	uint64_t ip;
+	int64_t began_ns; /* CLOCK_MONOTONIC_RAW, as the next */
+	int64_t sampled_ns;
+
+	/* The thread and its memory as they were then. */
+	bool watched; /* perf was attached */
+	bool mapped;
+	bool shared;
+	uint32_t prot;
+	PfBacking backing;
+
+	/* Private to queue.c. */
+	struct PfSlot *next;
+	bool closed;
+	bool wanted;
+	bool aside;
+} PfSlot;
+
+/* Fills a zeroed slot from the fault's first event. */
+void pf_slot_begin(PfSlot *slot, const PfEvent *event, const PfThread *thread,
+		   const PfKernelNames *kernel, int64_t origin_ns);
+/* Looks for its mapping. Again only if it has none yet. */
+void pf_slot_locate(PfSlot *slot, PfSpace *space);
+void pf_slot_hide_kernel_addresses(PfSlot *slot, uint64_t user_limit);
