@@ -1,9 +1,9 @@
 /* pfdiffd: records processes through ftrace and perf for pfctl. */
 #include <grp.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 
 #include "common/varlink.h"
+#include "daemon/kernel/machine.h"
 #include "daemon/log.h"
 #include "daemon/service/config.h"
 #include "daemon/service/server.h"
@@ -14,17 +14,6 @@
 enum {
 	EXIT_USAGE = 2,
 };
-
-/* Attaching takes descriptors by the thread and the CPU. */
-static void raise_file_limit(void)
-{
-	struct rlimit limit;
-
-	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-		limit.rlim_cur = limit.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &limit);
-	}
-}
 
 static bool check_config(const char *path, GError **error)
 {
@@ -80,7 +69,7 @@ int main(int argc, char **argv)
 				      state_dir ? state_dir : PF_DEFAULT_STATE_DIR, private_fd };
 
 	pf_log_init(private_fd >= 0);
-	raise_file_limit();
+	pf_raise_file_limit();
 	if (only_check ? check_config(config, &error) : pf_server_run(&setup, &error))
 		return EXIT_SUCCESS;
 	pf_log(LOG_ERR, "%s", error->message);

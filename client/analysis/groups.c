@@ -32,7 +32,7 @@ struct PfGroups {
 	GHashTable *by_key;
 	GHashTable *by_traits;
 	GHashTable *process_names; /* by address space: the name that it first faulted under */
-	const Traits *recent;
+	Traits recent;		   /* all of the last fault's, whichever are used */
 	PfGroup *recent_row;
 	PfGroup total;
 };
@@ -240,7 +240,32 @@ static Traits traits_of(unsigned used, const PfFault *fault)
 	return traits;
 }
 
-static void count(PfGroup *row, const PfFault *fault)
+static bool has_traits(const PfFault *fault, const Traits *traits)
+{
+	return fault->code.offset == traits->code_offset && fault->data.object == traits->data &&
+	       fault->code.object == traits->code && fault->stack == traits->stack &&
+	       fault->pid == traits->pid && fault->tid == traits->tid &&
+	       fault->space == traits->space && fault->kind == traits->kind &&
+	       memcmp(fault->comm, traits->comm, sizeof(traits->comm)) == 0;
+}
+
+static PfGroup *row_by_traits(PfGroups *groups, const PfFault *fault)
+{
+	const Traits traits = traits_of(groups->used, fault);
+	PfGroup *row = g_hash_table_lookup(groups->by_traits, &traits);
+
+	if (!row) {
+		if (g_hash_table_size(groups->by_traits) == MOST_REMEMBERED)
+			g_hash_table_remove_all(groups->by_traits);
+		if (traits.stack)
+			g_rc_box_acquire(traits.stack);
+		row = row_by_key(groups, fault);
+		g_hash_table_insert(groups->by_traits, g_memdup2(&traits, sizeof(traits)), row);
+	}
+	return row;
+}
+
+static void add_to_row(PfGroup *row, const PfFault *fault)
 {
 	row->faults++;
 	row->major += fault->outcome == PF_OUTCOME_MAJOR;
@@ -249,29 +274,27 @@ static void count(PfGroup *row, const PfFault *fault)
 		row->timed++;
 }
 
+void pf_groups_add_to_all(const PfFault *fault, PfGroups *const *all, size_t count)
+{
+	if (!pf_is_reported(fault))
+		return;
+	/* Faults come in runs from one loop. */
+	if (!all[0]->recent_row || !has_traits(fault, &all[0]->recent)) {
+		all[0]->recent = traits_of(~0U, fault);
+		for (size_t i = 0; i < count; i++)
+			all[i]->recent_row = row_by_traits(all[i], fault);
+	}
+	for (size_t i = 0; i < count; i++) {
+		add_to_row(all[i]->recent_row, fault);
+		add_to_row(&all[i]->total, fault);
+	}
+}
+
 void pf_groups_add(const PfFault *fault, void *data)
 {
 	PfGroups *groups = data;
-	const Traits traits = traits_of(groups->used, fault);
-	void *key = NULL, *row = NULL;
 
-	if (!pf_is_reported(fault))
-		return;
-	if (!groups->recent || !equal_traits(groups->recent, &traits)) {
-		if (!g_hash_table_lookup_extended(groups->by_traits, &traits, &key, &row)) {
-			if (g_hash_table_size(groups->by_traits) == MOST_REMEMBERED)
-				g_hash_table_remove_all(groups->by_traits);
-			key = g_memdup2(&traits, sizeof(traits));
-			if (traits.stack)
-				g_rc_box_acquire(traits.stack);
-			row = row_by_key(groups, fault);
-			g_hash_table_insert(groups->by_traits, key, row);
-		}
-		groups->recent = key;
-		groups->recent_row = row;
-	}
-	count(groups->recent_row, fault);
-	count(&groups->total, fault);
+	pf_groups_add_to_all(fault, &groups, 1);
 }
 
 static int largest_first(const void *a, const void *b)

@@ -46,6 +46,8 @@ PfGroups *pf_groups_new(const PfGrouping *grouping, PfSymbols *symbols);
 void pf_groups_free(PfGroups *groups);
 /* A PfFaultFunc. */
 void pf_groups_add(const PfFault *fault, void *data);
+/* Quicker, for groups that always get the same faults. */
+void pf_groups_add_to_all(const PfFault *fault, PfGroups *const *all, size_t count);
 /* PfGroup, largest first. Borrowed. */
 const GPtrArray *pf_groups_rows(PfGroups *groups);
 const PfGroup *pf_groups_find(const PfGroups *groups, const char *key);

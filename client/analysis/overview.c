@@ -85,8 +85,7 @@ void pf_overview_add(const PfFault *fault, void *data)
 	pf_stack_quality_add(&overview->stacks, fault);
 	if (!pf_is_reported(fault))
 		return;
-	for (PfSide side = 0; side < PF_SIDE_COUNT; side++)
-		pf_groups_add(fault, overview->sides[side]);
+	pf_groups_add_to_all(fault, overview->sides, PF_SIDE_COUNT);
 	if (!fault->data_hidden)
 		overview->repeats += mark_page(overview, fault->space, fault->data.address >> 12);
 }

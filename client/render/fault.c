@@ -16,16 +16,25 @@ struct PfFaultPrinter {
 	GHashTable *as_text;
 	GHashTable *as_json;
 	GString *label;
+
+	/* Faults come in runs from one loop, so most of a line of text is that of the last. */
+	PfFault last; /* its pointers are only compared */
+	GString *last_thread;
+	GString *last_mapping;
+	GString *last_code;
 };
 
 PfFaultPrinter *pf_fault_printer_new(PfSymbols *symbols)
 {
-	PfFaultPrinter *printer = g_new(PfFaultPrinter, 1);
+	PfFaultPrinter *printer = g_new0(PfFaultPrinter, 1);
 
-	*printer = (PfFaultPrinter){ symbols,
-				     g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
-				     g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
-				     g_string_new(NULL) };
+	printer->symbols = symbols;
+	printer->as_text = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+	printer->as_json = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+	printer->label = g_string_new(NULL);
+	printer->last_thread = g_string_new(NULL);
+	printer->last_mapping = g_string_new(NULL);
+	printer->last_code = g_string_new(NULL);
 	return printer;
 }
 
@@ -36,6 +45,9 @@ void pf_fault_printer_free(PfFaultPrinter *printer)
 	g_hash_table_unref(printer->as_text);
 	g_hash_table_unref(printer->as_json);
 	g_string_free(printer->label, TRUE);
+	g_string_free(printer->last_thread, TRUE);
+	g_string_free(printer->last_mapping, TRUE);
+	g_string_free(printer->last_code, TRUE);
 	g_free(printer);
 }
 
@@ -237,7 +249,7 @@ static void put_memory(PfFaultPrinter *printer, GString *out, const PfFault *fau
 
 		pad(out, MIN(digits, 12), 13);
 	}
-	put(out, data->object ? as_text(printer, pf_object_mapping(data->object)) : "[unmapped]");
+	put_bytes(out, printer->last_mapping->str, printer->last_mapping->len);
 	if (is_a(data, PF_OBJECT_FILE)) {
 		put(out, "+0x");
 		put_number(out, data->offset, 16, 1, 0);
@@ -250,16 +262,20 @@ static void put_memory(PfFaultPrinter *printer, GString *out, const PfFault *fau
 	}
 }
 
-void pf_fault_append_text(PfFaultPrinter *printer, GString *out, const PfFault *fault,
-			  PfCause cause, bool timed)
+static bool is_like(const PfFault *a, const PfFault *b)
+{
+	return a->code.offset == b->code.offset && a->code.object == b->code.object &&
+	       a->data.object == b->data.object && a->tid == b->tid && a->pid == b->pid &&
+	       pf_fault_pack(a) == pf_fault_pack(b) &&
+	       memcmp(a->comm, b->comm, sizeof(a->comm)) == 0;
+}
+
+static void spell_run(PfFaultPrinter *printer, const PfFault *fault)
 {
 	static const char *const costs[] = { "?", "minor", "major", "-" };
+	const char *mapping = pf_object_mapping(fault->data.object);
+	GString *out = g_string_truncate(printer->last_thread, 0);
 
-	put_thousandths(out, fault->time_ns / PF_US, 12);
-	if (timed && fault->latency_ns >= 0)
-		put_thousandths(out, fault->latency_ns, 9);
-	else if (timed)
-		put(out, "        - ");
 	put_number(out, fault->tid, 10, 1, 7);
 	put(out, " ");
 	put_column(out, as_text(printer, fault->comm), 15);
@@ -268,9 +284,24 @@ void pf_fault_append_text(PfFaultPrinter *printer, GString *out, const PfFault *
 	put_column(out, pf_kind_name(fault->kind), 13);
 	put_column(out, costs[fault->outcome], 5);
 	put_column(out, pf_seen_by_name(fault->seen_by), 6);
+	g_string_assign(printer->last_mapping, mapping ? as_text(printer, mapping) : "[unmapped]");
+	put_code(printer, g_string_assign(printer->last_code, " <- "), &fault->code, fault->pid);
+	printer->last = *fault;
+}
+
+void pf_fault_append_text(PfFaultPrinter *printer, GString *out, const PfFault *fault,
+			  PfCause cause, bool timed)
+{
+	put_thousandths(out, fault->time_ns / PF_US, 12);
+	if (timed && fault->latency_ns >= 0)
+		put_thousandths(out, fault->latency_ns, 9);
+	else if (timed)
+		put(out, "        - ");
+	if (!printer->last_thread->len || !is_like(fault, &printer->last))
+		spell_run(printer, fault);
+	put_bytes(out, printer->last_thread->str, printer->last_thread->len);
 	put_memory(printer, out, fault);
-	put(out, " <- ");
-	put_code(printer, out, &fault->code, fault->pid);
+	put_bytes(out, printer->last_code->str, printer->last_code->len);
 	if (cause != PF_CAUSE_NONE) {
 		put(out, " [");
 		put(out, pf_cause_info(cause)->id);

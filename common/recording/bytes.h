@@ -59,6 +59,8 @@ static inline uint64_t pf_get_number(PfCursor *cursor)
 {
 	uint64_t number = 0;
 
+	if (G_LIKELY(cursor->at != cursor->end && *cursor->at < 0x80))
+		return *cursor->at++;
 	for (unsigned shift = 0; cursor->at != cursor->end && shift < 64; shift += 7) {
 		const uint8_t byte = *cursor->at++;
 

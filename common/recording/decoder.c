@@ -14,6 +14,7 @@ typedef struct {
 	GPtrArray *stacks;
 	uint64_t count;
 	PfCursor columns[PF_COLUMN_COUNT];
+	uint64_t last_traits;
 } Block;
 
 /* Nanoseconds: over a century, and still safe to add. */
@@ -120,6 +121,7 @@ static bool get_fault(Block *block, PfFault *fault)
 	uint64_t row[PF_COLUMN_COUNT];
 	bool overrun = false;
 
+#pragma GCC unroll 16
 	for (PfColumn c = 0; c < PF_COLUMN_COUNT; c++) {
 		row[c] = pf_get_number(&block->columns[c]);
 		overrun |= block->columns[c].overrun;
@@ -141,8 +143,12 @@ static bool get_fault(Block *block, PfFault *fault)
 	memcpy(fault->comm, thread->comm, sizeof(fault->comm));
 	fault->cpu = (uint32_t)row[PF_COLUMN_CPU];
 	fault->stack = row[PF_COLUMN_STACK] ? block->stacks->pdata[row[PF_COLUMN_STACK] - 1] : NULL;
-	return pf_fault_unpack(fault, row[PF_COLUMN_TRAITS]) &&
-	       get_place(block, row[PF_COLUMN_DATA_SITE], row[PF_COLUMN_DATA_OFFSET], false,
+	/* A zeroed fault is what traits of 0 unpack to. */
+	if (row[PF_COLUMN_TRAITS] != block->last_traits &&
+	    !pf_fault_unpack(fault, row[PF_COLUMN_TRAITS]))
+		return false;
+	block->last_traits = row[PF_COLUMN_TRAITS];
+	return get_place(block, row[PF_COLUMN_DATA_SITE], row[PF_COLUMN_DATA_OFFSET], false,
 			 &fault->data) &&
 	       get_place(block, row[PF_COLUMN_CODE_SITE], row[PF_COLUMN_CODE_OFFSET], true,
 			 &fault->code);

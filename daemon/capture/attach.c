@@ -143,6 +143,9 @@ static bool attach_new_threads(Attach *attach, const PfTracer *filter, bool late
 	g_autoptr(GArray) tids = new_tids();
 
 	pf_process_list_threads(engine->request->target, tids);
+	/* Said at once, and not after a million opens. */
+	if (!late && tids->len > pf_attachable_threads())
+		return pf_check_file_limit(EMFILE, error);
 	if (filter)
 		pf_tracer_list_followed(filter, false, tids);
 	for (guint i = 0; i < tids->len; i++) {

@@ -63,6 +63,20 @@ static uint32_t descriptors_per_thread(void)
 	return 3 * pf_cpu_limit() + 2;
 }
 
+void pf_raise_file_limit(void)
+{
+	g_autofree char *text = pf_sysctl("fs.nr_open");
+	const rlim_t most = g_ascii_strtoull(text, NULL, 10);
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) < 0 ||
+	    (most > limit.rlim_max &&
+	     setrlimit(RLIMIT_NOFILE, &(struct rlimit){ most, most }) == 0))
+		return;
+	limit.rlim_cur = limit.rlim_max;
+	setrlimit(RLIMIT_NOFILE, &limit);
+}
+
 int64_t pf_attachable_threads(void)
 {
 	struct rlimit limit = { 0 };
@@ -132,6 +146,6 @@ bool pf_check_file_limit(int code, GError **error)
 		       "out of descriptors, of which each thread needs %u: the file limit "
 		       "(RLIMIT_NOFILE) is %" PRIu64
 		       "; raise it with 'ulimit -Hn', or LimitNOFILE= "
-		       "for the service",
+		       "for the service, up to fs.nr_open",
 		       descriptors_per_thread(), (uint64_t)limit.rlim_cur);
 }

@@ -17,6 +17,8 @@ uint32_t pf_cpu_limit(void);
 bool pf_cpu_is_online(uint32_t cpu);
 uint32_t pf_online_cpus(void);
 
+/* As far as the hard limit or, with CAP_SYS_RESOURCE, fs.nr_open. */
+void pf_raise_file_limit(void);
 /* How many threads the file limit lets the daemon attach to. */
 int64_t pf_attachable_threads(void);
 

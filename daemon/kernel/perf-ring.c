@@ -36,6 +36,11 @@ struct PfPerfRing {
 	uint64_t *unwrapped;
 };
 
+int64_t pf_perf_ring_lost(const PfPerfRing *ring)
+{
+	return ring->announced_lost;
+}
+
 void pf_perf_ring_add_totals(const PfPerfRing *ring, PfPerfTotals *totals)
 {
 	for (guint i = 0; i < ring->events->len; i++) {

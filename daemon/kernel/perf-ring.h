@@ -27,5 +27,7 @@ typedef struct {
 	int64_t lost;
 } PfPerfTotals;
 
+/* What its gaps have announced so far. Unlike the next, it costs nothing. */
+int64_t pf_perf_ring_lost(const PfPerfRing *ring);
 /* Adds the kernel's counts for those events. */
 void pf_perf_ring_add_totals(const PfPerfRing *ring, PfPerfTotals *totals);

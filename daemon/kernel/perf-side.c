@@ -10,6 +10,10 @@
 /* Virtual machines list hundreds of possible CPUs. One that does come online loses, not misses. */
 #define OFFLINE_RING_BYTES (64 * PF_KIB)
 
+enum {
+	MOST_RUNNING_READS = 16384,
+};
+
 typedef struct {
 	struct perf_event_attr attr;
 	GArray *fds;
@@ -19,6 +23,8 @@ struct PfPerfSide {
 	PfPerfSetup setup;
 	GPtrArray *rings[PF_STREAM_COUNT]; /* borrowed PfPerfRing */
 	GArray *counters;
+	size_t threads;
+	bool disabled;
 };
 
 static struct perf_event_attr sampler_attr(const PfPerfSetup *setup, PfStream stream)
@@ -144,12 +150,14 @@ bool pf_perf_side_attach(PfPerfSide *side, uint32_t tid, bool *attached, GError 
 			return fail_unless_gone(&counter->attr, error);
 		g_array_append_val(counter->fds, fd);
 	}
+	side->threads++;
 	*attached = true;
 	return true;
 }
 
 void pf_perf_side_disable(PfPerfSide *side)
 {
+	side->disabled = true;
 	for (guint c = 0; c < side->counters->len; c++) {
 		const GArray *fds = g_array_index(side->counters, Counter, c).fds;
 
@@ -180,9 +188,15 @@ PfCounterValue pf_perf_side_counter(const PfPerfSide *side, size_t index)
 
 PfPerfTotals pf_perf_side_totals(const PfPerfSide *side, PfStream stream)
 {
-	PfPerfTotals totals = { 0 };
+	const GPtrArray *rings = side->rings[stream];
+	const bool affordable = side->disabled || side->threads * rings->len <= MOST_RUNNING_READS;
+	PfPerfTotals totals = { affordable ? 0 : PF_UNKNOWN, 0 };
 
-	for (guint i = 0; i < side->rings[stream]->len; i++)
-		pf_perf_ring_add_totals(side->rings[stream]->pdata[i], &totals);
+	for (guint i = 0; i < rings->len; i++) {
+		if (affordable)
+			pf_perf_ring_add_totals(rings->pdata[i], &totals);
+		else
+			totals.lost += pf_perf_ring_lost(rings->pdata[i]);
+	}
 	return totals;
 }

@@ -30,4 +30,8 @@ typedef struct {
 
 /* Summed over all threads and descendants. */
 PfCounterValue pf_perf_side_counter(const PfPerfSide *side, size_t index);
+/*
+ * That takes a read for each thread and CPU. While a large capture runs it would hold up the
+ * rings, so the count is then PF_UNKNOWN, and the loss is what the rings have shown.
+ */
 PfPerfTotals pf_perf_side_totals(const PfPerfSide *side, PfStream stream);

@@ -93,7 +93,8 @@ def test_no_rights(folder):
 
 @pytest.mark.native
 def test_the_file_limit_is_named():
-    pfctl = Client(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (200, 200)))
+    pfctl = Client(prefix=("setpriv", "--bounding-set=-sys_resource", "--inh-caps=-sys_resource"),
+                   preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (200, 200)))
     with Target("old-threads", 0, 100) as target:
         pfctl.refuses("diff", target.pid, says=["RLIMIT_NOFILE) is 200", "ulimit"])
 
