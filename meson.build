@@ -3,7 +3,8 @@ project(
     'c',
     version: '0.1.0',
     meson_version: '>= 1.0.0',
-    default_options: ['c_std=gnu17', 'buildtype=debugoptimized', 'warning_level=2'],
+    # A fault passes through a dozen small files, and link-time optimisation makes them one loop.
+    default_options: ['c_std=gnu17', 'buildtype=debugoptimized', 'warning_level=2', 'b_lto=true'],
 )
 
 cc = meson.get_compiler('c')

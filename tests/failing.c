@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,17 +19,13 @@
 
 #define REAL(name) (__extension__(__typeof__(name) *) dlsym(RTLD_NEXT, #name))
 
-static __thread long steps_left = -1;
+static atomic_long steps_left;
+static __thread bool looked, arming;
 
-static long read_step(void)
+static long read_step(const char *path)
 {
-	char name[16] = "", text[16] = "";
-
-	prctl(PR_GET_NAME, name);
-	if (strcmp(name, "capture") != 0)
-		return 0;
-
-	const int fd = REAL(open)(getenv("PFDIFF_FAIL_AT"), O_RDONLY);
+	char text[16] = "";
+	const int fd = REAL(open)(path, O_RDONLY);
 	const bool ok = fd >= 0 && read(fd, text, sizeof(text) - 1) > 0;
 
 	close(fd);
@@ -38,10 +35,16 @@ static long read_step(void)
 static bool fails(int code)
 {
 	const char *path = getenv("PFDIFF_FAIL_AT");
+	char name[16] = "";
 
-	if (steps_left < 0)
-		steps_left = read_step();
-	if (!path || !steps_left || --steps_left)
+	if (path && !looked) {
+		looked = true;
+		prctl(PR_GET_NAME, name);
+		if (strcmp(name, "capture") == 0)
+			steps_left = read_step(path);
+		arming = strcmp(name, "capture") == 0 || strcmp(name, "instance") == 0;
+	}
+	if (!path || !arming || --steps_left != 0)
 		return false;
 	unlink(path);
 	errno = code;
@@ -92,7 +95,7 @@ long syscall(long number, ...)
 /* A capture's first poll is the end of its arming. */
 int poll(struct pollfd *fds, nfds_t count, int timeout)
 {
-	steps_left = 0;
+	arming = false;
 	return REAL(poll)(fds, count, timeout);
 }
 

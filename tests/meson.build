@@ -2,7 +2,7 @@ add_languages('cpp', native: false)
 
 # Workloads are never sanitized, which would add faults. gcc gives an optimised leaf function no
 # frame even when asked to, so they are not optimised either.
-plain = ['b_sanitize=none', 'optimization=0']
+plain = ['b_sanitize=none', 'b_lto=false', 'optimization=0']
 
 executable(
     'workload',

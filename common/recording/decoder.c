@@ -14,6 +14,9 @@ typedef struct {
 	GPtrArray *stacks;
 	uint64_t count;
 	PfCursor columns[PF_COLUMN_COUNT];
+	uint64_t row[PF_COLUMN_COUNT];
+	PfColumn varying[PF_COLUMN_COUNT];
+	size_t varying_count;
 	uint64_t last_traits;
 } Block;
 
@@ -115,14 +118,32 @@ static inline bool get_place(Block *block, uint64_t index, uint64_t step, bool i
 	return true;
 }
 
+/* Most columns of a busy block hold one number over and over, and need reading only once. */
+static void find_varying(Block *block)
+{
+	for (PfColumn c = 0; c < PF_COLUMN_COUNT; c++) {
+		PfCursor rest = block->columns[c];
+		const uint8_t *start = rest.at;
+
+		block->row[c] = pf_get_number(&rest);
+
+		const size_t width = (size_t)(rest.at - start), size = (size_t)(rest.end - start);
+
+		if (rest.overrun || size / width != block->count ||
+		    memcmp(start, rest.at, size - width) != 0)
+			block->varying[block->varying_count++] = c;
+	}
+}
+
 /* `fault` holds the one before. */
 static bool get_fault(Block *block, PfFault *fault)
 {
-	uint64_t row[PF_COLUMN_COUNT];
+	uint64_t *row = block->row;
 	bool overrun = false;
 
-#pragma GCC unroll 16
-	for (PfColumn c = 0; c < PF_COLUMN_COUNT; c++) {
+	for (size_t i = 0; i < block->varying_count; i++) {
+		const PfColumn c = block->varying[i];
+
 		row[c] = pf_get_number(&block->columns[c]);
 		overrun |= block->columns[c].overrun;
 	}
@@ -175,6 +196,7 @@ bool pf_decode_faults(PfCursor records, GHashTable *objects, PfFaultFunc each, v
 			return false;
 	if (records.overrun)
 		return false;
+	find_varying(&block);
 	for (uint64_t i = 0; i < block.count; i++) {
 		if (!get_fault(&block, &fault))
 			return false;

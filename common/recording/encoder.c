@@ -160,11 +160,15 @@ static Site *site_of(PfEncoder *encoder, const PfPlace *place)
 
 static uint32_t thread_of(PfEncoder *encoder, const PfFault *fault)
 {
+	const PfThreadRecord *last = &encoder->thread;
+
+	if (encoder->thread_number && fault->tid == last->tid && fault->pid == last->pid &&
+	    fault->space == last->space && memcmp(fault->comm, last->comm, sizeof(last->comm)) == 0)
+		return encoder->thread_number - 1;
+
 	PfThreadRecord key = { fault->pid, fault->tid, fault->space, { 0 } };
 
 	memcpy(key.comm, fault->comm, sizeof(key.comm));
-	if (encoder->thread_number && equal_threads(&key, &encoder->thread))
-		return encoder->thread_number - 1;
 	encoder->thread = key;
 	encoder->thread_number = GPOINTER_TO_UINT(g_hash_table_lookup(encoder->threads, &key));
 	if (!encoder->thread_number) {

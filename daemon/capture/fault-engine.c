@@ -57,25 +57,21 @@ static bool samples_minors(const PfOptions *options)
 	return options->latency || pf_options_has_functions(options);
 }
 
-static bool create_tracer(FaultEngine *self, GError **error)
+/* Returns the GError, if any. */
+static void *create_tracer(void *data)
 {
+	FaultEngine *self = data;
 	const PfRequest *request = self->base.request;
-	g_autoptr(GError) failure = NULL;
+	GError *failure = NULL;
 
-	if (!pf_engine_take(&self->base, PF_RESOURCE_BUFFER_MEMORY,
-			    request->buffer_bytes * pf_online_cpus(), error))
-		return false;
 	self->tracer = pf_tracer_new(request->id, request->buffer_bytes, &failure);
-	if (self->tracer)
-		return true;
 	/* perf's side alone is still worth having, unless the request is about ftrace's. */
-	if (failure->code == PF_ERROR_UNSUPPORTED && !request->options.all_tasks &&
+	if (failure && failure->code == PF_ERROR_UNSUPPORTED && !request->options.all_tasks &&
 	    !pf_options_has_functions(&request->options)) {
 		self->ftrace_unavailable = g_strdup(failure->message);
-		return true;
+		g_clear_error(&failure);
 	}
-	g_propagate_error(error, g_steal_pointer(&failure));
-	return false;
+	return failure;
 }
 
 static bool open_perf(FaultEngine *self, GError **error)
@@ -106,6 +102,23 @@ static bool open_perf(FaultEngine *self, GError **error)
 		pf_perf_side_add_counter(self->base.perf, &attr);
 	}
 	return true;
+}
+
+/* Side by side, because each spends most of its time waiting for a grace period. */
+static bool open_both_sides(FaultEngine *self, GError **error)
+{
+	if (!pf_engine_take(&self->base, PF_RESOURCE_BUFFER_MEMORY,
+			    self->base.request->buffer_bytes * pf_online_cpus(), error))
+		return false;
+
+	GThread *helper = g_thread_try_new("instance", create_tracer, self, NULL);
+	const bool opened = open_perf(self, error);
+	g_autoptr(GError) failure = helper ? g_thread_join(helper) : create_tracer(self);
+
+	if (!opened || !failure)
+		return opened;
+	g_propagate_error(error, g_steal_pointer(&failure));
+	return false;
 }
 
 static void create_reconciler(FaultEngine *self)
@@ -155,7 +168,7 @@ static bool arm(PfEngine *engine, GError **error)
 	FaultEngine *self = (FaultEngine *)engine;
 	g_auto(GStrv) functions = NULL;
 
-	if (!create_tracer(self, error) || !open_perf(self, error) ||
+	if (!open_both_sides(self, error) ||
 	    (self->tracer && !prepare_ftrace(self, &functions, error)))
 		return false;
 	self->huge_pages_at_start = pf_huge_page_faults();
@@ -168,7 +181,12 @@ static bool arm(PfEngine *engine, GError **error)
 	self->rusage_at_start = read_rusage(self);
 	if (self->tracer && !pf_tracer_start(self->tracer, error))
 		return false;
-	pf_reconciler_armed(self->reconciler, pf_now_ns());
+
+	const int64_t armed_ns = pf_now_ns();
+
+	if (engine->request->launched)
+		engine->origin_ns = armed_ns;
+	pf_reconciler_armed(self->reconciler, armed_ns);
 	return true;
 }
 

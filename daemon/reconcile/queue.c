@@ -65,7 +65,9 @@ PfSlot *pf_queue_open(PfQueue *queue)
 	} else {
 		slot = g_new(PfSlot, 1);
 	}
-	*slot = (PfSlot){ .next = NULL };
+	/* A copy, because the compiler would clear it with a string instruction that is slow to
+	 * start. */
+	*slot = queue->blank;
 	*(queue->head ? &queue->tail->next : &queue->head) = slot;
 	queue->tail = slot;
 	queue->weight += sizeof(*slot);

@@ -18,6 +18,7 @@ typedef struct {
 	PfSlot *spare;
 	size_t weight;
 	size_t spare_count;
+	PfSlot blank;
 } PfQueue;
 
 /* Every slot must have been closed. */

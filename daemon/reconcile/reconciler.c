@@ -360,6 +360,8 @@ void pf_reconciler_free(PfReconciler *self)
 void pf_reconciler_armed(PfReconciler *self, int64_t time_ns)
 {
 	self->evidence.armed_ns = time_ns;
+	if (self->setup.launched)
+		self->setup.origin_ns = time_ns;
 }
 
 void pf_reconciler_stopped(PfReconciler *self, int64_t time_ns)

@@ -20,7 +20,7 @@ typedef struct {
 	bool minors_sampled;
 	bool restricted; /* the owner is not root: see doc/security.md */
 	uint64_t user_limit;
-	int64_t origin_ns; /* faults are timed from here */
+	int64_t origin_ns; /* faults are timed from here; a command's, from when it is armed */
 	PfKernelNames kernel;
 	PfFaultSink sink; /* may be NULL */
 	void *sink_data;

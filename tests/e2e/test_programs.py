@@ -38,7 +38,7 @@ def test_perf_stat_counts_the_same(pfctl, folder, name):
 
 @pytest.mark.native
 def test_two_million_faults_at_full_speed(folder):
-    with Daemon(folder) as daemon, Target("storm", 2000000) as target:
+    with Daemon(folder) as daemon, Target("storm", 2000000, 1) as target:
         attached = daemon.pfctl.attach("diff", "--json", "--save", folder / "saved", target.pid)
         rings_kib = ring_kib(daemon.pid)
         target.work()

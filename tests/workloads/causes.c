@@ -24,7 +24,7 @@ static void touch(const Job *job)
 	touch_pages(region, job->n);
 }
 
-/* N faults at full speed in little memory; with N = 0, until killed. */
+/* N faults at full speed; with N = 0, until killed. With M, reads: the quickest there are. */
 static void storm(const Job *job)
 {
 	const size_t batch = 1000;
@@ -32,7 +32,10 @@ static void storm(const Job *job)
 
 	gate();
 	for (size_t done = 0; !job->n || done < job->n; done += batch) {
-		touch_pages(region, batch);
+		if (!job->m)
+			touch_pages(region, batch);
+		for (size_t i = 0; job->m && i < batch; i++)
+			(void)((volatile char *)region)[i * PAGE];
 		madvise(region, batch * PAGE, MADV_DONTNEED);
 	}
 }
