@@ -69,7 +69,7 @@ _PID_
 	standard error, as it does with *export*, unless *-o* is given.
 
 *-o*, *--output* _FILE_
-	Write the result there.
+	Write the result there; - is standard output.
 
 *--save* _FILE_
 	Also keep the recording, with the symbol names that it needs.

@@ -40,7 +40,7 @@ it. A lowered limit binds new requests, and takes away nothing already held.
 Each has a key for one member, and a key for all users together, root included.
 
 *captures_per_user* = 16, *captures* = 64
-	Captures running at once.
+	Captures running at once. One that is no watch counts until its client lets go.
 
 *watches_per_user* = 100, *watches* = 1000
 	Watches kept, running or ended.

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import select
 import signal
 import subprocess
@@ -78,9 +79,9 @@ def status_kib(pid, key):
 
 
 def ring_kib(pid):
-    """The size of the perf rings that a process has mapped, which count as resident."""
-    ranges = [line.split()[0].split("-") for line in open(f"/proc/{pid}/maps") if "perf_event" in line]
-    return sum(int(end, 16) - int(start, 16) for start, end in ranges) // 1024
+    """What the perf rings add to a process's resident size. On newer kernels, nothing."""
+    smaps = Path(f"/proc/{pid}/smaps").read_text()
+    return sum(map(int, re.findall(r"perf_event\]\n.*?^Rss: +(\d+)", smaps, re.M | re.S)))
 
 
 def rows(ledger):

@@ -40,8 +40,8 @@ def test_perf_stat_counts_the_same(pfctl, folder, name):
 def test_two_million_faults_at_full_speed(folder):
     with Daemon(folder) as daemon, Target("storm", 2000000, 1) as target:
         attached = daemon.pfctl.attach("diff", "--json", "--save", folder / "saved", target.pid)
-        rings_kib = ring_kib(daemon.pid)
         target.work()
+        rings_kib = ring_kib(daemon.pid)
         peak_kib = status_kib(daemon.pid, "VmHWM")
         ledger = balanced(json.loads(attached.interrupt()))
     assert ledger["both"] == ledger["perf"]["counter"] >= 2000000
