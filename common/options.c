@@ -69,8 +69,7 @@ static bool has_all(char **taken, char **asked)
 const char *pf_options_find_missing(const PfOptions *asked, const PfOptions *taken)
 {
 	if (asked->scope != taken->scope || g_strcmp0(asked->scope_name, taken->scope_name) != 0)
-		return asked->scope ? "that --syscall or --function"
-				    : "faults, for a --syscall or --function";
+		return "that --syscall or --function";
 	if (asked->stacks && !taken->stacks)
 		return "-g";
 	if (asked->latency && !taken->latency)

@@ -19,12 +19,12 @@ typedef struct {
 } Change;
 
 /* The groups outlive their source, whose names they have copied, and take no more faults. */
-static PfGroups *read_groups(char *path, const PfGrouping *grouping, json_object *notes,
+static PfGroups *read_groups(const char *path, const PfGrouping *grouping, json_object *notes,
 			     GError **error)
 {
-	const PfArguments arguments = {
-		.input = path, .options = { .stacks = pf_grouping_has(grouping, PF_KEY_STACK) }
-	};
+	g_auto(PfArguments) arguments = { .input = g_strdup(path),
+					  .options = { .stacks = pf_grouping_has(grouping,
+										 PF_KEY_STACK) } };
 	g_autoptr(PfSource) source = pf_source_new(&arguments);
 	g_autoptr(PfGroups) groups = pf_groups_new(grouping, pf_source_symbols(source));
 

@@ -12,17 +12,47 @@ enum {
 	TIME_WIDTH = 9,
 };
 
+/* "Map<int, Box<int> >::grow" becomes "Map<>::grow". */
+static char *without_template_arguments(const char *name)
+{
+	GString *text = g_string_new(NULL);
+	int depth = 0;
+
+	for (const char *at = name; *at; at++) {
+		depth -= *at == '>' && depth > 0;
+		if (!depth)
+			g_string_append_c(text, *at);
+		depth += *at == '<';
+	}
+	/* The brackets of operator<< are no list. */
+	if (depth)
+		g_string_assign(text, name);
+	return g_string_free(text, FALSE);
+}
+
+static char *fit_part(const char *part, size_t width)
+{
+	const bool is_scoped = part[0] != '/' && strstr(part, "::");
+
+	/* A stack is of no use cut. */
+	if (strchr(part, ';'))
+		return pf_fit(part, G_MAXINT, false);
+	if (!is_scoped || strlen(part) <= width)
+		return pf_fit(part, width, part[0] == '/');
+
+	g_autofree char *shorter = without_template_arguments(part);
+
+	return pf_fit(shorter, width, true);
+}
+
 char *pf_fit_key(const PfGroup *row, size_t width)
 {
 	const guint count = g_strv_length(row->parts);
 	GString *text = g_string_new(NULL);
 
 	for (guint i = 0; i < count; i++) {
-		const char *part = row->parts[i];
-		const bool is_stack = strchr(part, ';') != NULL;
-		/* A stack is of no use cut, and several keys would leave a few letters each. */
-		g_autofree char *shown =
-			pf_fit(part, is_stack ? G_MAXINT : MAX(width / count, 32), part[0] == '/');
+		/* Several keys would otherwise be left a few letters each. */
+		g_autofree char *shown = fit_part(row->parts[i], MAX(width / count, 32));
 
 		g_string_append_printf(text, "%s%s", i ? " | " : "", shown);
 	}

@@ -11,5 +11,5 @@ void pf_print_overview(PfOutput *output, PfOverview *overview, size_t most, bool
 /* Under `key`. */
 void pf_json_set_groups(json_object *result, const char *key, PfGroups *groups, size_t most,
 			bool timed);
-/* A key for a column of `width`: a path or a stack keeps its end. */
+/* A key for a column of `width`: a path or a C++ name keeps its end, and a stack all of it. */
 char *pf_fit_key(const PfGroup *row, size_t width);

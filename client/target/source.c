@@ -55,8 +55,14 @@ G_GNUC_PRINTF(2, 3) static void add_warning(PfSource *source, const char *format
 static bool check_taken(const PfSource *source, GError **error)
 {
 	const PfOptions *asked = &source->arguments->options;
-	const char *missing = pf_options_find_missing(asked, &source->summary->options);
+	const PfOptions *taken = &source->summary->options;
+	const char *missing = pf_options_find_missing(asked, taken);
 
+	if (taken->scope && !asked->scope)
+		return pf_fail(
+			error, PF_ERROR_FAILED,
+			"this capture is of the calls of %s, not of faults; read it with latency or stat, and its --syscall or --function",
+			taken->scope_name);
 	if (missing)
 		return pf_fail(error, PF_ERROR_FAILED, "%s was taken without %s; %s",
 			       source->session ? "this watch" : source->arguments->input, missing,

@@ -129,7 +129,7 @@ static void find_varying(Block *block)
 
 		const size_t width = (size_t)(rest.at - start), size = (size_t)(rest.end - start);
 
-		if (rest.overrun || size / width != block->count ||
+		if (!start || rest.overrun || size / width != block->count ||
 		    memcmp(start, rest.at, size - width) != 0)
 			block->varying[block->varying_count++] = c;
 	}
