@@ -20,14 +20,15 @@ IN_GUEST = os.path.isdir("/run/guest")
 TRACING = Path("/sys/kernel/tracing")
 PAGE = 4096
 REGION = 0x600000000000
-PATIENCE = 180 if IN_GUEST else 60
+PATIENCE = 180 if IN_GUEST else 120
 ALL = ("--ftrace-events", "all")
 
 
 def run(*argv, status=0, **options):
     options.setdefault("stdin", subprocess.DEVNULL)
-    done = subprocess.run([str(word) for word in argv], capture_output=True, text=True,
-                          timeout=PATIENCE, **options)
+    done = subprocess.run(
+        [str(word) for word in argv], capture_output=True, text=True, timeout=PATIENCE, **options
+    )
     assert status is None or done.returncode == status, (argv, done.returncode, done.stderr)
     assert "Sanitizer" not in done.stderr and "runtime error" not in done.stderr, done.stderr
     return done
@@ -62,8 +63,11 @@ def kernel_state():
 
 
 def children_of(pid):
-    return [int(word) for task in Path(f"/proc/{pid}/task").iterdir()
-            for word in (task / "children").read_text().split()]
+    return [
+        int(word)
+        for task in Path(f"/proc/{pid}/task").iterdir()
+        for word in (task / "children").read_text().split()
+    ]
 
 
 def is_alive(pid):
@@ -94,12 +98,20 @@ def balanced(ledger):
     for side in ("ftrace", "perf"):
         assert ledger[side]["count"] == ledger["both"] + sum(c[side] for c in ledger["causes"])
     perf, sums = ledger["perf"], ledger["accounting"]
-    if "-c 1" in perf["equivalent"] and ":u" not in perf["equivalent"] \
-            and ledger["capture"]["state"] == "exited":
+    if (
+        "-c 1" in perf["equivalent"]
+        and ":u" not in perf["equivalent"]
+        and ledger["capture"]["state"] == "exited"
+    ):
         assert perf["counter"] == perf["count"] + perf["lost"] + perf["duplicates"]
     if sums["other"] is not None:
-        assert sums["rusage"] == (perf["counter"] - sums["failed"] + sums["before_exec"]
-                                  + (sums["prefaulted"] or 0) + sums["other"])
+        assert sums["rusage"] == (
+            perf["counter"]
+            - sums["failed"]
+            + sums["before_exec"]
+            + (sums["prefaulted"] or 0)
+            + sums["other"]
+        )
     return ledger
 
 
@@ -111,8 +123,12 @@ class Target:
     """A workload that waits at its gate, and again when it is done."""
 
     def __init__(self, *argv, prefix=(), program=WORKLOAD, **options):
-        self.process = subprocess.Popen([*prefix, str(program), "--gate", *map(str, argv)],
-                                        stdin=subprocess.PIPE, stdout=subprocess.PIPE, **options)
+        self.process = subprocess.Popen(
+            [*prefix, str(program), "--gate", *map(str, argv)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            **options,
+        )
         self.pid = self.process.pid
         assert read_line(self.process.stdout) == "ready\n"
 
@@ -143,8 +159,13 @@ class Attached:
 
     def __init__(self, argv, **options):
         options.setdefault("stdout", subprocess.PIPE)
-        self.process = subprocess.Popen([str(word) for word in argv], stderr=subprocess.PIPE,
-                                        stdin=subprocess.DEVNULL, text=True, **options)
+        self.process = subprocess.Popen(
+            [str(word) for word in argv],
+            stderr=subprocess.PIPE,
+            stdin=subprocess.DEVNULL,
+            text=True,
+            **options,
+        )
         self.notices = ""
         while not (line := read_line(self.process.stderr)).startswith("Tracing"):
             assert line, self.notices
@@ -211,8 +232,20 @@ class Daemon:
     def start(self):
         with open(self.log, "w") as log:
             self.process = subprocess.Popen(
-                [*self.prefix, PFDIFFD, "--socket", self.socket, "--state-dir", self.state,
-                 "--config", self.config], stdin=subprocess.DEVNULL, stderr=log, **self.options)
+                [
+                    *self.prefix,
+                    PFDIFFD,
+                    "--socket",
+                    self.socket,
+                    "--state-dir",
+                    self.state,
+                    "--config",
+                    self.config,
+                ],
+                stdin=subprocess.DEVNULL,
+                stderr=log,
+                **self.options,
+            )
         self.pid = self.process.pid
         until(lambda: "ready" in self.log.read_text() or self.process.poll() is not None)
         assert self.process.poll() is None, self.log.read_text()

@@ -12,7 +12,12 @@ ALICE, BOB, OUTSIDER = 61001, 61002, 61003
 
 
 def as_user(uid):
-    return ("setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups" if uid == OUTSIDER else "--groups=users")
+    return (
+        "setpriv",
+        f"--reuid={uid}",
+        f"--regid={uid}",
+        "--clear-groups" if uid == OUTSIDER else "--groups=users",
+    )
 
 
 class Lab:
@@ -40,7 +45,10 @@ class Lab:
 
 @pytest.fixture
 def lab(folder):
-    with Daemon(folder, "group = users\ncaptures_per_user = 2\nthreads_per_user = 20\nbuffer_memory_per_user = 1G") as daemon:
+    with Daemon(
+        folder,
+        "group = users\ncaptures_per_user = 2\nthreads_per_user = 20\nbuffer_memory_per_user = 1G",
+    ) as daemon:
         yield Lab(folder, daemon)
 
 
@@ -53,8 +61,11 @@ def test_a_member_traces_their_own_command_and_pid(lab):
     faults = in_region(alice.faults("-g", "--", lab.workload, "read", 50))
     assert len(faults) == 50 and "vfs_read" in faults[0]["stack"]
     with lab.target(ALICE, "old-threads", 10, 5) as target:
-        assert alice.while_working(target, "report", "-g", "--by", "symbol")["rows"][0] == \
-            {"key": "touch_pages", "faults": 50, "major": 0}
+        assert alice.while_working(target, "report", "-g", "--by", "symbol")["rows"][0] == {
+            "key": "touch_pages",
+            "faults": 50,
+            "major": 0,
+        }
 
 
 def test_each_refusal_says_why(lab):
@@ -65,8 +76,9 @@ def test_each_refusal_says_why(lab):
     denied(alice, "latency", "--function", "vfs_read", "--", "true", why="--function")
     denied(alice, "stat", "--function", "main", "-x", lab.workload, "--", "true", why="--function")
     denied(alice, "diff", os.getpid(), why="another user")
-    with lab.target(BOB, "touch") as bobs, lab.target(ALICE, "undumpable") as secret, \
-            lab.target(ALICE, "touch", program=lab.setuid_copy()) as setuid:
+    with lab.target(BOB, "touch") as bobs, lab.target(ALICE, "undumpable") as secret, lab.target(
+        ALICE, "touch", program=lab.setuid_copy()
+    ) as setuid:
         denied(alice, "diff", bobs.pid, why="another user")
         denied(alice, "watch", secret.pid, why="not dumpable")
         denied(alice, "diff", setuid.pid, why="setuid")
@@ -77,7 +89,9 @@ def test_each_refusal_says_why(lab):
 
 
 def test_a_members_own_user_namespace_is_theirs(lab):
-    with Target("touch", 20, prefix=(*as_user(ALICE), "unshare", "--map-root-user"), program=lab.workload) as target:
+    with Target(
+        "touch", 20, prefix=(*as_user(ALICE), "unshare", "--map-root-user"), program=lab.workload
+    ) as target:
         denied(lab.pfctl(BOB), "diff", target.pid, why="another user")
         assert lab.pfctl(ALICE).while_working(target, "diff")["both"] >= 20
 
@@ -102,7 +116,9 @@ def test_a_member_gets_no_kernel_address(lab):
     faults = alice.faults("-i", saved)
     assert rows(ledger)["kernel-address"] == (30, 0)
     assert [f["address"] for f in faults if f["cause"] == "kernel-address"] == [None] * 30
-    assert not re.search(r"0xffff[0-9a-f]{12}", json.dumps([ledger, faults]) + alice("faults", "-i", saved).stdout)
+    assert not re.search(
+        r"0xffff[0-9a-f]{12}", json.dumps([ledger, faults]) + alice("faults", "-i", saved).stdout
+    )
     # Root reads the same file, and finds no more in it.
     assert lab.daemon.pfctl.faults("-i", saved) == faults
 
@@ -111,7 +127,7 @@ def test_a_member_gets_only_counts_after_a_setuid_exec(lab):
     saved = lab.home / "saved"
     alice = lab.pfctl(ALICE)
     ledger = alice.diff("--save", saved, "--", lab.setuid_copy(), "children", 100, 2)
-    detached, = [cause for cause in ledger["causes"] if cause["id"] == "perf-detached"]
+    (detached,) = [cause for cause in ledger["causes"] if cause["id"] == "perf-detached"]
     assert detached["ftrace"] >= 200 and detached["examples"] == []
     assert {f["cause"] for f in alice.faults("-i", saved)} <= {"before-exec"}
 

@@ -16,6 +16,7 @@ def noted(ledger, words):
 
 def test_populated_pages_are_prefaulted_not_faults(pfctl):
     """MAP_POPULATE is charged once for each attempt, and each maps a fault-around window."""
+
     def rusage(pid):
         return sum(map(int, open(f"/proc/{pid}/stat").read().rsplit(") ", 1)[1].split()[7:11]))
 
@@ -36,13 +37,17 @@ def test_mlock_prefaults_each_page(pfctl):
 def test_a_handler_that_unprotects(pfctl, folder):
     ledger = pfctl.diff("--save", folder / "saved", "--", WORKLOAD, "unprotect", 1000)
     faults = in_region(pfctl.faults("-i", folder / "saved"))
-    assert [(f["seen_by"], f["kind"]) for f in faults] == [("both", "refused"), ("both", "anonymous")] * 1000
+    assert [(f["seen_by"], f["kind"]) for f in faults] == [
+        ("both", "refused"),
+        ("both", "anonymous"),
+    ] * 1000
     assert ledger["accounting"]["failed"] == 1000
 
 
 def test_rusage_is_what_wait4_says(pfctl):
-    child = subprocess.Popen([WORKLOAD, "--gate", "children", "100", "3"], stdin=subprocess.PIPE,
-                             stdout=subprocess.PIPE)
+    child = subprocess.Popen(
+        [WORKLOAD, "--gate", "children", "100", "3"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    )
     child.stdout.readline()
     before = sum(map(int, open(f"/proc/{child.pid}/stat").read().rsplit(") ", 1)[1].split()[7:11]))
     attached = pfctl.attach("diff", "--json", child.pid)

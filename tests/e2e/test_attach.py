@@ -6,18 +6,34 @@ import signal
 from collections import Counter
 
 import pytest
-from harness import (PAGE, REGION, WORKLOAD, Client, Target, balanced, children_of, in_region,
-                     is_alive, kernel_state, until)
+from harness import (
+    PAGE,
+    REGION,
+    WORKLOAD,
+    Client,
+    Target,
+    balanced,
+    children_of,
+    in_region,
+    is_alive,
+    kernel_state,
+    until,
+)
 
 
 def check_each_page_once(pfctl, folder, target, pages):
     balanced(pfctl.while_working(target, "diff", "--save", folder / "saved"))
-    seen = Counter((int(f["address"], 16), f["seen_by"]) for f in in_region(pfctl.faults("-i", folder / "saved")))
+    seen = Counter(
+        (int(f["address"], 16), f["seen_by"])
+        for f in in_region(pfctl.faults("-i", folder / "saved"))
+    )
     assert seen == {(REGION + i * PAGE, "both"): 1 for i in range(pages)}
 
 
 def low_soft_limit():
-    resource.setrlimit(resource.RLIMIT_NOFILE, (1024, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+    resource.setrlimit(
+        resource.RLIMIT_NOFILE, (1024, resource.getrlimit(resource.RLIMIT_NOFILE)[1])
+    )
 
 
 def test_600_threads_with_a_soft_limit_of_1024(folder):
@@ -44,8 +60,9 @@ def test_exec_from_another_thread(pfctl, folder):
         attached = pfctl.attach("diff", "--json", "--save", folder / "saved", target.pid)
         target.release()
         assert balanced(json.loads(attached.output()))["capture"]["exit_status"] == 0
-    assert Counter((f["tid"], f["seen_by"]) for f in in_region(pfctl.faults("-i", folder / "saved"))) \
-        == {(target.pid, "both"): 300}
+    assert Counter(
+        (f["tid"], f["seen_by"]) for f in in_region(pfctl.faults("-i", folder / "saved"))
+    ) == {(target.pid, "both"): 300}
 
 
 def test_several_captures_at_once(pfctl):
@@ -61,7 +78,7 @@ def test_several_captures_at_once(pfctl):
 def test_however_pfctl_ends_nothing_stays(how):
     with Target("touch", 10) as target:
         attached = Client().attach("diff", target.pid)
-        private, = children_of(attached.process.pid)
+        (private,) = children_of(attached.process.pid)
         assert kernel_state()
         attached.process.send_signal(how)
         out, _ = attached.process.communicate()
@@ -82,7 +99,9 @@ def test_a_killed_client_ends_its_capture_in_the_service(pfctl):
 
 @pytest.mark.kernels
 def test_a_target_in_a_container(pfctl):
-    ledger = pfctl.diff("--", "unshare", "--pid", "--fork", "--mount-proc", WORKLOAD, "kernel-address", 70)
+    ledger = pfctl.diff(
+        "--", "unshare", "--pid", "--fork", "--mount-proc", WORKLOAD, "kernel-address", 70
+    )
     assert {c["id"]: c["ftrace"] for c in ledger["causes"]}["kernel-address"] == 70
 
 

@@ -7,8 +7,19 @@ import signal
 from collections import Counter
 
 import pytest
-from harness import (ALL, PAGE, REGION, TWOPAGE, WORKLOAD, Daemon, Target, balanced, in_region,
-                     rows, run)
+from harness import (
+    ALL,
+    PAGE,
+    REGION,
+    TWOPAGE,
+    WORKLOAD,
+    Daemon,
+    Target,
+    balanced,
+    in_region,
+    rows,
+    run,
+)
 
 pytestmark = pytest.mark.kernels
 N = 200
@@ -20,8 +31,9 @@ def record(pfctl, folder, *argv, view=ALL, status=0):
     ledger = pfctl.diff(*view, "--save", saved, *argv, status=status)
     faults = pfctl.faults(*view, "-i", saved)
     if view == ALL:
-        assert Counter(f["cause"] for f in faults if f["cause"]) == \
-            {cause: sum(counts) for cause, counts in rows(ledger).items()}
+        assert Counter(f["cause"] for f in faults if f["cause"]) == {
+            cause: sum(counts) for cause, counts in rows(ledger).items()
+        }
     return ledger, faults
 
 
@@ -46,19 +58,23 @@ USER = ("both", "user", None)
 KERNEL = ("both", "kernel", None)
 
 
-@pytest.mark.parametrize("job, expected", [
-    (("touch", N), {USER: N}),
-    (("new-threads", N, 4), {USER: 4 * N}),
-    (("children", N, 4), {USER: 4 * N}),
-    (("segv", N), {USER: N}),
-    (("bus", N), {USER: N}),
-    (("read", N), {KERNEL: N}),
-    (("futex", N), {KERNEL: N, ("ftrace", "kernel", "faults-disabled"): N}),
-    (("after-exit", N), {("ftrace", "kernel", "after-exit"): N}),
-    (("uring", N), {("perf", "kernel", "kernel-worker"): N}),
-    (("exec", 0, 0, WORKLOAD, "touch", N), {USER: N}),
-    (("exec-from-thread", 0, 0, WORKLOAD, "touch", N), {USER: N}),
-], ids=lambda value: value[0] if isinstance(value, tuple) else "")
+@pytest.mark.parametrize(
+    "job, expected",
+    [
+        (("touch", N), {USER: N}),
+        (("new-threads", N, 4), {USER: 4 * N}),
+        (("children", N, 4), {USER: 4 * N}),
+        (("segv", N), {USER: N}),
+        (("bus", N), {USER: N}),
+        (("read", N), {KERNEL: N}),
+        (("futex", N), {KERNEL: N, ("ftrace", "kernel", "faults-disabled"): N}),
+        (("after-exit", N), {("ftrace", "kernel", "after-exit"): N}),
+        (("uring", N), {("perf", "kernel", "kernel-worker"): N}),
+        (("exec", 0, 0, WORKLOAD, "touch", N), {USER: N}),
+        (("exec-from-thread", 0, 0, WORKLOAD, "touch", N), {USER: N}),
+    ],
+    ids=lambda value: value[0] if isinstance(value, tuple) else "",
+)
 def test_faults_by_construction(pfctl, folder, job, expected):
     ledger, faults = record(pfctl, folder, "--", WORKLOAD, *job)
     assert sorts(faults) == expected
@@ -71,9 +87,15 @@ def test_kernel_address(pfctl):
     assert rows(pfctl.diff("--", WORKLOAD, "kernel-address", N))["kernel-address"] == (N, 0)
 
 
-@pytest.mark.parametrize("view, row", [
-    ((), (0, N)), ((*ALL, "--perf-user-only"), (N, 0)), (ALL, None), (("--perf-user-only",), None),
-])
+@pytest.mark.parametrize(
+    "view, row",
+    [
+        ((), (0, N)),
+        ((*ALL, "--perf-user-only"), (N, 0)),
+        (ALL, None),
+        (("--perf-user-only",), None),
+    ],
+)
 def test_kernel_mode_is_on_the_side_whose_view_has_it(pfctl, view, row):
     with Target("read", N) as target:
         assert rows(balanced(pfctl.while_working(target, "diff", *view))).get("kernel-mode") == row
@@ -102,10 +124,30 @@ def test_observer(pfctl, folder):
 def test_interrupt(pfctl, folder):
     """Each sample that another profiler takes in the loop reads the bad frame once."""
     with Target("bad-frame", 0, 100) as target:
-        attached = pfctl.attach("faults", "--json", *ALL, target.pid, stdout=open(folder / "out", "w"))
-        run("perf", "record", "-q", "-B", "-N", "--no-bpf-event", "-g", "-e", "cpu-clock:u", "-c",
-            5000000, "-o", folder / "data", "-p", target.pid, "--", "sh", "-c",
-            f"echo >/proc/{target.pid}/fd/0; read done </proc/{target.pid}/fd/1")
+        attached = pfctl.attach(
+            "faults", "--json", *ALL, target.pid, stdout=open(folder / "out", "w")
+        )
+        run(
+            "perf",
+            "record",
+            "-q",
+            "-B",
+            "-N",
+            "--no-bpf-event",
+            "-g",
+            "-e",
+            "cpu-clock:u",
+            "-c",
+            5000000,
+            "-o",
+            folder / "data",
+            "-p",
+            target.pid,
+            "--",
+            "sh",
+            "-c",
+            f"echo >/proc/{target.pid}/fd/0; read done </proc/{target.pid}/fd/1",
+        )
         attached.interrupt()
     faults = [json.loads(line) for line in open(folder / "out")]
     samples = run("perf", "script", "-G", "-F", "ip,sym", "-i", folder / "data").stdout
@@ -125,8 +167,11 @@ def test_setuid_exec(pfctl, folder):
 def test_forks_with_rseq(pfctl, folder):
     """Newer kernels first try each child's rseq area with fault handling off."""
     ledger, faults = record(pfctl, folder, "--", WORKLOAD, "children", 1, 100)
-    in_children = Counter(f["tid"] for f in faults if f["cause"] == "faults-disabled"
-                          and f["tid"] != ledger["capture"]["pid"])
+    in_children = Counter(
+        f["tid"]
+        for f in faults
+        if f["cause"] == "faults-disabled" and f["tid"] != ledger["capture"]["pid"]
+    )
     assert sorts(faults) == {USER: 100}
     assert not in_children or set(in_children.values()) == {1}
     assert set(rows(ledger)) <= {"before-exec", "faults-disabled"}
@@ -145,7 +190,9 @@ def test_window_edge(pfctl):
 def test_loss_is_exact(folder, stacks, cause):
     """perf keeps the oldest records and ftrace the newest, so in a stall both causes show."""
     with Daemon(folder) as daemon, Target("touch", 5000) as target:
-        attached = daemon.pfctl.attach("diff", "--json", "--buffer-size", "8K", *ALL, *stacks, target.pid)
+        attached = daemon.pfctl.attach(
+            "diff", "--json", "--buffer-size", "8K", *ALL, *stacks, target.pid
+        )
         daemon.process.send_signal(signal.SIGSTOP)
         target.work()
         daemon.process.send_signal(signal.SIGCONT)
@@ -176,6 +223,11 @@ def test_other_task(pfctl):
 def test_exact_addresses_reach_the_examples(pfctl):
     with Target("futex", N) as target:
         ledger = pfctl.while_working(target, "diff", *ALL)
-    cause, = ledger["causes"]
-    assert [int(e["address"], 16) for e in cause["examples"]] == [REGION + i * PAGE for i in range(3)]
-    assert "futex" in cause["examples"][0]["ip_symbol"] or "get_user" in cause["examples"][0]["ip_symbol"]
+    (cause,) = ledger["causes"]
+    assert [int(e["address"], 16) for e in cause["examples"]] == [
+        REGION + i * PAGE for i in range(3)
+    ]
+    assert (
+        "futex" in cause["examples"][0]["ip_symbol"]
+        or "get_user" in cause["examples"][0]["ip_symbol"]
+    )

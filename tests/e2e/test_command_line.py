@@ -18,9 +18,15 @@ def test_the_ledger_fits_one_screen():
     text = Client()("diff", "--", "ls", "/dev/null").stdout
     lines = text.splitlines()[1:]
     assert len(lines) <= 24 and max(map(len, lines)) <= 80 and "\033" not in text
-    for words in ("seen by both", "Every difference is explained.", "kernel-mode: ", "For example: 0x",
-                  "To make them agree: ", "trace-cmd record -F -c -e exceptions:page_fault_user ls",
-                  "perf record -c 1 -e page-faults ls /dev/null"):
+    for words in (
+        "seen by both",
+        "Every difference is explained.",
+        "kernel-mode: ",
+        "For example: 0x",
+        "To make them agree: ",
+        "trace-cmd record -F -c -e exceptions:page_fault_user ls",
+        "perf record -c 1 -e page-faults ls /dev/null",
+    ):
         assert words in text
 
 
@@ -40,39 +46,53 @@ def test_a_result_has_standard_output_to_itself(pfctl, folder):
 
 
 def test_the_command_gets_only_the_users_descriptors_and_signals():
-    probe = ("sh", "-c", "ls /proc/self/fd; ulimit -n; exec grep -E 'SigBlk|SigIgn' /proc/self/status")
+    probe = (
+        "sh",
+        "-c",
+        "ls /proc/self/fd; ulimit -n; exec grep -E 'SigBlk|SigIgn' /proc/self/status",
+    )
     assert Client()("diff", "-o", "/dev/null", "--", *probe).stdout == run(*probe).stdout
 
 
-@pytest.mark.parametrize("argv, status, says", [
-    (("diff", "4194304"), 1, "no such process"),
-    (("diff", "ls"), 2, "put -- before a command"),
-    (("diff", "0"), 2, "not a pid"),
-    (("diff", "2"), 1, "kernel thread"),
-    (("diff",), 2, "needs one target"),
-    (("diff", "1", "--", "ls"), 2, "needs one target"),
-    (("diff", "--"), 2, "no command follows"),
-    (("diff", "--", "no-such-program"), 127, "command not found"),
-    (("diff", "--", "/no/such/program"), 127, "not found"),
-    (("diff", "--", "/etc/passwd"), 126, "executable"),
-    (("diff", "--socket", "/no/socket", "--", "true"), 1, "cannot reach pfdiffd at /no/socket"),
-    (("diff", "--duration", "soon", "1"), 2, "500ms"),
-    (("diff", "--buffer-size", "1T", "1"), 2, "from 4K to 1G"),
-    (("diff", "--ftrace-events", "kernel", "1"), 2, "user or all"),
-    (("diff", "--frob", "1"), 2, "--frob"),
-    (("diff", "-o", "/no/folder/out", "--", "true"), 1, "cannot write /no/folder/out"),
-    (("diff", "-o", "/dev/full", "--", "true"), 1, "No space left"),
-    (("diff", "--perf-freq", "999999999", "--", "true"), 1, "kernel.perf_event_max_sample_rate, which is"),
-    (("dif",), 2, "did you mean diff"),
-    (("explain", "kernel_mode"), 2, "did you mean kernel-mode"),
-], ids=lambda value: " ".join(value) if isinstance(value, tuple) else "")
+@pytest.mark.parametrize(
+    "argv, status, says",
+    [
+        (("diff", "4194304"), 1, "no such process"),
+        (("diff", "ls"), 2, "put -- before a command"),
+        (("diff", "0"), 2, "not a pid"),
+        (("diff", "2"), 1, "kernel thread"),
+        (("diff",), 2, "needs one target"),
+        (("diff", "1", "--", "ls"), 2, "needs one target"),
+        (("diff", "--"), 2, "no command follows"),
+        (("diff", "--", "no-such-program"), 127, "command not found"),
+        (("diff", "--", "/no/such/program"), 127, "not found"),
+        (("diff", "--", "/etc/passwd"), 126, "executable"),
+        (("diff", "--socket", "/no/socket", "--", "true"), 1, "cannot reach pfdiffd at /no/socket"),
+        (("diff", "--duration", "soon", "1"), 2, "500ms"),
+        (("diff", "--buffer-size", "1T", "1"), 2, "from 4K to 1G"),
+        (("diff", "--ftrace-events", "kernel", "1"), 2, "user or all"),
+        (("diff", "--frob", "1"), 2, "--frob"),
+        (("diff", "-o", "/no/folder/out", "--", "true"), 1, "cannot write /no/folder/out"),
+        (("diff", "-o", "/dev/full", "--", "true"), 1, "No space left"),
+        (
+            ("diff", "--perf-freq", "999999999", "--", "true"),
+            1,
+            "kernel.perf_event_max_sample_rate, which is",
+        ),
+        (("dif",), 2, "did you mean diff"),
+        (("explain", "kernel_mode"), 2, "did you mean kernel-mode"),
+    ],
+    ids=lambda value: " ".join(value) if isinstance(value, tuple) else "",
+)
 def test_errors(pfctl, argv, status, says):
     pfctl.refuses(*argv, status=status, says=says)
 
 
 def test_a_zombie_and_a_thread(pfctl):
     with Target("old-threads", 0, 1) as target:
-        thread = max(int(tid) for tid in os.listdir(f"/proc/{target.pid}/task") if int(tid) != target.pid)
+        thread = max(
+            int(tid) for tid in os.listdir(f"/proc/{target.pid}/task") if int(tid) != target.pid
+        )
         pfctl.refuses("diff", thread, says=f"its process, {target.pid}")
         target.finish()
         pfctl.refuses("diff", target.pid, says="zombie")
@@ -81,27 +101,36 @@ def test_a_zombie_and_a_thread(pfctl):
 def test_a_failure_leaves_the_output_file_as_it_was(pfctl, folder):
     (folder / "old").write_text("kept")
     pfctl.refuses("diff", "-o", folder / "old", "--save", folder / "new", "2", says="kernel thread")
-    pfctl.refuses("diff", "--save", folder / "old", "--", "no-such-program", says="not found", status=127)
-    pfctl.refuses("diff", "-o", f"{folder}/./new", "--save", folder / "new", "1", says="overwrite", status=2)
+    pfctl.refuses(
+        "diff", "--save", folder / "old", "--", "no-such-program", says="not found", status=127
+    )
+    pfctl.refuses(
+        "diff", "-o", f"{folder}/./new", "--save", folder / "new", "1", says="overwrite", status=2
+    )
     assert (folder / "old").read_text() == "kept" and not (folder / "new").exists()
 
 
 def test_no_rights(folder):
     Client(prefix=NOBODY, program=shutil.copy(PFCTL, folder)).refuses(
-        "diff", "--", "true", says=["permission denied", "sudo"])
+        "diff", "--", "true", says=["permission denied", "sudo"]
+    )
 
 
 @pytest.mark.native
 def test_the_file_limit_is_named():
-    pfctl = Client(prefix=("setpriv", "--bounding-set=-sys_resource", "--inh-caps=-sys_resource"),
-                   preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (200, 200)))
+    pfctl = Client(
+        prefix=("setpriv", "--bounding-set=-sys_resource", "--inh-caps=-sys_resource"),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (200, 200)),
+    )
     with Target("old-threads", 0, 100) as target:
         pfctl.refuses("diff", target.pid, says=["RLIMIT_NOFILE) is 200", "ulimit"])
 
 
 def test_the_locked_memory_limit_is_named():
-    pfctl = Client(prefix=("setpriv", "--bounding-set=-ipc_lock", "--inh-caps=-ipc_lock"),
-                   preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_MEMLOCK, (65536, 65536)))
+    pfctl = Client(
+        prefix=("setpriv", "--bounding-set=-ipc_lock", "--inh-caps=-ipc_lock"),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_MEMLOCK, (65536, 65536)),
+    )
     pfctl.refuses("diff", "--", "true", says=["RLIMIT_MEMLOCK) is 64 KiB", "--buffer-size"])
 
 
@@ -141,14 +170,26 @@ def test_a_terminal_shows_a_live_line_and_ctrl_c_the_result():
 
 def test_duration_ends_the_capture_not_the_command(pfctl, folder):
     script = f"until [ -s {shlex.quote(str(folder))}/out ]; do sleep 0.05; done; exit 3"
-    pfctl("diff", "--json", "-o", folder / "out", "--duration", "50ms", "--", "sh", "-c", script, status=3)
+    pfctl(
+        "diff",
+        "--json",
+        "-o",
+        folder / "out",
+        "--duration",
+        "50ms",
+        "--",
+        "sh",
+        "-c",
+        script,
+        status=3,
+    )
     assert json.loads((folder / "out").read_text())["capture"]["state"] == "stopped"
 
 
 def test_an_installed_tree_runs_wherever_it_is_put(folder):
     run("meson", "install", "-C", BUILD, "--no-rebuild", "--destdir", folder / "staged")
     (folder / "staged").rename(folder / "moved")
-    program, = (folder / "moved").glob("**/bin/pfctl")
+    (program,) = (folder / "moved").glob("**/bin/pfctl")
     assert Client(program=program).diff("--", TWOPAGE)["both"] == 2
 
 

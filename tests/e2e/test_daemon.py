@@ -24,24 +24,34 @@ def test_the_sample_and_the_manual_show_every_default(folder):
     assert all(line in manual for line in defaults.splitlines())
 
 
-@pytest.mark.parametrize("contents", [
-    "group = lab\r\ndisk = 4G\r\n", "group = lab\rdisk = 4G", "\ufeffgroup=lab\ndisk=4G",
-    "[Limits]\n\n  GROUP\t= lab  \n\tDisk = 4 gib # plenty\n", "\ufeff# note\ngroup: lab\ndisk = 4096M ; plenty",
-])
+@pytest.mark.parametrize(
+    "contents",
+    [
+        "group = lab\r\ndisk = 4G\r\n",
+        "group = lab\rdisk = 4G",
+        "\ufeffgroup=lab\ndisk=4G",
+        "[Limits]\n\n  GROUP\t= lab  \n\tDisk = 4 gib # plenty\n",
+        "\ufeff# note\ngroup: lab\ndisk = 4096M ; plenty",
+    ],
+)
 def test_a_config_as_people_save_it(folder, contents):
     assert check(folder, contents).stdout == check(folder, "group = lab\ndisk = 4G\n").stdout
 
 
-@pytest.mark.parametrize("contents, says", [
-    ("\nbufer_size = 4M", ":2: bufer_size: unknown key; did you mean buffer_size?"),
-    ("captures = lots", ":1: captures: 'lots' is not a whole number from 1 to 1024"),
-    ("disk = 1,5G", ":1: disk: '1,5G' is not a size"),
-    ("disk = 1G\ndisk = 2G", ":2: disk: already set on line 1"),
-    ("member_functions = do_*", "exact names"),
-    ("group", ":1: expected 'key = value'"),
-    ("group = " + "x" * 5000, ":1: the line is longer"),
-    ("group = lab".encode("utf-16"), "save it as UTF-8"),
-], ids=range(8))
+@pytest.mark.parametrize(
+    "contents, says",
+    [
+        ("\nbufer_size = 4M", ":2: bufer_size: unknown key; did you mean buffer_size?"),
+        ("captures = lots", ":1: captures: 'lots' is not a whole number from 1 to 1024"),
+        ("disk = 1,5G", ":1: disk: '1,5G' is not a size"),
+        ("disk = 1G\ndisk = 2G", ":2: disk: already set on line 1"),
+        ("member_functions = do_*", "exact names"),
+        ("group", ":1: expected 'key = value'"),
+        ("group = " + "x" * 5000, ":1: the line is longer"),
+        ("group = lab".encode("utf-16"), "save it as UTF-8"),
+    ],
+    ids=range(8),
+)
 def test_a_config_error_names_file_line_and_remedy(folder, contents, says):
     error = check(folder, contents, status=1).stderr
     assert str(folder / "conf") in error and says in error
@@ -64,7 +74,10 @@ def test_a_bad_reload_keeps_the_config_and_the_captures(folder):
 
 
 def test_a_second_daemon_takes_nothing_from_the_first(daemon, folder):
-    for options in (("--socket", daemon.socket, "--state-dir", folder), ("--socket", folder / "s", "--state-dir", daemon.state)):
+    for options in (
+        ("--socket", daemon.socket, "--state-dir", folder),
+        ("--socket", folder / "s", "--state-dir", daemon.state),
+    ):
         assert "another" in run(PFDIFFD, "--config", daemon.config, *options, status=1).stderr
     assert daemon.pfctl.diff("--", TWOPAGE)["both"] == 2
 
@@ -92,9 +105,12 @@ def call(client, method, **parameters):
 def test_it_serves_the_published_interface(daemon):
     published = (TOP / "doc/io.pfdiff.varlink").read_text()
     with connect(daemon) as client:
-        assert "io.pfdiff" in call(client, "org.varlink.service.GetInfo")["parameters"]["interfaces"]
-        assert call(client, "org.varlink.service.GetInterfaceDescription", interface="io.pfdiff") == \
-            {"parameters": {"description": published}}
+        assert (
+            "io.pfdiff" in call(client, "org.varlink.service.GetInfo")["parameters"]["interfaces"]
+        )
+        assert call(
+            client, "org.varlink.service.GetInterfaceDescription", interface="io.pfdiff"
+        ) == {"parameters": {"description": published}}
         for method in re.findall(r"^method (\w+)", published, re.M):
             error = call(client, "io.pfdiff." + method).get("error")
             assert error is None or f"error {error.removeprefix('io.pfdiff.')} " in published
@@ -111,15 +127,31 @@ def test_a_script_can_capture_by_the_protocol_alone(daemon):
 
 
 def test_an_ended_capture_counts_until_it_is_forgotten(folder):
-    with Daemon(folder, "captures = 1") as daemon, connect(daemon) as client, Target("touch") as target:
-        call(client, "io.pfdiff.Stop", **call(client, "io.pfdiff.Start", pid=target.pid)["parameters"])
+    with Daemon(folder, "captures = 1") as daemon, connect(daemon) as client, Target(
+        "touch"
+    ) as target:
+        call(
+            client,
+            "io.pfdiff.Stop",
+            **call(client, "io.pfdiff.Start", pid=target.pid)["parameters"],
+        )
         until(lambda: "has ended" in daemon.log.read_text())
         assert call(client, "io.pfdiff.Start", pid=target.pid)["error"] == "io.pfdiff.LimitReached"
 
 
-@pytest.mark.parametrize("message", [b"garbage\0", b"[]\0", b"\0", b"{" * 5000 + b"\0", b"x" * 70000,
-                                     b'{"method":"io.pfdiff.Start","parameters":{"options":{"buffer_bytes":"x"}}}\0',
-                                     b'{"method":"io.pfdiff.Start","parameters":{"pidfd":true}}\0'], ids=range(7))
+@pytest.mark.parametrize(
+    "message",
+    [
+        b"garbage\0",
+        b"[]\0",
+        b"\0",
+        b"{" * 5000 + b"\0",
+        b"x" * 70000,
+        b'{"method":"io.pfdiff.Start","parameters":{"options":{"buffer_bytes":"x"}}}\0',
+        b'{"method":"io.pfdiff.Start","parameters":{"pidfd":true}}\0',
+    ],
+    ids=range(7),
+)
 def test_garbage_gets_an_error(daemon, message):
     with connect(daemon) as client, open("/dev/null") as not_a_pidfd:
         socket.send_fds(client, [message], [not_a_pidfd.fileno()] * 5)
@@ -155,4 +187,8 @@ def test_the_manual_and_completion_know_every_option():
         assert f"*{command}*" in manual and "--help" in options
         assert all(f"*{option}*" in manual for option in options)
     version = re.search(r"\((.*)\)", (TOP / "debian/changelog").read_text())[1]
-    assert run(PFCTL, "--version").stdout.split()[1] == run(PFDIFFD, "--version").stdout.split()[1] == version
+    assert (
+        run(PFCTL, "--version").stdout.split()[1]
+        == run(PFDIFFD, "--version").stdout.split()[1]
+        == version
+    )

@@ -10,21 +10,47 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness import (BUILD, PATIENCE, PFCTL, TWOPAGE, WORKLOAD, Client, Daemon, Target, balanced,
-                     in_region, kernel_state, run, status_kib, until)
+from harness import (
+    BUILD,
+    PATIENCE,
+    PFCTL,
+    TWOPAGE,
+    WORKLOAD,
+    Client,
+    Daemon,
+    Target,
+    balanced,
+    in_region,
+    kernel_state,
+    run,
+    status_kib,
+    until,
+)
 
 
 def descriptors(daemon):
     """Not the sockets: a client's closes a moment after the client has gone."""
-    return len(run("find", f"/proc/{daemon.pid}/fd", "-type", "l", "!", "-lname", "socket:*", status=None).stdout.split())
+    return len(
+        run(
+            "find", f"/proc/{daemon.pid}/fd", "-type", "l", "!", "-lname", "socket:*", status=None
+        ).stdout.split()
+    )
 
 
 @pytest.mark.native
-@pytest.mark.parametrize("scope", [(), ("--function", "write_inside", "-x", WORKLOAD)], ids=["faults", "scope"])
+@pytest.mark.parametrize(
+    "scope", [(), ("--function", "write_inside", "-x", WORKLOAD)], ids=["faults", "scope"]
+)
 def test_a_failure_at_each_step_of_arming_unwinds(folder, join, scope):
     step_file = folder / "step"
-    env = dict(os.environ, LD_PRELOAD=str(BUILD / "tests/libfailing.so"), PFDIFF_FAIL_AT=str(step_file))
-    argv = ("stat", "-e", "faults", *scope, "--", WORKLOAD, "writes", 1) if scope else ("faults", "--", TWOPAGE)
+    env = dict(
+        os.environ, LD_PRELOAD=str(BUILD / "tests/libfailing.so"), PFDIFF_FAIL_AT=str(step_file)
+    )
+    argv = (
+        ("stat", "-e", "faults", *scope, "--", WORKLOAD, "writes", 1)
+        if scope
+        else ("faults", "--", TWOPAGE)
+    )
     with Daemon(folder, "buffer_size = 64K", env=env) as daemon:
         pfctl = Client(daemon.socket, preexec_fn=join)
         pfctl("doctor")
@@ -38,14 +64,22 @@ def test_a_failure_at_each_step_of_arming_unwinds(folder, join, scope):
             if done.returncode:
                 refused += 1
                 message = done.stderr.splitlines()[-1]
-                assert done.returncode == 1 and "; " in message and "went away" not in message, (step, message)
+                assert done.returncode == 1 and "; " in message and "went away" not in message, (
+                    step,
+                    message,
+                )
             elif scope:
                 assert json.loads(done.stdout)["events"][0]["inside"] == 100, step
             else:
                 # It may do without a step that is not needed, but not give another answer.
-                own = [(f["ip_symbol"], f["seen_by"]) for f in map(json.loads, done.stdout.splitlines())
-                       if f["mapping"] == TWOPAGE]
-                assert own == [("_start", "both"), ("far_away", "both")] or "log ends" in done.stderr, step
+                own = [
+                    (f["ip_symbol"], f["seen_by"])
+                    for f in map(json.loads, done.stdout.splitlines())
+                    if f["mapping"] == TWOPAGE
+                ]
+                assert (
+                    own == [("_start", "both"), ("far_away", "both")] or "log ends" in done.stderr
+                ), step
     assert refused > 20
 
 
@@ -67,13 +101,29 @@ class Soak:
     def capture(self, seed):
         dice = random.Random(seed)
         victim = dice.choices(["nobody", "target", "client", "daemon"], [45, 25, 27, 3])[0]
-        command = dice.choice([["diff"], ["faults", "-g"], ["report", "--latency"], ["watch"], ["watch", "-g"],
-                               ["stat", "--syscall", "futex"], ["latency", "--function", "touch_pages", "-x", WORKLOAD]])
-        with Target(dice.choice(["old-threads", "new-threads", "children"]), 50, 4, preexec_fn=self.join) as target:
+        command = dice.choice(
+            [
+                ["diff"],
+                ["faults", "-g"],
+                ["report", "--latency"],
+                ["watch"],
+                ["watch", "-g"],
+                ["stat", "--syscall", "futex"],
+                ["latency", "--function", "touch_pages", "-x", WORKLOAD],
+            ]
+        )
+        with Target(
+            dice.choice(["old-threads", "new-threads", "children"]), 50, 4, preexec_fn=self.join
+        ) as target:
             with self.restarting:
                 restarts = self.restarts
-            client = subprocess.Popen([PFCTL, *command, "--json", "--buffer-size", "256K", str(target.pid)], text=True,
-                                      stdout=subprocess.PIPE, stderr=subprocess.PIPE, **self.daemon.pfctl.options)
+            client = subprocess.Popen(
+                [PFCTL, *command, "--json", "--buffer-size", "256K", str(target.pid)],
+                text=True,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                **self.daemon.pfctl.options,
+            )
             armed = victim == "nobody" and any(line.startswith("Tracing") for line in client.stderr)
             time.sleep(0 if armed else dice.random() * 0.3)
             target.release()
@@ -86,8 +136,13 @@ class Soak:
                 self.restart_daemon()
             target.finish()
             out, err = client.communicate(timeout=PATIENCE)
-            assert victim == "target" or target.process.wait() == 0, f"seed {seed} harmed its target"
-            assert "Sanitizer" not in err and (victim == "client" or client.returncode in (0, 1)), (seed, err)
+            assert (
+                victim == "target" or target.process.wait() == 0
+            ), f"seed {seed} harmed its target"
+            assert "Sanitizer" not in err and (victim == "client" or client.returncode in (0, 1)), (
+                seed,
+                err,
+            )
             if victim == "nobody" and restarts == self.restarts:
                 assert client.returncode == 0, (seed, err)
                 if command[0] == "diff":
@@ -117,8 +172,12 @@ def test_soak(folder, join):
         with ThreadPoolExecutor(8) as pool:
             list(pool.map(soak.capture, range(count)))
         soak.read_and_forget_all()
-        until(lambda: not kernel_state() and descriptors(daemon) <= before[0], "all to be as it began")
+        until(
+            lambda: not kernel_state() and descriptors(daemon) <= before[0], "all to be as it began"
+        )
         assert set(os.listdir(daemon.state)) == {"lock", "last-id"}
         after = status_kib(daemon.pid, "RssAnon")
-        print(f"{count} captures, {soak.restarts} restarts; KiB before and after: {before[1]}, {after}")
+        print(
+            f"{count} captures, {soak.restarts} restarts; KiB before and after: {before[1]}, {after}"
+        )
         assert "sanitized" in str(BUILD) or after < before[1] + 4096

@@ -30,7 +30,7 @@ def service(key):
 def workload():
     """Installs the package, and in the end checks that it purges."""
     Path("/usr/sbin/policy-rc.d").unlink(missing_ok=True)
-    package, = (TOP / "build-test/package").glob("pfdiff_*.deb")
+    (package,) = (TOP / "build-test/package").glob("pfdiff_*.deb")
     run("dpkg", "--no-triggers", "--path-include=*", "-i", package)
     for name, groups in (("alice", "pfdiff"), ("bob", "pfdiff"), ("carol", "")):
         run("useradd", "-G", groups, name)
@@ -39,15 +39,25 @@ def workload():
     yield shutil.copy(WORKLOAD, folder)
     run("dpkg", "--no-triggers", "--purge", "pfdiff")
     assert service("MainPID") == "0" and not kernel_state()
-    for path in ("/etc/pfdiff", "/var/lib/pfdiff", "/run/pfdiff", "/usr/bin/pfctl",
-                 "/etc/systemd/system/sockets.target.wants/pfdiffd.socket"):
+    for path in (
+        "/etc/pfdiff",
+        "/var/lib/pfdiff",
+        "/run/pfdiff",
+        "/usr/bin/pfctl",
+        "/etc/systemd/system/sockets.target.wants/pfdiffd.socket",
+    ):
         assert not os.path.lexists(path)
 
 
 def test_installing_starts_the_socket(workload):
     assert run("systemctl", "is-active", "pfdiffd.socket").stdout == "active\n"
     assert Path("/proc/sys/kernel/perf_event_paranoid").read_text() == "3\n"
-    for path in ("man/man1/pfctl.1.gz", "man/man5/pfdiffd.conf.5.gz", "man/man8/pfdiffd.8.gz", "bash-completion/completions/pfctl"):
+    for path in (
+        "man/man1/pfctl.1.gz",
+        "man/man5/pfdiffd.conf.5.gz",
+        "man/man8/pfdiffd.8.gz",
+        "bash-completion/completions/pfctl",
+    ):
         assert Path("/usr/share", path).exists()
 
 
@@ -60,16 +70,34 @@ def test_a_member_needs_no_sudo(workload):
         ledger = alice.while_working(target, "diff", "-g", "-l", "handle_mm_fault")
     assert ledger["functions"][0]["calls"] >= ledger["both"] >= 40
 
-    entry = json.loads(until(lambda: run("journalctl", "-o", "json", "PFDIFF_ACTION=trace", f"PFDIFF_TARGET_PID={target.pid}").stdout))
+    entry = json.loads(
+        until(
+            lambda: run(
+                "journalctl", "-o", "json", "PFDIFF_ACTION=trace", f"PFDIFF_TARGET_PID={target.pid}"
+            ).stdout
+        )
+    )
     assert entry["PFDIFF_UID"] == run("id", "-u", "alice").stdout.strip()
 
 
 def test_scopes_work_in_the_sandbox(workload):
     reads = ("-e", "page-faults", "--", workload, "reads", 3)
-    assert pfctl_of("alice").json("stat", "--syscall", "readv", *reads)["events"][0]["inside"] == 300
+    assert (
+        pfctl_of("alice").json("stat", "--syscall", "readv", *reads)["events"][0]["inside"] == 300
+    )
     assert pfctl_of("alice").json("latency", "--", workload, "touch", 50)["calls"] > 50
-    assert pfctl_of("root").json("stat", "--function", "__x64_sys_readv", *reads)["events"][0]["inside"] == 300
-    assert pfctl_of("root").json("latency", "--function", "nest", "-x", workload, "--", workload, "nested", 3)["calls"] == 30
+    assert (
+        pfctl_of("root").json("stat", "--function", "__x64_sys_readv", *reads)["events"][0][
+            "inside"
+        ]
+        == 300
+    )
+    assert (
+        pfctl_of("root").json(
+            "latency", "--function", "nest", "-x", workload, "--", workload, "nested", 3
+        )["calls"]
+        == 30
+    )
 
 
 def test_refusals(workload):
@@ -78,15 +106,21 @@ def test_refusals(workload):
     setuid = shutil.copy(workload, workload + "-setuid")
     os.chmod(setuid, 0o4755)
     with Target("undumpable", prefix=as_user("alice"), program=workload) as secret:
-        for argv in (("diff", 1), ("diff", secret.pid), ("diff", "-a", "--", "true"), ("diff", "-l", "schedule", "--", "true")):
+        for argv in (
+            ("diff", 1),
+            ("diff", secret.pid),
+            ("diff", "-a", "--", "true"),
+            ("diff", "-l", "schedule", "--", "true"),
+        ):
             alice.refuses(*argv, says="pfctl: permission denied")
     assert in_region(alice.faults("--", setuid, "touch", 40)) == []
 
 
 def test_two_users_through_reload_restart_and_kill(workload):
     alice, bob = pfctl_of("alice"), pfctl_of("bob")
-    with Target("touch", 100, prefix=as_user("alice"), program=workload) as hers, \
-            Target("touch", 200, prefix=as_user("bob"), program=workload) as his:
+    with Target("touch", 100, prefix=as_user("alice"), program=workload) as hers, Target(
+        "touch", 200, prefix=as_user("bob"), program=workload
+    ) as his:
         alice("watch", hers.pid)
         bob("watch", his.pid)
         bob.refuses("stop", hers.pid, says="permission denied")
@@ -100,16 +134,24 @@ def test_two_users_through_reload_restart_and_kill(workload):
 
         run("systemctl", "restart", "pfdiffd")
         assert not kernel_state()
-        assert len(in_region(alice.faults(hers.pid))) == 100 and len(in_region(bob.faults(his.pid))) == 200
+        assert (
+            len(in_region(alice.faults(hers.pid))) == 100
+            and len(in_region(bob.faults(his.pid))) == 200
+        )
 
         bob("watch", his.pid)
         killed = service("MainPID")
         run("systemctl", "kill", "--signal=KILL", "pfdiffd")
-        until(lambda: service("MainPID") not in ("0", killed) and service("ActiveState") == "active")
+        until(
+            lambda: service("MainPID") not in ("0", killed) and service("ActiveState") == "active"
+        )
         assert not kernel_state()
         assert [c["state"] for c in bob.json("list")["captures"]] == ["interrupted"] * 2
 
 
 def test_the_security_score_is_the_documented_one(workload):
-    score = re.search(r"exposure level for pfdiffd.service: (\S+)", run("systemd-analyze", "security", "pfdiffd").stdout)[1]
+    score = re.search(
+        r"exposure level for pfdiffd.service: (\S+)",
+        run("systemd-analyze", "security", "pfdiffd").stdout,
+    )[1]
     assert f"**{score}**" in (TOP / "doc/security.md").read_text(), score

@@ -3,8 +3,19 @@
 import json
 
 import pytest
-from harness import (ALL, IN_GUEST, PYTHON, TOP, WORKLOAD, Daemon, Target, balanced, ring_kib, rows,
-                     status_kib)
+from harness import (
+    ALL,
+    IN_GUEST,
+    PYTHON,
+    TOP,
+    WORKLOAD,
+    Daemon,
+    Target,
+    balanced,
+    ring_kib,
+    rows,
+    status_kib,
+)
 
 LOOP = 30 if IN_GUEST else 300
 PROGRAMS = {
@@ -15,7 +26,10 @@ PROGRAMS = {
 }
 
 
-@pytest.mark.parametrize("name", ["gcc", *(pytest.param(n, marks=pytest.mark.kernels) for n in ("python", "bash", "crash"))])
+@pytest.mark.parametrize(
+    "name",
+    ["gcc", *(pytest.param(n, marks=pytest.mark.kernels) for n in ("python", "bash", "crash"))],
+)
 def test_nothing_is_unexplained(pfctl, folder, name):
     status, *command = PROGRAMS[name]
     ledger = pfctl.diff("--save", "saved", "--", *command, cwd=folder, status=status)
@@ -29,11 +43,30 @@ def test_nothing_is_unexplained(pfctl, folder, name):
 def test_perf_stat_counts_the_same(pfctl, folder, name):
     """One run under both, since two runs differ: perf stat counts its child from that one's exec."""
     _, *command = PROGRAMS[name]
-    pfctl.faults("-o", "log", "--", "perf", "stat", "-x,", "-o", "stat", "-e", "page-faults",
-                          "--", *command, cwd=folder, status=None)
+    pfctl.faults(
+        "-o",
+        "log",
+        "--",
+        "perf",
+        "stat",
+        "-x,",
+        "-o",
+        "stat",
+        "-e",
+        "page-faults",
+        "--",
+        *command,
+        cwd=folder,
+        status=None,
+    )
     faults = [json.loads(line) for line in open(folder / "log")]
-    counted = next(int(line.split(",")[0]) for line in open(folder / "stat") if "page-faults" in line)
-    assert sum(f["seen_by"] != "ftrace" and not f["comm"].startswith("perf") for f in faults) == counted
+    counted = next(
+        int(line.split(",")[0]) for line in open(folder / "stat") if "page-faults" in line
+    )
+    assert (
+        sum(f["seen_by"] != "ftrace" and not f["comm"].startswith("perf") for f in faults)
+        == counted
+    )
 
 
 @pytest.mark.native

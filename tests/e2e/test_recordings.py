@@ -41,13 +41,15 @@ def test_a_cut_file_gives_what_is_whole(pfctl, saved):
 def test_a_damaged_foreign_or_newer_file_is_refused(pfctl, saved):
     data = saved.read_bytes()
     middle = len(data) // 2
-    for contents, says in ((data[:middle] + bytes([data[middle] ^ 1]) + data[middle + 1:], "damaged"),
-                           (data[:21] + b"\x7f" + data[22:], "damaged"),
-                           (data + b"more", "damaged"),
-                           (data[:8] + b"\x02" + data[9:], "upgrade"),
-                           (b"PERFILE2" + data, "perf's data"),
-                           (b"text\n", "not a pfdiff recording"),
-                           (b"", "empty")):
+    for contents, says in (
+        (data[:middle] + bytes([data[middle] ^ 1]) + data[middle + 1 :], "damaged"),
+        (data[:21] + b"\x7f" + data[22:], "damaged"),
+        (data + b"more", "damaged"),
+        (data[:8] + b"\x02" + data[9:], "upgrade"),
+        (b"PERFILE2" + data, "perf's data"),
+        (b"text\n", "not a pfdiff recording"),
+        (b"", "empty"),
+    ):
         saved.write_bytes(contents)
         for command in READERS:
             assert says in pfctl(*command, "-i", saved, status=1).stderr
@@ -63,9 +65,15 @@ def test_asking_for_what_was_not_taken(pfctl, saved):
 def test_a_full_disk_gives_an_error_and_a_readable_part(pfctl, folder):
     small = folder / "small"
     small.mkdir()
-    done = run("unshare", "--mount", "sh", "-c",
-               f"mount -t tmpfs -o size=256k none {small}; {PFCTL} diff --save {small}/saved -- {WORKLOAD} storm 400000; "
-               f"echo $?; cp {small}/saved {folder}", env=pfctl.options["env"])
+    done = run(
+        "unshare",
+        "--mount",
+        "sh",
+        "-c",
+        f"mount -t tmpfs -o size=256k none {small}; {PFCTL} diff --save {small}/saved -- {WORKLOAD} storm 400000; "
+        f"echo $?; cp {small}/saved {folder}",
+        env=pfctl.options["env"],
+    )
     assert done.stdout == "1\n" and "No space left" in done.stderr
     assert pfctl.json("report", "-i", folder / "saved")["total"] > 10000
 
@@ -77,5 +85,9 @@ def test_format_1_still_opens(pfctl):
     faults = pfctl.faults("-i", sample)
     assert sum("first_caller" in (f["stack"] or ()) for f in faults) == 30
     assert sum("second_caller" in (f["stack"] or ()) for f in faults) == 10
-    assert [{key: fault[key] for key in old} for fault, old in zip(in_region(faults), expected)] == expected
-    assert pfctl.diff("-i", sample)["perf"]["counter"] == sum(f["seen_by"] == "both" for f in faults)
+    assert [
+        {key: fault[key] for key in old} for fault, old in zip(in_region(faults), expected)
+    ] == expected
+    assert pfctl.diff("-i", sample)["perf"]["counter"] == sum(
+        f["seen_by"] == "both" for f in faults
+    )

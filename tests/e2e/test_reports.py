@@ -14,16 +14,25 @@ def counts(result):
 @pytest.mark.kernels
 def test_two_callers_of_one_leaf_get_their_shares(pfctl, folder):
     saved = folder / "saved"
-    report = pfctl.json("report", "--by", "stack", "--save", saved, "--", WORKLOAD, "two-callers", 300, 100)
-    folded = dict(line.rsplit(" ", 1) for line in pfctl("export", "--format", "folded", "-i", saved).stdout.splitlines())
+    report = pfctl.json(
+        "report", "--by", "stack", "--save", saved, "--", WORKLOAD, "two-callers", 300, 100
+    )
+    folded = dict(
+        line.rsplit(" ", 1)
+        for line in pfctl("export", "--format", "folded", "-i", saved).stdout.splitlines()
+    )
     assert {key: int(count) for key, count in folded.items()} == counts(report)
-    assert [(key.split("main;")[-1], count) for key, count in counts(report).items()][:2] == \
-        [("two_callers;first_caller;touch_pages", 300), ("two_callers;second_caller;touch_pages", 100)]
+    assert [(key.split("main;")[-1], count) for key, count in counts(report).items()][:2] == [
+        ("two_callers;first_caller;touch_pages", 300),
+        ("two_callers;second_caller;touch_pages", 100),
+    ]
     assert report["stacks"]["taken"] - report["stacks"]["cut_short"] >= 400
 
 
 def test_cut_stacks_are_owned_up_to(pfctl, folder):
-    report = pfctl.json("report", "-g", "--save", folder / "saved", "--", WORKLOAD, "bad-frame", 500)
+    report = pfctl.json(
+        "report", "-g", "--save", folder / "saved", "--", WORKLOAD, "bad-frame", 500
+    )
     assert report["stacks"]["cut_short"] >= 500 <= report["stacks"]["observer"]
     assert "-fno-omit-frame-pointer" in pfctl("report", "-i", folder / "saved").stdout
 
@@ -48,24 +57,35 @@ def test_pages_that_fault_again_are_counted(pfctl):
 def test_the_overview_is_one_screen(pfctl):
     lines = pfctl("report", "--", PYTHON, "-c", "0").stdout.splitlines()
     assert len(lines) <= 32 and max(map(len, lines)) <= 80
-    assert [line for line in lines if line.lstrip().startswith("By ")] == ["By process", "By kind", "By memory", "By code"]
+    assert [line for line in lines if line.lstrip().startswith("By ")] == [
+        "By process",
+        "By kind",
+        "By memory",
+        "By code",
+    ]
 
 
 def test_compare_is_by_change_and_unmoved_by_randomisation(pfctl, folder):
     for name, pages in (("a", 1000), ("b", 300)):
         pfctl("diff", "--save", folder / name, "--", WORKLOAD, "touch", pages)
-    assert pfctl.json("compare", "--by", "symbol", folder / "a", folder / "b")["rows"][0] == \
-        {"key": "touch_pages", "before": 1000, "after": 300}
+    assert pfctl.json("compare", "--by", "symbol", folder / "a", folder / "b")["rows"][0] == {
+        "key": "touch_pages",
+        "before": 1000,
+        "after": 300,
+    }
     for by in ("file", "symbol", "process"):
         changed = pfctl.json("compare", "--by", by, folder / "a", folder / "b")["rows"]
         assert not any(re.search(r"0x[0-9a-f]{8}|\(\d+\)", row["key"]) for row in changed)
-    assert pfctl("compare", "--by", "symbol", folder / "a", folder / "b").stdout.splitlines()[1].split() == \
-        ["-700", "1000", "300", "touch_pages"]
+    assert pfctl("compare", "--by", "symbol", folder / "a", folder / "b").stdout.splitlines()[
+        1
+    ].split() == ["-700", "1000", "300", "touch_pages"]
 
 
 def test_chrome_has_an_event_for_each_fault(pfctl, folder):
     faults = pfctl.faults("--save", folder / "saved", "--", WORKLOAD, "touch", 100)
-    events = json.loads(pfctl("export", "--format", "chrome", "-i", folder / "saved").stdout)["traceEvents"]
+    events = json.loads(pfctl("export", "--format", "chrome", "-i", folder / "saved").stdout)[
+        "traceEvents"
+    ]
     assert [e["args"] for e in events if e["ph"] == "i"] == faults
 
 

@@ -6,12 +6,24 @@ import shutil
 import signal
 
 import pytest
-from harness import (BUILD, WORKLOAD, Client, Daemon, Target, in_region, kernel_state, run,
-                     status_kib)
+from harness import (
+    BUILD,
+    WORKLOAD,
+    Client,
+    Daemon,
+    Target,
+    in_region,
+    kernel_state,
+    run,
+    status_kib,
+)
 
 MS = 1000000
-TASKS = [pytest.param((0,), 1, id="alone"), pytest.param((3,), 3, id="threads"),
-         pytest.param((3, "children"), 3, id="children")]
+TASKS = [
+    pytest.param((0,), 1, id="alone"),
+    pytest.param((3,), 3, id="threads"),
+    pytest.param((3, "children"), 3, id="children"),
+]
 
 
 def user(name):
@@ -19,9 +31,11 @@ def user(name):
 
 
 def scopes(syscall, function):
-    return [pytest.param(("--syscall", syscall), id="syscall", marks=pytest.mark.kernels),
-            pytest.param(("--function", "__x64_sys_" + syscall), id="kernel", marks=pytest.mark.guest),
-            pytest.param(function, id="user", marks=pytest.mark.kernels)]
+    return [
+        pytest.param(("--syscall", syscall), id="syscall", marks=pytest.mark.kernels),
+        pytest.param(("--function", "__x64_sys_" + syscall), id="kernel", marks=pytest.mark.guest),
+        pytest.param(function, id="user", marks=pytest.mark.kernels),
+    ]
 
 
 @pytest.fixture
@@ -46,12 +60,16 @@ def test_sleeps_fall_in_their_bucket_or_above(pfctl, scope):
     assert result["buckets"][0]["from_ns"] >= 2048000
     assert all(b["to_ns"] == 2 * b["from_ns"] for b in result["buckets"])
     assert 3 * MS <= result["min_ns"] <= result["p50_ns"] <= result["p99_ns"] <= result["max_ns"]
-    assert result["max_ns"] == result["slowest"][0]["duration_ns"] and result["total_ns"] >= 600 * MS
+    assert (
+        result["max_ns"] == result["slowest"][0]["duration_ns"] and result["total_ns"] >= 600 * MS
+    )
 
 
 @pytest.mark.kernels
 def test_nested_calls_all_count_but_their_counters_once(pfctl):
-    assert whole(pfctl.json("latency", *user("nest"), "--", WORKLOAD, "nested", 100))["calls"] == 1000
+    assert (
+        whole(pfctl.json("latency", *user("nest"), "--", WORKLOAD, "nested", 100))["calls"] == 1000
+    )
     result = pfctl.json("stat", *user("nest"), "-e", "page-faults", "--", WORKLOAD, "nested", 100)
     assert (result["calls"], result["events"][0]["inside"]) == (1000, 100)
 
@@ -69,8 +87,12 @@ def test_only_the_faults_inside_are_counted(pfctl, scope, tasks, count):
 
 @pytest.mark.kernels
 def test_a_pid_is_measured_and_its_neighbour_is_not(pfctl, join):
-    with Target("sleeps", 20, 2, preexec_fn=join) as target, Target("sleeps", 30, preexec_fn=join) as neighbour:
-        attached = pfctl.attach("stat", "--json", "--syscall", "nanosleep", "-e", "cs,page-faults:k", target.pid)
+    with Target("sleeps", 20, 2, preexec_fn=join) as target, Target(
+        "sleeps", 30, preexec_fn=join
+    ) as neighbour:
+        attached = pfctl.attach(
+            "stat", "--json", "--syscall", "nanosleep", "-e", "cs,page-faults:k", target.pid
+        )
         neighbour.work()
         target.work()
         result = whole(json.loads(attached.interrupt()))
@@ -81,7 +103,9 @@ def test_a_pid_is_measured_and_its_neighbour_is_not(pfctl, join):
 def test_what_runs_while_it_sleeps_is_not_its_own(pfctl, join):
     with Target("storm", 0, preexec_fn=join) as neighbour:
         neighbour.release()
-        result = pfctl.json("stat", "--syscall", "nanosleep", "-e", "faults", "--", WORKLOAD, "sleeps", 50)
+        result = pfctl.json(
+            "stat", "--syscall", "nanosleep", "-e", "faults", "--", WORKLOAD, "sleeps", 50
+        )
     assert (result["calls"], result["events"][0]["inside"]) == (50, 0)
 
 
@@ -91,8 +115,15 @@ def test_calls_that_never_return_or_leave_the_cgroup_are_shown(pfctl, cgroup):
     away = cgroup.with_name(cgroup.name + "-away")
     away.mkdir()
     try:
-        result = pfctl.json("latency", "--syscall", "nanosleep", "--", "sh", "-c",
-                            f"{WORKLOAD} sleeps 3; echo 0 >{away}/cgroup.procs; {WORKLOAD} sleeps 5")
+        result = pfctl.json(
+            "latency",
+            "--syscall",
+            "nanosleep",
+            "--",
+            "sh",
+            "-c",
+            f"{WORKLOAD} sleeps 3; echo 0 >{away}/cgroup.procs; {WORKLOAD} sleeps 5",
+        )
     finally:
         away.rmdir()
     assert (result["calls"], result["unfollowed"]) == (3, 5)
@@ -100,7 +131,9 @@ def test_calls_that_never_return_or_leave_the_cgroup_are_shown(pfctl, cgroup):
 
 def test_loss_is_counted(folder, join):
     with Daemon(folder) as daemon, Target("quick-calls", 5000, preexec_fn=join) as target:
-        attached = daemon.pfctl.attach("latency", "--json", "--buffer-size", "8K", "--syscall", "getppid", target.pid)
+        attached = daemon.pfctl.attach(
+            "latency", "--json", "--buffer-size", "8K", "--syscall", "getppid", target.pid
+        )
         daemon.process.send_signal(signal.SIGSTOP)
         target.work()
         daemon.process.send_signal(signal.SIGCONT)
@@ -112,7 +145,9 @@ def test_loss_is_counted(folder, join):
 @pytest.mark.native
 def test_memory_is_flat_over_ten_million_calls(folder, join):
     with Daemon(folder) as daemon, Target("quick-calls", 10000000, preexec_fn=join) as target:
-        attached = daemon.pfctl.attach("latency", "--json", "--buffer-size", "64M", "--syscall", "getppid", target.pid)
+        attached = daemon.pfctl.attach(
+            "latency", "--json", "--buffer-size", "64M", "--syscall", "getppid", target.pid
+        )
         before = status_kib(daemon.pid, "RssAnon")
         target.work()
         assert status_kib(daemon.pid, "RssAnon") < before + 1024
@@ -120,9 +155,25 @@ def test_memory_is_flat_over_ten_million_calls(folder, join):
 
 
 def test_a_parallel_build_loses_nothing(pfctl, folder):
-    (folder / "Makefile").write_text("all: " + " ".join(f"{i}.o" for i in range(16)) +
-                                     "\n%.o:\n\tgcc -xc -include stdio.h -c -o $@ /dev/null\n")
-    result = whole(pfctl.json("stat", "--syscall", "read", "-e", "syscalls:sys_exit_read", "--", "make", "-r", "-j8", cwd=folder))
+    (folder / "Makefile").write_text(
+        "all: "
+        + " ".join(f"{i}.o" for i in range(16))
+        + "\n%.o:\n\tgcc -xc -include stdio.h -c -o $@ /dev/null\n"
+    )
+    result = whole(
+        pfctl.json(
+            "stat",
+            "--syscall",
+            "read",
+            "-e",
+            "syscalls:sys_exit_read",
+            "--",
+            "make",
+            "-r",
+            "-j8",
+            cwd=folder,
+        )
+    )
     assert result["calls"] == result["events"][0]["total"] > 16
 
 
@@ -131,19 +182,30 @@ def test_an_event_that_the_machine_lacks_is_not_zero(pfctl):
     cycles = events(pfctl.json("stat", "--syscall", "read", "--", "true"))["cycles"]
     assert cycles["supported"] == ("not supported" not in stock) == (cycles["inside"] is not None)
     text = pfctl("stat", "--syscall", "read", "--", "true").stdout
-    assert ("not supported" in text) != cycles["supported"] and max(map(len, text.splitlines())) <= 80
+    assert ("not supported" in text) != cycles["supported"] and max(
+        map(len, text.splitlines())
+    ) <= 80
 
 
 @pytest.mark.kernels
 def test_with_no_scope_the_faults_are_timed(pfctl, folder):
     saved = folder / "saved"
     result = pfctl.json("latency", "--save", saved, "--", WORKLOAD, "copy-on-write", 300)
-    faults = [f for f in pfctl.faults("-i", saved) if f["latency_ns"] is not None and f["cause"] != "before-exec"]
+    faults = [
+        f
+        for f in pfctl.faults("-i", saved)
+        if f["latency_ns"] is not None and f["cause"] != "before-exec"
+    ]
     assert len(in_region(faults)) == 600 and result["calls"] == len(faults)
-    assert result["total_ns"] == sum(f["latency_ns"] for f in faults) == sum(k["total_ns"] for k in result["kinds"])
+    assert (
+        result["total_ns"]
+        == sum(f["latency_ns"] for f in faults)
+        == sum(k["total_ns"] for k in result["kinds"])
+    )
     assert {k["kind"]: k["calls"] for k in result["kinds"]}["copy-on-write"] >= 300
-    assert pfctl.json("report", "--by", "symbol", "-i", saved)["rows"][0]["latency_ns"] == \
-        sum(f["latency_ns"] for f in faults if f["ip_symbol"] == "touch_pages")
+    assert pfctl.json("report", "--by", "symbol", "-i", saved)["rows"][0]["latency_ns"] == sum(
+        f["latency_ns"] for f in faults if f["ip_symbol"] == "touch_pages"
+    )
     assert "of the run time" in pfctl("latency", "-i", saved).stdout
 
 
@@ -151,28 +213,61 @@ def test_names_that_do_not_lead_to_one_safe_function(pfctl, folder):
     def refuses(name, binary, says):
         pfctl.refuses("latency", "--function", name, "-x", binary, "--", "true", says=says)
 
-    stripped, go, throws = (shutil.copy(WORKLOAD, folder / name) for name in ("stripped", "go", "throws"))
+    stripped, go, throws = (
+        shutil.copy(WORKLOAD, folder / name) for name in ("stripped", "go", "throws")
+    )
     run("strip", stripped)
     run("objcopy", "--add-section", f".gopclntab={BUILD}/build-info.h", go)
     run("objcopy", "--add-symbol", "__cxa_throw=0", throws)
     refuses("write_insid", WORKLOAD, ["inlined", "did you mean write_inside"])
-    refuses("fill", BUILD / "tests/libfirst.so", ["first::Writer::fill(char*)", "first::Writer::fill(char*, unsigned long)"])
+    refuses(
+        "fill",
+        BUILD / "tests/libfirst.so",
+        ["first::Writer::fill(char*)", "first::Writer::fill(char*, unsigned long)"],
+    )
     refuses("write_inside", stripped, "stripped")
     refuses("write_inside", go, "Go program")
     refuses("write_inside", throws, "--allow-unwinding")
     refuses("_start", WORKLOAD, "would crash")
     refuses("main", "/etc/passwd", "not an ELF")
     pfctl.refuses("latency", "--syscall", "raed", "--", "true", says="read")
-    pfctl.refuses("stat", "--syscall", "read", "-e", "page-fault", "--", "true", says="did you mean page-faults", status=2)
+    pfctl.refuses(
+        "stat",
+        "--syscall",
+        "read",
+        "-e",
+        "page-fault",
+        "--",
+        "true",
+        says="did you mean page-faults",
+        status=2,
+    )
     pfctl.refuses("stat", "--", "true", says="--syscall", status=2)
 
 
 def test_a_function_of_a_library_that_is_loaded_later(pfctl):
     library = BUILD / "tests/libfirst.so"
-    done = pfctl("stat", "--json", "--function", "fill(char*, unsigned long)", "-x", library, "-e", "faults",
-                 "--", WORKLOAD, "plugins", 70, 0, library)
+    done = pfctl(
+        "stat",
+        "--json",
+        "--function",
+        "fill(char*, unsigned long)",
+        "-x",
+        library,
+        "-e",
+        "faults",
+        "--",
+        WORKLOAD,
+        "plugins",
+        70,
+        0,
+        library,
+    )
     result = json.loads(done.stdout)
-    assert (result["calls"], result["events"][0]["inside"]) == (2, 70) and "every process" in done.stderr
+    assert (result["calls"], result["events"][0]["inside"]) == (
+        2,
+        70,
+    ) and "every process" in done.stderr
 
 
 def test_a_crashed_daemons_probes_go_at_the_next_start(folder, join):
@@ -189,11 +284,30 @@ def test_a_crashed_daemons_probes_go_at_the_next_start(folder, join):
 def test_perf_ftrace_latency_agrees(pfctl):
     """One run under both. perf labels each bucket one power of two too low."""
     name = "hrtimer_nanosleep"
-    pfctl.refuses("latency", "--function", "hrtimer_nanoslep", "--", "true", says="did you mean " + name)
-    done = pfctl("latency", "--json", "--function", "__x64_sys_nanosleep", "--", "perf", "ftrace", "latency", "-T", name, WORKLOAD, "sleeps", 30)
+    pfctl.refuses(
+        "latency", "--function", "hrtimer_nanoslep", "--", "true", says="did you mean " + name
+    )
+    done = pfctl(
+        "latency",
+        "--json",
+        "--function",
+        "__x64_sys_nanosleep",
+        "--",
+        "perf",
+        "ftrace",
+        "latency",
+        "-T",
+        name,
+        WORKLOAD,
+        "sleeps",
+        30,
+    )
     ours = json.loads(done.stdout)
-    theirs = [(int(low) * (1024 if unit == "ms" else 1) * 2000, int(count))
-              for low, unit, count in re.findall(r"(\d+) - \S+ +(us|ms) \| +(\d+)", done.stderr) if int(count)]
+    theirs = [
+        (int(low) * (1024 if unit == "ms" else 1) * 2000, int(count))
+        for low, unit, count in re.findall(r"(\d+) - \S+ +(us|ms) \| +(\d+)", done.stderr)
+        if int(count)
+    ]
     assert ours["calls"] == sum(count for _, count in theirs) == 30
     # Ours is the function around theirs, so no call of ours is the shorter.
     ours_sorted = [b["from_ns"] for b in ours["buckets"] for _ in range(b["count"])]

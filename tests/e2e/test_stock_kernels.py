@@ -6,8 +6,20 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from harness import (ALL, BUILD, TRACING, TWOPAGE, WORKLOAD, Client, Daemon, Target, balanced,
-                     in_region, rows, run)
+from harness import (
+    ALL,
+    BUILD,
+    TRACING,
+    TWOPAGE,
+    WORKLOAD,
+    Client,
+    Daemon,
+    Target,
+    balanced,
+    in_region,
+    rows,
+    run,
+)
 
 pytestmark = pytest.mark.guest
 MIXED = BUILD / "tests/mixed"
@@ -28,7 +40,9 @@ def test_the_question(pfctl):
 @pytest.mark.parametrize("mode, outside", [("mlock", 300), ("touch", 0), ("children", 0)])
 def test_calls_are_faults_retries_or_neither(pfctl, mode, outside):
     with Target(mode, 300, 1) as target:
-        ledger = balanced(pfctl.while_working(target, "diff", "-l", "handle_mm_f*t", "-l", "do_swap_page"))
+        ledger = balanced(
+            pfctl.while_working(target, "diff", "-l", "handle_mm_f*t", "-l", "do_swap_page")
+        )
     row = function_rows(ledger)["handle_mm_fault"]
     assert row["outside_fault"] == outside
     assert row["calls"] - row["retries"] - outside == ledger["perf"]["counter"]
@@ -39,8 +53,12 @@ def test_a_major_fault_is_retried(pfctl, folder):
     """It drops its lock to wait for the disk. The guest's own files are the host's, so make a disk."""
     image, disk = folder / "image", folder / "disk"
     disk.mkdir()
-    run("sh", "-c", f"modprobe -a loop ext4 crc32c_generic && truncate -s 8M {image} && mkfs.ext4 -q -b 4096 {image} && "
-        f"mount -o loop {image} {disk} && head -c 1M /dev/urandom >{disk}/file")
+    run(
+        "sh",
+        "-c",
+        f"modprobe -a loop ext4 crc32c_generic && truncate -s 8M {image} && mkfs.ext4 -q -b 4096 {image} && "
+        f"mount -o loop {image} {disk} && head -c 1M /dev/urandom >{disk}/file",
+    )
     try:
         with Target("evicted", 256, 16, disk / "file") as target:
             ledger = balanced(pfctl.while_working(target, "diff", "-l", "handle_mm_fault"))
@@ -56,8 +74,13 @@ def test_a_filter_that_matches_nothing_traces_nothing(pfctl):
     assert (TRACING / "enabled_functions").read_text() == ""
 
 
-VIEWS = [(), (*ALL, "--perf-user-only"), ("--no-follow", *ALL), ("-a", "-l", "handle_mm_fault"),
-         ("--perf-freq", "100")]
+VIEWS = [
+    (),
+    (*ALL, "--perf-user-only"),
+    ("--no-follow", *ALL),
+    ("-a", "-l", "handle_mm_fault"),
+    ("--perf-freq", "100"),
+]
 
 
 @pytest.mark.parametrize("view", VIEWS, ids=" ".join)
@@ -69,16 +92,38 @@ def test_the_stock_command_lines_count_what_the_ledger_said(daemon, folder, view
     own = sum(rows(ledger).get(cause, (0, 0))[0] for cause in ("before-exec", "other-task"))
 
     # One more event tells where the launcher's own faults end.
-    run(*fixed, *shlex.split(ledger["ftrace"]["equivalent"].replace("record", "record -e task:task_rename")), cwd=folder)
+    run(
+        *fixed,
+        *shlex.split(
+            ledger["ftrace"]["equivalent"].replace("record", "record -e task:task_rename")
+        ),
+        cwd=folder,
+    )
     report = run("trace-cmd", "report", cwd=folder).stdout.split("newcomm=mixed")[1]
-    lines = [line for line in report.splitlines() if line.split()[0].startswith("mixed-")]
-    assert sum("page_fault_" in line for line in lines) == ledger["ftrace"]["count"] - own
+    # By pid, since ftrace may not have saved the child's name. No other task runs code there.
+    by_pid = [(line.split()[0].rpartition("-")[2], line) for line in report.splitlines()[1:]]
+    pids = {pid for pid, line in by_pid if " ip=0x4010" in line}
+    lines = [line for pid, line in by_pid if pid in pids]
+    assert sum("page_fault_" in line for line in lines) == ledger["ftrace"]["count"] - own, report
     for row in ledger["functions"]:
         assert sum(row["name"] in line for line in lines) >= ledger["perf"]["counter"]
 
     # Without these options perf spends most of its time on what is not needed here.
-    run(*fixed, *shlex.split(ledger["perf"]["equivalent"].replace("record", "record -B -N --no-bpf-event -o perf.data")), cwd=folder)
-    periods = [int(word) for word in run("perf", "script", "-i", "perf.data", "-F", "period", cwd=folder).stdout.split()]
+    run(
+        *fixed,
+        *shlex.split(
+            ledger["perf"]["equivalent"].replace(
+                "record", "record -B -N --no-bpf-event -o perf.data"
+            )
+        ),
+        cwd=folder,
+    )
+    periods = [
+        int(word)
+        for word in run(
+            "perf", "script", "-i", "perf.data", "-F", "period", cwd=folder
+        ).stdout.split()
+    ]
     if "--perf-freq" in view:
         # Which faults are sampled depends on timing; that most are not does not.
         assert max(len(periods), ledger["perf"]["count"]) < ledger["perf"]["counter"]
@@ -87,7 +132,14 @@ def test_the_stock_command_lines_count_what_the_ledger_said(daemon, folder, view
 
 
 def test_without_the_tracepoints_perf_still_works(folder):
-    hide = ("unshare", "--mount", "sh", "-c", f'mount -t tmpfs none {TRACING}/events/exceptions && exec "$@"', "-")
+    hide = (
+        "unshare",
+        "--mount",
+        "sh",
+        "-c",
+        f'mount -t tmpfs none {TRACING}/events/exceptions && exec "$@"',
+        "-",
+    )
     with Daemon(folder, prefix=hide) as daemon:
         ledger = daemon.pfctl.json("diff", "--", WORKLOAD, "touch", 100)
         text = daemon.pfctl("diff", "--", TWOPAGE).stdout
@@ -114,5 +166,12 @@ def test_a_cpu_that_comes_online_is_covered(pfctl, folder):
 
 
 def test_tracefs_is_mounted_if_need_be():
-    bare = ("unshare", "--mount", "sh", "-c", 'umount -R /sys/kernel/tracing /sys/kernel/debug && exec "$@"', "-")
+    bare = (
+        "unshare",
+        "--mount",
+        "sh",
+        "-c",
+        'umount -R /sys/kernel/tracing /sys/kernel/debug && exec "$@"',
+        "-",
+    )
     assert Client(prefix=bare).diff("--", TWOPAGE)["both"] == 2

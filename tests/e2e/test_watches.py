@@ -21,8 +21,11 @@ def listed(daemon):
 def check_answers(pfctl, *target, pages=300):
     assert pfctl.diff(*target)["both"] >= pages
     assert len(in_region(pfctl.faults(*target))) == pages
-    assert pfctl.json("report", "--by", "symbol", *target)["rows"][0] == \
-        {"key": "touch_pages", "faults": pages, "major": 0}
+    assert pfctl.json("report", "--by", "symbol", *target)["rows"][0] == {
+        "key": "touch_pages",
+        "faults": pages,
+        "major": 0,
+    }
     assert f"touch_pages {pages}\n" in pfctl("export", "--format", "folded", *target).stdout
 
 
@@ -65,8 +68,11 @@ def test_after_sigkill_only_the_dead_daemons_instances_go(own):
         dead = kernel_state()
         private = Client().attach("diff", "--json", target.pid)
         target.work()
-        until(lambda: sum(c["count"] for c in json.loads((own.state / "1.json").read_text())["tally"]) >= 300,
-              "the checkpoint")
+        until(
+            lambda: sum(c["count"] for c in json.loads((own.state / "1.json").read_text())["tally"])
+            >= 300,
+            "the checkpoint",
+        )
         own.kill()
         foreign.mkdir()
         try:
@@ -116,7 +122,14 @@ def test_at_the_disk_limit(folder):
 
 def test_on_a_full_disk(folder):
     (folder / "state").mkdir()
-    small = ("unshare", "--mount", "sh", "-c", f'mount -t tmpfs -o size=200k none {folder}/state && exec "$@"', "-")
+    small = (
+        "unshare",
+        "--mount",
+        "sh",
+        "-c",
+        f'mount -t tmpfs -o size=200k none {folder}/state && exec "$@"',
+        "-",
+    )
     with Daemon(folder, prefix=small) as daemon:
         check_log_ends_and_counts_go_on(daemon.pfctl, "No space left")
 
@@ -133,7 +146,7 @@ def test_a_state_folder_of_format_1_still_opens(folder):
     """Made by watching 'workload touch 300' to its end."""
     shutil.copytree(TOP / "tests/samples/1/state", folder / "state")
     with Daemon(folder, "retention = 3650d") as daemon:
-        capture, = daemon.pfctl.json("list")["captures"]
+        (capture,) = daemon.pfctl.json("list")["captures"]
         assert daemon.pfctl.diff("--id", capture["id"])["both"] == capture["faults"]
         assert len(in_region(daemon.pfctl.faults("--id", capture["id"]))) == 300
 

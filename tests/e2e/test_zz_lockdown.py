@@ -19,4 +19,7 @@ def test_lockdown_is_named():
     Path("/sys/kernel/security/lockdown").write_text("confidentiality")
     ftrace = Client().json("diff", "--", "true")["ftrace"]
     assert (ftrace["available"], ftrace["count"]) == (False, None)
-    assert "lockdown is 'confidentiality'" in ftrace["reason"] and "lockdown=integrity" in ftrace["reason"]
+    assert (
+        "lockdown is 'confidentiality'" in ftrace["reason"]
+        and "lockdown=integrity" in ftrace["reason"]
+    )
