@@ -74,6 +74,22 @@ def test_a_filter_that_matches_nothing_traces_nothing(pfctl):
     assert (TRACING / "enabled_functions").read_text() == ""
 
 
+def stock_trace(command, folder, tasks):
+    """The lines of the workload's tasks, from its exec on."""
+    # One more event tells where the launcher's own faults end.
+    at = command.index("record") + 1
+    # Rarely, a task of so short a program is absent from trace-cmd's report altogether.
+    for _ in range(3):
+        run(*command[:at], "-e", "task:task_rename", *command[at:], cwd=folder)
+        report = run("trace-cmd", "report", cwd=folder).stdout.partition("newcomm=mixed")[2]
+        # By pid, since ftrace may not have saved a name. No other task runs code there.
+        by_pid = [(line.split()[0].rpartition("-")[2], line) for line in report.splitlines()[1:]]
+        pids = {pid for pid, line in by_pid if " ip=0x4010" in line}
+        if len(pids) >= tasks:
+            break
+    return [line for pid, line in by_pid if pid in pids]
+
+
 VIEWS = [
     (),
     (*ALL, "--perf-user-only"),
@@ -91,20 +107,9 @@ def test_the_stock_command_lines_count_what_the_ledger_said(daemon, folder, view
     ledger = Client(prefix=fixed).diff("--socket", daemon.socket, *view, "--", MIXED)
     own = sum(rows(ledger).get(cause, (0, 0))[0] for cause in ("before-exec", "other-task"))
 
-    # One more event tells where the launcher's own faults end.
-    run(
-        *fixed,
-        *shlex.split(
-            ledger["ftrace"]["equivalent"].replace("record", "record -e task:task_rename")
-        ),
-        cwd=folder,
-    )
-    report = run("trace-cmd", "report", cwd=folder).stdout.split("newcomm=mixed")[1]
-    # By pid, since ftrace may not have saved the child's name. No other task runs code there.
-    by_pid = [(line.split()[0].rpartition("-")[2], line) for line in report.splitlines()[1:]]
-    pids = {pid for pid, line in by_pid if " ip=0x4010" in line}
-    lines = [line for pid, line in by_pid if pid in pids]
-    assert sum("page_fault_" in line for line in lines) == ledger["ftrace"]["count"] - own, report
+    tasks = 1 if "--no-follow" in view else 2
+    lines = stock_trace((*fixed, *shlex.split(ledger["ftrace"]["equivalent"])), folder, tasks)
+    assert sum("page_fault_" in line for line in lines) == ledger["ftrace"]["count"] - own
     for row in ledger["functions"]:
         assert sum(row["name"] in line for line in lines) >= ledger["perf"]["counter"]
 
