@@ -21,6 +21,7 @@ TRACING = Path("/sys/kernel/tracing")
 PAGE = 4096
 REGION = 0x600000000000
 PATIENCE = 180 if IN_GUEST else 120
+NOBODY = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups")
 ALL = ("--ftrace-events", "all")
 
 

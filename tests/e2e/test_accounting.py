@@ -10,15 +10,16 @@ from harness import WORKLOAD, Target, balanced, in_region, run
 pytestmark = pytest.mark.kernels
 
 
+def rusage(pid):
+    return sum(map(int, open(f"/proc/{pid}/stat").read().rsplit(") ", 1)[1].split()[7:11]))
+
+
 def noted(ledger, words):
     return any(words in note for note in ledger["notes"])
 
 
 def test_populated_pages_are_prefaulted_not_faults(pfctl):
     """MAP_POPULATE is charged once for each attempt, and each maps a fault-around window."""
-
-    def rusage(pid):
-        return sum(map(int, open(f"/proc/{pid}/stat").read().rsplit(") ", 1)[1].split()[7:11]))
 
     with Target("read-cached", 4096, 1) as target:
         before = rusage(target.pid)
@@ -49,7 +50,7 @@ def test_rusage_is_what_wait4_says(pfctl):
         [WORKLOAD, "--gate", "children", "100", "3"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
     )
     child.stdout.readline()
-    before = sum(map(int, open(f"/proc/{child.pid}/stat").read().rsplit(") ", 1)[1].split()[7:11]))
+    before = rusage(child.pid)
     attached = pfctl.attach("diff", "--json", child.pid)
     child.stdin.close()
     ledger = balanced(json.loads(attached.output()))

@@ -9,9 +9,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import BUILD, PFCTL, TOP, TWOPAGE, Client, Target, is_alive, read_line, run
-
-NOBODY = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups")
+from harness import BUILD, NOBODY, PFCTL, TOP, TWOPAGE, Client, Target, is_alive, read_line, run
 
 
 def test_the_ledger_fits_one_screen():

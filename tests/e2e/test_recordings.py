@@ -4,9 +4,8 @@ import json
 import shutil
 
 import pytest
-from harness import PFCTL, TOP, WORKLOAD, Client, in_region, run
+from harness import NOBODY, PFCTL, TOP, WORKLOAD, Client, in_region, run
 
-NOBODY = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups")
 READERS = (["diff"], ["faults"], ["report"], ["export", "--format", "html"])
 
 
