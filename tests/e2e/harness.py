@@ -1,5 +1,6 @@
 """Ways to run pfctl, pfdiffd and the workloads, and the checks that every ledger must pass."""
 
+import contextlib
 import json
 import os
 import re
@@ -23,6 +24,11 @@ REGION = 0x600000000000
 PATIENCE = 180 if IN_GUEST else 120
 NOBODY = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups")
 ALL = ("--ftrace-events", "all")
+
+# Every daemon that this run starts inherits the mark.
+os.environ["PFDIFF_TEST_RUN"] = str(os.getpid())
+RUN_MARK = f"PFDIFF_TEST_RUN={os.getpid()}".encode()
+STARTED = set()
 
 
 def run(*argv, status=0, **options):
@@ -55,12 +61,33 @@ def read_line(stream):
     return line.decode()
 
 
+def is_own_daemon(pid):
+    """Other test runs and a live service may have daemons on this machine too."""
+    if IN_GUEST:
+        return True
+    if is_alive(pid):
+        with contextlib.suppress(OSError):
+            return RUN_MARK in Path(f"/proc/{pid}/environ").read_bytes().split(b"\0")
+    # Only a test's service is killed on purpose, so any other dead daemon has left a mess.
+    return pid in STARTED or not any(Path("/var/tmp").glob(f"pfdiff-test.*/started-{pid}"))
+
+
 def kernel_state():
-    """The instances and probes that any pfdiffd has."""
+    """The instances and probes that this test run's daemons have."""
     if not (TRACING / "instances").exists():
         return []
-    probes = (TRACING / "dynamic_events").read_text().splitlines()
-    return [name for name in os.listdir(TRACING / "instances") + probes if "pfdiff" in name]
+
+    def listed():
+        probes = (TRACING / "dynamic_events").read_text().splitlines()
+        return os.listdir(TRACING / "instances") + probes
+
+    own = [
+        name
+        for name in listed()
+        if (found := re.search(r"pfdiff[-_](\d+)[-_]", name)) and is_own_daemon(int(found[1]))
+    ]
+    # A stranger's daemon may have cleaned up and gone while the list was being looked through.
+    return [name for name in listed() if name in own] if own else []
 
 
 def children_of(pid):
@@ -248,6 +275,8 @@ class Daemon:
                 **self.options,
             )
         self.pid = self.process.pid
+        STARTED.add(self.pid)
+        self.log.with_name(f"started-{self.pid}").touch()
         until(lambda: "ready" in self.log.read_text() or self.process.poll() is not None)
         assert self.process.poll() is None, self.log.read_text()
 

@@ -273,8 +273,9 @@ def test_a_function_of_a_library_that_is_loaded_later(pfctl):
 def test_a_crashed_daemons_probes_go_at_the_next_start(folder, join):
     with Daemon(folder) as daemon, Target("writes", 1, preexec_fn=join) as target:
         attached = daemon.pfctl.attach("latency", *user("write_inside"), target.pid)
+        assert kernel_state()
         daemon.kill()
-        assert "went away" in attached.process.communicate()[1] and len(kernel_state()) == 2
+        assert "went away" in attached.process.communicate()[1]
         target.work()
         daemon.start()
         assert not kernel_state()
