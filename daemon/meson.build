@@ -29,6 +29,7 @@ sources = files(
     'log.c',
     'reconcile/calls.c',
     'reconcile/evidence.c',
+    'reconcile/memory.c',
     'reconcile/places.c',
     'reconcile/queue.c',
     'reconcile/reconciler.c',

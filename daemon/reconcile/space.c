@@ -16,6 +16,11 @@ struct PfSpace {
 	uint64_t program_break;
 };
 
+bool pf_space_budget_is_low(const PfSpaceBudget *budget)
+{
+	return budget->regions > MOST_REGIONS / 4 * 3;
+}
+
 /* Regions never overlap, so a range that compares equal to one overlaps it. */
 static int compare(const void *a, const void *b, void *unused G_GNUC_UNUSED)
 {

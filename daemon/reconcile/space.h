@@ -30,6 +30,9 @@ typedef struct {
 	bool exceeded;
 } PfSpaceBudget;
 
+/* Whether the next change to a space might not fit. */
+bool pf_space_budget_is_low(const PfSpaceBudget *budget);
+
 typedef struct PfSpace PfSpace;
 
 /* A copy of `from`, or empty if that is NULL. Counted. */

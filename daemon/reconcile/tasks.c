@@ -57,7 +57,8 @@ static void forget(PfTasks *tasks, PfThread *thread)
 	g_hash_table_remove(tasks->threads, &thread->tid);
 	tasks->recent = NULL;
 	pf_space_unref(thread->space);
-	pf_object_unref(thread->remapping.object);
+	pf_memory_call_clear(&thread->memory_call);
+	g_rc_box_release(thread->process);
 	g_free(thread);
 }
 
@@ -96,6 +97,19 @@ static void set_space(PfThread *thread, PfSpace *space)
 	thread->space = space;
 }
 
+static void set_comm(PfThread *thread, const char *comm)
+{
+	g_strlcpy(thread->comm, comm, sizeof(thread->comm));
+	if (thread->tid == thread->pid)
+		g_strlcpy(thread->process->comm, comm, sizeof(thread->process->comm));
+}
+
+static void join_process(PfThread *thread, const PfThread *sibling)
+{
+	g_rc_box_release(thread->process);
+	thread->process = g_rc_box_acquire(sibling->process);
+}
+
 static PfThread *add(PfTasks *tasks, uint32_t tid, int64_t born_ns)
 {
 	PfThread *thread = pf_tasks_find(tasks, tid);
@@ -105,6 +119,7 @@ static PfThread *add(PfTasks *tasks, uint32_t tid, int64_t born_ns)
 	thread = g_new0(PfThread, 1);
 	thread->tid = tid;
 	thread->born_ns = born_ns;
+	thread->process = g_rc_box_new0(PfThreadGroup);
 	g_hash_table_insert(tasks->threads, &thread->tid, thread);
 	return thread;
 }
@@ -128,6 +143,8 @@ PfThread *pf_tasks_ensure(PfTasks *tasks, const PfEvent *event)
 			g_hash_table_find(tasks->threads, is_of_process, (void *)&event->pid);
 
 		thread->pid = event->pid;
+		if (sibling)
+			join_process(thread, sibling);
 		set_space(thread, sibling ? pf_space_ref(sibling->space)
 					  : pf_space_new(&tasks->budget, NULL));
 	}
@@ -178,7 +195,9 @@ static PfThread *bear(PfTasks *tasks, PfThread *parent, const PfEvent *event, bo
 	child = add(tasks, tid, event->time_ns);
 	parent->last_child = tid;
 	child->pid = is_thread ? parent->pid : tid;
-	g_strlcpy(child->comm, parent->comm, sizeof(child->comm));
+	if (is_thread)
+		join_process(child, parent);
+	set_comm(child, parent->comm);
 	child->cover = inherit_cover(parent, event->time_ns);
 	child->doubled = parent->doubled;
 	child->detached = parent->detached;
@@ -200,7 +219,7 @@ static void apply_newtask(PfTasks *tasks, PfThread *parent, const PfEvent *event
 
 static void apply_attached(PfThread *thread, const PfEvent *event)
 {
-	g_strlcpy(thread->comm, event->task.comm, sizeof(thread->comm));
+	set_comm(thread, event->task.comm);
 	thread->cover = PF_COVER_WHOLE;
 	thread->doubled = event->task.late;
 	thread->opened_ns = event->time_ns;
@@ -210,7 +229,7 @@ static void apply_attached(PfThread *thread, const PfEvent *event)
 static void apply_exec(PfTasks *tasks, PfThread *thread, const PfEvent *event)
 {
 	revive(tasks, thread);
-	g_strlcpy(thread->comm, event->task.comm, sizeof(thread->comm));
+	set_comm(thread, event->task.comm);
 	set_space(thread, pf_space_new(&tasks->budget, NULL));
 	thread->exited = false;
 	thread->in_exec = true;
@@ -244,58 +263,27 @@ static void apply_exit(PfTasks *tasks, PfThread *thread, const PfEvent *event)
 	bury(tasks, thread, event->time_ns);
 }
 
-static void begin_remap(PfThread *thread, const PfEvent *event)
+/* The dead give up their mappings, oldest first, before a living process has to go without. */
+static void make_room(PfTasks *tasks)
 {
-	const PfRegion *region = pf_space_find(thread->space, event->map.start);
-
-	pf_object_unref(g_steal_pointer(&thread->remapping.object));
-	if (!region)
+	if (!pf_space_budget_is_low(&tasks->budget) || !tasks->dead.length)
 		return;
-	thread->remap = event->map;
-	thread->remapping = *region;
-	thread->remapping.offset += event->map.start - region->start;
-	thread->remapping.mapped_ns = event->time_ns;
-	pf_object_ref(region->object);
+
+	const GList *item =
+		g_queue_peek_nth_link(&tasks->dead, MIN(tasks->dead.length, DEAD_WITH_SPACE) - 1);
+
+	for (; item && pf_space_budget_is_low(&tasks->budget); item = item->prev)
+		set_space(item->data, NULL);
 }
 
-static void end_remap(PfThread *thread, const PfEvent *event)
+static void apply_memory(PfTasks *tasks, PfThread *thread, const PfEvent *event)
 {
-	g_autoptr(PfObject) object = g_steal_pointer(&thread->remapping.object);
-	const PfRegion *old = pf_space_find(thread->space, thread->remap.start);
-	PfRegion moved = thread->remapping;
-
-	if (!object || (int64_t)event->map.start < 0)
-		return;
-	/* Another thread may already have mapped something new in the old place. */
-	if (old && old->mapped_ns <= moved.mapped_ns && !thread->remap.keep_old)
-		pf_space_unmap(thread->space, thread->remap.start, thread->remap.length);
-	moved.object = object;
-	moved.start = event->map.start;
-	moved.end = moved.start + pf_page_up(thread->remap.new_length);
-	moved.mapped_ns = event->time_ns;
-	if (object->type == PF_OBJECT_ANONYMOUS)
-		moved.offset = moved.start;
-	pf_space_insert(thread->space, &moved);
-}
-
-static void apply_memory(PfThread *thread, const PfEvent *event)
-{
+	make_room(tasks);
 	if (!thread->space)
 		return;
-	if (event->type == PF_EVENT_MAP) {
+	if (event->type == PF_EVENT_MAP)
 		thread->in_exec = false;
-		pf_space_map(thread->space, &event->map, event->time_ns);
-	} else if (event->type == PF_EVENT_UNMAP) {
-		/* An unaligned munmap fails. */
-		if (event->map.start == pf_page_up(event->map.start))
-			pf_space_unmap(thread->space, event->map.start, event->map.length);
-	} else if (event->type == PF_EVENT_REMAP_ENTER) {
-		begin_remap(thread, event);
-	} else if (event->type == PF_EVENT_REMAP_EXIT) {
-		end_remap(thread, event);
-	} else if (event->type == PF_EVENT_BRK) {
-		pf_space_set_break(thread->space, event->map.start, event->time_ns);
-	}
+	pf_memory_apply(thread->space, &thread->memory_call, event);
 }
 
 /* With no pid filter, a stranger's child can be given the tid of a thread that has died. */
@@ -336,7 +324,7 @@ void pf_tasks_apply(PfTasks *tasks, const PfEvent *event)
 		bear(tasks, thread, event, false)->sched_fork_seen = true;
 		break;
 	case PF_EVENT_RENAME:
-		g_strlcpy(thread->comm, event->task.comm, sizeof(thread->comm));
+		set_comm(thread, event->task.comm);
 		break;
 	case PF_EVENT_EXEC:
 		apply_exec(tasks, thread, event);
@@ -354,7 +342,7 @@ void pf_tasks_apply(PfTasks *tasks, const PfEvent *event)
 		tasks->reaped++;
 		break;
 	default:
-		apply_memory(thread, event);
+		apply_memory(tasks, thread, event);
 	}
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/fault.h"
-#include "daemon/reconcile/space.h"
+#include "daemon/reconcile/memory.h"
 
 /* How much of a thread perf's events reach. */
 typedef enum {
@@ -15,10 +15,16 @@ typedef enum {
 	PF_COVER_WHOLE,
 } PfCover;
 
+/* Shared by the threads of a process, so it outlives a first thread that exits early. */
+typedef struct {
+	char comm[PF_COMM_SIZE]; /* the first thread's; empty if that was never seen */
+} PfThreadGroup;
+
 typedef struct {
 	uint32_t tid;
 	uint32_t pid; /* 0 if unknown */
 	char comm[PF_COMM_SIZE];
+	PfThreadGroup *process;
 	PfSpace *space; /* NULL if unknown, or long after its exit */
 	int64_t born_ns;
 
@@ -37,8 +43,7 @@ typedef struct {
 	uint32_t last_child;
 	bool in_exec;
 	GList gone_link;
-	PfRegion remapping;
-	PfMapEvent remap;
+	PfMemoryCall memory_call;
 } PfThread;
 
 typedef struct PfTasks PfTasks;
