@@ -37,6 +37,7 @@ sources = files(
     'reconcile/space.c',
     'reconcile/tasks.c',
     'scope/calibrate.c',
+    'scope/counters.c',
     'scope/meter.c',
     'scope/scope-engine.c',
     'service/access.c',

@@ -10,13 +10,13 @@
 #include "daemon/kernel/probes.h"
 #include "daemon/kernel/trace-format.h"
 #include "daemon/scope/calibrate.h"
+#include "daemon/scope/counters.h"
 #include "daemon/scope/meter.h"
 
 typedef struct {
 	PfEngine base;
-	GArray *counters; /* struct perf_event_attr: those asked for that this machine has */
-	bool supported[PF_MAX_COUNTERS]; /* by the order asked */
-	uint32_t fault_counters;
+	PfCounters *counters;
+	size_t entries; /* the index of the inherited counter of entries */
 	PfProbes *probes;
 	PfProbeCost cost;
 	PfPerfGroup *group;
@@ -33,39 +33,12 @@ static void feed(const PfEvent *event, void *data)
 	pf_meter_feed(event, self->meter);
 }
 
-static bool counts_user_faults(const struct perf_event_attr *attr)
-{
-	return attr->type == PERF_TYPE_SOFTWARE && !attr->exclude_user &&
-	       (attr->config == PERF_COUNT_SW_PAGE_FAULTS ||
-		attr->config == PERF_COUNT_SW_PAGE_FAULTS_MIN);
-}
-
-static bool choose_counters(ScopeEngine *self, GError **error)
-{
-	const PfRequest *request = self->base.request;
-
-	self->counters = g_array_new(FALSE, FALSE, sizeof(struct perf_event_attr));
-	for (size_t i = 0; request->options.counters[i]; i++) {
-		struct perf_event_attr attr;
-
-		if (!pf_event_parse(request->options.counters[i], request->owner.uid == 0, &attr,
-				    error))
-			return false;
-		self->supported[i] = pf_event_is_supported(&attr);
-		if (!self->supported[i])
-			continue;
-		self->fault_counters |= (uint32_t)counts_user_faults(&attr) << self->counters->len;
-		g_array_append_val(self->counters, attr);
-	}
-	return true;
-}
-
 /* Inherited counters: one for each event's total, and last one for the entries, wherever made. */
 static bool open_totals(ScopeEngine *self, GError **error)
 {
 	const PfRequest *request = self->base.request;
-	const bool probe_faults =
-		request->options.scope == PF_SCOPE_USER_FUNCTION && self->fault_counters;
+	const bool probe_faults = request->options.scope == PF_SCOPE_USER_FUNCTION &&
+				  pf_counters_user_faults(self->counters);
 	const PfPerfSetup setup = {
 		.ring_bytes = { [PF_STREAM_FAULTS] = probe_faults ? request->buffer_bytes : 0 }
 	};
@@ -73,10 +46,8 @@ static bool open_totals(ScopeEngine *self, GError **error)
 
 	if (!pf_engine_open_perf(&self->base, setup, error))
 		return false;
-	for (guint i = 0; i < self->counters->len; i++)
-		pf_perf_side_add_counter(self->base.perf,
-					 &g_array_index(self->counters, struct perf_event_attr, i));
-	pf_perf_side_add_counter(self->base.perf, &entries);
+	pf_counters_add_totals(self->counters, self->base.perf);
+	self->entries = pf_perf_side_add_counter(self->base.perf, &entries);
 	return true;
 }
 
@@ -88,7 +59,7 @@ static bool open_group(ScopeEngine *self, GError **error)
 				     .enter_id = self->probes->enter_id,
 				     .exit_id = self->probes->exit_id,
 				     .user_stack = request->options.scope == PF_SCOPE_USER_FUNCTION,
-				     .counters = self->counters,
+				     .counters = pf_counters_attrs(self->counters),
 				     .ring_bytes = request->buffer_bytes };
 
 	if (cgroup < 0 ||
@@ -108,10 +79,10 @@ static bool arm(PfEngine *engine, GError **error)
 	const PfProbeSite site = { options->scope, options->scope_name, request->binary_fd,
 				   (uint64_t)options->scope_offset };
 
-	if (!pf_tracefs_check(error) || !choose_counters(self, error) ||
+	if (!pf_tracefs_check(error) || !(self->counters = pf_counters_new(request, error)) ||
 	    !(self->probes = pf_probes_new(request->id, "scope", &site, error)))
 		return false;
-	self->cost = pf_calibrate(request->id, options->scope, self->counters);
+	self->cost = pf_calibrate(request->id, options->scope, pf_counters_attrs(self->counters));
 	if (!open_totals(self, error) || !open_group(self, error))
 		return false;
 	engine->origin_ns = pf_now_ns();
@@ -120,8 +91,8 @@ static bool arm(PfEngine *engine, GError **error)
 				     .nests = options->scope != PF_SCOPE_SYSCALL,
 				     .restricted = request->owner.uid != 0,
 				     .cpus = pf_cpu_limit(),
-				     .counters = self->counters->len,
-				     .fault_counters = self->fault_counters,
+				     .counters = pf_counters_attrs(self->counters)->len,
+				     .fault_counters = pf_counters_user_faults(self->counters),
 				     .origin_ns = engine->origin_ns };
 
 	self->meter = pf_meter_new(&setup, engine->tasks);
@@ -150,50 +121,6 @@ static void stop(PfEngine *engine)
 	pf_engine_drain(engine);
 }
 
-static void set_event(const ScopeEngine *self, guint index, bool counted, json_object *row)
-{
-	const PfMeterResult *result = pf_meter_result(self->meter);
-	const struct perf_event_attr *attr =
-		&g_array_index(self->counters, struct perf_event_attr, index);
-	const PfCounterValue total = pf_perf_side_counter(self->base.perf, index);
-	const bool is_clock =
-		attr->type == PERF_TYPE_SOFTWARE && attr->config <= PERF_COUNT_SW_TASK_CLOCK;
-	const bool multiplexed =
-		attr->type != PERF_TYPE_SOFTWARE && total.running_ns < total.enabled_ns;
-	int64_t value = total.value - (counts_user_faults(attr) ? result->probe_faults : 0);
-
-	if (self->doubled || (multiplexed && !total.running_ns))
-		value = PF_UNKNOWN;
-	else if (multiplexed) /* Scaled, as perf stat does. */
-		value = (int64_t)((double)value * (double)total.enabled_ns /
-				  (double)total.running_ns);
-	pf_json_set_count(row, "inside", counted ? result->inside[index] : PF_UNKNOWN);
-	pf_json_set_count(row, "total", value);
-	pf_json_set_string(row, "unit", is_clock ? "ns" : NULL);
-	pf_json_set_count(row, "total_running_percent",
-			  multiplexed ? total.running_ns / MAX(total.enabled_ns / 100, 1) : 100);
-	pf_json_set_count(row, "probe_cost",
-			  self->cost.duration_ns < 0 ? PF_UNKNOWN : self->cost.counts[index]);
-}
-
-static void set_events(const ScopeEngine *self, bool counted, json_object *json)
-{
-	json_object *rows = pf_json_set_array(json, "events");
-	char **names = self->base.request->options.counters;
-	guint index = 0;
-
-	for (size_t i = 0; names[i]; i++) {
-		json_object *row = pf_json_append_object(rows);
-
-		pf_json_set_string(row, "name", names[i]);
-		pf_json_set_bool(row, "supported", self->supported[i]);
-		pf_json_set_count(row, "inside", PF_UNKNOWN);
-		pf_json_set_count(row, "total", PF_UNKNOWN);
-		if (self->supported[i])
-			set_event(self, index++, counted, row);
-	}
-}
-
 static void summarize(PfEngine *engine, PfSummary *summary)
 {
 	const ScopeEngine *self = (const ScopeEngine *)engine;
@@ -201,7 +128,11 @@ static void summarize(PfEngine *engine, PfSummary *summary)
 	const int64_t hits = pf_perf_group_hits(self->group);
 	/* While it runs, the kernel's counts are ahead of what has been read. */
 	const int64_t lost = engine->stopped_ns && hits >= 0 ? hits - result->samples : PF_UNKNOWN;
-	const int64_t entries = pf_perf_side_counter(engine->perf, self->counters->len).value;
+	const int64_t entries = pf_perf_side_counter(engine->perf, self->entries).value;
+	const PfCounted counted = { .inside = hits >= 0 ? result->inside : NULL,
+				    .cost = &self->cost,
+				    .probe_faults = result->probe_faults,
+				    .doubled = self->doubled };
 	json_object *json = summary->scope = json_object_new_object();
 
 	pf_durations_to_json(result->durations, json);
@@ -217,7 +148,7 @@ static void summarize(PfEngine *engine, PfSummary *summary)
 	pf_json_set_bool(json, "counters_fit", hits >= 0);
 	pf_json_set_count(json, "probe_cost_ns", self->cost.duration_ns);
 	pf_json_set_count(json, "probe_faults", result->probe_faults);
-	set_events(self, hits >= 0, json);
+	pf_counters_to_json(self->counters, &counted, json);
 }
 
 static void clear(PfEngine *engine)
@@ -227,8 +158,7 @@ static void clear(PfEngine *engine)
 	pf_perf_group_free(self->group);
 	pf_probes_free(self->probes);
 	pf_meter_free(self->meter);
-	if (self->counters)
-		g_array_unref(self->counters);
+	pf_counters_free(self->counters);
 }
 
 const PfEngineClass pf_scope_engine_class = {
