@@ -12,19 +12,26 @@ typedef struct {
 	gboolean json, stacks, latency, all_tasks, no_follow, perf_user_only, major,
 		allow_unwinding;
 	char *id, *duration, *buffer_size, *perf_freq, *ftrace_events, *kind, *cause, *top;
-	char *syscall, *function;
+	char **syscalls, **functions, **binaries; /* lists, so that a second one is noticed */
 	char **events;
 } Typed;
 
 static void clear_typed(Typed *typed)
 {
-	char *texts[] = { typed->id,	    typed->duration,	  typed->buffer_size,
-			  typed->perf_freq, typed->ftrace_events, typed->kind,
-			  typed->cause,	    typed->top,		  typed->syscall,
-			  typed->function };
+	char *texts[] = { typed->id,
+			  typed->duration,
+			  typed->buffer_size,
+			  typed->perf_freq,
+			  typed->ftrace_events,
+			  typed->kind,
+			  typed->cause,
+			  typed->top };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
 		g_free(texts[i]);
+	g_strfreev(typed->syscalls);
+	g_strfreev(typed->functions);
+	g_strfreev(typed->binaries);
 	g_strfreev(typed->events);
 }
 
@@ -51,10 +58,10 @@ static void add_entries(GOptionContext *context, unsigned takes, PfArguments *a,
 		GOptionEntry entry;
 	} all[] = {
 		{ PF_TAKES_SCOPE,
-		  TEXT("syscall", 0, &t->syscall, "NAME", "Inside this system call") },
-		{ PF_TAKES_SCOPE, TEXT("function", 0, &t->function, "NAME",
+		  LIST("syscall", 0, &t->syscalls, "NAME", "Inside this system call") },
+		{ PF_TAKES_SCOPE, LIST("function", 0, &t->functions, "NAME",
 				       "Inside this kernel function, or with -x...") },
-		{ PF_TAKES_SCOPE, TEXT("binary", 'x', &a->options.scope_binary, "BINARY",
+		{ PF_TAKES_SCOPE, LIST("binary", 'x', &t->binaries, "BINARY",
 				       "...this one of a program or library") },
 		{ PF_TAKES_SCOPE, FLAG("allow-unwinding", 0, &t->allow_unwinding,
 				       "Probe it even if the file can throw") },
@@ -133,19 +140,34 @@ static bool parse_view(PfArguments *arguments, const Typed *typed, GError **erro
 	       (!typed->cause || pf_cause_parse(typed->cause, &arguments->filter.cause, error));
 }
 
+static bool check_single(const char *option, char **values, GError **error)
+{
+	return !values || !values[1] ||
+	       pf_fail(error, PF_ERROR_USAGE,
+		       "%s is given more than once ('%s' and '%s'); a run measures one scope, so run pfctl once for each",
+		       option, values[0], values[1]);
+}
+
 static bool parse_scope(PfOptions *options, const Typed *typed, GError **error)
 {
-	if (typed->syscall && typed->function)
+	if (!check_single("--syscall", typed->syscalls, error) ||
+	    !check_single("--function", typed->functions, error) ||
+	    !check_single("-x", typed->binaries, error))
+		return false;
+	if (typed->syscalls && typed->functions)
 		return pf_fail(error, PF_ERROR_USAGE, "give --syscall or --function, not both");
-	if (options->scope_binary && !typed->function)
+	if (typed->binaries && !typed->functions)
 		return pf_fail(error, PF_ERROR_USAGE,
 			       "-x names the file of a --function; add that");
-	if (typed->syscall)
+	if (typed->syscalls) {
 		options->scope = PF_SCOPE_SYSCALL;
-	else if (typed->function)
+		options->scope_name = g_strdup(typed->syscalls[0]);
+	} else if (typed->functions) {
 		options->scope =
-			options->scope_binary ? PF_SCOPE_USER_FUNCTION : PF_SCOPE_KERNEL_FUNCTION;
-	options->scope_name = g_strdup(typed->syscall ? typed->syscall : typed->function);
+			typed->binaries ? PF_SCOPE_USER_FUNCTION : PF_SCOPE_KERNEL_FUNCTION;
+		options->scope_name = g_strdup(typed->functions[0]);
+		options->scope_binary = typed->binaries ? g_strdup(typed->binaries[0]) : NULL;
+	}
 	if (typed->events) {
 		g_autofree char *joined = g_strjoinv(",", typed->events);
 

@@ -37,13 +37,12 @@ static void time_fault(const PfFault *fault, void *data)
 	pf_durations_add(times->kinds[fault->kind], &call);
 }
 
-static json_object *time_faults(PfSource *source, int *status, GError **error)
+static json_object *time_faults(PfSource *source, GError **error)
 {
 	g_autoptr(PfDurations) all = pf_durations_new();
 	g_autoptr(json_object) result = json_object_new_object();
 	FaultTimes times = { .all = all };
-	const bool ok = pf_source_run(source, &(PfNeeds){ .faults = true }, status, error) &&
-			pf_source_replay(source, time_fault, &times, error);
+	const bool ok = pf_source_replay(source, time_fault, &times, error);
 
 	pf_durations_to_json(all, result);
 
@@ -184,17 +183,25 @@ static void print_text(PfOutput *output, const PfSummary *summary, const json_ob
 	pf_scope_print_notes(output, result);
 }
 
+static json_object *measure(PfArguments *arguments, PfSource *source, int *status, GError **error)
+{
+	if (arguments->options.scope)
+		return json_object_get(pf_scope_run(arguments, source, status, error));
+	arguments->options.latency = true;
+	if (!pf_source_run(source, &(PfNeeds){ .faults = true, .calls = true }, status, error))
+		return NULL;
+	/* An earlier capture may bring a scope of its own. */
+	return pf_source_summary(source)->options.scope
+		       ? json_object_get(pf_scope_result(source, error))
+		       : time_faults(source, error);
+}
+
 bool pf_run_latency(PfArguments *arguments, int *status, GError **error)
 {
 	g_autoptr(PfOutput) output = pf_output_open(arguments->output, error);
 	g_autoptr(PfSource) source = pf_source_new(arguments);
-	g_autoptr(json_object) result = NULL;
+	g_autoptr(json_object) result = output ? measure(arguments, source, status, error) : NULL;
 
-	arguments->options.latency = !arguments->options.scope;
-	if (output)
-		result = arguments->options.scope
-				 ? json_object_get(pf_scope_run(arguments, source, status, error))
-				 : time_faults(source, status, error);
 	if (!result)
 		return false;
 	if (arguments->json)

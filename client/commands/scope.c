@@ -12,7 +12,7 @@ json_object *pf_scope_run(PfArguments *arguments, PfSource *source, int *status,
 	PfOptions *options = &arguments->options;
 	pf_autofd int binary = -1;
 
-	if (options->scope == PF_SCOPE_USER_FUNCTION && !arguments->input) {
+	if (options->scope == PF_SCOPE_USER_FUNCTION && !arguments->input && !arguments->id) {
 		binary = pf_function_locate(options, (uint32_t)arguments->pid,
 					    arguments->allow_unwinding, error);
 		if (binary < 0)
@@ -21,13 +21,24 @@ json_object *pf_scope_run(PfArguments *arguments, PfSource *source, int *status,
 			pf_say("while it is probed, %s is slower in every process that maps %s",
 			       options->scope_name, options->scope_binary);
 	}
-	if (!pf_source_run(source, &(PfNeeds){ .binary_fd = MAX(binary, 0) }, status, error))
+	if (!pf_source_run(source, &(PfNeeds){ .calls = true, .binary_fd = MAX(binary, 0) }, status,
+			   error))
 		return NULL;
+	return pf_scope_result(source, error);
+}
+
+json_object *pf_scope_result(const PfSource *source, GError **error)
+{
+	const PfSummary *summary = pf_source_summary(source);
+
 	pf_source_warn(source);
-	if (!pf_source_summary(source)->scope)
+	if (!summary->options.scope)
+		pf_fail(error, PF_ERROR_FAILED,
+			"this capture is of page faults, not of calls; read it with diff, faults or report");
+	else if (!summary->scope)
 		pf_fail(error, PF_ERROR_DAMAGED,
 			"the result stands at a recording's end, and this one is cut; record it again");
-	return pf_source_summary(source)->scope;
+	return summary->options.scope ? summary->scope : NULL;
 }
 
 char *pf_scope_describe(const PfSummary *summary, const json_object *result)

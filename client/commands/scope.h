@@ -5,6 +5,8 @@
 
 /* Returns the daemon's result, borrowed from the source. */
 json_object *pf_scope_run(PfArguments *arguments, PfSource *source, int *status, GError **error);
+/* The same, from a source that has run. */
+json_object *pf_scope_result(const PfSource *source, GError **error);
 /* "200 calls of the system call read" */
 char *pf_scope_describe(const PfSummary *summary, const json_object *result);
 /* What the numbers leave out, if anything. */

@@ -78,12 +78,13 @@ static void print_text(PfOutput *output, const PfSummary *summary, const json_ob
 bool pf_run_stat(PfArguments *arguments, int *status, GError **error)
 {
 	PfOptions *options = &arguments->options;
+	const bool is_new = !arguments->input && !arguments->id;
 
-	if (!options->scope)
+	if (is_new && !options->scope)
 		return pf_fail(
 			error, PF_ERROR_USAGE,
 			"stat needs --syscall NAME, or --function NAME with or without -x BINARY");
-	if (!options->counters && !arguments->input && !arguments->id)
+	if (is_new && !options->counters)
 		options->counters = g_strsplit(DEFAULT_EVENTS, ",", 0);
 
 	g_autoptr(PfOutput) output = pf_output_open(arguments->output, error);

@@ -1,6 +1,8 @@
 #include "client/target/source.h"
 
 #include <inttypes.h>
+#include <string.h>
+#include <sys/stat.h>
 
 #include "client/log/reader.h"
 #include "client/log/saver.h"
@@ -51,25 +53,75 @@ G_GNUC_PRINTF(2, 3) static void add_warning(PfSource *source, const char *format
 	va_end(args);
 }
 
-/* What costs more is chosen at a capture's start. */
-static bool check_taken(const PfSource *source, GError **error)
+/* A capture keeps -x as it was typed: a path, or a bare name that was looked up. */
+static bool is_same_binary(const char *asked, const char *taken)
+{
+	if (!asked || !taken)
+		return asked == taken;
+
+	const char *asked_slash = strrchr(asked, '/'), *taken_slash = strrchr(taken, '/');
+	struct stat a, b;
+
+	if (!asked_slash || !taken_slash)
+		return strcmp(asked_slash ? asked_slash + 1 : asked,
+			      taken_slash ? taken_slash + 1 : taken) == 0;
+	return strcmp(asked, taken) == 0 || (stat(asked, &a) == 0 && stat(taken, &b) == 0 &&
+					     a.st_dev == b.st_dev && a.st_ino == b.st_ino);
+}
+
+static char *describe_scope(const PfOptions *options)
+{
+	if (!options->scope)
+		return g_strdup("page faults");
+	return g_strconcat(options->scope == PF_SCOPE_SYSCALL ? "--syscall " : "--function ",
+			   options->scope_name, options->scope_binary ? " -x " : NULL,
+			   options->scope_binary, NULL);
+}
+
+/* A capture keeps its scope. One that is given on the command line must be the same. */
+static bool check_scope(const PfSource *source, GError **error)
 {
 	const PfOptions *asked = &source->arguments->options;
 	const PfOptions *taken = &source->summary->options;
-	const char *missing = pf_options_find_missing(asked, taken);
+	const char *name = source->session ? "this capture" : source->arguments->input;
+	g_autofree char *wanted = describe_scope(asked);
+	g_autofree char *found = describe_scope(taken);
 
-	if (taken->scope && !asked->scope)
-		return pf_fail(
-			error, PF_ERROR_FAILED,
-			"this capture is of the calls of %s, not of faults; read it with latency or stat, and its --syscall or --function",
-			taken->scope_name);
+	if (taken->scope && !source->needs.calls)
+		return pf_fail(error, PF_ERROR_FAILED,
+			       "%s is of %s, not of faults; read it with latency or stat", name,
+			       found);
+	if (!asked->scope ||
+	    (asked->scope == taken->scope && g_strcmp0(asked->scope_name, taken->scope_name) == 0 &&
+	     is_same_binary(asked->scope_binary, taken->scope_binary)))
+		return true;
+	return pf_fail(error, PF_ERROR_FAILED,
+		       "%s is of %s, not of %s; leave those options out, or record again with them",
+		       name, found, wanted);
+}
+
+/* What costs more is chosen at a capture's start. */
+static bool check_taken(const PfSource *source, GError **error)
+{
+	const PfOptions *taken = &source->summary->options;
+	PfOptions asked = source->arguments->options; /* borrows its strings */
+
+	if (!check_scope(source, error))
+		return false;
+	asked.scope = taken->scope;
+	asked.scope_name = taken->scope_name;
+	/* The calls of a scope are always timed. */
+	asked.latency = asked.latency && !taken->scope;
+
+	const char *missing = pf_options_find_missing(&asked, taken);
+
 	if (missing)
 		return pf_fail(error, PF_ERROR_FAILED, "%s was taken without %s; %s",
 			       source->session ? "this watch" : source->arguments->input, missing,
 			       source->session
 				       ? "'pfctl forget' it, and watch again with the option"
 				       : "record it again with the option");
-	if (asked->duration_ns || asked->buffer_bytes)
+	if (asked.duration_ns || asked.buffer_bytes)
 		pf_say("--duration and --buffer-size apply to a new capture, not to this one");
 	return true;
 }
@@ -120,9 +172,14 @@ static bool open_log(PfSource *source, GError **error)
 	return true;
 }
 
+static bool will_replay(const PfSource *source)
+{
+	return source->needs.faults && !(source->summary && source->summary->options.scope);
+}
+
 static bool wants_log(const PfSource *source)
 {
-	return source->needs.faults || source->needs.stream || source->saver;
+	return will_replay(source) || source->needs.stream || source->saver;
 }
 
 static bool run_capture(PfSource *source, int *status, GError **error)
@@ -218,7 +275,7 @@ static bool read_file(PfSource *source, GError **error)
 	if (source->summary && !check_taken(source, error))
 		return false;
 	/* Even a ledger, which needs no faults, does not vouch for a damaged file. */
-	if (!(whole ? source->needs.faults || pf_reader_verify(source->reader, error)
+	if (!(whole ? will_replay(source) || pf_reader_verify(source->reader, error)
 		    : recount(source, error)))
 		return false;
 	return !source->saver || follow(source, error);

@@ -7,7 +7,8 @@
 #include "common/recording/decoder.h"
 
 typedef struct {
-	bool faults; /* pf_source_replay will be called */
+	bool faults; /* pf_source_replay will be called, if the capture is of faults */
+	bool calls;  /* the command can show a capture that has a scope */
 	/* If set, gets each fault as soon as it is known, and `flush` runs after each batch. */
 	PfFaultFunc stream;
 	bool (*flush)(void *data, GError **error);
