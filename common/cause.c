@@ -76,16 +76,16 @@ static const PfCauseInfo causes[PF_CAUSE_COUNT] = {
 		.id = "interrupt",
 		.side = "ftrace",
 		.brief = "taken by an interrupt handler",
-		.why = "An interrupt handler, such as a profiler's stack walk, faulted on top of the "
-		       "target; perf does not count that.",
+		.why = "An interrupt handler, such as a profiler's copy of the stack, faulted on top "
+		       "of the target; perf does not count that.",
 		.remedy = "stop other profilers, or leave out page_fault_kernel.",
 		.mechanism = "A handler in interrupt or NMI context cannot sleep, so its fault is "
 			     "refused before perf's count. The tracepoint charges it to whichever task "
 			     "was running.",
 		.kernel_function = "do_user_addr_fault",
 		.evidence = "The event's flags say hard interrupt, soft interrupt or NMI.",
-		.recipe = "Run perf record -g -e cpu-clock on a program that spins with rbp at an "
-			  "unmapped page.",
+		.recipe = "Run perf record --call-graph dwarf -e cpu-clock on a program that spins with "
+			  "rsp just below an unmapped page.",
 	},
 	[PF_CAUSE_FAULTS_DISABLED] = {
 		.id = "faults-disabled",
@@ -222,11 +222,35 @@ static const PfCauseInfo causes[PF_CAUSE_COUNT] = {
 		.evidence = "No other cause has evidence.",
 		.recipe = "None is known.",
 	},
+	[PF_CAUSE_OTHER_PROFILER] = {
+		.id = "other-profiler",
+		.side = "ftrace",
+		.brief = "another tool's stack walk faulted",
+		.why = "Another tool, such as perf record -g, walked the target's stack and read a "
+		       "bad address; ftrace sees that fault.",
+		.remedy = "stop the other profiler, or build with -fno-omit-frame-pointer.",
+		.mechanism = "A profiler follows the frame pointer register with fault handling "
+			     "off, when its own event or timer fires. The fault is refused before "
+			     "perf's count. The program would not take it alone, so reports leave "
+			     "it out.",
+		.kernel_function = "perf_callchain_user",
+		.evidence = "A kernel-mode fault in the stack walker's read, in an interrupt or "
+			    "with preemption off, that is not the one walk of a sample of this "
+			    "capture.",
+		.recipe = "Run perf record -g -c 1 -e page-faults on a program that touches N fresh "
+			  "pages while rbp points at an unmapped page.",
+		.stand_in = PF_CAUSE_OBSERVER,
+	},
 };
 
 const PfCauseInfo *pf_cause_info(PfCause cause)
 {
 	return &causes[cause];
+}
+
+PfCause pf_cause_stand_in(PfCause cause)
+{
+	return causes[cause].stand_in != PF_CAUSE_NONE ? causes[cause].stand_in : cause;
 }
 
 bool pf_cause_parse(const char *id, PfCause *cause, GError **error)

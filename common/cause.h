@@ -24,6 +24,8 @@ typedef enum {
 	PF_CAUSE_KERNEL_MODE,
 	PF_CAUSE_PERF_SAMPLED,
 	PF_CAUSE_UNEXPLAINED,
+	/* The first release knows none of the rest, so each needs a stand-in. */
+	PF_CAUSE_OTHER_PROFILER,
 	PF_CAUSE_COUNT,
 } PfCause;
 
@@ -37,8 +39,11 @@ typedef struct {
 	const char *kernel_function;
 	const char *evidence;
 	const char *recipe;
+	PfCause stand_in; /* for a newer cause: the nearest one that the first release knows */
 } PfCauseInfo;
 
 /* For PF_CAUSE_NONE every member is NULL. */
 const PfCauseInfo *pf_cause_info(PfCause cause);
+/* What the first release is told: the cause itself, or its stand-in. */
+PfCause pf_cause_stand_in(PfCause cause);
 bool pf_cause_parse(const char *id, PfCause *cause, GError **error);

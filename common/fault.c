@@ -25,7 +25,8 @@ enum {
 	BIT_SAMPLED = 13,
 	BIT_DATA_HIDDEN = 14,
 	BIT_CODE_HIDDEN = 15,
-	BIT_CAUSE = 16,
+	BIT_STAND_IN = 16,
+	BIT_NEWER_CAUSE = 22,
 };
 
 PfStack *pf_stack_new(uint32_t depth)
@@ -102,6 +103,9 @@ bool pf_kind_parse(const char *name, PfKind *kind, GError **error)
 
 uint64_t pf_fault_pack(const PfFault *fault)
 {
+	const PfCause stand_in = pf_cause_stand_in(fault->cause);
+	const PfCause newer = stand_in == fault->cause ? PF_CAUSE_NONE : fault->cause;
+
 	return (uint64_t)fault->seen_by << BIT_SEEN_BY | (uint64_t)fault->access << BIT_ACCESS |
 	       (uint64_t)fault->outcome << BIT_OUTCOME | (uint64_t)fault->kind << BIT_KIND |
 	       (uint64_t)fault->kernel_mode << BIT_KERNEL_MODE |
@@ -110,11 +114,13 @@ uint64_t pf_fault_pack(const PfFault *fault)
 	       (uint64_t)fault->sampled << BIT_SAMPLED |
 	       (uint64_t)fault->data_hidden << BIT_DATA_HIDDEN |
 	       (uint64_t)fault->code_hidden << BIT_CODE_HIDDEN |
-	       (uint64_t)fault->cause << BIT_CAUSE;
+	       (uint64_t)stand_in << BIT_STAND_IN | (uint64_t)newer << BIT_NEWER_CAUSE;
 }
 
 bool pf_fault_unpack(PfFault *fault, uint64_t traits)
 {
+	const uint64_t newer = traits >> BIT_NEWER_CAUSE & 63;
+
 	fault->seen_by = (PfSeenBy)(traits >> BIT_SEEN_BY & 3);
 	fault->access = (PfAccess)(traits >> BIT_ACCESS & 3);
 	fault->outcome = (PfOutcome)(traits >> BIT_OUTCOME & 3);
@@ -125,7 +131,9 @@ bool pf_fault_unpack(PfFault *fault, uint64_t traits)
 	fault->sampled = traits >> BIT_SAMPLED & 1;
 	fault->data_hidden = traits >> BIT_DATA_HIDDEN & 1;
 	fault->code_hidden = traits >> BIT_CODE_HIDDEN & 1;
-	fault->cause = (PfCause)(traits >> BIT_CAUSE & 63);
+	/* A cause from a later release is read as its stand-in. */
+	fault->cause =
+		(PfCause)(newer && newer < PF_CAUSE_COUNT ? newer : traits >> BIT_STAND_IN & 63);
 	return fault->seen_by < PF_SEEN_COUNT && fault->kind < PF_KIND_COUNT &&
 	       fault->cause < PF_CAUSE_COUNT;
 }

@@ -146,10 +146,8 @@ static bool example_from_json(PfFault *fault, const json_object *json)
 	return true;
 }
 
-void pf_tally_to_json(const PfTally *tally, json_object *object)
+static void cells_to_json(const PfTally *tally, json_object *cells)
 {
-	json_object *cells = pf_json_set_array(object, "tally");
-
 	for (size_t i = 0; i < PF_TALLY_CELLS; i++) {
 		const PfTallyCell *cell = tally->cells[i];
 
@@ -166,21 +164,61 @@ void pf_tally_to_json(const PfTally *tally, json_object *object)
 	}
 }
 
+/* Fills the empty `merged`, and says whether any cause had to give way to its stand-in. */
+static bool merge_by_stand_in(PfTally *merged, const PfTally *tally)
+{
+	bool replaced = false;
+
+	for (size_t i = 0; i < PF_TALLY_CELLS; i++) {
+		const PfTallyCell *from = tally->cells[i];
+
+		if (!from)
+			continue;
+
+		PfFault sort = from->sort;
+
+		sort.cause = pf_cause_stand_in(sort.cause);
+		replaced |= sort.cause != from->sort.cause;
+
+		PfTallyCell *to = cell_of(merged, &sort);
+
+		to->count += from->count;
+		for (uint32_t e = 0; e < from->example_count && to->example_count < PF_EXAMPLES;
+		     e++)
+			pf_fault_copy(&to->examples[to->example_count++], &from->examples[e]);
+	}
+	return replaced;
+}
+
+/* The first release keeps only the last of several cells that look alike to it. */
+void pf_tally_to_json(const PfTally *tally, json_object *object)
+{
+	PfTally merged = { 0 };
+
+	if (merge_by_stand_in(&merged, tally))
+		cells_to_json(tally, pf_json_set_array(object, "exact_tally"));
+	cells_to_json(&merged, pf_json_set_array(object, "tally"));
+	pf_tally_clear(&merged);
+}
+
 static bool cell_from_json(PfTally *tally, const json_object *json)
 {
 	const int64_t count = pf_json_count(json, "count");
 	PfFault sort;
 
-	if (count < 0 || count > LARGEST_CELL ||
-	    !pf_fault_unpack(&sort, (uint64_t)pf_json_count(json, "traits")))
+	if (count < 0 || !pf_fault_unpack(&sort, (uint64_t)pf_json_count(json, "traits")))
 		return false;
 
 	PfTallyCell *cell = cell_of(tally, &sort);
 
-	cell->count = count;
-	while (cell->example_count < MIN(pf_json_length(json, "examples"), PF_EXAMPLES)) {
+	if (count > LARGEST_CELL - cell->count)
+		return false;
+	/* The cells of causes from a later release add to those of their stand-ins. */
+	cell->count += count;
+	for (size_t i = 0;
+	     i < pf_json_length(json, "examples") && cell->example_count < PF_EXAMPLES; i++) {
 		if (!example_from_json(&cell->examples[cell->example_count],
-				       pf_json_item(json, "examples", cell->example_count)))
+				       pf_json_item(json, "examples", i)))
 			return false;
 		cell->example_count++;
 	}
@@ -189,8 +227,10 @@ static bool cell_from_json(PfTally *tally, const json_object *json)
 
 bool pf_tally_from_json(PfTally *tally, const json_object *object, GError **error)
 {
-	for (size_t i = 0; i < pf_json_length(object, "tally"); i++)
-		if (!cell_from_json(tally, pf_json_item(object, "tally", i)))
+	const char *key = pf_json_length(object, "exact_tally") ? "exact_tally" : "tally";
+
+	for (size_t i = 0; i < pf_json_length(object, key); i++)
+		if (!cell_from_json(tally, pf_json_item(object, key, i)))
 			return pf_fail(error, PF_ERROR_DAMAGED, "a tally has a value out of range");
 	return true;
 }

@@ -29,6 +29,6 @@ void pf_tally_copy(PfTally *to, const PfTally *from);
 /* The target's own faults that either side saw. */
 int64_t pf_tally_total(const PfTally *tally);
 
-/* Under the key "tally" of `object`. */
+/* Under the keys "tally" and "exact_tally" of `object`: see doc/recording.md. */
 void pf_tally_to_json(const PfTally *tally, json_object *object);
 bool pf_tally_from_json(PfTally *tally, const json_object *object, GError **error);

@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "common/units.h"
+
 enum {
 	RUN_PAGES = 512,
 };
@@ -129,7 +131,8 @@ static bool reaches_start(PfSymbols *symbols, const PfFault *fault)
 
 void pf_stack_quality_add(PfStackQuality *quality, const PfFault *fault)
 {
-	quality->observer += !pf_is_reported(fault);
+	quality->observer += fault->cause == PF_CAUSE_OBSERVER;
+	quality->other_profiler += fault->cause == PF_CAUSE_OTHER_PROFILER;
 	if (!fault->stack)
 		return;
 	quality->taken++;
@@ -158,4 +161,13 @@ char *pf_stack_quality_sentence(const PfStackQuality *quality)
 			text, " The %" PRId64 " faults of the stack walk itself are left out.",
 			quality->observer);
 	return g_string_free(text, FALSE);
+}
+
+char *pf_other_profiler_sentence(const PfStackQuality *quality)
+{
+	if (!quality->other_profiler)
+		return NULL;
+	return g_strdup_printf(
+		"Another profiler, such as perf record -g, was walking the program's stacks. This report leaves out the %s of those walks; see 'pfctl explain other-profiler'.",
+		pf_format_count(quality->other_profiler, "fault").text);
 }

@@ -16,7 +16,8 @@ typedef struct {
 	PfSymbols *symbols;
 	int64_t taken;
 	int64_t cut_short;
-	int64_t observer; /* faults that walking them took */
+	int64_t observer;	/* faults that walking them took */
+	int64_t other_profiler; /* faults that another tool's walks took */
 } PfStackQuality;
 
 typedef struct {
@@ -37,5 +38,7 @@ const char *pf_side_title(PfSide side);
 void pf_stack_quality_add(PfStackQuality *quality, const PfFault *fault);
 /* NULL if no stack was taken. */
 char *pf_stack_quality_sentence(const PfStackQuality *quality);
+/* NULL if no other tool's walk faulted. */
+char *pf_other_profiler_sentence(const PfStackQuality *quality);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfOverview, pf_overview_free)

@@ -37,6 +37,9 @@ static void print_json(PfOutput *output, const Report *report, const PfSummary *
 
 	pf_json_set_string(result, "by", by);
 	pf_json_set_count(result, "total", pf_groups_total(report->groups)->faults);
+	pf_json_set_count(result, "other_profiler",
+			  summary->ftrace_unavailable ? PF_UNKNOWN
+						      : report->stacks->other_profiler);
 	pf_json_set_groups(result, "rows", report->groups, most, timed);
 	pf_json_set_capture(result, summary);
 	if (summary->options.stacks) {
@@ -64,6 +67,7 @@ static void print_text(PfOutput *output, const Report *report, const PfSummary *
 	const bool timed = summary->options.latency;
 	g_autofree char *headline = pf_headline(summary);
 	g_autofree char *stacks = pf_stack_quality_sentence(report->stacks);
+	g_autofree char *beside = pf_other_profiler_sentence(report->stacks);
 
 	pf_print(output, "%s\n%s, %" PRId64 " major", headline,
 		 pf_format_count(total->faults, "fault").text, total->major);
@@ -72,13 +76,17 @@ static void print_text(PfOutput *output, const Report *report, const PfSummary *
 			 report->overview->repeats,
 			 pf_cell_share(report->overview->repeats, total->faults).text);
 	pf_print(output, ".\n");
-	if (!total->faults)
-		return;
-	pf_print(output, "\n");
-	if (report->overview)
-		pf_print_overview(output, report->overview, most ? most : OVERVIEW_ROWS, timed);
-	else
-		pf_print_groups(output, report->groups, by, most ? most : TABLE_ROWS, timed);
+	if (total->faults) {
+		pf_print(output, "\n");
+		if (report->overview)
+			pf_print_overview(output, report->overview, most ? most : OVERVIEW_ROWS,
+					  timed);
+		else
+			pf_print_groups(output, report->groups, by, most ? most : TABLE_ROWS,
+					timed);
+	}
+	if (beside)
+		pf_print_wrapped(output, PF_STYLE_STRONG, "Note: ", 2, beside);
 	if (stacks)
 		pf_print_wrapped(output, PF_STYLE_STRONG, "Note: ", 2, stacks);
 }

@@ -135,6 +135,7 @@ static void create_reconciler(FaultEngine *self)
 					  .all_tasks = request->options.all_tasks,
 					  .has_ftrace = self->tracer != NULL,
 					  .minors_sampled = samples_minors(&request->options),
+					  .stacks = request->options.stacks,
 					  .restricted = request->owner.uid != 0,
 					  .user_limit = pf_user_limit(),
 					  .origin_ns = self->base.origin_ns,

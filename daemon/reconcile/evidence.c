@@ -23,15 +23,46 @@ static bool claim(PfLoss *loss)
 	return true;
 }
 
+/* perf walks the stack before it looks for room in the ring, so a lost sample has a walk too. */
+static bool expects_own_walk(const PfEvidence *evidence, const PfSlot *open)
+{
+	return evidence->stacks && open && !open->walked &&
+	       (open->sampled_ns || lost_since(evidence, PF_STREAM_FAULTS, open->began_ns));
+}
+
+PfCause pf_cause_of_stack_walk(const PfEvidence *evidence, const PfKernelNames *kernel,
+			       const PfFaultEvent *fault, PfSlot *open)
+{
+	uint64_t offset;
+
+	if (!fault->atomic && !fault->interrupt)
+		return PF_CAUSE_NONE;
+
+	const char *name = kernel->lookup(fault->ip, &offset, kernel->data)->name;
+
+	if (!g_str_has_prefix(name, "__get_user_nocheck_") &&
+	    !g_str_has_prefix(name, "perf_callchain_user"))
+		return PF_CAUSE_NONE;
+	if (fault->interrupt)
+		return PF_CAUSE_OTHER_PROFILER;
+	/* A walk ends at its first fault, so each sample accounts for one at most. */
+	if (expects_own_walk(evidence, open)) {
+		open->walked = true;
+		return PF_CAUSE_OBSERVER;
+	}
+	/* A futex is read with the same four-byte function as a frame of a 32-bit program. */
+	return g_str_has_suffix(name, "_4") ? PF_CAUSE_NONE : PF_CAUSE_OTHER_PROFILER;
+}
+
 PfCause pf_cause_when_traced(const PfEvidence *evidence, const PfThread *thread,
-			     const PfFaultEvent *fault, bool before_exec, bool in_stack_walk)
+			     const PfFaultEvent *fault, bool before_exec, PfCause stack_walk)
 {
 	if (before_exec)
 		return PF_CAUSE_BEFORE_EXEC;
+	if (stack_walk != PF_CAUSE_NONE)
+		return stack_walk;
 	if (is_kernel_address(evidence, fault->address))
 		return PF_CAUSE_KERNEL_ADDRESS;
-	if (in_stack_walk)
-		return PF_CAUSE_OBSERVER;
 	if (fault->interrupt)
 		return PF_CAUSE_INTERRUPT;
 	if (fault->atomic)

@@ -20,6 +20,7 @@ typedef struct {
 	bool all_tasks;
 	bool has_ftrace;
 	bool minors_sampled;
+	bool stacks;
 	bool mappings_dropped;
 	uint64_t user_limit; /* TASK_SIZE_MAX */
 	int64_t armed_ns;    /* both sides are on from here... */
@@ -33,9 +34,15 @@ typedef struct {
 	bool traced; /* ever */
 } PfHistory;
 
+/*
+ * Whose stack walk a traced fault is, or PF_CAUSE_NONE. `open` is the fault that the thread was in,
+ * or NULL.
+ */
+PfCause pf_cause_of_stack_walk(const PfEvidence *evidence, const PfKernelNames *kernel,
+			       const PfFaultEvent *fault, PfSlot *open);
 /* Why a traced fault cannot get a sample, or PF_CAUSE_NONE if one may follow. */
 PfCause pf_cause_when_traced(const PfEvidence *evidence, const PfThread *thread,
-			     const PfFaultEvent *fault, bool before_exec, bool in_stack_walk);
+			     const PfFaultEvent *fault, bool before_exec, PfCause stack_walk);
 /* Why none followed after all. `cut_off`: the capture stopped while the thread was running. */
 PfCause pf_cause_without_sample(PfEvidence *evidence, PfThread *thread, const PfSlot *slot,
 				bool cut_off);

@@ -106,21 +106,6 @@ static PfSlot *begin_fault(PfReconciler *self, const PfThread *thread, const PfE
 	return slot;
 }
 
-static bool is_in_stack_walk(const PfReconciler *self, const Lane *lane, const PfEvent *event)
-{
-	const PfKernelNames *kernel = &self->setup.kernel;
-	uint64_t offset;
-
-	if (!event->fault.atomic || event->fault.interrupt || !lane->open ||
-	    !lane->open->fault.stack)
-		return false;
-
-	const char *name = kernel->lookup(event->fault.ip, &offset, kernel->data)->name;
-
-	return g_str_has_prefix(name, "__get_user_nocheck_") ||
-	       g_str_has_prefix(name, "perf_callchain_user");
-}
-
 static void count_other_task(PfReconciler *self, const PfEvent *event)
 {
 	static const PfThread stranger;
@@ -135,10 +120,11 @@ static void feed_trace(PfReconciler *self, Lane *lane, const PfEvent *event)
 {
 	/* These come on top of whatever the thread was doing, perhaps another fault. */
 	const bool nested = event->fault.atomic || event->fault.interrupt;
-	const PfCause cause =
-		pf_cause_when_traced(&self->evidence, lane->thread, &event->fault,
-				     self->setup.launched && !pf_tasks_saw_exec(self->tasks),
-				     is_in_stack_walk(self, lane, event));
+	const PfCause stack_walk = pf_cause_of_stack_walk(&self->evidence, &self->setup.kernel,
+							  &event->fault, lane->open);
+	const PfCause cause = pf_cause_when_traced(
+		&self->evidence, lane->thread, &event->fault,
+		self->setup.launched && !pf_tasks_saw_exec(self->tasks), stack_walk);
 
 	if (!nested)
 		close_fault(self, lane, false);
@@ -184,6 +170,7 @@ static void feed_sample(PfReconciler *self, Lane *lane, const PfEvent *event)
 
 	if (same && lane->open->sampled_ns && thread->doubled) {
 		self->duplicates++;
+		lane->open->walked = false;
 		return;
 	}
 	if (!same || lane->open->sampled_ns)
@@ -336,6 +323,7 @@ PfReconciler *pf_reconciler_new(const PfReconcilerSetup *setup, PfTasks *tasks)
 				       .all_tasks = setup->all_tasks,
 				       .has_ftrace = setup->has_ftrace,
 				       .minors_sampled = setup->minors_sampled,
+				       .stacks = setup->stacks,
 				       .user_limit = setup->user_limit,
 				       .armed_ns = INT64_MAX,
 				       .stopped_ns = INT64_MAX };

@@ -18,6 +18,7 @@ typedef struct {
 	bool all_tasks;
 	bool has_ftrace;
 	bool minors_sampled;
+	bool stacks;
 	bool restricted; /* the owner is not root: see doc/security.md */
 	uint64_t user_limit;
 	int64_t origin_ns; /* faults are timed from here; a command's, from when it is armed */

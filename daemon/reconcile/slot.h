@@ -13,6 +13,8 @@ typedef struct PfSlot {
 	int64_t began_ns; /* CLOCK_MONOTONIC_RAW, as the next */
 	int64_t sampled_ns;
 
+	bool walked; /* the stack walk of its sample has faulted */
+
 	/* The thread and its memory as they were then. */
 	bool watched; /* perf was attached */
 	bool mapped;

@@ -121,7 +121,7 @@ def test_observer(pfctl, folder):
     assert sorts(faults) == {USER: N, ("ftrace", "kernel", "observer"): N}
 
 
-def test_interrupt(pfctl, folder):
+def test_other_profiler_on_a_timer(pfctl, folder):
     """Each sample that another profiler takes in the loop reads the bad frame once."""
     with Target("bad-frame", 0, 100) as target:
         attached = pfctl.attach(
@@ -152,7 +152,7 @@ def test_interrupt(pfctl, folder):
     faults = [json.loads(line) for line in open(folder / "out")]
     samples = run("perf", "script", "-G", "-F", "ip,sym", "-i", folder / "data").stdout
     assert samples.count("bad_frame") > 0
-    assert sorts(faults) == {("ftrace", "kernel", "interrupt"): samples.count("bad_frame")}
+    assert sorts(faults) == {("ftrace", "kernel", "other-profiler"): samples.count("bad_frame")}
 
 
 def test_setuid_exec(pfctl, folder):

@@ -203,7 +203,7 @@ def test_run_builds_quietly_and_leaves_the_checkout_its_owners(folder):
 def test_explain_and_the_manual_come_from_one_table(pfctl):
     manual = " ".join((TOP / "doc/causes.md").read_text().replace("`", "").split())
     causes = pfctl.json("explain")["causes"]
-    assert manual.count("### ") == len(causes) == 16
+    assert manual.count("### ") == len(causes) >= 17
     for cause in causes:
         assert f"### {cause['id']} " in manual
         for key in ("why", "mechanism", "kernel_function", "evidence", "recipe", "remedy"):

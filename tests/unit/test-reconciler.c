@@ -83,7 +83,7 @@ TEST(a_disabled_attempt_and_its_retry_are_two_faults)
 TEST(only_the_walkers_own_read_is_the_observer)
 {
 	static const uint64_t frames[] = { (uint64_t)PERF_CONTEXT_USER, USER_IP };
-	RIG(.launched = false);
+	RIG(.stacks = true);
 	PfFaultEvent sampled = user_fault(0x1000), nested = kernel_fault(0x5000);
 
 	sampled.frames = frames;
@@ -96,6 +96,51 @@ TEST(only_the_walkers_own_read_is_the_observer)
 	rig_trace(rig, ROOT, nested);
 	assert_int_equal(rig_ledger(rig).rows[PF_CAUSE_OBSERVER].ftrace, 1);
 	assert_int_equal(rig_ledger(rig).rows[PF_CAUSE_FAULTS_DISABLED].ftrace, 1);
+}
+
+TEST(a_sample_accounts_for_one_walk_even_if_it_is_lost)
+{
+	RIG(.stacks = true);
+	PfFaultEvent walk = {
+		.address = 0x5000, .ip = WALK_IP, .kernel_mode = true, .atomic = true
+	};
+
+	/* The other tool's event comes before ours, and then after it. */
+	rig_trace(rig, ROOT, user_fault(0x1000));
+	rig_trace(rig, ROOT, walk);
+	rig_sample(rig, ROOT, user_fault(0x1000));
+	rig_trace(rig, ROOT, walk);
+	rig_trace(rig, ROOT, walk);
+	rig_gap(rig, PF_STREAM_FAULTS, PF_SECOND, 1);
+	rig_trace(rig, ROOT, user_fault(0x2000));
+	rig_trace(rig, ROOT, walk);
+	assert_int_equal(rig_ledger(rig).rows[PF_CAUSE_OBSERVER].ftrace, 2);
+	assert_int_equal(rig_ledger(rig).rows[PF_CAUSE_OTHER_PROFILER].ftrace, 2);
+}
+
+TEST(the_first_release_reads_a_newer_cause_as_its_stand_in)
+{
+	g_autoptr(json_object) json = json_object_new_object();
+	PfTally tally = { 0 }, exact = { 0 };
+
+	for (PfCause cause = 0; cause < PF_CAUSE_COUNT; cause++)
+		pf_tally_add(&tally, &(PfFault){ .cause = cause }, true);
+	pf_tally_to_json(&tally, json);
+	assert_true(pf_tally_from_json(&exact, json, NULL));
+	for (size_t i = 0; i < PF_TALLY_CELLS; i++)
+		assert_int_equal(exact.cells[i] ? exact.cells[i]->count : 0,
+				 tally.cells[i] != NULL);
+
+	int64_t total = 0;
+
+	assert_int_equal(pf_json_length(json, "tally"), PF_CAUSE_UNEXPLAINED + 1);
+	for (size_t i = 0; i <= PF_CAUSE_UNEXPLAINED; i++) {
+		assert_int_equal(pf_json_count(pf_json_item(json, "tally", i), "traits"), i << 16);
+		total += pf_json_count(pf_json_item(json, "tally", i), "count");
+	}
+	assert_int_equal(total, PF_CAUSE_COUNT);
+	pf_tally_clear(&tally);
+	pf_tally_clear(&exact);
 }
 
 TEST(a_thread_is_kept_past_both_exit_records)
@@ -289,6 +334,8 @@ int main(void)
 		cmocka_unit_test(an_interrupt_does_not_part_a_pair),
 		cmocka_unit_test(a_disabled_attempt_and_its_retry_are_two_faults),
 		cmocka_unit_test(only_the_walkers_own_read_is_the_observer),
+		cmocka_unit_test(a_sample_accounts_for_one_walk_even_if_it_is_lost),
+		cmocka_unit_test(the_first_release_reads_a_newer_cause_as_its_stand_in),
 		cmocka_unit_test(a_thread_is_kept_past_both_exit_records),
 		cmocka_unit_test(a_detach_covers_the_loader_and_the_children),
 		cmocka_unit_test(a_member_gets_only_counts_after_a_detach),
