@@ -186,7 +186,7 @@ static bool arm(Run *run, GError **error)
 		g_strfreev(request->argv);
 		request->argv = pf_process_argv(request->target);
 	}
-	if (!run->engine->class->arm(run->engine, error))
+	if (!pf_engine_arm(run->engine, error))
 		return false;
 	run->boot_id = pf_sysctl("kernel.random.boot_id");
 	run->started_wall_ns = pf_clock_ns(CLOCK_REALTIME);
@@ -270,6 +270,7 @@ void pf_capture_free(PfCapture *capture)
 
 void pf_capture_stop(PfCapture *capture, PfState reason)
 {
+	g_atomic_int_set(&capture->request.cancelled, 1);
 	g_mutex_lock(&capture->lock);
 	if (capture->stop_reason == PF_STATE_RUNNING)
 		capture->stop_reason = reason;

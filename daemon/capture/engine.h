@@ -8,6 +8,7 @@
 #include "daemon/capture/merge.h"
 #include "daemon/capture/quota.h"
 #include "daemon/capture/rights.h"
+#include "daemon/capture/ring-budget.h"
 #include "daemon/kernel/perf-side.h"
 #include "daemon/kernel/process.h"
 #include "daemon/reconcile/tasks.h"
@@ -24,6 +25,7 @@ typedef struct {
 	int binary_fd; /* the file of a user function, or -1 */
 	int log_fd;    /* where faults are recorded, or -1 */
 	PfQuota *quota;
+	int cancelled; /* set atomically once the capture has been asked to stop */
 } PfRequest;
 
 typedef struct PfEngine PfEngine;
@@ -51,6 +53,8 @@ typedef struct {
 struct PfEngine {
 	const PfEngineClass *class;
 	const PfRequest *request;
+	PfRingPlan plan;
+	PfRingBudget *budget;
 	GPtrArray *rings;
 	PfMerge *merge;
 	PfTasks *tasks;
@@ -65,9 +69,13 @@ struct PfEngine {
 PfEngine *pf_engine_new(const PfEngineClass *class, const PfRequest *request);
 void pf_engine_free(PfEngine *engine);
 
-/* From the owner's quota, until the engine is freed. */
+/* Sets memory aside for the rings, and runs the class's `arm`. */
+bool pf_engine_arm(PfEngine *engine, GError **error);
+/* Fails once the capture has been asked to stop. For use between the slow steps of arming. */
+bool pf_engine_check_wanted(const PfEngine *engine, GError **error);
+/* From the owner's quota, until the engine is freed. Also fails if it is no longer wanted. */
 bool pf_engine_take(PfEngine *engine, PfResource resource, int64_t amount, GError **error);
-/* Opens the perf rings. The task records get a ring whatever `setup` says. */
+/* Opens the perf rings of the plan. It fills in `launched` and `ring_bytes` of `setup`. */
 bool pf_engine_open_perf(PfEngine *engine, PfPerfSetup setup, GError **error);
 /* Feeds all that has happened so far. Returns whether there was anything. */
 bool pf_engine_drain(PfEngine *engine);

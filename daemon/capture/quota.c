@@ -91,6 +91,16 @@ bool pf_quota_take(PfQuota *quota, uid_t uid, PfResource resource, int64_t amoun
 	return true;
 }
 
+int64_t pf_quota_room(PfQuota *quota, uid_t uid, PfResource resource)
+{
+	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&quota->lock);
+	const PfLimit *limit = &quota->limits[resource];
+	const int64_t own = limit->per_user - holdings_of(quota, uid)->held[resource];
+	const int64_t all = limit->total - quota->everyone.held[resource];
+
+	return uid == 0 ? all : MIN(own, all);
+}
+
 void pf_quota_adjust(PfQuota *quota, uid_t uid, PfResource resource, int64_t amount)
 {
 	g_mutex_lock(&quota->lock);

@@ -29,6 +29,8 @@ void pf_quota_set_limits(PfQuota *quota, const PfLimit limits[PF_RESOURCE_COUNT]
 
 /* The error names the config key and its value. */
 bool pf_quota_take(PfQuota *quota, uid_t uid, PfResource resource, int64_t amount, GError **error);
+/* How much more the user could take now. */
+int64_t pf_quota_room(PfQuota *quota, uid_t uid, PfResource resource);
 /* Adds, or with a negative amount gives back, whatever the limits. */
 void pf_quota_adjust(PfQuota *quota, uid_t uid, PfResource resource, int64_t amount);
 

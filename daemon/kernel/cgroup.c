@@ -11,7 +11,7 @@
 #include "daemon/kernel/perf-open.h"
 
 /* Lines are "ID:CONTROLLERS:PATH". The controller is on cgroup2 unless an old hierarchy has it. */
-static char *path_of(uint32_t pid, bool *unified)
+static char *path_of(uint32_t pid, const char *controller, bool *unified)
 {
 	g_autofree char *file = g_strdup_printf("/proc/%u/cgroup", pid);
 	g_autofree char *text = pf_read_text(file);
@@ -23,7 +23,7 @@ static char *path_of(uint32_t pid, bool *unified)
 
 		if (g_strv_length(fields) < 3)
 			continue;
-		*unified = !strstr(fields[1], "perf_event");
+		*unified = !strstr(fields[1], controller);
 		if (!*unified)
 			return g_strdup(fields[2]);
 		if (!*fields[1] && !path)
@@ -32,7 +32,7 @@ static char *path_of(uint32_t pid, bool *unified)
 	return g_steal_pointer(&path);
 }
 
-static char *find_mount(bool unified)
+static char *find_mount(const char *controller, bool unified)
 {
 	FILE *mounts = setmntent("/proc/self/mounts", "re");
 	char strings[8192], *folder = NULL;
@@ -41,11 +41,26 @@ static char *find_mount(bool unified)
 	while (mounts && !folder && getmntent_r(mounts, &entry, strings, sizeof(strings)))
 		if (unified ? strcmp(entry.mnt_type, "cgroup2") == 0
 			    : strcmp(entry.mnt_type, "cgroup") == 0 &&
-				      hasmntopt(&entry, "perf_event"))
+				      hasmntopt(&entry, controller))
 			folder = g_strdup(entry.mnt_dir);
 	if (mounts)
 		endmntent(mounts);
 	return folder;
+}
+
+PfCgroup pf_cgroup_find(uint32_t pid, const char *controller)
+{
+	PfCgroup cgroup = { .unified = true };
+
+	cgroup.path = path_of(pid, controller, &cgroup.unified);
+	cgroup.mount = find_mount(controller, cgroup.unified);
+	return cgroup;
+}
+
+void pf_cgroup_clear(PfCgroup *cgroup)
+{
+	g_free(g_steal_pointer(&cgroup->mount));
+	g_free(g_steal_pointer(&cgroup->path));
 }
 
 /* On a fresh cgroup2 mount only the root has perf's controller, and the others give ENOENT. */
@@ -59,14 +74,12 @@ static bool has_controller(int cgroup)
 
 int pf_cgroup_open(uint32_t pid, GError **error)
 {
-	bool unified = true;
-	g_autofree char *path = path_of(pid, &unified);
-	g_autofree char *mount = find_mount(unified);
+	g_auto(PfCgroup) own = pf_cgroup_find(pid, "perf_event");
 
-	while (path && mount) {
-		g_autofree char *folder = g_build_filename(mount, path, NULL);
+	while (own.path && own.mount) {
+		g_autofree char *folder = g_build_filename(own.mount, own.path, NULL);
 		int cgroup = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-		char *last = strrchr(path, '/');
+		char *last = strrchr(own.path, '/');
 
 		if (cgroup < 0 && !pf_check_file_limit(errno, error))
 			return -1;

@@ -7,9 +7,6 @@
 #include "daemon/kernel/machine.h"
 #include "daemon/kernel/perf-record.h"
 
-/* Virtual machines list hundreds of possible CPUs. One that does come online loses, not misses. */
-#define OFFLINE_RING_BYTES (64 * PF_KIB)
-
 enum {
 	MOST_RUNNING_READS = 16384,
 };
@@ -62,7 +59,7 @@ static bool open_rings(PfPerfSide *side, GPtrArray *rings, GError **error)
 	const uint32_t cpus = pf_cpu_limit();
 
 	for (uint32_t cpu = 0; cpu < cpus; cpu++) {
-		const int64_t most = pf_cpu_is_online(cpu) ? INT64_MAX : OFFLINE_RING_BYTES;
+		const int64_t most = pf_cpu_is_online(cpu) ? INT64_MAX : PF_OFFLINE_RING_BYTES;
 
 		for (PfStream stream = 0; stream < PF_STREAM_COUNT; stream++) {
 			const int64_t bytes = MIN(side->setup.ring_bytes[stream], most);

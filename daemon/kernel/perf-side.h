@@ -1,7 +1,11 @@
 /* A capture's perf events: for each thread, a sampler for each stream and CPU, and its counters. */
 #pragma once
 
+#include "common/units.h"
 #include "daemon/kernel/perf-ring.h"
+
+/* Virtual machines list hundreds of possible CPUs. One that does come online loses, not misses. */
+#define PF_OFFLINE_RING_BYTES (64 * PF_KIB)
 
 typedef struct {
 	bool launched; /* start at the target's exec */

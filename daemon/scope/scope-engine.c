@@ -36,15 +36,12 @@ static void feed(const PfEvent *event, void *data)
 /* Inherited counters: one for each event's total, and last one for the entries, wherever made. */
 static bool open_totals(ScopeEngine *self, GError **error)
 {
-	const PfRequest *request = self->base.request;
-	const bool probe_faults = request->options.scope == PF_SCOPE_USER_FUNCTION &&
-				  pf_counters_user_faults(self->counters);
-	const PfPerfSetup setup = {
-		.ring_bytes = { [PF_STREAM_FAULTS] = probe_faults ? request->buffer_bytes : 0 }
-	};
 	const struct perf_event_attr entries = pf_tracepoint_attr(self->probes->enter_id);
 
-	if (!pf_engine_open_perf(&self->base, setup, error))
+	/* Faults are sampled only to keep the probes' own out of a count of faults. */
+	if (!pf_counters_user_faults(self->counters))
+		self->base.plan.bytes[PF_STREAM_FAULTS] = 0;
+	if (!pf_engine_open_perf(&self->base, (PfPerfSetup){ 0 }, error))
 		return false;
 	pf_counters_add_totals(self->counters, self->base.perf);
 	self->entries = pf_perf_side_add_counter(self->base.perf, &entries);
@@ -60,11 +57,9 @@ static bool open_group(ScopeEngine *self, GError **error)
 				     .exit_id = self->probes->exit_id,
 				     .user_stack = request->options.scope == PF_SCOPE_USER_FUNCTION,
 				     .counters = pf_counters_attrs(self->counters),
-				     .ring_bytes = request->buffer_bytes };
+				     .ring_bytes = self->base.plan.bytes[PF_STREAM_SCOPE] };
 
-	if (cgroup < 0 ||
-	    !pf_engine_take(&self->base, PF_RESOURCE_BUFFER_MEMORY,
-			    pf_perf_ring_size(setup.ring_bytes) * pf_online_cpus(), error))
+	if (cgroup < 0 || !pf_engine_check_wanted(&self->base, error))
 		return false;
 	self->group = pf_perf_group_new(&setup, self->base.rings, error);
 	return self->group != NULL;

@@ -1,0 +1,33 @@
+/*
+ * The size of each of a capture's rings, and whether they all fit. The kernel does not refuse a
+ * ring that is too large: it kills processes to make room. So this is settled before any is made.
+ */
+#pragma once
+
+#include "common/options.h"
+#include "daemon/capture/quota.h"
+#include "daemon/kernel/ring.h"
+
+typedef struct {
+	int64_t bytes[PF_STREAM_COUNT]; /* on each CPU; 0 where the capture has no such ring */
+} PfRingPlan;
+
+PfRingPlan pf_ring_plan(const PfOptions *options, int64_t buffer_bytes);
+
+typedef struct {
+	const PfOptions *options;
+	int64_t buffer_bytes;
+	PfQuota *quota;
+	uid_t uid;
+	const int *cancelled; /* read atomically; ends a wait for another capture */
+} PfRingRequest;
+
+/* The memory set aside for one capture's rings. */
+typedef struct PfRingBudget PfRingBudget;
+
+/* The error gives the sizes, and a --buffer-size that would fit. */
+PfRingBudget *pf_ring_budget_new(const PfRingRequest *request, GError **error);
+/* Says that the rings now exist, so that the kernel's own figures include them. */
+void pf_ring_budget_spent(PfRingBudget *budget);
+/* After the rings have been freed. Accepts NULL. */
+void pf_ring_budget_free(PfRingBudget *budget);

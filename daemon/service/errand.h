@@ -1,0 +1,21 @@
+/* A question that may be slow to answer, asked in a thread so that the main loop goes on. */
+#pragma once
+
+#include "common/json.h"
+
+typedef struct PfErrand PfErrand;
+/* Runs in the errand's thread. Returns a new object. */
+typedef json_object *(*PfErrandFunc)(const char *question);
+
+/* The eventfd `notify_fd` is signalled at each answer. */
+PfErrand *pf_errand_new(PfErrandFunc func, int notify_fd);
+/* Leaves a thread that is still at work to end by itself. Accepts NULL. */
+void pf_errand_free(PfErrand *errand);
+/* Blocks until no thread is at work. */
+void pf_errand_wait(PfErrand *errand);
+
+/*
+ * The answer, if one came at `since_ns` (of pf_now_ns) or later. It is borrowed until the next
+ * call. Otherwise NULL, and the question is asked unless a thread is at work already.
+ */
+json_object *pf_errand_ask(PfErrand *errand, const char *question, int64_t since_ns);
