@@ -141,6 +141,8 @@ One capture answers for every view.
 
 ## Scopes
 
+Give one scope. With *-i* or *--id*, it is taken from the capture.
+
 *--syscall* _NAME_
 
 *--function* _NAME_
@@ -154,7 +156,8 @@ One capture answers for every view.
 	the function then aborts the program.
 
 *-e*, *--event* _EVENT_[,_EVENT_...]
-	For *stat*: up to 16 events, by perf's names.
+	For *stat*: up to 16 events, by perf's names. Without root, hardware events
+	count user mode only, unless kernel.perf_event_paranoid is 1 or less.
 
 # ENVIRONMENT
 

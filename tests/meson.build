@@ -53,3 +53,4 @@ foreach name, side : {'config': daemon, 'message': daemon, 'perf-ring': daemon, 
 endforeach
 
 shared_module('failing', 'failing.c', c_args: strict + ['-U_FILE_OFFSET_BITS'], override_options: plain)
+shared_module('hybrid', 'hybrid.c', c_args: strict, override_options: plain)

@@ -54,6 +54,27 @@ static bool add_event(PfTable *table, const json_object *event, int64_t calls)
 	return running < 100;
 }
 
+/* A note that lists the events which have `flag` set, if there are any. */
+static void note_events(PfOutput *output, const json_object *result, const char *flag,
+			const char *before, const char *after)
+{
+	g_autoptr(GString) names = g_string_new(NULL);
+
+	for (size_t i = 0; i < pf_json_length(result, "events"); i++) {
+		const json_object *event = pf_json_item(result, "events", i);
+		const char *raw_name = pf_json_string(event, "name");
+		g_autofree char *name = pf_fit(raw_name ? raw_name : "", 24, false);
+
+		if (pf_json_bool(event, flag))
+			g_string_append_printf(names, "%s%s", names->len ? ", " : "", name);
+	}
+
+	g_autofree char *text = g_strconcat(before, names->str, after, NULL);
+
+	if (names->len)
+		pf_print_wrapped(output, PF_STYLE_STRONG, "Note: ", 2, text);
+}
+
 static void print_text(PfOutput *output, const PfSummary *summary, const json_object *result)
 {
 	g_autoptr(PfTable) table =
@@ -72,6 +93,12 @@ static void print_text(PfOutput *output, const PfSummary *summary, const json_ob
 		pf_print_wrapped(
 			output, PF_STYLE_STRONG, "Note: ", 2,
 			"A total with a percentage was multiplexed: counted for that share of the time, and scaled up. Counts inside never are.");
+	note_events(
+		output, result, "narrowed", "Only user mode was counted for ",
+		", so the kernel's work inside the calls is left out. To count it, use sudo, or set kernel.perf_event_paranoid to 1.");
+	note_events(output, result, "some_cores_only",
+		    "This hybrid CPU cannot give a total over every kind of core for ",
+		    ", so none is shown.");
 	pf_scope_print_notes(output, result);
 }
 

@@ -139,13 +139,13 @@ bool pf_event_parse(const char *name, bool tracepoints, struct perf_event_attr *
 		       *near ? near : "; see 'perf list sw hw cache tracepoint'");
 }
 
-bool pf_event_is_supported(const struct perf_event_attr *attr)
+bool pf_event_is_supported(const struct perf_event_attr *attr, int cpu)
 {
 	/* Closing a tracepoint takes a grace period, and one that has an id can be counted. */
 	if (attr->type == PERF_TYPE_TRACEPOINT)
 		return true;
 
-	pf_autofd int fd = pf_perf_open(attr, 0, -1, -1, 0);
+	pf_autofd int fd = pf_perf_open(attr, 0, cpu, -1, 0);
 
 	/* Any other failure is not the machine's, and shows again when the event is opened. */
 	return fd >= 0 ||

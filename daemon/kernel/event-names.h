@@ -9,8 +9,8 @@
  */
 bool pf_event_parse(const char *name, bool tracepoints, struct perf_event_attr *attr,
 		    GError **error);
-/* Whether this machine can count it. */
-bool pf_event_is_supported(const struct perf_event_attr *attr);
+/* Whether this machine can count it on that CPU, or with -1 for a thread. */
+bool pf_event_is_supported(const struct perf_event_attr *attr, int cpu);
 
 struct perf_event_attr pf_tracepoint_attr(uint64_t id);
 /* PF_UNKNOWN if there is none, or if the names are not plain words. */
