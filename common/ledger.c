@@ -85,6 +85,25 @@ static PfAccounting account(const PfSummary *summary)
 	return sum;
 }
 
+/* While a capture runs, the counter is ahead of the samples that have been read. */
+static void check_counter(PfLedger *ledger, const PfSummary *summary)
+{
+	int64_t samples = 0;
+
+	if ((summary->state != PF_STATE_EXITED && summary->state != PF_STATE_STOPPED) ||
+	    summary->options.perf_freq_hz || summary->counter < 0 || summary->perf_lost < 0 ||
+	    summary->duplicates < 0)
+		return;
+	for (size_t i = 0; i < PF_TALLY_CELLS; i++) {
+		const PfTallyCell *cell = summary->tally.cells[i];
+
+		if (cell && cell->sort.seen_by != PF_SEEN_FTRACE)
+			samples += cell->count;
+	}
+	ledger->gap = summary->counter - samples - summary->perf_lost - summary->duplicates;
+	ledger->gap_checked = true;
+}
+
 void pf_ledger_build(PfLedger *ledger, const PfSummary *summary, const PfView *view)
 {
 	*ledger = (PfLedger){
@@ -111,6 +130,7 @@ void pf_ledger_build(PfLedger *ledger, const PfSummary *summary, const PfView *v
 		for (uint32_t e = 0; e < cell->example_count; e++)
 			offer_example(row, &cell->examples[e]);
 	}
+	check_counter(ledger, summary);
 	if (summary->ftrace_unavailable)
 		ledger->ftrace = ledger->both = PF_UNKNOWN;
 }

@@ -46,6 +46,9 @@ typedef struct {
 	int64_t perf;
 	int64_t both;
 	int64_t perf_lost;
+	/* perf's counter less its samples, losses and duplicates. Signed, and 0 if not checked. */
+	int64_t gap;
+	bool gap_checked;
 	PfLedgerRow rows[PF_CAUSE_COUNT];
 	PfAccounting accounting;
 } PfLedger;

@@ -43,6 +43,7 @@ typedef struct {
 	int64_t process_wall_ns; /* when the process started, on CLOCK_REALTIME */
 	int64_t started_wall_ns; /* when the capture did */
 	int64_t duration_ns;
+	int64_t thread_time_ns; /* the lifetimes of all threads within the duration, summed */
 	int64_t buffer_bytes;
 
 	PfTally tally;
@@ -69,6 +70,7 @@ typedef struct {
 	int64_t children_reaped;
 
 	/* Evidence for the notes. */
+	int64_t left_running; /* descendants that outlived a command, and so its capture */
 	int64_t huge_strides;
 	int64_t huge_pages; /* given out on the whole machine */
 	int64_t around_strides;

@@ -121,7 +121,7 @@ static void add_spread(PfTable *table, const char *name, const json_object *row,
 static void print_spread(PfOutput *output, const json_object *result, int64_t run_ns)
 {
 	g_autoptr(PfTable) table =
-		pf_table_new(output, PF_CELLS("", ">count", ">total", ">of run", ">min", ">median",
+		pf_table_new(output, PF_CELLS("", ">count", ">total", ">share", ">min", ">median",
 					      ">p99", ">max"));
 
 	for (size_t i = 0; i < pf_json_length(result, "kinds"); i++) {
@@ -156,14 +156,20 @@ static void print_text(PfOutput *output, const PfSummary *summary, const json_ob
 {
 	const int64_t calls = pf_json_count(result, "calls"),
 		      total_ns = pf_json_count(result, "total_ns");
+	/* Threads spend time side by side, so their total is a share of all their lifetimes. */
+	const int64_t whole_ns = MAX(summary->duration_ns, summary->thread_time_ns);
+	g_autofree char *whole = whole_ns > summary->duration_ns
+					 ? g_strdup_printf("the thread time (%s over all threads)",
+							   pf_format_time(whole_ns).text)
+					 : g_strdup("the run time");
 	g_autofree char *headline = pf_headline(summary);
 	g_autofree char *what = summary->options.scope
 					? pf_scope_describe(summary, result)
 					: g_strdup(pf_format_count(calls, "fault").text);
 	g_autofree char *sentence = g_strdup_printf(
-		"%s took %s, %s of the run time%s.", what, pf_format_time(MAX(total_ns, 0)).text,
-		pf_cell_share(total_ns, summary->duration_ns).text,
-		total_ns > summary->duration_ns ? ", because they overlap or nest" : "");
+		"%s took %s, %s of %s%s.", what, pf_format_time(MAX(total_ns, 0)).text,
+		pf_cell_share(total_ns, whole_ns).text, whole,
+		total_ns > whole_ns ? ", because they overlap or nest" : "");
 
 	pf_print(output, "%s\n", headline);
 	if (calls <= 0) {
@@ -173,7 +179,7 @@ static void print_text(PfOutput *output, const PfSummary *summary, const json_ob
 		pf_print(output, "\n");
 		print_histogram(output, result);
 		pf_print(output, "\n");
-		print_spread(output, result, summary->duration_ns);
+		print_spread(output, result, whole_ns);
 		pf_print(output, "\n");
 		print_slowest(output, result);
 	}

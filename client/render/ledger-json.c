@@ -25,6 +25,8 @@ void pf_json_set_capture(json_object *result, const PfSummary *summary)
 	pf_json_set_count(capture, "pending", summary->pending);
 	pf_json_set_count(capture, "exit_status", pf_summary_exit_status(summary));
 	pf_json_set_count(capture, "duration_ns", summary->duration_ns);
+	pf_json_set_count(capture, "thread_time_ns", summary->thread_time_ns);
+	pf_json_set_count(capture, "left_running", summary->left_running);
 	pf_json_set_string(capture, "state", pf_state_name(summary->state));
 	pf_json_set_count(capture, "log_end_ns", summary->log_end_ns);
 }
@@ -54,6 +56,10 @@ static void set_sides(json_object *result, const PfSummary *summary, const PfVie
 	pf_json_set_count(perf, "lost", ledger->perf_lost);
 	pf_json_set_count(perf, "duplicates", summary->duplicates);
 	pf_json_set_count(perf, "counter", summary->counter);
+	if (ledger->gap_checked)
+		pf_json_set_int(perf, "gap", ledger->gap);
+	else
+		pf_json_set_count(perf, "gap", PF_UNKNOWN);
 	set_equivalent(perf, pf_equivalent_perf(summary, view, false));
 }
 

@@ -57,6 +57,10 @@ static void print_verdict(PfOutput *output, const PfLedger *ledger)
 	else if (has_faults(ledger, PF_CAUSE_UNEXPLAINED))
 		pf_print(output, "%s%s could not be explained.%s\n", pf_style(output, PF_STYLE_BAD),
 			 pf_format_count(row->ftrace + row->perf, "fault").text, plain);
+	else if (ledger->gap)
+		pf_print(output, "%sperf's counter and its samples differ by %s; see the note.%s\n",
+			 pf_style(output, PF_STYLE_BAD),
+			 pf_format_count(ABS(ledger->gap), "fault").text, plain);
 	else if (ledger->both != ledger->ftrace || ledger->both != ledger->perf)
 		pf_print(output, "%sEvery difference is explained.%s\n", good, plain);
 	else

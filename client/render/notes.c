@@ -173,6 +173,12 @@ GPtrArray *pf_ledger_notes(const PfSummary *summary, const PfLedger *ledger,
 	if (summary->pending > 0)
 		add(notes, "%s still waiting for a partner, and in no row yet.",
 		    pf_format_count(summary->pending, "ftrace event").text);
+	if (ledger->gap)
+		add(notes,
+		    "perf's counter reads %" PRId64 ", which is %" PRId64 " %s than its samples, "
+		    "losses and duplicates together. No row explains that. It can happen when a "
+		    "capture stops while the target is faulting.",
+		    summary->counter, ABS(ledger->gap), ledger->gap > 0 ? "more" : "less");
 	add_loss(notes, summary, ledger);
 	add_doubt(notes, summary, ledger->accounting.doubt);
 	add_fewer_than_pages(notes, summary, ledger);

@@ -284,11 +284,17 @@ static bool read_file(PfSource *source, GError **error)
 static void add_capture_warnings(PfSource *source)
 {
 	const PfSummary *summary = source->summary;
+	g_autofree char *children = g_strdup_printf("%" PRId64 " children", summary->left_running);
 
 	if (summary->state == PF_STATE_INTERRUPTED && !source->warnings->len)
 		add_warning(source,
 			    "this capture was interrupted when its daemon ended, and may lack "
 			    "its last second");
+	if (summary->left_running > 0)
+		add_warning(source,
+			    "the command left %s running; the capture ended with the command, so "
+			    "whatever happened later is not counted",
+			    summary->left_running == 1 ? "1 child" : children);
 	if (summary->log_end_reason)
 		add_warning(source, "the fault log ends after %s, while the counts went on (%s)",
 			    pf_format_time(summary->log_end_ns).text, summary->log_end_reason);
