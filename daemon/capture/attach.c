@@ -1,8 +1,10 @@
 #include "daemon/capture/attach.h"
 
 #include "common/error.h"
+#include "common/fd.h"
 #include "daemon/kernel/clock.h"
 #include "daemon/kernel/machine.h"
+#include "daemon/kernel/perf-open.h"
 
 enum {
 	/* A target that outruns this many passes keeps a few threads at the window's edge. */
@@ -16,6 +18,8 @@ typedef struct {
 	PfEngine *engine;
 	GHashTable *tried;  /* tids */
 	GHashTable *mapped; /* for each pid, the tid that its mappings were read through */
+	guint opened;	    /* threads */
+	bool unsettled;	    /* this pass found something that calls for another */
 } Attach;
 
 static GArray *new_tids(void)
@@ -33,6 +37,7 @@ bool pf_attach_ftrace(PfEngine *engine, PfTracer *tracer, GError **error)
 		g_autoptr(GArray) listed = new_tids();
 		g_autoptr(GArray) missing = new_tids();
 		g_autoptr(GHashTable) known = g_hash_table_new(g_int_hash, g_int_equal);
+		bool vanished = false;
 		PfStat stat;
 
 		pf_process_list_threads(engine->request->target, threads);
@@ -42,16 +47,21 @@ bool pf_attach_ftrace(PfEngine *engine, PfTracer *tracer, GError **error)
 		for (guint i = 0; i < threads->len; i++) {
 			const uint32_t tid = g_array_index(threads, uint32_t, i);
 
-			if (!g_hash_table_contains(known, &tid) && pf_thread_stat(tid, &stat))
+			if (g_hash_table_contains(known, &tid))
+				continue;
+			if (pf_thread_stat(tid, &stat))
 				g_array_append_val(missing, tid);
+			else
+				vanished = true;
 		}
 		/* An empty filter would trace every task on the machine. */
 		if (!missing->len && !listed->len)
 			return pf_fail(error, PF_ERROR_NOT_FOUND, "pid %u has just exited",
 				       engine->request->target->pid);
-		if (!missing->len)
+		/* An unlisted thread that has gone may have started another first. */
+		if (!missing->len && !vanished)
 			break;
-		if (!pf_tracer_follow(tracer, missing, functions, error))
+		if (missing->len && !pf_tracer_follow(tracer, missing, functions, error))
 			return false;
 	}
 	return true;
@@ -97,6 +107,50 @@ static bool check_again(const PfEngine *engine, uint32_t tid, GError **error)
 	return false;
 }
 
+/* An event that counts nothing. Only an event on the same thread can join its group. */
+static int open_marker(uint32_t tid, int group)
+{
+	struct perf_event_attr attr = pf_perf_attr(PERF_COUNT_SW_DUMMY);
+
+	attr.disabled = 1;
+	return pf_perf_open(&attr, (int)tid, -1, group, 0);
+}
+
+/*
+ * An exec from another thread gives a first thread's tid to that thread. If it does so between
+ * two opens, neither thread has all the events, and *attached is false.
+ */
+static bool open_first_thread(Attach *attach, uint32_t tid, bool *attached, GError **error)
+{
+	pf_autofd int before = open_marker(tid, -1);
+	const bool gone = before < 0 && errno == ESRCH;
+
+	*attached = false;
+	if (gone)
+		return true;
+	/* The exit of the tid's earlier owner must not be taken for this one's. */
+	pf_engine_drain(attach->engine);
+	if (!pf_perf_side_attach(attach->engine->perf, tid, attached, error))
+		return false;
+
+	pf_autofd int after = open_marker(tid, before);
+
+	if (!*attached || (before >= 0 && after >= 0))
+		return true;
+	*attached = false;
+	attach->unsettled = true;
+	return pf_check_file_limit(errno, error);
+}
+
+static bool open_thread(Attach *attach, uint32_t pid, uint32_t tid, bool *attached, GError **error)
+{
+	PfEngine *engine = attach->engine;
+
+	if (tid == pid && !engine->request->launched)
+		return open_first_thread(attach, tid, attached, error);
+	return pf_perf_side_attach(engine->perf, tid, attached, error);
+}
+
 static bool attach_thread(Attach *attach, uint32_t tid, bool late, GError **error)
 {
 	PfEngine *engine = attach->engine;
@@ -107,6 +161,8 @@ static bool attach_thread(Attach *attach, uint32_t tid, bool late, GError **erro
 
 	if (!pid || !pf_thread_stat(tid, &stat))
 		return pf_check_file_limit(errno, error);
+	if (stat.state == 'Z')
+		return true;
 	if (!pf_rights_check(&engine->request->owner, tid, &refusal)) {
 		/* A child that has just become privileged is left to ftrace, which only counts. */
 		if (refusal->code == PF_ERROR_NOT_FOUND || pid != engine->request->target->pid)
@@ -115,7 +171,7 @@ static bool attach_thread(Attach *attach, uint32_t tid, bool late, GError **erro
 		return false;
 	}
 	if (!pf_engine_take(engine, PF_RESOURCE_THREADS, 1, error) ||
-	    !pf_perf_side_attach(engine->perf, tid, &attached, error))
+	    !open_thread(attach, pid, tid, &attached, error))
 		return false;
 	if (!attached)
 		return check_again(engine, tid, error);
@@ -128,7 +184,9 @@ static bool attach_thread(Attach *attach, uint32_t tid, bool late, GError **erro
 				.task = { .comm = stat.comm, .late = late } };
 
 	engine->class->feed(&event, engine);
-	if (!g_hash_table_contains(attach->mapped, GUINT_TO_POINTER(pid))) {
+	attach->opened++;
+	attach->unsettled = true;
+	if (tid == pid || !g_hash_table_contains(attach->mapped, GUINT_TO_POINTER(pid))) {
 		g_hash_table_insert(attach->mapped, GUINT_TO_POINTER(pid), GUINT_TO_POINTER(tid));
 		if (!inject_maps(engine, pid, tid, error))
 			return false;
@@ -136,11 +194,17 @@ static bool attach_thread(Attach *attach, uint32_t tid, bool late, GError **erro
 	return check_again(engine, tid, error);
 }
 
-static bool attach_new_threads(Attach *attach, const PfTracer *filter, bool late, guint *count,
-			       GError **error)
+/* A first thread's tid that is still in use after its exit has passed to another thread. */
+static bool is_covered(const PfThread *thread, uint32_t tid)
+{
+	return thread && thread->cover == PF_COVER_WHOLE && !(thread->exited && thread->pid == tid);
+}
+
+static bool attach_new_threads(Attach *attach, const PfTracer *filter, bool late, GError **error)
 {
 	PfEngine *engine = attach->engine;
 	g_autoptr(GArray) tids = new_tids();
+	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
 
 	pf_process_list_threads(engine->request->target, tids);
 	/* Said at once, and not after a million opens. */
@@ -157,12 +221,13 @@ static bool attach_new_threads(Attach *attach, const PfTracer *filter, bool late
 
 		const PfThread *thread = pf_tasks_find(engine->tasks, tid);
 
-		if ((thread && thread->cover == PF_COVER_WHOLE) ||
-		    !g_hash_table_add(attach->tried, GUINT_TO_POINTER(tid)))
+		if (!g_hash_table_add(seen, GUINT_TO_POINTER(tid)) || is_covered(thread, tid))
 			continue;
+		/* Even if it has gone by now, it may have started another thread unseen. */
+		if (!thread || thread->cover != PF_COVER_WHOLE)
+			attach->unsettled |= g_hash_table_add(attach->tried, GUINT_TO_POINTER(tid));
 		if (!attach_thread(attach, tid, late, error))
 			return false;
-		++*count;
 	}
 	return true;
 }
@@ -185,6 +250,30 @@ static bool read_maps_again(const Attach *attach, GError **error)
 			return false;
 	}
 	return true;
+}
+
+/* A thread that perf covered only in part can exit with no record, and would seem to live on. */
+static void report_unrecorded_exits(PfEngine *engine)
+{
+	g_autoptr(GList) threads = pf_tasks_list(engine->tasks);
+	g_autoptr(GArray) gone = new_tids();
+	PfStat stat;
+
+	for (const GList *item = threads; item; item = item->next) {
+		const PfThread *thread = item->data;
+
+		if (pf_thread_is_alive(thread) && thread->cover != PF_COVER_WHOLE &&
+		    thread->tid != thread->pid && !pf_thread_stat(thread->tid, &stat))
+			g_array_append_val(gone, thread->tid);
+	}
+	for (guint i = 0; i < gone->len; i++) {
+		const PfEvent event = { .type = PF_EVENT_SCHED_EXIT,
+					.time_ns = pf_now_ns(),
+					.tid = g_array_index(gone, uint32_t, i),
+					.from_proc = true };
+
+		engine->class->feed(&event, engine);
+	}
 }
 
 /* A thread that turned privileged just as it was opened may since have forked, and gone. */
@@ -210,24 +299,27 @@ bool pf_attach_perf(PfEngine *engine, const PfTracer *filter, GError **error)
 {
 	g_autoptr(GHashTable) tried = g_hash_table_new(NULL, NULL);
 	g_autoptr(GHashTable) mapped = g_hash_table_new(NULL, NULL);
-	Attach attach = { engine, tried, mapped };
+	Attach attach = { .engine = engine, .tried = tried, .mapped = mapped };
 	const int passes = engine->request->launched ? 1 : MOST_PASSES;
 	bool waited = false;
 
+	pf_tasks_begin(engine->tasks, engine->request->target->pid,
+		       engine->request->launched ? 0 : engine->origin_ns);
 	for (int pass = 0; pass < passes; pass++) {
-		guint count = 0;
-
-		if (!attach_new_threads(&attach, filter, pass > 0, &count, error))
+		attach.unsettled = false;
+		if (!attach_new_threads(&attach, filter, pass > 0, error))
 			return false;
-		if (!count && waited)
+		if (!attach.unsettled && waited)
 			break;
-		waited = !count;
+		waited = !attach.unsettled;
 		if (waited)
 			g_usleep(FORK_GRACE_US);
 	}
 	if (!g_hash_table_size(mapped))
 		return pf_fail(error, PF_ERROR_NOT_FOUND, "pid %u has just exited",
 			       engine->request->target->pid);
-	return (g_hash_table_size(tried) == 1 || read_maps_again(&attach, error)) &&
+	report_unrecorded_exits(engine);
+	return ((attach.opened == 1 && g_hash_table_size(tried) == 1) ||
+		read_maps_again(&attach, error)) &&
 	       check_heirs(engine, error);
 }

@@ -26,6 +26,10 @@ struct PfTasks {
 	bool saw_exec;
 	int64_t children;
 	int64_t reaped;
+	uint32_t root_pid;
+	int64_t start_ns;
+	int64_t last_ns;       /* the latest activity, or exit of one of the target's threads */
+	int64_t past_lives_ns; /* the thread time of those that have exited */
 };
 
 PfTasks *pf_tasks_new(void)
@@ -40,6 +44,18 @@ void pf_tasks_on_retire(PfTasks *tasks, PfRetireFunc retire, void *data)
 {
 	tasks->retire = retire;
 	tasks->retire_data = data;
+}
+
+bool pf_thread_is_alive(const PfThread *thread)
+{
+	return !thread->gone_link.data;
+}
+
+static int64_t lifetime_ns(const PfTasks *tasks, const PfThread *thread, int64_t until_ns)
+{
+	if (!tasks->start_ns)
+		return 0;
+	return MAX(until_ns - MAX(thread->alive_since_ns, tasks->start_ns), 0);
 }
 
 static void revive(PfTasks *tasks, PfThread *thread)
@@ -118,7 +134,7 @@ static PfThread *add(PfTasks *tasks, uint32_t tid, int64_t born_ns)
 		forget(tasks, thread);
 	thread = g_new0(PfThread, 1);
 	thread->tid = tid;
-	thread->born_ns = born_ns;
+	thread->born_ns = thread->alive_since_ns = born_ns;
 	thread->process = g_rc_box_new0(PfThreadGroup);
 	g_hash_table_insert(tasks->threads, &thread->tid, thread);
 	return thread;
@@ -155,7 +171,11 @@ static void bury(PfTasks *tasks, PfThread *thread, int64_t time_ns)
 {
 	if (thread->gone_link.data)
 		return;
-	thread->gone_ns = time_ns;
+	tasks->past_lives_ns += lifetime_ns(tasks, thread, time_ns);
+	if (thread->pid == tasks->root_pid)
+		tasks->last_ns = MAX(tasks->last_ns, time_ns);
+	/* If its tid lives on after an exec, that life is counted from here. */
+	thread->gone_ns = thread->alive_since_ns = time_ns;
 	thread->gone_link.data = thread;
 	g_queue_push_head_link(&tasks->dead, &thread->gone_link);
 
@@ -217,18 +237,64 @@ static void apply_newtask(PfTasks *tasks, PfThread *parent, const PfEvent *event
 		set_space(child, pf_space_ref(parent->space));
 }
 
-static void apply_attached(PfThread *thread, const PfEvent *event)
+static void apply_attached(PfTasks *tasks, PfThread *thread, const PfEvent *event)
 {
+	/* The exit on record is that of an earlier first thread, which an exec has replaced. */
+	revive(tasks, thread);
+	thread->exited = false;
 	set_comm(thread, event->task.comm);
 	thread->cover = PF_COVER_WHOLE;
 	thread->doubled = event->task.late;
 	thread->opened_ns = event->time_ns;
 }
 
-/* A thread other than the first takes over the first one's tid here, after that one's exit. */
+/*
+ * An exec ends every other thread of the process, and perf records the exit of each one that it
+ * covers wholly. So such a thread with no exit on record is the one that called exec. Returns
+ * whether there was one, and passes its events on to `first`.
+ */
+static bool end_other_threads(PfTasks *tasks, PfThread *first, int64_t time_ns)
+{
+	g_autoptr(GPtrArray) others = g_ptr_array_new();
+	bool found = false;
+	GHashTableIter iter;
+	void *value;
+
+	g_hash_table_iter_init(&iter, tasks->threads);
+	while (g_hash_table_iter_next(&iter, NULL, &value)) {
+		const PfThread *other = value;
+
+		if (other != first && other->pid == first->pid && pf_thread_is_alive(other))
+			g_ptr_array_add(others, value);
+	}
+	for (guint i = 0; i < others->len; i++) {
+		PfThread *other = others->pdata[i];
+
+		found |= other->cover == PF_COVER_WHOLE;
+		first->doubled |= other->doubled;
+		bury(tasks, other, time_ns);
+	}
+	return found;
+}
+
+/*
+ * A thread other than the first that calls exec takes over the first one's tid, after that one's
+ * exit. It keeps its own perf events, so what was known of the first thread's no longer holds.
+ */
 static void apply_exec(PfTasks *tasks, PfThread *thread, const PfEvent *event)
 {
+	const bool in_doubt = !pf_thread_is_alive(thread) || thread->cover != PF_COVER_WHOLE;
+
+	if (!pf_thread_is_alive(thread))
+		thread->alive_since_ns = event->time_ns;
 	revive(tasks, thread);
+	/* The attach may have opened this tid just after it changed hands. */
+	if (in_doubt || thread->opened_ns) {
+		const bool covered = end_other_threads(tasks, thread, event->time_ns);
+
+		if (in_doubt)
+			thread->cover = covered ? PF_COVER_WHOLE : PF_COVER_DOUBTFUL;
+	}
 	set_comm(thread, event->task.comm);
 	set_space(thread, pf_space_new(&tasks->budget, NULL));
 	thread->exited = false;
@@ -241,13 +307,19 @@ static void apply_sched_exec(PfTasks *tasks, PfThread *thread, const PfEvent *ev
 {
 	PfThread *former = pf_tasks_find(tasks, event->task.other_tid);
 
-	/* If perf's record of this exec was lost or never made, its exit record was no exit. */
-	thread->detached |= thread->exited;
+	/* perf has no record of an exec by a thread that the attach did not reach. */
+	if (thread->exited && former && former->cover != PF_COVER_WHOLE)
+		thread->cover = former->cover;
+	else /* If perf's record of this exec was lost, its exit record was no exit. */
+		thread->detached |= thread->exited;
+	if (!pf_thread_is_alive(thread))
+		thread->alive_since_ns = event->time_ns;
 	thread->exited = false;
 	revive(tasks, thread);
 	tasks->saw_exec = true;
 	if (former && former != thread) {
 		thread->doubled |= former->doubled;
+		bury(tasks, former, event->time_ns);
 		forget(tasks, former);
 	}
 }
@@ -310,9 +382,11 @@ void pf_tasks_apply(PfTasks *tasks, const PfEvent *event)
 		apply_stranger(tasks, event);
 		return;
 	}
+	if (!tasks->start_ns && !event->from_proc)
+		pf_tasks_note_activity(tasks, event->time_ns);
 	switch (event->type) {
 	case PF_EVENT_ATTACHED:
-		apply_attached(thread, event);
+		apply_attached(tasks, thread, event);
 		break;
 	case PF_EVENT_FORK:
 		bear(tasks, thread, event, event->task.other_pid == event->pid);
@@ -344,6 +418,48 @@ void pf_tasks_apply(PfTasks *tasks, const PfEvent *event)
 	default:
 		apply_memory(tasks, thread, event);
 	}
+}
+
+void pf_tasks_begin(PfTasks *tasks, uint32_t root_pid, int64_t start_ns)
+{
+	tasks->root_pid = root_pid;
+	tasks->start_ns = start_ns;
+}
+
+void pf_tasks_note_activity(PfTasks *tasks, int64_t time_ns)
+{
+	if (!tasks->start_ns)
+		tasks->start_ns = time_ns;
+	tasks->last_ns = MAX(tasks->last_ns, time_ns);
+}
+
+int64_t pf_tasks_start_ns(const PfTasks *tasks)
+{
+	return tasks->start_ns;
+}
+
+int64_t pf_tasks_end_ns(const PfTasks *tasks)
+{
+	g_autoptr(GList) threads = pf_tasks_list(tasks);
+
+	for (const GList *item = threads; item; item = item->next) {
+		const PfThread *thread = item->data;
+
+		if (thread->pid == tasks->root_pid && pf_thread_is_alive(thread))
+			return 0;
+	}
+	return MAX(tasks->last_ns, tasks->start_ns);
+}
+
+int64_t pf_tasks_thread_time_ns(const PfTasks *tasks, int64_t end_ns)
+{
+	g_autoptr(GList) threads = pf_tasks_list(tasks);
+	int64_t sum_ns = tasks->past_lives_ns;
+
+	for (const GList *item = threads; item; item = item->next)
+		if (pf_thread_is_alive(item->data))
+			sum_ns += lifetime_ns(tasks, item->data, end_ns);
+	return sum_ns;
 }
 
 bool pf_tasks_saw_exec(const PfTasks *tasks)

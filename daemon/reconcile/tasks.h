@@ -38,7 +38,8 @@ typedef struct {
 	void *user; /* the consumer's own state, released through PfRetireFunc */
 
 	/* Private to tasks.c. */
-	int64_t opened_ns; /* until its first fork after that */
+	int64_t opened_ns;	/* until its first fork after that */
+	int64_t alive_since_ns; /* where its share of the thread time begins */
 	int64_t gone_ns;
 	uint32_t last_child;
 	bool in_exec;
@@ -64,6 +65,26 @@ PfThread *pf_tasks_find(PfTasks *tasks, uint32_t tid);
 PfThread *pf_tasks_ensure(PfTasks *tasks, const PfEvent *event);
 /* Takes the thread and memory events, in time order, and ignores the others. */
 void pf_tasks_apply(PfTasks *tasks, const PfEvent *event);
+
+/* Whether no record has told of its exit. */
+bool pf_thread_is_alive(const PfThread *thread);
+
+/*
+ * Names the target, and the time from which it is measured. A command passes 0: it starts with
+ * the first thing that it does after leaving its gate.
+ */
+void pf_tasks_begin(PfTasks *tasks, uint32_t root_pid, int64_t start_ns);
+/* Widens the run to include a fault or a call at this time. */
+void pf_tasks_note_activity(PfTasks *tasks, int64_t time_ns);
+/* 0 while a command waits at its gate. */
+int64_t pf_tasks_start_ns(const PfTasks *tasks);
+/*
+ * The exit of the target's last thread, or the last activity if that came later. 0 unless the
+ * exit of each of its threads was recorded.
+ */
+int64_t pf_tasks_end_ns(const PfTasks *tasks);
+/* The lifetimes of all threads in the tree, summed from the start until `end_ns`. */
+int64_t pf_tasks_thread_time_ns(const PfTasks *tasks, int64_t end_ns);
 
 /* Whether a launched command has reached its exec. */
 bool pf_tasks_saw_exec(const PfTasks *tasks);
