@@ -25,12 +25,19 @@ executable(
     override_options: plain,
 )
 executable('mixed', 'workloads/mixed.S', link_args: ['-nostdlib', '-static'], override_options: plain)
+executable(
+    'restless',
+    'workloads/restless.c',
+    c_args: strict,
+    dependencies: dependency('threads'),
+    override_options: ['b_sanitize=none', 'b_lto=false', 'optimization=2'],
+)
 foreach name : ['first', 'second']
     shared_module(name, 'workloads/plugin.cpp', cpp_args: '-DNAMESPACE=' + name, override_options: plain)
 endforeach
 
 cmocka = dependency('cmocka', include_type: 'system')
-foreach name : ['history', 'ledger', 'meter', 'reconciler', 'recording', 'space', 'text']
+foreach name : ['attach', 'history', 'ledger', 'meter', 'reconciler', 'recording', 'space', 'text']
     unit = executable(
         'test-' + name,
         'unit/test-@0@.c'.format(name),

@@ -5,6 +5,20 @@
 #include "common/error.h"
 #include "daemon/kernel/clock.h"
 
+enum {
+	/* If the counter still moves after this many tries, the ledger shows the gap. */
+	MOST_DISABLES = 16,
+};
+
+static void feed(const PfEvent *event, void *data)
+{
+	PfEngine *engine = data;
+
+	if (event->type < PF_EVENT_GAP && pf_tasks_find(engine->tasks, event->tid))
+		pf_tasks_note_activity(engine->tasks, event->time_ns);
+	engine->class->feed(event, engine);
+}
+
 PfEngine *pf_engine_new(const PfEngineClass *class, const PfRequest *request)
 {
 	PfEngine *engine = g_malloc0(class->size);
@@ -13,7 +27,7 @@ PfEngine *pf_engine_new(const PfEngineClass *class, const PfRequest *request)
 	engine->request = request;
 	engine->plan = pf_ring_plan(&request->options, request->buffer_bytes);
 	engine->rings = pf_ring_list_new();
-	engine->merge = pf_merge_new(engine->rings, class->feed, engine);
+	engine->merge = pf_merge_new(engine->rings, feed, engine);
 	engine->tasks = pf_tasks_new();
 	return engine;
 }
@@ -78,4 +92,57 @@ bool pf_engine_open_perf(PfEngine *engine, PfPerfSetup setup, GError **error)
 bool pf_engine_drain(PfEngine *engine)
 {
 	return pf_merge_drain(engine->merge, pf_now_ns());
+}
+
+/*
+ * A task that is inside fork can copy an event just before it is disabled, and its child then goes
+ * on counting. So the totals are final only if they were the same on both sides of a drain.
+ */
+PfPerfTotals pf_engine_stop_perf(PfEngine *engine)
+{
+	PfPerfTotals before, after;
+	int tries = 0;
+
+	do {
+		pf_perf_side_disable(engine->perf);
+		before = pf_perf_side_totals(engine->perf, PF_STREAM_FAULTS);
+		pf_engine_drain(engine);
+		after = pf_perf_side_totals(engine->perf, PF_STREAM_FAULTS);
+	} while ((before.count != after.count || before.lost != after.lost) &&
+		 ++tries < MOST_DISABLES);
+	return after;
+}
+
+/* /proc confirms each, because the record of an exit can be lost. */
+static int64_t count_left_running(const PfEngine *engine)
+{
+	g_autoptr(GList) threads = pf_tasks_list(engine->tasks);
+	g_autoptr(GHashTable) pids = g_hash_table_new(NULL, NULL);
+	PfStat stat;
+
+	for (const GList *item = threads; item; item = item->next) {
+		const PfThread *thread = item->data;
+
+		if (thread->pid && pf_thread_is_alive(thread) &&
+		    pf_thread_stat(thread->tid, &stat) && stat.state != 'Z')
+			g_hash_table_add(pids, GUINT_TO_POINTER(thread->pid));
+	}
+	return g_hash_table_size(pids);
+}
+
+void pf_engine_summarize_run(const PfEngine *engine, PfSummary *summary)
+{
+	const bool exited = summary->state == PF_STATE_EXITED;
+	const int64_t start_ns = pf_tasks_start_ns(engine->tasks);
+	const int64_t last_ns = pf_tasks_last_ns(engine->tasks);
+	int64_t end_ns = engine->stopped_ns ? MAX(engine->stopped_ns, last_ns) : pf_now_ns();
+
+	/* The daemon hears of an exit some time after the kernel has recorded it. */
+	if (exited && pf_tasks_saw_exit(engine->tasks))
+		end_ns = last_ns;
+	summary->duration_ns = start_ns ? MAX(end_ns - start_ns, 0) : 0;
+	if (summary->tasks_lost == 0)
+		summary->thread_time_ns = pf_tasks_thread_time_ns(engine->tasks, end_ns);
+	if (exited && summary->launched)
+		summary->left_running = count_left_running(engine);
 }

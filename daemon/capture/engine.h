@@ -79,3 +79,7 @@ bool pf_engine_take(PfEngine *engine, PfResource resource, int64_t amount, GErro
 bool pf_engine_open_perf(PfEngine *engine, PfPerfSetup setup, GError **error);
 /* Feeds all that has happened so far. Returns whether there was anything. */
 bool pf_engine_drain(PfEngine *engine);
+/* Turns perf off and feeds the last events. Returns the page-fault totals that go with them. */
+PfPerfTotals pf_engine_stop_perf(PfEngine *engine);
+/* Adds the duration, the thread time and what was left running, given the state and the losses. */
+void pf_engine_summarize_run(const PfEngine *engine, PfSummary *summary);

@@ -438,7 +438,12 @@ int64_t pf_tasks_start_ns(const PfTasks *tasks)
 	return tasks->start_ns;
 }
 
-int64_t pf_tasks_end_ns(const PfTasks *tasks)
+int64_t pf_tasks_last_ns(const PfTasks *tasks)
+{
+	return tasks->last_ns;
+}
+
+bool pf_tasks_saw_exit(const PfTasks *tasks)
 {
 	g_autoptr(GList) threads = pf_tasks_list(tasks);
 
@@ -446,9 +451,9 @@ int64_t pf_tasks_end_ns(const PfTasks *tasks)
 		const PfThread *thread = item->data;
 
 		if (thread->pid == tasks->root_pid && pf_thread_is_alive(thread))
-			return 0;
+			return false;
 	}
-	return MAX(tasks->last_ns, tasks->start_ns);
+	return true;
 }
 
 int64_t pf_tasks_thread_time_ns(const PfTasks *tasks, int64_t end_ns)

@@ -78,11 +78,10 @@ void pf_tasks_begin(PfTasks *tasks, uint32_t root_pid, int64_t start_ns);
 void pf_tasks_note_activity(PfTasks *tasks, int64_t time_ns);
 /* 0 while a command waits at its gate. */
 int64_t pf_tasks_start_ns(const PfTasks *tasks);
-/*
- * The exit of the target's last thread, or the last activity if that came later. 0 unless the
- * exit of each of its threads was recorded.
- */
-int64_t pf_tasks_end_ns(const PfTasks *tasks);
+/* The latest activity, or the latest exit of one of the target's own threads. */
+int64_t pf_tasks_last_ns(const PfTasks *tasks);
+/* Whether the exit of each of the target's own threads is on record. */
+bool pf_tasks_saw_exit(const PfTasks *tasks);
 /* The lifetimes of all threads in the tree, summed from the start until `end_ns`. */
 int64_t pf_tasks_thread_time_ns(const PfTasks *tasks, int64_t end_ns);
 
