@@ -8,6 +8,7 @@
 #include "common/fd.h"
 #include "daemon/capture/fault-engine.h"
 #include "daemon/capture/waiter.h"
+#include "daemon/closer.h"
 #include "daemon/kernel/clock.h"
 #include "daemon/kernel/machine.h"
 #include "daemon/scope/scope-engine.h"
@@ -53,7 +54,8 @@ void pf_request_clear(PfRequest *request)
 	pf_process_free(g_steal_pointer(&request->target));
 	g_strfreev(g_steal_pointer(&request->argv));
 	pf_options_clear(&request->options);
-	pf_close(&request->binary_fd);
+	pf_closer_discard(request->owner.uid, request->binary_fd);
+	request->binary_fd = -1;
 	pf_close(&request->log_fd);
 }
 
