@@ -15,14 +15,23 @@ typedef struct {
 /* Past this, an address is more likely in code that kallsyms did not list when it was read. */
 #define LONGEST_FUNCTION (128 * PF_KIB)
 
-static struct {
-	GMutex lock;
-	GThread *loader;
+/* Never changed once read, and counted, so that a reload holds up nobody who uses the old one. */
+typedef struct {
 	GArray *symbols; /* by address */
 	GStringChunk *names;
 	char *modules; /* as they were loaded then */
+	/* The kernel's own code, whose names no module changes. */
+	uint64_t core_start;
+	uint64_t core_end;
+} Table;
+
+static struct {
+	GMutex lock; /* guards `table`, and is never held for long */
+	Table *table;
+	GMutex loading; /* held during a load; guards `checked_ns` */
 	int64_t checked_ns;
-} table;
+	GThread *loader;
+} shared;
 
 struct PfKernelCache {
 	GHashTable *entries; /* Entry by address */
@@ -56,111 +65,142 @@ static char *list_modules(void)
 	return g_string_free(list, FALSE);
 }
 
-static void drop(void)
+static void clear_table(void *data)
 {
-	if (!table.symbols)
-		return;
-	g_array_unref(g_steal_pointer(&table.symbols));
-	g_string_chunk_free(table.names);
-	g_free(table.modules);
+	Table *table = data;
+
+	g_array_unref(table->symbols);
+	g_string_chunk_free(table->names);
+	g_free(table->modules);
 }
 
-static void load(void)
+static void unref_table(Table *table)
 {
+	if (table)
+		g_atomic_rc_box_release_full(table, clear_table);
+}
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Table, unref_table)
+
+static Table *load(void)
+{
+	Table *table = g_atomic_rc_box_new0(Table);
 	FILE *file = fopen("/proc/kallsyms", "re");
 	bool sorted = true;
 	uint64_t last = 0;
 	char line[1024];
 
-	drop();
-	table.symbols = g_array_new(FALSE, FALSE, sizeof(Symbol));
-	table.names = g_string_chunk_new(1 << 16);
-	table.modules = list_modules();
-	table.checked_ns = pf_now_ns();
+	table->symbols = g_array_new(FALSE, FALSE, sizeof(Symbol));
+	table->names = g_string_chunk_new(1 << 16);
+	table->modules = list_modules();
+	table->core_start = UINT64_MAX;
 	while (file && fgets_unlocked(line, sizeof(line), file)) {
 		char *at = NULL;
 		Symbol symbol = { strtoull(line, &at, 16), NULL };
 
 		if (strlen(at) < 4 || !strchr("tTwW", at[1]) || g_str_has_prefix(at + 3, "__pfx_"))
 			continue;
-		symbol.name = g_string_chunk_insert_len(table.names, at + 3,
+		symbol.name = g_string_chunk_insert_len(table->names, at + 3,
 							(gssize)strcspn(at + 3, "\t\n"));
+		/* A module's name follows a tab. */
+		if (!strchr(at, '\t')) {
+			table->core_start = MIN(table->core_start, symbol.address);
+			table->core_end = MAX(table->core_end, symbol.address);
+		}
 		sorted &= symbol.address >= last;
 		last = symbol.address;
-		g_array_append_val(table.symbols, symbol);
+		g_array_append_val(table->symbols, symbol);
 	}
 	if (file)
 		(void)fclose(file);
 	if (!sorted)
-		g_array_sort(table.symbols, by_address);
+		g_array_sort(table->symbols, by_address);
+	return table;
 }
 
-/* Returns with the lock held. */
-static void lock_loaded(void)
+/* A reference, or NULL before the first load has ended. */
+static Table *last_loaded(void)
 {
-	g_mutex_lock(&table.lock);
-	if (!table.symbols)
-		load();
+	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&shared.lock);
+
+	return shared.table ? g_atomic_rc_box_acquire(shared.table) : NULL;
+}
+
+/* Takes `table`. */
+static void publish(Table *table)
+{
+	g_mutex_lock(&shared.lock);
+	Table *old = shared.table;
+	shared.table = table;
+	g_mutex_unlock(&shared.lock);
+	unref_table(old);
+}
+
+/* A reference to a table that has today's modules. This may wait for a load. */
+static Table *up_to_date(void)
+{
+	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&shared.loading);
+	g_autoptr(Table) table = last_loaded();
+
+	if (table && pf_now_ns() - shared.checked_ns < PF_SECOND)
+		return g_steal_pointer(&table);
+
+	g_autofree char *modules = table ? list_modules() : NULL;
+
+	if (!table || strcmp(modules, table->modules) != 0)
+		publish(load());
+	shared.checked_ns = pf_now_ns();
+	return last_loaded();
+}
+
+static Table *table_for(uint64_t address)
+{
+	g_autoptr(Table) table = last_loaded();
+
+	if (table && address >= table->core_start && address <= table->core_end)
+		return g_steal_pointer(&table);
+	return up_to_date();
 }
 
 static void *preload(void *unused G_GNUC_UNUSED)
 {
-	lock_loaded();
-	g_mutex_unlock(&table.lock);
+	unref_table(up_to_date());
 	return NULL;
 }
 
 void pf_kallsyms_preload(void)
 {
-	table.loader = g_thread_new("kallsyms", preload, NULL);
+	shared.loader = g_thread_new("kallsyms", preload, NULL);
 }
 
 void pf_kallsyms_unload(void)
 {
-	if (table.loader)
-		g_thread_join(g_steal_pointer(&table.loader));
-	drop();
+	if (shared.loader)
+		g_thread_join(g_steal_pointer(&shared.loader));
+	publish(NULL);
 }
 
 bool pf_kallsyms_usable(void)
 {
-	lock_loaded();
+	g_autoptr(Table) table = up_to_date();
 
-	const guint count = table.symbols->len;
-	const bool usable = count && g_array_index(table.symbols, Symbol, count - 1).address;
-
-	g_mutex_unlock(&table.lock);
-	return usable;
-}
-
-static void reload_if_modules_changed(void)
-{
-	if (pf_now_ns() - table.checked_ns < PF_SECOND)
-		return;
-
-	g_autofree char *modules = list_modules();
-
-	table.checked_ns = pf_now_ns();
-	if (strcmp(modules, table.modules) != 0)
-		load();
+	return table->core_end != 0;
 }
 
 char **pf_kallsyms_names(void)
 {
-	g_autoptr(GStrvBuilder) names = g_strv_builder_new();
+	g_autoptr(Table) table = up_to_date();
+	char **names = g_new0(char *, table->symbols->len + 1);
 
-	lock_loaded();
-	reload_if_modules_changed();
-	for (guint i = 0; i < table.symbols->len; i++)
-		g_strv_builder_add(names, g_array_index(table.symbols, Symbol, i).name);
-	g_mutex_unlock(&table.lock);
-	return g_strv_builder_end(names);
+	for (guint i = 0; i < table->symbols->len; i++)
+		names[i] = g_strdup(g_array_index(table->symbols, Symbol, i).name);
+	return names;
 }
 
-static const Symbol *find(uint64_t address)
+static const Symbol *find(const Table *table, uint64_t address)
 {
-	const Symbol *symbols = (const Symbol *)(void *)table.symbols->data;
-	size_t low = 0, high = table.symbols->len;
+	const Symbol *symbols = (const Symbol *)(void *)table->symbols->data;
+	size_t low = 0, high = table->symbols->len;
 
 	while (low < high) {
 		const size_t middle = (low + high) / 2;
@@ -179,16 +219,12 @@ static const Symbol *find(uint64_t address)
 static Entry *resolve(uint64_t address)
 {
 	Entry *entry = g_new0(Entry, 1);
-
-	lock_loaded();
-	reload_if_modules_changed();
-
-	const Symbol *symbol = find(address);
+	g_autoptr(Table) table = table_for(address);
+	const Symbol *symbol = find(table, address);
 
 	entry->address = address;
 	entry->offset = symbol ? address - symbol->address : 0;
 	entry->function = pf_object_new_named(PF_OBJECT_KERNEL, symbol ? symbol->name : "");
-	g_mutex_unlock(&table.lock);
 	return entry;
 }
 
