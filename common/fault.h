@@ -60,6 +60,7 @@ typedef struct {
 	uint32_t space; /* numbers the address spaces: a fork or an exec makes a new one */
 	uint32_t cpu;
 	char comm[PF_COMM_SIZE];
+	char process[PF_COMM_SIZE]; /* the name of the process's first thread; empty if unknown */
 	PfSeenBy seen_by;
 	PfCause cause; /* why one side did not see it; views add causes of their own */
 	PfAccess access;
@@ -72,6 +73,13 @@ typedef struct {
 	bool data_hidden; /* the owner may not know this address */
 	bool code_hidden;
 } PfFault;
+
+/* The faults of the launcher and of any tool's stack walk say nothing about the program. */
+static inline bool pf_is_reported(const PfFault *fault)
+{
+	return fault->cause != PF_CAUSE_BEFORE_EXEC && fault->cause != PF_CAUSE_OBSERVER &&
+	       fault->cause != PF_CAUSE_OTHER_PROFILER;
+}
 
 PfStack *pf_stack_new(uint32_t depth);
 void pf_stack_unref(PfStack *stack);

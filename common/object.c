@@ -13,15 +13,31 @@ static int64_t age_of(const PfObject *object)
 	return *object->build_id ? 0 : object->mapped_wall_ns / (100 * PF_MS);
 }
 
+/* A segment's file is named after its key, in eight hex digits. */
+static bool names_segment(const char *name)
+{
+	return g_str_has_prefix(name, "/SYSV") && strspn(name + 5, "0123456789abcdef") == 8 &&
+	       strcmp(name + 13, " (deleted)") == 0;
+}
+
+static char *alias_of(const char *name)
+{
+	if (strcmp(name, PF_SHARED_ANONYMOUS_FILE) == 0)
+		return g_strdup("[anon shared]");
+	if (strcmp(name, PF_ANONYMOUS_HUGETLB_FILE) == 0)
+		return g_strdup("[anon hugetlb]");
+	return names_segment(name) ? g_strdup_printf("[SysV shm 0x%.8s]", name + 5) : NULL;
+}
+
 PfObject *pf_object_new(PfObjectType type, const char *name, const char *build_id, uint64_t inode,
 			int64_t mapped_wall_ns)
 {
 	PfObject *object = g_new(PfObject, 1);
 
 	*object = (PfObject){ .refs = 1,
-
 			      .type = type,
 			      .name = g_strdup(name),
+			      .alias = type == PF_OBJECT_FILE ? alias_of(name) : NULL,
 			      .build_id = g_strdup(build_id),
 			      .inode = inode,
 			      .mapped_wall_ns = mapped_wall_ns };
@@ -37,6 +53,7 @@ PfObject *pf_object_new_named(PfObjectType type, const char *name)
 void pf_object_destroy(PfObject *object)
 {
 	g_free(object->name);
+	g_free(object->alias);
 	g_free(object->build_id);
 	g_free(object);
 }
@@ -64,10 +81,17 @@ GHashTable *pf_object_table_new(GDestroyNotify free_value)
 	return g_hash_table_new_full(hash, equal, unref, free_value);
 }
 
+bool pf_object_is_segment(const PfObject *object)
+{
+	return object->type == PF_OBJECT_FILE && names_segment(object->name);
+}
+
 const char *pf_object_mapping(const PfObject *object)
 {
 	if (!object)
 		return NULL;
+	if (object->alias)
+		return object->alias;
 	if (object->type == PF_OBJECT_BSS)
 		return "[anon]";
 	return object->type == PF_OBJECT_KERNEL ? "[kernel]" : object->name;

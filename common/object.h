@@ -15,12 +15,17 @@ typedef enum {
 	PF_OBJECT_TYPE_COUNT,
 } PfObjectType;
 
+/* The kernel backs some memory with hidden files, and reports it under their names. */
+#define PF_SHARED_ANONYMOUS_FILE "/dev/zero (deleted)"
+#define PF_ANONYMOUS_HUGETLB_FILE "/anon_hugepage (deleted)"
+
 /* Immutable and counted. The count is not atomic: an object stays in one thread. */
 typedef struct {
 	uint32_t refs;
 	uint32_t hash;
 	PfObjectType type;
 	char *name;
+	char *alias; /* for a hidden file: what the memory really is; otherwise NULL */
 	/* A file is recognised by its build-id (hex) or, if that is "", by inode and age. */
 	char *build_id;
 	uint64_t inode;
@@ -48,7 +53,9 @@ static inline void pf_object_unref(PfObject *object)
 
 /* A table keyed by what objects describe. It owns a reference to each key. */
 GHashTable *pf_object_table_new(GDestroyNotify free_value);
-/* The name of the mapping: a path, "[heap]", "[anon]", "[kernel]". NULL for NULL. */
+/* Whether it is a System V shared memory segment. */
+bool pf_object_is_segment(const PfObject *object);
+/* The name of the mapping: a path, "[heap]", "[anon]", "[anon shared]". NULL for NULL. */
 const char *pf_object_mapping(const PfObject *object);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfObject, pf_object_unref)

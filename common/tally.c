@@ -62,14 +62,28 @@ void pf_tally_copy(PfTally *to, const PfTally *from)
 	}
 }
 
-int64_t pf_tally_total(const PfTally *tally)
+static int64_t sum_own_faults(const PfTally *tally, bool only_reported)
 {
 	int64_t total = 0;
 
-	for (size_t i = 0; i < PF_TALLY_CELLS; i++)
-		if (tally->cells[i] && tally->cells[i]->sort.cause != PF_CAUSE_OTHER_TASK)
-			total += tally->cells[i]->count;
+	for (size_t i = 0; i < PF_TALLY_CELLS; i++) {
+		const PfTallyCell *cell = tally->cells[i];
+
+		if (cell && cell->sort.cause != PF_CAUSE_OTHER_TASK &&
+		    (!only_reported || pf_is_reported(&cell->sort)))
+			total += cell->count;
+	}
 	return total;
+}
+
+int64_t pf_tally_total(const PfTally *tally)
+{
+	return sum_own_faults(tally, false);
+}
+
+int64_t pf_tally_reported(const PfTally *tally)
+{
+	return sum_own_faults(tally, true);
 }
 
 static void place_to_json(const PfPlace *place, json_object *json)

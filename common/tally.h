@@ -28,6 +28,8 @@ void pf_tally_add(PfTally *tally, const PfFault *fault, bool as_example);
 void pf_tally_copy(PfTally *to, const PfTally *from);
 /* The target's own faults that either side saw. */
 int64_t pf_tally_total(const PfTally *tally);
+/* Those of them that a report counts. */
+int64_t pf_tally_reported(const PfTally *tally);
 
 /* Under the keys "tally" and "exact_tally" of `object`: see doc/recording.md. */
 void pf_tally_to_json(const PfTally *tally, json_object *object);

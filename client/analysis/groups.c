@@ -22,6 +22,7 @@ typedef struct {
 	uint32_t space;
 	uint32_t kind;
 	char comm[PF_COMM_SIZE];
+	char process[PF_COMM_SIZE];
 } Traits;
 
 struct PfGroups {
@@ -31,7 +32,7 @@ struct PfGroups {
 	GPtrArray *rows;
 	GHashTable *by_key;
 	GHashTable *by_traits;
-	GHashTable *process_names; /* by address space: the name that it first faulted under */
+	GHashTable *process_names; /* by pid, for faults that do not carry one */
 	Traits recent;		   /* all of the last fault's, whichever are used */
 	PfGroup *recent_row;
 	PfGroup total;
@@ -163,18 +164,18 @@ static void spell_stack(const PfGroups *groups, const PfFault *fault, GString *o
 	}
 }
 
+/* Where the log lacks it, the first thread's last fault tells it, or else the earliest fault. */
 static const char *process_name(PfGroups *groups, const PfFault *fault)
 {
-	void *space = GUINT_TO_POINTER(fault->space);
-	char *name = g_hash_table_lookup(groups->process_names, space);
+	void *pid = GUINT_TO_POINTER(fault->pid);
 
-	if (!fault->space)
+	if (*fault->process)
+		return fault->process;
+	if (!fault->pid)
 		return fault->comm;
-	if (!name) {
-		name = g_strdup(fault->comm);
-		g_hash_table_insert(groups->process_names, space, name);
-	}
-	return name;
+	if (fault->tid == fault->pid || !g_hash_table_contains(groups->process_names, pid))
+		g_hash_table_insert(groups->process_names, pid, g_strdup(fault->comm));
+	return g_hash_table_lookup(groups->process_names, pid);
 }
 
 static char *spell(PfGroups *groups, PfKey key, const PfFault *fault)
@@ -236,6 +237,7 @@ static Traits traits_of(unsigned used, const PfFault *fault)
 		traits.tid = fault->tid;
 		traits.space = fault->space;
 		memcpy(traits.comm, fault->comm, sizeof(traits.comm));
+		memcpy(traits.process, fault->process, sizeof(traits.process));
 	}
 	return traits;
 }
@@ -246,7 +248,8 @@ static bool has_traits(const PfFault *fault, const Traits *traits)
 	       fault->code.object == traits->code && fault->stack == traits->stack &&
 	       fault->pid == traits->pid && fault->tid == traits->tid &&
 	       fault->space == traits->space && fault->kind == traits->kind &&
-	       memcmp(fault->comm, traits->comm, sizeof(traits->comm)) == 0;
+	       memcmp(fault->comm, traits->comm, sizeof(traits->comm)) == 0 &&
+	       memcmp(fault->process, traits->process, sizeof(traits->process)) == 0;
 }
 
 static PfGroup *row_by_traits(PfGroups *groups, const PfFault *fault)

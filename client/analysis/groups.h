@@ -36,12 +36,6 @@ bool pf_grouping_has(const PfGrouping *grouping, PfKey key);
 /* "file,symbol" */
 char *pf_grouping_name(const PfGrouping *grouping);
 
-/* The faults of any tool's stack walk say nothing about the program, so no report counts them. */
-static inline bool pf_is_reported(const PfFault *fault)
-{
-	return fault->cause != PF_CAUSE_OBSERVER && fault->cause != PF_CAUSE_OTHER_PROFILER;
-}
-
 PfGroups *pf_groups_new(const PfGrouping *grouping, PfSymbols *symbols);
 void pf_groups_free(PfGroups *groups);
 /* A PfFaultFunc. */

@@ -9,25 +9,35 @@ typedef struct {
 	const PfSummary *summary;
 	const PfView *view;
 	PfFaultPrinter *printer;
-	GHashTable *names; /* as last written, by tid */
+	GHashTable *threads; /* the names as last written, by id */
+	GHashTable *processes;
 	GString *text;
-	int64_t seq;
+	int64_t seq; /* as in pfctl faults, which lists them all */
+	int64_t written;
 } Trace;
 
-static void name_thread(Trace *trace, const PfFault *fault)
+static void write_name(Trace *trace, GHashTable *written, const char *of, uint32_t id,
+		       const char *name, const PfFault *fault)
 {
-	if (g_strcmp0(g_hash_table_lookup(trace->names, GUINT_TO_POINTER(fault->tid)),
-		      fault->comm) == 0)
+	if (g_strcmp0(g_hash_table_lookup(written, GUINT_TO_POINTER(id)), name) == 0)
 		return;
 
-	g_autoptr(json_object) name = pf_json_new_string(fault->comm);
+	g_autoptr(json_object) json = pf_json_new_string(name);
 
-	g_hash_table_insert(trace->names, GUINT_TO_POINTER(fault->tid), g_strdup(fault->comm));
-	for (int i = 0; i < (fault->tid == fault->pid ? 2 : 1); i++)
-		g_string_append_printf(
-			trace->text,
-			"{\"ph\":\"M\",\"name\":\"%s_name\",\"pid\":%u,\"tid\":%u,\"args\":{\"name\":%s}},\n",
-			i ? "process" : "thread", fault->pid, fault->tid, pf_json_text(name));
+	g_hash_table_insert(written, GUINT_TO_POINTER(id), g_strdup(name));
+	g_string_append_printf(
+		trace->text,
+		"{\"ph\":\"M\",\"name\":\"%s_name\",\"pid\":%u,\"tid\":%u,\"args\":{\"name\":%s}},\n",
+		of, fault->pid, fault->tid, pf_json_text(json));
+}
+
+static void write_names(Trace *trace, const PfFault *fault)
+{
+	const char *process = fault->tid == fault->pid ? fault->comm : fault->process;
+
+	write_name(trace, trace->threads, "thread", fault->tid, fault->comm, fault);
+	if (*process)
+		write_name(trace, trace->processes, "process", fault->pid, process, fault);
 }
 
 static void append_microseconds(GString *text, const char *key, int64_t ns)
@@ -39,9 +49,14 @@ static void append_microseconds(GString *text, const char *key, int64_t ns)
 static void write_fault(const PfFault *fault, void *data)
 {
 	Trace *trace = data;
-	GString *text = g_string_assign(trace->text, trace->seq++ ? ",\n" : "\n");
 
-	name_thread(trace, fault);
+	trace->seq++;
+	if (!pf_is_reported(fault))
+		return;
+
+	GString *text = g_string_assign(trace->text, trace->written++ ? ",\n" : "\n");
+
+	write_names(trace, fault);
 	g_string_append_printf(text,
 			       "{\"name\":\"%s\",\"cat\":\"page-fault\",\"pid\":%u,\"tid\":%u,%s,",
 			       pf_kind_name(fault->kind), fault->pid, fault->tid,
@@ -61,10 +76,12 @@ bool pf_export_chrome(PfOutput *output, PfSource *source, const PfArguments *arg
 		      GError **error)
 {
 	g_autoptr(PfFaultPrinter) printer = pf_fault_printer_new(pf_source_symbols(source));
-	g_autoptr(GHashTable) names = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	g_autoptr(GHashTable) threads = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	g_autoptr(GHashTable) processes = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 	g_autoptr(GString) text = g_string_new(NULL);
 	Trace trace = {
-		output, pf_source_summary(source), &arguments->view, printer, names, text, 0
+		output, pf_source_summary(source), &arguments->view, printer, threads, processes,
+		text
 	};
 
 	pf_print(output, "{\"displayTimeUnit\":\"ns\",\"traceEvents\":[");

@@ -8,7 +8,7 @@
 enum {
 	BAR = 10,
 	/* What the numbers and the bar leave of a line. */
-	KEY_WIDTH = 42,
+	KEY_WIDTH = 41,
 	TIME_WIDTH = 9,
 };
 

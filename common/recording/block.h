@@ -46,6 +46,7 @@ typedef struct {
 	uint32_t tid;
 	uint32_t space;
 	char comm[PF_COMM_SIZE];
+	char process[PF_COMM_SIZE];
 } PfThreadRecord;
 
 enum {

@@ -50,6 +50,9 @@ static void define_thread(Block *block, PfCursor *body)
 	thread.tid = (uint32_t)pf_get_number(body);
 	thread.space = (uint32_t)pf_get_number(body);
 	g_strlcpy(thread.comm, pf_get_string(body), sizeof(thread.comm));
+	/* The first release did not record the name of the process. */
+	if (body->at != body->end)
+		g_strlcpy(thread.process, pf_get_string(body), sizeof(thread.process));
 	g_array_append_val(block->threads, thread);
 }
 
@@ -162,6 +165,7 @@ static bool get_fault(Block *block, PfFault *fault)
 	fault->tid = thread->tid;
 	fault->space = thread->space;
 	memcpy(fault->comm, thread->comm, sizeof(fault->comm));
+	memcpy(fault->process, thread->process, sizeof(fault->process));
 	fault->cpu = (uint32_t)row[PF_COLUMN_CPU];
 	fault->stack = row[PF_COLUMN_STACK] ? block->stacks->pdata[row[PF_COLUMN_STACK] - 1] : NULL;
 	/* A zeroed fault is what traits of 0 unpack to. */

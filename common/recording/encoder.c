@@ -163,12 +163,15 @@ static uint32_t thread_of(PfEncoder *encoder, const PfFault *fault)
 	const PfThreadRecord *last = &encoder->thread;
 
 	if (encoder->thread_number && fault->tid == last->tid && fault->pid == last->pid &&
-	    fault->space == last->space && memcmp(fault->comm, last->comm, sizeof(last->comm)) == 0)
+	    fault->space == last->space &&
+	    memcmp(fault->comm, last->comm, sizeof(last->comm)) == 0 &&
+	    memcmp(fault->process, last->process, sizeof(last->process)) == 0)
 		return encoder->thread_number - 1;
 
 	PfThreadRecord key = { fault->pid, fault->tid, fault->space, { 0 } };
 
 	memcpy(key.comm, fault->comm, sizeof(key.comm));
+	memcpy(key.process, fault->process, sizeof(key.process));
 	encoder->thread = key;
 	encoder->thread_number = GPOINTER_TO_UINT(g_hash_table_lookup(encoder->threads, &key));
 	if (!encoder->thread_number) {
@@ -180,6 +183,7 @@ static uint32_t thread_of(PfEncoder *encoder, const PfFault *fault)
 		pf_put_number(body, key.tid);
 		pf_put_number(body, key.space);
 		pf_put_string(body, key.comm);
+		pf_put_string(body, key.process);
 		pf_put_record(encoder->records, PF_RECORD_THREAD, body->data, body->len);
 	}
 	return encoder->thread_number - 1;

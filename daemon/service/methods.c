@@ -250,7 +250,7 @@ static json_object *describe_entry(PfEntry *entry)
 	pf_json_set_string(row, "command", command);
 	pf_json_set_int(row, "uid", entry->uid);
 	pf_json_set_bool(row, "running", summary->state == PF_STATE_RUNNING);
-	pf_json_set_int(row, "faults", pf_tally_total(&summary->tally));
+	pf_json_set_int(row, "faults", pf_tally_reported(&summary->tally));
 	pf_json_set_string(row, "state", pf_state_name(summary->state));
 	pf_json_set_bool(row, "watch", entry->watch);
 	pf_json_set_count(row, "started_wall_ns", summary->started_wall_ns);

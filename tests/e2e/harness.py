@@ -147,6 +147,11 @@ def in_region(faults):
     return [f for f in faults if f["address"] and 0 <= int(f["address"], 16) - REGION < 1 << 36]
 
 
+def reported(faults):
+    """Those that a report counts."""
+    return [f for f in faults if f["cause"] not in ("before-exec", "observer", "other-profiler")]
+
+
 class Target:
     """A workload that waits at its gate, and again when it is done."""
 

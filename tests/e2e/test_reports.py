@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from harness import PYTHON, WORKLOAD
+from harness import PYTHON, WORKLOAD, Target, reported, until
 
 
 def counts(result):
@@ -39,12 +39,52 @@ def test_cut_stacks_are_owned_up_to(pfctl, folder):
 
 def test_every_grouping_counts_every_fault(pfctl, folder):
     saved = folder / "saved"
-    faults = pfctl.faults("--save", saved, "--", WORKLOAD, "children", 100, 3)
+    faults = reported(pfctl.faults("--save", saved, "--", WORKLOAD, "children", 100, 3))
     for by in ("file", "symbol", "process", "thread", "kind", "Process, kind"):
         report = pfctl.json("report", "--by", by, "-i", saved)
         sizes = list(counts(report).values())
         assert sum(sizes) == report["total"] == len(faults) and sizes == sorted(sizes, reverse=True)
     assert counts(pfctl.json("report", "--by", "symbol", "-i", saved))["touch_pages"] == 300
+
+
+def test_a_childs_code_never_faults_in_the_function_that_is_counted(pfctl):
+    """One layout in 16 puts a 64 KiB boundary between two given pages of the code."""
+    loop = f"for i in $(seq 100); do {WORKLOAD} children 1 1; done"
+    report = pfctl.json("report", "--by", "symbol", "--", "sh", "-c", loop)
+    assert counts(report)["touch_pages"] == 100
+
+
+def test_list_counts_what_a_report_counts(pfctl):
+    with Target("bad-frame", 50) as target:
+        pfctl("watch", "-g", target.pid)
+        target.work()
+        target.finish()
+
+    def capture():
+        return next(c for c in pfctl.json("list")["captures"] if c["pid"] == target.pid)
+
+    until(lambda: not capture()["running"])
+    faults = pfctl.faults(target.pid)
+    assert capture()["faults"] == len(reported(faults)) <= len(faults) - 50
+    pfctl("forget", target.pid)
+
+
+def test_only_the_log_shows_the_launchers_and_the_stack_walks_faults(pfctl, folder):
+    saved = folder / "saved"
+    faults = pfctl.faults("-g", "--latency", "--save", saved, "--", WORKLOAD, "bad-frame", 50)
+    assert {"before-exec", "observer"} <= {f["cause"] for f in faults}
+    own = reported(faults)
+
+    def export(name):
+        return pfctl("export", "--format", name, "-i", saved).stdout
+
+    assert pfctl.json("report", "-i", saved)["total"] == len(own)
+    assert pfctl.json("compare", saved, saved)["before"] == len(own)
+    latency = pfctl.json("latency", "-i", saved)
+    assert latency["calls"] + latency["unfinished"] == len(own)
+    assert sum(int(line.split()[-1]) for line in export("folded").splitlines()) == len(own)
+    assert [e["args"] for e in json.loads(export("chrome"))["traceEvents"] if e["ph"] != "M"] == own
+    assert f"<p>{len(own)} faults, " in export("html")
 
 
 def test_pages_that_fault_again_are_counted(pfctl):
@@ -86,7 +126,7 @@ def test_chrome_has_an_event_for_each_fault(pfctl, folder):
     events = json.loads(pfctl("export", "--format", "chrome", "-i", folder / "saved").stdout)[
         "traceEvents"
     ]
-    assert [e["args"] for e in events if e["ph"] == "i"] == faults
+    assert [e["args"] for e in events if e["ph"] == "i"] == reported(faults)
 
 
 @pytest.mark.native
