@@ -176,12 +176,17 @@ static bool attach_thread(Attach *attach, uint32_t tid, bool late, GError **erro
 	if (!attached)
 		return check_again(engine, tid, error);
 
+	/* A first thread that has exited is not attached to, but it still names the process. */
+	PfStat first;
+	const bool leaderless = tid != pid && pf_thread_stat(pid, &first) && first.state == 'Z';
 	const PfEvent event = { .type = PF_EVENT_ATTACHED,
 				.time_ns = pf_now_ns(),
 				.pid = pid,
 				.tid = tid,
 				.from_proc = true,
-				.task = { .comm = stat.comm, .late = late } };
+				.task = { .comm = stat.comm,
+					  .process = leaderless ? first.comm : NULL,
+					  .late = late } };
 
 	engine->class->feed(&event, engine);
 	attach->opened++;

@@ -8,6 +8,7 @@
 #include "daemon/kernel/function-filter.h"
 #include "daemon/kernel/kallsyms.h"
 #include "daemon/kernel/machine.h"
+#include "daemon/kernel/paging.h"
 
 /* A fault that has been open this long no longer holds up the log. */
 #define HORIZON_NS (500 * PF_MS)
@@ -29,6 +30,7 @@ typedef struct {
 	PfKernelCache *kernel_names;
 	PfReconciler *reconciler;
 	PfSettler *settler;
+	PfSwapIns swap_ins;
 	PfRecorder *recorder; /* NULL if nobody wants the log */
 	int64_t rusage_at_start;
 	int64_t rusage_at_stop;
@@ -127,6 +129,7 @@ static void create_reconciler(FaultEngine *self)
 
 	self->kernel_names = pf_kernel_cache_new();
 	self->settler = pf_settler_new();
+	pf_swap_ins_read(&self->swap_ins);
 	self->recorder = request->log_fd >= 0 ? pf_recorder_new(&self->base) : NULL;
 	self->base.origin_ns = pf_now_ns();
 
@@ -140,6 +143,7 @@ static void create_reconciler(FaultEngine *self)
 					  .user_limit = pf_user_limit(),
 					  .origin_ns = self->base.origin_ns,
 					  .kernel = { pf_kernel_cache_lookup, self->kernel_names },
+					  .swap = { pf_swap_ins_between, &self->swap_ins },
 					  .sink = self->recorder ? pf_recorder_add : NULL,
 					  .sink_data = self->recorder };
 

@@ -11,9 +11,11 @@
 
 #include "common/error.h"
 #include "common/fd.h"
+#include "common/object.h"
 #include "common/text.h"
 #include "daemon/kernel/clock.h"
 #include "daemon/kernel/machine.h"
+#include "daemon/kernel/paging.h"
 
 /* Fields of /proc/PID/stat, numbered as in proc(5). */
 enum {
@@ -210,7 +212,7 @@ uint32_t pf_thread_pid(uint32_t tid)
 }
 
 /* start-end perms offset major:minor inode name */
-static bool parse_map(char *line, PfMapEvent *map)
+static bool parse_map(char *line, GHashTable *hugetlbfs, PfMapEvent *map)
 {
 	char *at = line;
 
@@ -224,23 +226,33 @@ static bool parse_map(char *line, PfMapEvent *map)
 		    (at[3] == 'x' ? PROT_EXEC : 0);
 	map->shared = at[4] == 's';
 	map->offset = g_ascii_strtoull(at + 5, &at, 16);
-	at = *at ? strchr(at + 1, ' ') : NULL;
-	if (!at)
+
+	const unsigned major = (unsigned)g_ascii_strtoull(at, &at, 16);
+	char device[32];
+
+	if (*at != ':')
 		return false;
+	g_snprintf(device, sizeof(device), "%u:%u", major,
+		   (unsigned)g_ascii_strtoull(at + 1, &at, 16));
+	map->hugetlb = g_hash_table_contains(hugetlbfs, device);
 	map->inode = g_ascii_strtoull(at, &at, 10);
 	map->name = at + strspn(at, " ");
+	map->hugetlb |= strcmp(map->name, PF_ANONYMOUS_HUGETLB_FILE) == 0;
 	return true;
 }
 
 bool pf_thread_read_maps(uint32_t tid, void (*each)(const PfMapEvent *map, void *data), void *data)
 {
 	g_autofree char *path = g_strdup_printf("/proc/%u/maps", tid);
-	PfMapEvent map = { .build_id = "", .wall_ns = pf_clock_ns(CLOCK_REALTIME) };
+	g_autoptr(GHashTable) hugetlbfs = pf_thread_hugetlbfs_devices(tid);
+	PfMapEvent map = { .userfaultfd = pf_thread_has_userfaultfd(tid),
+			   .build_id = "",
+			   .wall_ns = pf_clock_ns(CLOCK_REALTIME) };
 	g_autofree char *text = pf_read_text(path);
 	char *rest = text;
 
 	for (char *line; (line = strsep(&rest, "\n"));)
-		if (parse_map(line, &map))
+		if (parse_map(line, hugetlbfs, &map))
 			each(&map, data);
 	return text != NULL;
 }

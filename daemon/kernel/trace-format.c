@@ -1,8 +1,11 @@
 #include "daemon/kernel/trace-format.h"
 
 #include <errno.h>
+#include <inttypes.h>
+#include <linux/userfaultfd.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <tracefs.h>
 
@@ -18,10 +21,14 @@ typedef enum {
 	SCHED_FORK,
 	SCHED_EXEC,
 	SCHED_EXIT,
-	MUNMAP,
+	MUNMAP_ENTER,
+	MUNMAP_EXIT,
+	SHMDT_ENTER,
+	SHMDT_EXIT,
 	MREMAP_ENTER,
 	MREMAP_EXIT,
 	BRK,
+	IOCTL,
 	WAIT4,
 	WAITID,
 	TRACEPOINT_COUNT,
@@ -51,12 +58,16 @@ static const struct {
 	[SCHED_FORK] = { "sched/sched_process_fork", PF_EVENT_SCHED_FORK, { "child_pid" } },
 	[SCHED_EXEC] = { "sched/sched_process_exec", PF_EVENT_SCHED_EXEC, { "old_pid" } },
 	[SCHED_EXIT] = { "sched/sched_process_exit", PF_EVENT_SCHED_EXIT, { NULL } },
-	[MUNMAP] = { "syscalls/sys_enter_munmap", PF_EVENT_UNMAP, { "addr", "len" } },
+	[MUNMAP_ENTER] = { "syscalls/sys_enter_munmap", PF_EVENT_UNMAP_ENTER, { "addr", "len" } },
+	[MUNMAP_EXIT] = { "syscalls/sys_exit_munmap", PF_EVENT_UNMAP_EXIT, { "ret" } },
+	[SHMDT_ENTER] = { "syscalls/sys_enter_shmdt", PF_EVENT_SHMDT_ENTER, { "shmaddr" } },
+	[SHMDT_EXIT] = { "syscalls/sys_exit_shmdt", PF_EVENT_SHMDT_EXIT, { "ret" } },
 	[MREMAP_ENTER] = { "syscalls/sys_enter_mremap",
 			   PF_EVENT_REMAP_ENTER,
 			   { "addr", "old_len", "new_len", "flags" } },
 	[MREMAP_EXIT] = { "syscalls/sys_exit_mremap", PF_EVENT_REMAP_EXIT, { "ret" } },
 	[BRK] = { "syscalls/sys_exit_brk", PF_EVENT_BRK, { "ret" } },
+	[IOCTL] = { "syscalls/sys_enter_ioctl", PF_EVENT_USERFAULTFD, { "cmd" } },
 	[WAIT4] = { "syscalls/sys_exit_wait4", PF_EVENT_REAPED, { "ret" } },
 	[WAITID] = { "syscalls/sys_exit_waitid", PF_EVENT_REAPED, { "ret" } },
 };
@@ -178,6 +189,15 @@ const char *const *pf_trace_formats_events(const PfTraceFormats *formats)
 	return formats->events;
 }
 
+char *pf_trace_event_filter(const char *event)
+{
+	if (strcmp(event, tracepoints[IOCTL].path) != 0)
+		return NULL;
+	/* musl passes the request as an int, so it can arrive with its sign extended. */
+	return g_strdup_printf("cmd == %" PRIu32 " || cmd == %" PRIu64, (uint32_t)UFFDIO_REGISTER,
+			       (uint64_t)(int32_t)UFFDIO_REGISTER);
+}
+
 static inline uint64_t read_field(const void *record, Field field)
 {
 	const uint8_t *at = (const uint8_t *)record + field.offset;
@@ -254,6 +274,8 @@ bool pf_trace_decode(const PfTraceFormats *formats, const void *record, size_t s
 		event->task =
 			(PfTaskEvent){ .other_tid = (uint32_t)values[0], .clone_flags = values[1] };
 		return true;
+	case IOCTL:
+		return (uint32_t)values[0] == UFFDIO_REGISTER;
 	case WAIT4:
 		return (int64_t)values[0] > 0;
 	case WAITID:

@@ -77,6 +77,8 @@ static bool set_options(PfTracer *tracer, GError **error)
 		{ "options/record-cmd", "0" },
 		{ "options/record-tgid", "0" },
 		{ "buffer_percent", "0" }, /* polled only while idle, to wake at the first event */
+		/* Newer kernels take shmdt's address for a string, and fault it in to read it. */
+		{ "syscall_user_buf_size", "0" },
 		{ "trace_clock", "mono_raw" },
 	};
 
@@ -189,8 +191,11 @@ bool pf_tracer_open(PfTracer *tracer, GPtrArray *rings, GError **error)
 {
 	for (const char *const *event = pf_trace_formats_events(tracer->formats); *event; event++) {
 		g_autofree char *file = g_strdup_printf("events/%s/enable", *event);
+		g_autofree char *filter_file = g_strdup_printf("events/%s/filter", *event);
+		g_autofree char *filter = pf_trace_event_filter(*event);
 
-		if (!pf_tracer_set(tracer, file, "1", error))
+		if ((filter && !pf_tracer_set(tracer, filter_file, filter, error)) ||
+		    !pf_tracer_set(tracer, file, "1", error))
 			return false;
 	}
 	for (uint32_t cpu = 0; cpu < tracer->cpus; cpu++) {

@@ -31,10 +31,14 @@ typedef enum {
 
 	/* Memory. These use `map`. perf reports new mappings only; the rest is from syscalls. */
 	PF_EVENT_MAP,
-	PF_EVENT_UNMAP,
+	PF_EVENT_UNMAP_ENTER,
+	PF_EVENT_UNMAP_EXIT, /* each exit has its result in `start` */
+	PF_EVENT_SHMDT_ENTER,
+	PF_EVENT_SHMDT_EXIT,
 	PF_EVENT_REMAP_ENTER,
 	PF_EVENT_REMAP_EXIT,
 	PF_EVENT_BRK,
+	PF_EVENT_USERFAULTFD, /* a range is being registered with one */
 } PfEventType;
 
 /* Each has a ring on every CPU, so that a loss names what was lost. */
@@ -72,7 +76,8 @@ typedef struct {
 	uint32_t other_pid;
 	uint64_t clone_flags;
 	const char *comm;
-	bool late; /* PF_EVENT_ATTACHED: it was born during the attach */
+	const char *process; /* PF_EVENT_ATTACHED: the first thread's name, or NULL */
+	bool late;	     /* PF_EVENT_ATTACHED: it was born during the attach */
 } PfTaskEvent;
 
 typedef struct {
@@ -82,7 +87,9 @@ typedef struct {
 	uint64_t new_length; /* mremap */
 	uint32_t prot;
 	bool shared;
-	bool keep_old; /* MREMAP_DONTUNMAP */
+	bool hugetlb;
+	bool userfaultfd; /* read from /proc: the process holds one */
+	bool keep_old;	  /* MREMAP_DONTUNMAP */
 	const char *name;
 	const char *build_id; /* hex, or "" */
 	uint64_t inode;

@@ -167,7 +167,14 @@ PfOutcome pf_infer_outcome(const PfEvidence *evidence, const PfSlot *slot, bool 
 		       : PF_OUTCOME_FAILED;
 }
 
-PfKind pf_infer_kind(const PfSlot *slot)
+/* The kernel also counts a fault as major when it only had to try again, with no I/O. */
+static bool may_be_swap_in(const PfEvidence *evidence, const PfSlot *slot)
+{
+	return !slot->hugetlb && evidence->swap.between &&
+	       evidence->swap.between(slot->began_ns, slot->ended_ns, evidence->swap.data);
+}
+
+PfKind pf_infer_kind(const PfEvidence *evidence, const PfSlot *slot)
 {
 	const PfFault *fault = &slot->fault;
 	const bool is_file = slot->backing != PF_BACKING_ANONYMOUS;
@@ -177,8 +184,11 @@ PfKind pf_infer_kind(const PfSlot *slot)
 	if (fault->outcome == PF_OUTCOME_UNKNOWN || !slot->mapped ||
 	    slot->backing == PF_BACKING_OTHER)
 		return PF_KIND_UNKNOWN;
-	if (fault->outcome == PF_OUTCOME_MAJOR)
-		return slot->backing == PF_BACKING_FILE ? PF_KIND_DISK : PF_KIND_SWAP;
+	if (fault->outcome == PF_OUTCOME_MAJOR && slot->backing == PF_BACKING_FILE)
+		return PF_KIND_DISK;
+	/* A page that was present did not come from swap, whatever the fault waited for. */
+	if (fault->outcome == PF_OUTCOME_MAJOR && !fault->present && may_be_swap_in(evidence, slot))
+		return slot->userfaultfd ? PF_KIND_UNKNOWN : PF_KIND_SWAP;
 	if (!slot->shared && (slot->prot & PROT_WRITE)) {
 		if (fault->access == PF_ACCESS_UNKNOWN)
 			return PF_KIND_UNKNOWN;

@@ -26,6 +26,7 @@ typedef struct {
 	int64_t armed_ns;    /* both sides are on from here... */
 	int64_t stopped_ns;  /* ...to here */
 	PfLoss loss[PF_STREAM_COUNT];
+	PfSwapCheck swap;
 } PfEvidence;
 
 /* A thread's past faults. */
@@ -51,4 +52,4 @@ PfCause pf_cause_without_trace(PfEvidence *evidence, const PfThread *thread,
 
 /* For a fault that no record ended. */
 PfOutcome pf_infer_outcome(const PfEvidence *evidence, const PfSlot *slot, bool cut_off);
-PfKind pf_infer_kind(const PfSlot *slot);
+PfKind pf_infer_kind(const PfEvidence *evidence, const PfSlot *slot);

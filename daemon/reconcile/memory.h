@@ -5,8 +5,11 @@
 
 /* The call that a thread is in, kept until its result is known. Starts zeroed. */
 typedef struct {
-	PfRegion remapping;
-	PfMapEvent remap;
+	bool pending;
+	PfEventType type;
+	int64_t began_ns;
+	PfMapEvent arguments;
+	PfRegions before; /* mremap: the mappings when it began */
 } PfMemoryCall;
 
 void pf_memory_call_clear(PfMemoryCall *call);

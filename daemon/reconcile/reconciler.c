@@ -68,7 +68,7 @@ static void close_fault(PfReconciler *self, Lane *lane, bool cut_off)
 			pf_cause_without_sample(&self->evidence, lane->thread, slot, cut_off);
 	if (fault->outcome == PF_OUTCOME_UNKNOWN)
 		fault->outcome = pf_infer_outcome(&self->evidence, slot, cut_off);
-	fault->kind = pf_infer_kind(slot);
+	fault->kind = pf_infer_kind(&self->evidence, slot);
 	pf_strides_add(&self->strides, &lane->strides, fault->kind, slot->address);
 	pf_calls_in_fault_clear(&lane->calls);
 	conclude(self, slot, lane->open_provable);
@@ -218,6 +218,7 @@ static void feed_outcome(PfReconciler *self, Lane *lane, const PfEvent *event, P
 	}
 	lane->settled_as_minor = false;
 	slot->fault.outcome = outcome;
+	slot->ended_ns = event->time_ns;
 	if (self->setup.minors_sampled)
 		slot->fault.latency_ns =
 			MAX(event->time_ns - MAX(slot->began_ns, slot->sampled_ns), 0);
@@ -325,6 +326,7 @@ PfReconciler *pf_reconciler_new(const PfReconcilerSetup *setup, PfTasks *tasks)
 				       .minors_sampled = setup->minors_sampled,
 				       .stacks = setup->stacks,
 				       .user_limit = setup->user_limit,
+				       .swap = setup->swap,
 				       .armed_ns = INT64_MAX,
 				       .stopped_ns = INT64_MAX };
 	self->queue = (PfQueue){ .sink = setup->sink, .sink_data = setup->sink_data };

@@ -23,6 +23,7 @@ typedef struct {
 	uint64_t user_limit;
 	int64_t origin_ns; /* faults are timed from here; a command's, from when it is armed */
 	PfKernelNames kernel;
+	PfSwapCheck swap; /* zeroed where there is no swap */
 	PfFaultSink sink; /* may be NULL */
 	void *sink_data;
 } PfReconcilerSetup;

@@ -20,6 +20,8 @@ void pf_slot_locate(PfSlot *slot, PfSpace *space)
 		return;
 	slot->mapped = true;
 	slot->shared = region->shared;
+	slot->hugetlb = region->hugetlb;
+	slot->userfaultfd = pf_space_has_userfaultfd(space);
 	slot->prot = region->prot;
 	slot->backing = region->backing;
 }
@@ -42,6 +44,8 @@ void pf_slot_begin(PfSlot *slot, const PfEvent *event, const PfThread *thread,
 	fault->space = thread->space ? pf_space_id(thread->space) : 0;
 	fault->cpu = event->cpu;
 	memcpy(fault->comm, thread->comm, sizeof(fault->comm));
+	if (thread->process)
+		memcpy(fault->process, thread->process->comm, sizeof(fault->process));
 	fault->kernel_mode = event->fault.kernel_mode;
 	fault->code = fault->kernel_mode ? pf_place_in_kernel(kernel, slot->ip)
 					 : pf_place_in_space(thread->space, slot->ip);

@@ -12,6 +12,7 @@ typedef struct PfSlot {
 	uint64_t ip;
 	int64_t began_ns; /* CLOCK_MONOTONIC_RAW, as the next */
 	int64_t sampled_ns;
+	int64_t ended_ns; /* 0 unless a record ended it */
 
 	bool walked; /* the stack walk of its sample has faulted */
 
@@ -19,6 +20,8 @@ typedef struct PfSlot {
 	bool watched; /* perf was attached */
 	bool mapped;
 	bool shared;
+	bool hugetlb;
+	bool userfaultfd; /* serves some part of the address space */
 	uint32_t prot;
 	PfBacking backing;
 
@@ -28,6 +31,12 @@ typedef struct PfSlot {
 	bool wanted;
 	bool aside;
 } PfSlot;
+
+/* Whether the machine may have read a page back from swap between two times. */
+typedef struct {
+	bool (*between)(int64_t from_ns, int64_t to_ns, void *data);
+	void *data;
+} PfSwapCheck;
 
 /* Fills a zeroed slot from the fault's first event. */
 void pf_slot_begin(PfSlot *slot, const PfEvent *event, const PfThread *thread,

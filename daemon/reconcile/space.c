@@ -5,15 +5,17 @@
 
 enum {
 	MOST_REGIONS = 400000,
+	SPARE_REGIONS = 10000,
 };
 
 struct PfSpace {
 	PfSpaceBudget *budget;
 	uint32_t id;
-	GTree *regions; /* PfRegion, as both key and value */
+	PfRegions regions;
 	/* Faults alternate between the data and the code that touches it. */
 	const PfRegion *recent[2];
 	uint64_t program_break;
+	bool userfaultfd;
 };
 
 bool pf_space_budget_is_low(const PfSpaceBudget *budget)
@@ -21,42 +23,12 @@ bool pf_space_budget_is_low(const PfSpaceBudget *budget)
 	return budget->regions > MOST_REGIONS / 4 * 3;
 }
 
-/* Regions never overlap, so a range that compares equal to one overlaps it. */
-static int compare(const void *a, const void *b, void *unused G_GNUC_UNUSED)
-{
-	const PfRegion *x = a, *y = b;
-
-	if (x->end <= y->start)
-		return -1;
-	return x->start >= y->end;
-}
-
-static void free_region(void *data)
-{
-	PfRegion *region = data;
-
-	pf_object_unref(region->object);
-	g_free(region);
-}
-
 static void add(PfSpace *space, const PfRegion *region)
 {
-	if (space->budget->regions == MOST_REGIONS) {
+	if (space->budget->regions >= MOST_REGIONS)
 		space->budget->exceeded = true;
-		return;
-	}
-
-	PfRegion *copy = g_memdup2(region, sizeof(*region));
-
-	space->budget->regions++;
-	pf_object_ref(copy->object);
-	g_tree_insert(space->regions, copy, copy);
-}
-
-static gboolean copy_region(void *region, void *unused G_GNUC_UNUSED, void *space)
-{
-	add(space, region);
-	return FALSE;
+	else
+		pf_regions_add(&space->regions, region);
 }
 
 PfSpace *pf_space_new(PfSpaceBudget *budget, const PfSpace *from)
@@ -65,10 +37,11 @@ PfSpace *pf_space_new(PfSpaceBudget *budget, const PfSpace *from)
 
 	space->budget = budget;
 	space->id = ++budget->spaces;
-	space->regions = g_tree_new_full(compare, NULL, free_region, NULL);
+	space->regions.nodes = &budget->regions;
 	if (from) {
+		space->regions = pf_regions_copy(&from->regions);
 		space->program_break = from->program_break;
-		g_tree_foreach(from->regions, copy_region, space);
+		space->userfaultfd = from->userfaultfd;
 	}
 	return space;
 }
@@ -80,10 +53,9 @@ PfSpace *pf_space_ref(PfSpace *space)
 
 static void clear_space(void *data)
 {
-	const PfSpace *space = data;
+	PfSpace *space = data;
 
-	space->budget->regions -= (uint32_t)g_tree_nnodes(space->regions);
-	g_tree_unref(space->regions);
+	pf_regions_clear(&space->regions);
 }
 
 void pf_space_unref(PfSpace *space)
@@ -97,44 +69,70 @@ uint32_t pf_space_id(const PfSpace *space)
 	return space->id;
 }
 
+const PfRegions *pf_space_regions(const PfSpace *space)
+{
+	return &space->regions;
+}
+
+void pf_space_note_userfaultfd(PfSpace *space)
+{
+	space->userfaultfd = true;
+}
+
+bool pf_space_has_userfaultfd(const PfSpace *space)
+{
+	return space->userfaultfd;
+}
+
 const PfRegion *pf_space_find(PfSpace *space, uint64_t address)
 {
 	for (size_t i = 0; i < G_N_ELEMENTS(space->recent); i++)
 		if (space->recent[i] && address >= space->recent[i]->start &&
 		    address < space->recent[i]->end)
 			return space->recent[i];
-	if (address == UINT64_MAX)
+
+	const PfRegion *region = pf_regions_next(&space->regions, address);
+
+	if (!region || region->start > address)
 		return NULL;
-
-	const PfRegion key = { .start = address, .end = address + 1 };
-	const PfRegion *region = g_tree_lookup(space->regions, &key);
-
-	if (region) {
-		space->recent[1] = space->recent[0];
-		space->recent[0] = region;
-	}
+	space->recent[1] = space->recent[0];
+	space->recent[0] = region;
 	return region;
 }
 
-void pf_space_unmap(PfSpace *space, uint64_t start, uint64_t length)
+static void cut_out(PfSpace *space, const PfRegion *region, uint64_t start, uint64_t end)
 {
-	const PfRegion hole = { .start = start, .end = start + pf_page_up(length) };
-	PfRegion *old;
+	g_autoptr(PfObject) held G_GNUC_UNUSED = pf_object_ref(region->object);
+	PfRegion below = *region, above = *region;
+
+	pf_regions_remove(&space->regions, below.start);
+	below.end = start;
+	above.offset += end - above.start;
+	above.start = end;
+	if (below.start < below.end)
+		add(space, &below);
+	if (above.start < above.end)
+		add(space, &above);
+	/* Even a removal takes memory, when it has to copy what another space shares. */
+	if (space->budget->regions > MOST_REGIONS + SPARE_REGIONS) {
+		space->budget->exceeded = true;
+		pf_regions_clear(&space->regions);
+	}
+}
+
+void pf_space_unmap(PfSpace *space, uint64_t start, uint64_t length, int64_t until_ns)
+{
+	const uint64_t end = start + pf_page_up(length);
 
 	space->recent[0] = space->recent[1] = NULL;
-	while (hole.start < hole.end && (old = g_tree_lookup(space->regions, &hole))) {
-		PfRegion below = *old, above = *old;
+	for (uint64_t at = start; at < end;) {
+		const PfRegion *region = pf_regions_next(&space->regions, at);
 
-		g_tree_steal(space->regions, old);
-		space->budget->regions--;
-		below.end = hole.start;
-		above.start = hole.end;
-		above.offset += hole.end - old->start;
-		if (below.start < below.end)
-			add(space, &below);
-		if (above.start < above.end)
-			add(space, &above);
-		free_region(old);
+		if (!region || region->start >= end)
+			break;
+		at = region->end;
+		if (region->mapped_ns <= until_ns)
+			cut_out(space, region, start, end);
 	}
 }
 
@@ -142,22 +140,26 @@ void pf_space_insert(PfSpace *space, const PfRegion *region)
 {
 	if (region->start >= region->end || region->end > pf_page_up(region->end))
 		return;
-	pf_space_unmap(space, region->start, region->end - region->start);
+	pf_space_unmap(space, region->start, region->end - region->start, INT64_MAX);
 	add(space, region);
 }
 
 static bool is_anonymous(const char *name)
 {
 	return !*name || strcmp(name, "//anon") == 0 || strcmp(name, "[heap]") == 0 ||
-	       strcmp(name, "[stack]") == 0 || g_str_has_prefix(name, "[anon:");
+	       strcmp(name, "[stack]") == 0 || g_str_has_prefix(name, "[anon:") ||
+	       g_str_has_prefix(name, "[anon_shmem:");
 }
 
-static PfBacking file_backing(const char *name)
+static PfBacking file_backing(const PfRegion *region)
 {
-	if (g_str_has_prefix(name, "/dev/zero") || g_str_has_prefix(name, "/anon_hugepage"))
+	const char *name = region->object->name;
+
+	if (strcmp(name, "/dev/zero") == 0 || strcmp(name, PF_SHARED_ANONYMOUS_FILE) == 0 ||
+	    strcmp(name, PF_ANONYMOUS_HUGETLB_FILE) == 0 || (region->hugetlb && !region->shared))
 		return PF_BACKING_ANONYMOUS;
-	if (g_str_has_prefix(name, "/memfd:") || g_str_has_prefix(name, "/dev/shm/") ||
-	    g_str_has_prefix(name, "/SYSV"))
+	if (region->hugetlb || g_str_has_prefix(name, "/memfd:") ||
+	    g_str_has_prefix(name, "/dev/shm/") || pf_object_is_segment(region->object))
 		return PF_BACKING_SHMEM;
 	return g_str_has_prefix(name, "/dev/") ? PF_BACKING_OTHER : PF_BACKING_FILE;
 }
@@ -184,6 +186,7 @@ void pf_space_map(PfSpace *space, const PfMapEvent *map, int64_t time_ns)
 			    .mapped_ns = time_ns,
 			    .prot = map->prot,
 			    .shared = map->shared,
+			    .hugetlb = map->hugetlb,
 			    .backing = PF_BACKING_ANONYMOUS };
 
 	if (is_anonymous(map->name)) {
@@ -195,7 +198,7 @@ void pf_space_map(PfSpace *space, const PfMapEvent *map, int64_t time_ns)
 		region.object = pf_object_new(PF_OBJECT_FILE, map->name, map->build_id, map->inode,
 					      map->wall_ns);
 		region.offset = map->offset;
-		region.backing = file_backing(map->name);
+		region.backing = file_backing(&region);
 	} else {
 		region.object = pf_object_new_named(PF_OBJECT_SPECIAL, map->name);
 		region.backing = PF_BACKING_OTHER;
@@ -220,7 +223,132 @@ void pf_space_set_break(PfSpace *space, uint64_t address, int64_t time_ns)
 		if (last && last->start <= old && last->backing == PF_BACKING_ANONYMOUS)
 			pf_space_map(space, &heap, time_ns);
 	} else if (end < old) {
-		pf_space_unmap(space, end, old - end);
+		pf_space_unmap(space, end, old - end, time_ns);
 	}
 	space->program_break = end;
+}
+
+/* A treap: ordered by address, and kept shallow by random ranks that fall towards the leaves. */
+typedef struct PfRegionNode {
+	PfRegion region;
+	struct PfRegionNode *lower;
+	struct PfRegionNode *higher;
+	uint32_t rank;
+	uint32_t refs;
+} Node;
+
+static Node *ref(Node *node)
+{
+	if (node)
+		node->refs++;
+	return node;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): the depth is logarithmic
+static void unref(PfRegions *regions, Node *node)
+{
+	if (!node || --node->refs)
+		return;
+	unref(regions, node->lower);
+	unref(regions, node->higher);
+	pf_object_unref(node->region.object);
+	g_free(node);
+	--*regions->nodes;
+}
+
+static Node *new_node(PfRegions *regions, const PfRegion *region, uint32_t rank)
+{
+	Node *node = g_new(Node, 1);
+
+	*node = (Node){ .region = *region, .rank = rank, .refs = 1 };
+	pf_object_ref(region->object);
+	++*regions->nodes;
+	return node;
+}
+
+/* Trades a reference to `node` for a node that no other set can see. */
+static Node *make_private(PfRegions *regions, Node *node)
+{
+	if (node->refs == 1)
+		return node;
+
+	Node *copy = new_node(regions, &node->region, node->rank);
+
+	copy->lower = ref(node->lower);
+	copy->higher = ref(node->higher);
+	node->refs--;
+	return copy;
+}
+
+/* Makes the node at `link` private, and gives its link that leads towards `start`. */
+static Node **descend(PfRegions *regions, Node **link, uint64_t start)
+{
+	Node *node = *link = make_private(regions, *link);
+
+	return start < node->region.start ? &node->lower : &node->higher;
+}
+
+PfRegions pf_regions_copy(const PfRegions *regions)
+{
+	return (PfRegions){ ref(regions->root), regions->nodes };
+}
+
+void pf_regions_clear(PfRegions *regions)
+{
+	unref(regions, g_steal_pointer(&regions->root));
+}
+
+const PfRegion *pf_regions_next(const PfRegions *regions, uint64_t address)
+{
+	const PfRegion *next = NULL;
+
+	for (const Node *node = regions->root; node;) {
+		if (node->region.end <= address) {
+			node = node->higher;
+		} else {
+			next = &node->region;
+			node = next->start <= address ? NULL : node->lower;
+		}
+	}
+	return next;
+}
+
+void pf_regions_add(PfRegions *regions, const PfRegion *region)
+{
+	Node *added = new_node(regions, region, g_random_int());
+	Node **link = &regions->root, **lower = &added->lower, **higher = &added->higher;
+
+	while (*link && (*link)->rank > added->rank)
+		link = descend(regions, link, region->start);
+
+	/* The subtree whose place it takes is dealt out to its two sides. */
+	for (Node *rest = *link; rest;) {
+		Node ***side = rest->region.start < region->start ? &lower : &higher;
+
+		**side = rest;
+		*side = descend(regions, *side, region->start);
+		rest = g_steal_pointer(*side);
+	}
+	*link = added;
+}
+
+void pf_regions_remove(PfRegions *regions, uint64_t start)
+{
+	Node **link = &regions->root;
+
+	while ((*link)->region.start != start)
+		link = descend(regions, link, start);
+
+	Node *lower = ref((*link)->lower), *higher = ref((*link)->higher);
+
+	unref(regions, *link);
+	/* Its two subtrees are joined by rank. */
+	while (lower && higher) {
+		Node **side = lower->rank > higher->rank ? &lower : &higher;
+
+		*link = *side;
+		link = descend(regions, link, start);
+		*side = *link;
+	}
+	*link = lower ? lower : higher;
 }

@@ -1,32 +1,13 @@
 /* One address space: what is mapped where, now. */
 #pragma once
 
-#include "common/object.h"
 #include "daemon/reconcile/event.h"
-
-/* Where a region's pages come from. */
-typedef enum {
-	PF_BACKING_ANONYMOUS,
-	PF_BACKING_FILE,
-	PF_BACKING_SHMEM, /* a file that lives in memory and swap */
-	PF_BACKING_OTHER, /* a device, or the kernel */
-} PfBacking;
-
-typedef struct {
-	uint64_t start;
-	uint64_t end;
-	uint64_t offset; /* of `start`, in the sense of PfPlace */
-	PfObject *object;
-	int64_t mapped_ns;
-	uint32_t prot;
-	bool shared;
-	PfBacking backing;
-} PfRegion;
+#include "daemon/reconcile/regions.h"
 
 /* Shared by a capture's spaces, so that a target cannot grow the daemon without end. */
 typedef struct {
-	uint32_t spaces; /* ever made */
-	uint32_t regions;
+	uint32_t spaces;  /* ever made */
+	uint32_t regions; /* one that several spaces share counts once */
 	bool exceeded;
 } PfSpaceBudget;
 
@@ -40,6 +21,11 @@ PfSpace *pf_space_new(PfSpaceBudget *budget, const PfSpace *from);
 PfSpace *pf_space_ref(PfSpace *space);
 void pf_space_unref(PfSpace *space);
 uint32_t pf_space_id(const PfSpace *space);
+const PfRegions *pf_space_regions(const PfSpace *space);
+
+/* Some of it may be served by userfaultfd. Which part is not known, and a copy inherits this. */
+void pf_space_note_userfaultfd(PfSpace *space);
+bool pf_space_has_userfaultfd(const PfSpace *space);
 
 /* NULL if nothing is mapped there. Valid until the space changes. */
 const PfRegion *pf_space_find(PfSpace *space, uint64_t address);
@@ -48,7 +34,8 @@ const PfRegion *pf_space_find(PfSpace *space, uint64_t address);
 void pf_space_map(PfSpace *space, const PfMapEvent *map, int64_t time_ns);
 /* Likewise, for a region that has moved. Takes its own reference to the object. */
 void pf_space_insert(PfSpace *space, const PfRegion *region);
-void pf_space_unmap(PfSpace *space, uint64_t start, uint64_t length);
+/* Spares the regions that were mapped after `until_ns`. */
+void pf_space_unmap(PfSpace *space, uint64_t start, uint64_t length, int64_t until_ns);
 /* Follows the program break, given each result of brk(). */
 void pf_space_set_break(PfSpace *space, uint64_t address, int64_t time_ns);
 

@@ -243,6 +243,9 @@ static void apply_attached(PfTasks *tasks, PfThread *thread, const PfEvent *even
 	revive(tasks, thread);
 	thread->exited = false;
 	set_comm(thread, event->task.comm);
+	if (event->task.process)
+		g_strlcpy(thread->process->comm, event->task.process,
+			  sizeof(thread->process->comm));
 	thread->cover = PF_COVER_WHOLE;
 	thread->doubled = event->task.late;
 	thread->opened_ns = event->time_ns;

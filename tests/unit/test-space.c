@@ -1,4 +1,6 @@
 /* The mapping at the time of the fault, and the kind that follows from it. */
+#include <errno.h>
+
 #include "tests/unit/rig.h"
 
 static void expect_place(const Rig *rig, size_t index, const char *mapping, uint64_t offset)
@@ -14,6 +16,11 @@ static void feed_memory(Rig *rig, PfEventType type, PfMapEvent map)
 	rig_feed(rig, (PfEvent){ .type = type, .tid = ROOT, .map = map });
 }
 
+static void feed_result(Rig *rig, PfEventType type, int64_t result)
+{
+	feed_memory(rig, type, (PfMapEvent){ .start = (uint64_t)result });
+}
+
 TEST(a_new_mapping_splits_an_old_one)
 {
 	g_autoptr(Rig) rig = rig_new((PfReconcilerSetup){ 0 });
@@ -21,7 +28,8 @@ TEST(a_new_mapping_splits_an_old_one)
 	rig_map(rig, ROOT, 0x10000, 0x5000, "/old");
 	rig_fork(rig, ROOT, 101, true);
 	rig_map(rig, ROOT, 0x11000, 0x1000, "/new");
-	feed_memory(rig, PF_EVENT_UNMAP, (PfMapEvent){ .start = 0x13000, .length = 1 });
+	feed_memory(rig, PF_EVENT_UNMAP_ENTER, (PfMapEvent){ .start = 0x13000, .length = 1 });
+	feed_result(rig, PF_EVENT_UNMAP_EXIT, 0);
 	for (uint64_t address = 0x10008; address < 0x15000; address += 0x1000)
 		rig_pair(rig, ROOT, user_fault(address));
 	rig_pair(rig, 101, user_fault(0x11008));
@@ -75,18 +83,133 @@ TEST(threads_share_their_mappings_with_no_first_thread)
 	expect_place(rig, 0, "/shared", 8);
 }
 
+TEST(munmap_spares_what_took_the_old_place_meanwhile)
+{
+	g_autoptr(Rig) rig = rig_new((PfReconcilerSetup){ 0 });
+
+	rig_map(rig, ROOT, 0x10000, 0x2000, "/old");
+	feed_memory(rig, PF_EVENT_UNMAP_ENTER, (PfMapEvent){ .start = 0x10000, .length = 0x2000 });
+	rig_map(rig, ROOT, 0x11000, 0x1000, "/next");
+	feed_result(rig, PF_EVENT_UNMAP_EXIT, 0);
+	feed_memory(rig, PF_EVENT_UNMAP_ENTER, (PfMapEvent){ .start = 0x11000, .length = 0x1000 });
+	feed_result(rig, PF_EVENT_UNMAP_EXIT, -EPERM);
+	rig_pair(rig, ROOT, user_fault(0x10000));
+	rig_pair(rig, ROOT, user_fault(0x11000));
+	rig_ledger(rig);
+	expect_place(rig, 0, "none", 0x10000);
+	expect_place(rig, 1, "/next", 0);
+}
+
 TEST(a_target_cannot_grow_the_mappings_without_end)
+{
+	g_autoptr(Rig) rig = rig_new((PfReconcilerSetup){ 0 });
+
+	for (uint32_t child = 101; child <= 108; child++) {
+		assert_false(pf_tasks_dropped_mappings(rig->tasks));
+		rig_fork(rig, ROOT, child, true);
+		for (uint64_t page = 1; page <= 50001; page++)
+			rig_map(rig, child, page << 13, 0x1000, "//anon");
+	}
+	rig_ledger(rig);
+	assert_true(rig->summary->mappings_dropped);
+}
+
+TEST(shared_mappings_and_those_of_the_dead_leave_room)
 {
 	g_autoptr(Rig) rig = rig_new((PfReconcilerSetup){ 0 });
 
 	for (uint64_t page = 1; page <= 50000; page++)
 		rig_map(rig, ROOT, page << 13, 0x1000, "//anon");
-	for (uint32_t child = 101; child <= 108; child++) {
-		assert_false(pf_tasks_dropped_mappings(rig->tasks));
+	for (uint32_t child = 101; child <= 200; child++) {
 		rig_fork(rig, ROOT, child, true);
+		rig_map(rig, child, 0x1000, 0x1000, "/own");
 	}
-	rig_ledger(rig);
-	assert_true(rig->summary->mappings_dropped);
+	for (uint32_t child = 101; child <= 108; child++) {
+		for (uint64_t page = 1; page <= 50000; page++)
+			rig_map(rig, child, page << 13, 0x1000, "//anon");
+		rig_perf_task(rig, PF_EVENT_EXIT, child, NULL);
+	}
+	assert_false(pf_tasks_dropped_mappings(rig->tasks));
+}
+
+/* Random changes to spaces that were copied from each other, beside a plain array for each. */
+TEST(a_change_to_one_copy_leaves_the_others_alone)
+{
+	enum {
+		SPACES = 4,
+		PAGES = 256
+	};
+	g_autoptr(GRand) dice = g_rand_new_with_seed(1);
+	PfSpaceBudget budget = { 0 };
+	PfSpace *spaces[SPACES];
+	int64_t mapped_ns[SPACES][PAGES] = { 0 };
+
+	for (size_t s = 0; s < SPACES; s++)
+		spaces[s] = pf_space_new(&budget, NULL);
+	for (int64_t step = 1; step <= 5000; step++) {
+		const uint32_t s = g_rand_int(dice) % SPACES, other = (s + 1) % SPACES;
+		const uint64_t first = g_rand_int(dice) % (PAGES - 8);
+		const uint64_t count = 1 + g_rand_int(dice) % 8;
+		const PfMapEvent map = { .start = first << 12, .length = count << 12, .name = "" };
+
+		if (step % 3)
+			pf_space_map(spaces[s], &map, step);
+		else
+			pf_space_unmap(spaces[s], map.start, map.length, step);
+		for (uint64_t page = first; page < first + count; page++)
+			mapped_ns[s][page] = step % 3 ? step : 0;
+		if (step % 20 == 0) {
+			pf_space_unref(spaces[other]);
+			spaces[other] = pf_space_new(&budget, spaces[s]);
+			memcpy(mapped_ns[other], mapped_ns[s], sizeof(mapped_ns[s]));
+		}
+		for (uint64_t page = 0; page < PAGES; page++) {
+			const PfRegion *region = pf_space_find(spaces[other], page << 12);
+
+			assert_int_equal(region ? region->mapped_ns : 0, mapped_ns[other][page]);
+		}
+	}
+	for (size_t s = 0; s < SPACES; s++)
+		pf_space_unref(spaces[s]);
+	assert_int_equal(budget.regions, 0);
+}
+
+static bool is_swapping(int64_t from_ns G_GNUC_UNUSED, int64_t to_ns G_GNUC_UNUSED, void *answer)
+{
+	return answer != NULL;
+}
+
+TEST(a_major_fault_alone_does_not_prove_swap)
+{
+	static const struct {
+		bool swapping;
+		bool userfaultfd;
+		bool hugetlb;
+		PfKind kind;
+	} rows[] = {
+		{ true, false, false, PF_KIND_SWAP },
+		{ false, false, false, PF_KIND_ANONYMOUS },
+		{ false, true, false, PF_KIND_ANONYMOUS },
+		{ true, true, false, PF_KIND_UNKNOWN },
+		{ true, true, true, PF_KIND_ANONYMOUS },
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(rows); i++) {
+		g_autoptr(Rig) rig = rig_new((PfReconcilerSetup){
+			.swap = { is_swapping, rows[i].swapping ? &i : NULL } });
+		const PfFaultEvent fault = user_fault(0x10000);
+
+		feed_memory(rig, PF_EVENT_MAP,
+			    (PfMapEvent){ .start = 0x10000,
+					  .length = 0x1000,
+					  .hugetlb = rows[i].hugetlb,
+					  .name = "//anon" });
+		if (rows[i].userfaultfd)
+			feed_memory(rig, PF_EVENT_USERFAULTFD, (PfMapEvent){ 0 });
+		rig_pair(rig, ROOT, fault);
+		rig_feed(rig, (PfEvent){ .type = PF_EVENT_MAJOR, .tid = ROOT, .fault = fault });
+		assert_int_equal(rig_fault(rig, 0)->kind, rows[i].kind);
+	}
 }
 
 TEST(kinds_come_from_evidence)
@@ -110,7 +233,7 @@ TEST(kinds_come_from_evidence)
 	};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(rows); i++) {
-		g_autoptr(Rig) rig = rig_new((PfReconcilerSetup){ 0 });
+		g_autoptr(Rig) rig = rig_new((PfReconcilerSetup){ .swap = { is_swapping, &i } });
 		PfFaultEvent fault = user_fault(0x10000);
 
 		fault.error_code = rows[i].error_code;
@@ -129,6 +252,10 @@ int main(void)
 		cmocka_unit_test(the_stack_grows_after_the_fault_that_needs_it),
 		cmocka_unit_test(threads_share_their_mappings_with_no_first_thread),
 		cmocka_unit_test(a_target_cannot_grow_the_mappings_without_end),
+		cmocka_unit_test(munmap_spares_what_took_the_old_place_meanwhile),
+		cmocka_unit_test(shared_mappings_and_those_of_the_dead_leave_room),
+		cmocka_unit_test(a_change_to_one_copy_leaves_the_others_alone),
+		cmocka_unit_test(a_major_fault_alone_does_not_prove_swap),
 		cmocka_unit_test(kinds_come_from_evidence),
 	};
 

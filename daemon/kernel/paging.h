@@ -1,0 +1,22 @@
+/* What /proc tells about where pages come from: swap, hugetlbfs and userfaultfd. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* The machine's count of pages read back from swap. Times are CLOCK_MONOTONIC_RAW. */
+typedef struct {
+	int64_t count;
+	int64_t read_ns;
+	int64_t changed_ns; /* the last reading that differed from the one before it */
+} PfSwapIns;
+
+/* Takes a reading. Call it once on a zeroed struct, before the first fault of interest. */
+void pf_swap_ins_read(PfSwapIns *swap_ins);
+/* For PfSwapCheck. False only if nothing was swapped in between the two times, which are past. */
+bool pf_swap_ins_between(int64_t from_ns, int64_t to_ns, void *swap_ins);
+
+/* The hugetlbfs mounts that a thread sees, as a set of "major:minor" in decimal. */
+GHashTable *pf_thread_hugetlbfs_devices(uint32_t tid);
+bool pf_thread_has_userfaultfd(uint32_t tid);

@@ -1,0 +1,42 @@
+/*
+ * An ordered set of regions whose copies share their nodes. A fork therefore costs nothing, and a
+ * later change copies only the nodes on its path.
+ */
+#pragma once
+
+#include "common/object.h"
+
+/* Where a region's pages come from. */
+typedef enum {
+	PF_BACKING_ANONYMOUS,
+	PF_BACKING_FILE,
+	PF_BACKING_SHMEM, /* a file that lives in memory only */
+	PF_BACKING_OTHER, /* a device, or the kernel */
+} PfBacking;
+
+typedef struct {
+	uint64_t start;
+	uint64_t end;
+	uint64_t offset; /* of `start`, in the sense of PfPlace */
+	PfObject *object;
+	int64_t mapped_ns;
+	uint32_t prot;
+	bool shared;
+	bool hugetlb;
+	PfBacking backing;
+} PfRegion;
+
+typedef struct {
+	struct PfRegionNode *root; /* NULL when empty */
+	uint32_t *nodes;	   /* counts the nodes of this set and of all its copies */
+} PfRegions;
+
+PfRegions pf_regions_copy(const PfRegions *regions);
+void pf_regions_clear(PfRegions *regions);
+
+/* The first region that ends above `address`, or NULL. Valid until the set changes. */
+const PfRegion *pf_regions_next(const PfRegions *regions, uint64_t address);
+/* It must overlap no other. Takes its own reference to the object. */
+void pf_regions_add(PfRegions *regions, const PfRegion *region);
+/* A region must begin at `start`. */
+void pf_regions_remove(PfRegions *regions, uint64_t start);
