@@ -9,6 +9,7 @@ executable(
     files(
         'workloads/causes.c',
         'workloads/main.c',
+        'workloads/mappings.c',
         'workloads/memory.c',
         'workloads/scopes.c',
         'workloads/tasks.c',

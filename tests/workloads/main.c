@@ -45,6 +45,22 @@ void touch_pages(char *start, size_t pages)
 		((volatile char *)start)[i * PAGE] = 1;
 }
 
+/*
+ * A child starts with no code mapped. One fault maps the code around it, but only within an aligned
+ * 64 KiB, and it skips pages that are locked just then. So which function takes the next fault
+ * would depend on address randomisation and on the machine's load.
+ */
+void warm_up_code(void)
+{
+	// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's
+	extern const char __executable_start[], etext[];
+	const size_t size = (uintptr_t)etext - (uintptr_t)__executable_start;
+	volatile char stack[PAGE] __attribute__((unused)) = { 0 };
+
+	for (size_t i = 0; i < size; i += PAGE)
+		stack[0] = ((const volatile char *)__executable_start)[i];
+}
+
 void wait_for_children(void)
 {
 	for (int status; wait(&status) > 0;)
@@ -53,10 +69,12 @@ void wait_for_children(void)
 
 int main(int argc, char **argv)
 {
-	const Mode *const tables[] = { cause_modes, task_modes, memory_modes, scope_modes };
+	const Mode *const tables[] = { cause_modes, task_modes, memory_modes, mapping_modes,
+				       scope_modes };
 	char **end = argv + argc;
 	Job job = { 0 };
 
+	warm_up_code();
 	gated = argc > 1 && strcmp(argv[1], "--gate") == 0;
 	argv += 1 + gated;
 	must(argv < end, "no mode");

@@ -44,6 +44,7 @@ static void copy_on_write(const Job *job)
 	touch_pages(region, job->n);
 	gate();
 	if (fork() == 0) {
+		warm_up_code();
 		touch_pages(region, job->n);
 		_exit(0);
 	}

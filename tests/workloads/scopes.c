@@ -70,8 +70,7 @@ static void warm_up(void)
 	char stack[2 * PAGE];
 
 	memset(stack, 1, sizeof(stack));
-	touch_pages(stack, 1);
-	(void)*(const volatile char *)(uintptr_t)write_inside; // NOLINT(performance-no-int-to-ptr)
+	warm_up_code();
 }
 
 static void *writes(void *unused)

@@ -100,6 +100,7 @@ static void fork_children(const Job *job, bool waits)
 	gate();
 	for (size_t i = 0; i < job->m; i++) {
 		if (fork() == 0) {
+			warm_up_code();
 			touch_pages(region + i * job->n * PAGE, job->n);
 			_exit(0);
 		}

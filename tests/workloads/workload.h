@@ -26,7 +26,7 @@ typedef struct {
 } Mode;
 
 /* Each ends with a NULL name. */
-extern const Mode cause_modes[], task_modes[], memory_modes[], scope_modes[];
+extern const Mode cause_modes[], task_modes[], memory_modes[], mapping_modes[], scope_modes[];
 
 static inline void must(bool ok, const char *what)
 {
@@ -43,4 +43,6 @@ char *fresh(size_t pages, int prot);
 /* The region, as that file. */
 char *map_file(int fd, size_t pages, int prot, int flags);
 void touch_pages(char *start, size_t pages);
+/* Maps all of the program's code and the stack nearby, so that neither faults later. */
+void warm_up_code(void);
 void wait_for_children(void);
