@@ -1,8 +1,12 @@
 #include "client/symbols/files.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
+#include <linux/magic.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 
 #include "common/fd.h"
 #include "common/units.h"
@@ -64,13 +68,57 @@ int pf_open_regular(const char *path)
 	return open(again, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 }
 
-/* A mapped file's inode cannot be reused, and whatever changes it afterwards moves its ctime. */
+/* The inode that the kernel reports for a mapping of the file, or 0. */
+static uint64_t inode_when_mapped(int fd)
+{
+	void *page = mmap(NULL, 1, PROT_READ, MAP_PRIVATE, fd, 0);
+
+	if (page == MAP_FAILED)
+		return 0;
+
+	g_autofree char *start = g_strdup_printf("\n%08" PRIxPTR "-", (uintptr_t)page);
+	g_autofree char *maps = NULL;
+	const char *field = g_file_get_contents("/proc/self/maps", &maps, NULL, NULL)
+				    ? strstr(maps, start)
+				    : NULL;
+
+	munmap(page, 1);
+	/* The range, the protection, the offset and the device come first. */
+	for (int i = 0; field && i < 4; i++)
+		field = strchr(field + 1, ' ');
+	return field ? g_ascii_strtoull(field, NULL, 10) : 0;
+}
+
+/*
+ * On overlayfs, older kernels report the inode of the layer below. stat gives another number for a
+ * file that was copied up, and with the xino option it puts the layer into the high bits.
+ */
+static bool has_inode(int fd, const struct stat *info, uint64_t inode)
+{
+	struct statfs system;
+
+	if (info->st_ino == inode)
+		return true;
+	return fstatfs(fd, &system) == 0 && system.f_type == OVERLAYFS_SUPER_MAGIC &&
+	       ((uint32_t)info->st_ino == inode || inode_when_mapped(fd) == inode);
+}
+
+/*
+ * A mapped file's inode cannot be reused, and whatever changes it afterwards moves its ctime. So
+ * does deleting it, which leaves only the time of the last write to go by.
+ */
 static bool is_unchanged(int fd, const PfObject *object)
 {
 	struct stat info;
 
-	return fstat(fd, &info) == 0 && info.st_ino == object->inode &&
-	       info.st_ctim.tv_sec * PF_SECOND + info.st_ctim.tv_nsec <= object->mapped_wall_ns;
+	if (fstat(fd, &info) < 0)
+		return false;
+
+	const struct timespec changed = info.st_nlink ? info.st_ctim : info.st_mtim;
+
+	return changed.tv_sec <= object->mapped_wall_ns / PF_SECOND &&
+	       MAX(changed.tv_sec, 0) * PF_SECOND + changed.tv_nsec <= object->mapped_wall_ns &&
+	       has_inode(fd, &info, object->inode);
 }
 
 static PfElf *try_path(const PfObject *object, const char *path, const char *debug_path)

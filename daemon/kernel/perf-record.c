@@ -50,16 +50,8 @@ typedef struct {
 typedef struct {
 	Ids ids;
 	uint64_t start, length, offset;
-	union {
-		struct {
-			uint32_t major, minor;
-			uint64_t inode, generation;
-		};
-		struct {
-			uint8_t build_id_size, reserved[3];
-			uint8_t build_id[20];
-		};
-	};
+	uint32_t major, minor;
+	uint64_t inode, generation;
 	uint32_t prot, flags;
 	char name[];
 } MapRecord;
@@ -202,25 +194,22 @@ static bool decode_comm(const struct perf_event_header *record, size_t size, uin
 		     *ids, time);
 }
 
-static bool decode_map(PfPerfDecoder *decoder, const struct perf_event_header *record, size_t size,
-		       uint64_t time, PfEvent *event)
+static bool decode_map(const struct perf_event_header *record, size_t size, uint64_t time,
+		       PfEvent *event)
 {
 	const MapRecord *map = (const void *)(record + 1);
-	const bool has_build_id = record->misc & PERF_RECORD_MISC_MMAP_BUILD_ID;
 
 	if (size <= sizeof(*map) || !memchr(map->name, '\0', size - sizeof(*map)))
 		return false;
-	decoder->build_id[0] = '\0';
-	for (size_t i = 0; has_build_id && i < MIN(map->build_id_size, sizeof(map->build_id)); i++)
-		g_snprintf(decoder->build_id + 2 * i, 3, "%02x", map->build_id[i]);
+	/* Another tool's build-id flag can leak into the header, but the record has the inode. */
 	event->map = (PfMapEvent){ .start = map->start,
 				   .length = map->length,
 				   .offset = map->offset,
 				   .prot = map->prot,
 				   .shared = map->flags & MAP_SHARED,
 				   .name = map->name,
-				   .build_id = decoder->build_id,
-				   .inode = has_build_id ? 0 : map->inode };
+				   .build_id = "",
+				   .inode = map->inode };
 	return stamp(event, PF_EVENT_MAP, map->ids, time);
 }
 
@@ -249,7 +238,7 @@ bool pf_perf_decode(PfPerfDecoder *decoder, const struct perf_event_header *reco
 	case PERF_RECORD_COMM:
 		return decode_comm(record, body, trailer->time, event);
 	case PERF_RECORD_MMAP2:
-		return decode_map(decoder, record, body, trailer->time, event);
+		return decode_map(record, body, trailer->time, event);
 	default:
 		return false;
 	}

@@ -18,7 +18,6 @@ uint64_t pf_perf_sample_type(PfStream stream, bool stacks);
 typedef struct {
 	PfStream stream;
 	bool stacks;
-	char build_id[41]; /* holds the last event's */
 } PfPerfDecoder;
 
 /*

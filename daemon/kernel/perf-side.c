@@ -49,7 +49,9 @@ static struct perf_event_attr sampler_attr(const PfPerfSetup *setup, PfStream st
 	}
 	if (stream == PF_STREAM_TASKS) {
 		attr.task = attr.comm = attr.comm_exec = 1;
-		attr.mmap = attr.mmap2 = attr.mmap_data = attr.build_id = 1;
+		/* Never build_id: older kernels put its flag on other tools' records, and perf
+		 * aborts. */
+		attr.mmap = attr.mmap2 = attr.mmap_data = 1;
 	}
 	return attr;
 }
