@@ -12,6 +12,7 @@ sources = files(
     'capture/waiter.c',
     'closer.c',
     'kernel/cgroup.c',
+    'kernel/clock.c',
     'kernel/cores.c',
     'kernel/doctor.c',
     'kernel/event-names.c',

@@ -61,7 +61,7 @@ static bool is_due(Head *head, int64_t until_ns)
 	if (!head->has_event || head->event.time_ns <= until_ns)
 		return head->has_event;
 	/* Linux 6.12 can stamp a sample with another profiler's clock. It must not dam the ring. */
-	if (head->event.time_ns > pf_now_ns() + PF_MS)
+	if (head->event.time_ns > until_ns + PF_MS && head->event.time_ns > pf_now_ns() + PF_MS)
 		head->event.time_ns = until_ns;
 	return head->event.time_ns <= until_ns;
 }

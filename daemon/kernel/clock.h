@@ -1,5 +1,14 @@
+/*
+ * The clock of both sides' timestamps. That is CLOCK_MONOTONIC_RAW, which is the same on every CPU.
+ *
+ * But some kernels, such as 6.12, stamp a fault once for all the perf events that sample it, with
+ * the clock of the first. There a capture of faults uses perf's default clock if that is stable,
+ * so that neither it nor a perf record beside it gets the other's times.
+ */
 #pragma once
 
+#include <glib.h>
+#include <stdbool.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -13,11 +22,15 @@ static inline int64_t pf_clock_ns(clockid_t clock)
 	return now.tv_sec * PF_SECOND + now.tv_nsec;
 }
 
-/* The clock of both sides' timestamps. */
-static inline int64_t pf_now_ns(void)
-{
-	return pf_clock_ns(CLOCK_MONOTONIC_RAW);
-}
+/* Sets the calling thread's clock for sampling faults, until it calls pf_clock_release. */
+bool pf_clock_choose(GError **error);
+void pf_clock_release(void);
+bool pf_clock_is_perfs(void);
+
+/* Reads the calling thread's clock. Two threads may have different ones. */
+int64_t pf_now_ns(void);
+/* Added to a recent time, this gives CLOCK_REALTIME. */
+int64_t pf_wall_offset_ns(void);
 
 /* From /proc's clock ticks since boot. */
 static inline int64_t pf_ticks_to_wall_ns(int64_t ticks)

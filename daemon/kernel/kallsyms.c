@@ -142,14 +142,14 @@ static Table *up_to_date(void)
 	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&shared.loading);
 	g_autoptr(Table) table = last_loaded();
 
-	if (table && pf_now_ns() - shared.checked_ns < PF_SECOND)
+	if (table && pf_clock_ns(CLOCK_MONOTONIC) - shared.checked_ns < PF_SECOND)
 		return g_steal_pointer(&table);
 
 	g_autofree char *modules = table ? list_modules() : NULL;
 
 	if (!table || strcmp(modules, table->modules) != 0)
 		publish(load());
-	shared.checked_ns = pf_now_ns();
+	shared.checked_ns = pf_clock_ns(CLOCK_MONOTONIC);
 	return last_loaded();
 }
 

@@ -1,11 +1,14 @@
 #include "daemon/kernel/perf-open.h"
 
 #include <errno.h>
+#include <inttypes.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "common/error.h"
+#include "daemon/kernel/clock.h"
 #include "daemon/kernel/machine.h"
 
 struct perf_event_attr pf_perf_attr(uint64_t config)
@@ -13,7 +16,7 @@ struct perf_event_attr pf_perf_attr(uint64_t config)
 	return (struct perf_event_attr){ .size = sizeof(struct perf_event_attr),
 					 .type = PERF_TYPE_SOFTWARE,
 					 .config = config,
-					 .use_clockid = 1,
+					 .use_clockid = !pf_clock_is_perfs(),
 					 .clockid = CLOCK_MONOTONIC_RAW };
 }
 
@@ -60,4 +63,26 @@ bool pf_perf_fail(const struct perf_event_attr *attr, int code, GError **error)
 			       "needs Linux 6.0 or later, built with CONFIG_PERF_EVENTS");
 	return pf_fail(error, PF_ERROR_FAILED, "perf_event_open failed: %s; see 'pfctl doctor'",
 		       g_strerror(code));
+}
+
+bool pf_perf_fail_mapping(int64_t bytes, int code, GError **error)
+{
+	const PfLabel size = pf_format_quantity(bytes, PF_UNIT_BYTES);
+	struct rlimit limit = { 0 };
+
+	if (code != EPERM)
+		return pf_fail(error, PF_ERROR_LIMIT,
+			       "the kernel has no memory for perf buffers of %s on each CPU; lower "
+			       "--buffer-size",
+			       size.text);
+
+	g_autofree char *allowance = pf_sysctl("kernel.perf_event_mlock_kb");
+
+	getrlimit(RLIMIT_MEMLOCK, &limit);
+	return pf_fail(
+		error, PF_ERROR_LIMIT,
+		"cannot lock a perf buffer of %s: the locked-memory limit (RLIMIT_MEMLOCK) is "
+		"%" PRIu64 " KiB and kernel.perf_event_mlock_kb is %s; raise either, grant "
+		"CAP_IPC_LOCK, or lower --buffer-size",
+		size.text, (uint64_t)limit.rlim_cur / 1024, allowance);
 }

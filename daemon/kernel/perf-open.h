@@ -6,10 +6,12 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* A software event on CLOCK_MONOTONIC_RAW. */
+/* A software event on the clock of pf_now_ns. */
 struct perf_event_attr pf_perf_attr(uint64_t config);
 
 /* Close-on-exec. On failure returns -1, and leaves errno. */
 int pf_perf_open(const struct perf_event_attr *attr, int pid, int cpu, int group, unsigned flags);
 /* Explains errno after pf_perf_open. Returns false. */
 bool pf_perf_fail(const struct perf_event_attr *attr, int code, GError **error);
+/* The same for the errno of mapping a ring. */
+bool pf_perf_fail_mapping(int64_t bytes, int code, GError **error);

@@ -1,10 +1,8 @@
 #include "daemon/kernel/perf-ring.h"
 
-#include <inttypes.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 
 #include "common/error.h"
 #include "common/fd.h"
@@ -13,8 +11,8 @@
 #include "daemon/kernel/perf-record.h"
 
 enum {
-	/* An mmap record with a path of PATH_MAX, or a sample with a very deep stack. */
-	LARGEST_RECORD = 8192,
+	/* On Linux 6.12, a sample is padded by the size of another profiler's copy of the stack. */
+	LARGEST_RECORD = UINT16_MAX,
 	LARGEST_GROUP_RECORD = 256,
 };
 
@@ -33,6 +31,7 @@ struct PfPerfRing {
 	bool was_full;
 	int64_t recorded_lost; /* by PERF_RECORD_LOST */
 	int64_t announced_lost;
+	int64_t wall_offset_ns; /* 0 until a record of this batch needs it */
 	uint64_t *unwrapped;
 };
 
@@ -64,6 +63,7 @@ static void exchange(PfPerfRing *ring)
 	ring->was_full |=
 		ring->head - ring->tail + largest >= ring->size && ring->head != ring->tail;
 	ring->tail = ring->position;
+	ring->wall_offset_ns = 0;
 }
 
 static bool announce(PfPerfRing *ring, int64_t lost, int64_t until_ns, PfEvent *event)
@@ -105,6 +105,13 @@ static const struct perf_event_header *take_record(PfPerfRing *ring)
 	return (const void *)ring->unwrapped;
 }
 
+static int64_t to_wall_ns(PfPerfRing *ring, int64_t time_ns)
+{
+	if (!ring->wall_offset_ns)
+		ring->wall_offset_ns = pf_wall_offset_ns();
+	return time_ns + ring->wall_offset_ns;
+}
+
 static bool next(PfRing *base, PfEvent *event)
 {
 	PfPerfRing *ring = (PfPerfRing *)base;
@@ -118,8 +125,7 @@ static bool next(PfRing *base, PfEvent *event)
 			continue;
 		event->cpu = ring->cpu;
 		if (event->type == PF_EVENT_MAP)
-			event->map.wall_ns =
-				pf_clock_ns(CLOCK_REALTIME) - (pf_now_ns() - event->time_ns);
+			event->map.wall_ns = to_wall_ns(ring, event->time_ns);
 		if (event->type != PF_EVENT_GAP)
 			return true;
 		ring->recorded_lost += event->gap.records;
@@ -142,28 +148,6 @@ static void free_ring(PfRing *base)
 	g_free(ring);
 }
 
-static bool fail_mapping(int64_t bytes, GError **error)
-{
-	const PfLabel size = pf_format_quantity(bytes, PF_UNIT_BYTES);
-	struct rlimit limit = { 0 };
-
-	if (errno != EPERM)
-		return pf_fail(error, PF_ERROR_LIMIT,
-			       "the kernel has no memory for perf buffers of %s on each CPU; lower "
-			       "--buffer-size",
-			       size.text);
-
-	g_autofree char *allowance = pf_sysctl("kernel.perf_event_mlock_kb");
-
-	getrlimit(RLIMIT_MEMLOCK, &limit);
-	return pf_fail(
-		error, PF_ERROR_LIMIT,
-		"cannot lock a perf buffer of %s: the locked-memory limit (RLIMIT_MEMLOCK) is "
-		"%" PRIu64 " KiB and kernel.perf_event_mlock_kb is %s; raise either, grant "
-		"CAP_IPC_LOCK, or lower --buffer-size",
-		size.text, (uint64_t)limit.rlim_cur / 1024, allowance);
-}
-
 static bool map_ring(PfPerfRing *ring, GError **error)
 {
 	struct perf_event_attr owner = pf_perf_attr(PERF_COUNT_SW_DUMMY);
@@ -180,7 +164,7 @@ static bool map_ring(PfPerfRing *ring, GError **error)
 		mmap(NULL, page + ring->size, PROT_READ | PROT_WRITE, MAP_SHARED, ring->base.fd, 0);
 
 	if (memory == MAP_FAILED)
-		return fail_mapping((int64_t)ring->size, error);
+		return pf_perf_fail_mapping((int64_t)ring->size, errno, error);
 	ring->control = memory;
 	ring->data = (const uint8_t *)memory + page;
 	return true;
