@@ -207,6 +207,7 @@ static bool decode_map(const struct perf_event_header *record, size_t size, uint
 				   .offset = map->offset,
 				   .prot = map->prot,
 				   .shared = map->flags & MAP_SHARED,
+				   .hugetlb = map->flags & MAP_HUGETLB,
 				   .name = map->name,
 				   .build_id = "",
 				   .inode = map->inode };
