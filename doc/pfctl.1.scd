@@ -76,7 +76,9 @@ _PID_
 
 *--socket* _PATH_
 	The service's socket, which must then answer. With none named and no service,
-	root gets a private daemon.
+	root gets a private daemon. If the daemon shows no sign of life for 2 seconds,
+	pfctl says so, and after 10 it gives up. With a capture of its own under way,
+	it waits until Ctrl-C instead.
 
 *--help*, *--version*
 
@@ -89,7 +91,8 @@ did not take is an error.
 	Stop after 500ms, 10s or 5m. A bare number is seconds.
 
 *--buffer-size* _SIZE_
-	Each side's ring on each CPU, from 4K to 1G.
+	Each side's ring on each CPU, from 4K to 1G. Rings that do not fit the
+	available memory are refused, with a size that would.
 
 *-g*, *--stacks*
 	Kernel and user call stacks, by frame pointers. *--by stack* implies it.

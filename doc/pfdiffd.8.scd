@@ -17,6 +17,10 @@ other tools' instances are never touched.
 It is usually started by _pfdiffd.socket_. With no service, a root *pfctl*
 starts a private daemon, which reads no config and ends with it.
 
+A capture is refused if its rings would leave too little of the machine's
+available memory, or of what the daemon's cgroup may use. A quarter stays free:
+at least 128M of the machine's, and 32M of the cgroup's.
+
 To let a user trace their own processes without sudo, run *usermod -aG pfdiff*
 _USER_. It counts from their next login.
 
@@ -47,7 +51,8 @@ _USER_. It counts from their next login.
 
 *SIGTERM*, *SIGINT*
 	End all captures, remove their instances and probes, and exit. Watches keep
-	all that they have, and show as interrupted. They do not resume.
+	all that they have, and show as interrupted. They do not resume. Captures that
+	are still arming are dropped.
 
 After a crash or SIGKILL, running watches keep all but their last second. The
 next daemon to start removes the instances and probes of dead daemons, which it

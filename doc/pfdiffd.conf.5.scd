@@ -53,7 +53,8 @@ Each has a key for one member, and a key for all users together, root included.
 	no more than half of what the daemon's file limit allows; see *pfctl doctor*.
 
 *buffer_memory_per_user* = 2G, *buffer_memory* = 8G
-	Kernel memory in rings.
+	Kernel memory in rings. They must also fit the memory that is available; see
+	*pfdiffd*(8).
 
 *disk_per_user* = 2G, *disk* = 16G
 	Fault logs. At the limit, or on a full disk, a log ends and says where, and
