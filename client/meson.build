@@ -36,6 +36,7 @@ sources = files(
     'symbols/table.c',
     'target/daemon.c',
     'target/launcher.c',
+    'target/patience.c',
     'target/progress.c',
     'target/session.c',
     'target/source.c',

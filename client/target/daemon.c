@@ -1,11 +1,13 @@
 #include "client/target/daemon.h"
 
 #include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
 #include <spawn.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 #include <sys/wait.h>
 
+#include "client/target/patience.h"
 #include "common/error.h"
 #include "common/fd.h"
 
@@ -16,21 +18,12 @@ enum {
 
 struct PfDaemon {
 	PfVarlink *link;
+	int fd;		   /* the link's */
+	char *socket_path; /* NULL for a private daemon */
 	pid_t private_pid;
+	bool has_started; /* a capture, on this connection */
+	GError *given_up;
 };
-
-static int connect_to(const char *path)
-{
-	struct sockaddr_un address = { .sun_family = AF_UNIX };
-	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-
-	errno = ENAMETOOLONG;
-	if (g_strlcpy(address.sun_path, path, sizeof(address.sun_path)) >=
-		    sizeof(address.sun_path) ||
-	    connect(fd, (const struct sockaddr *)&address, sizeof(address)) < 0)
-		pf_close(&fd);
-	return fd;
-}
 
 /* Beside pfctl in the build tree, and in sbin once installed, wherever the tree was put. */
 static char *find_daemon(GError **error)
@@ -98,7 +91,13 @@ static int open_connection(const char *named, PfPrivate fallback, pid_t *private
 			   GError **error)
 {
 	const char *path = named ? named : PF_DEFAULT_SOCKET;
-	const int fd = connect_to(path);
+	g_auto(PfPatience) patience = { .socket_path = path };
+	int fd;
+
+	while ((fd = pf_connect_socket(path)) < 0 && errno == EAGAIN)
+		if (!pf_patience_wait(&patience, -1, 0, error))
+			return -1;
+
 	const int code = errno;
 
 	if (fd >= 0)
@@ -135,8 +134,25 @@ PfDaemon *pf_daemon_connect(const char *socket_path, PfPrivate fallback, GError 
 
 	PfDaemon *daemon = g_new(PfDaemon, 1);
 
-	*daemon = (PfDaemon){ pf_varlink_new(fd, LARGEST_REPLY), private_pid };
+	fcntl(fd, F_SETFL, O_NONBLOCK);
+	*daemon = (PfDaemon){ .link = pf_varlink_new(fd, LARGEST_REPLY),
+			      .fd = fd,
+			      .private_pid = private_pid };
+	if (!private_pid)
+		daemon->socket_path = g_strdup(socket_path ? socket_path : PF_DEFAULT_SOCKET);
 	return daemon;
+}
+
+/* A stopped daemon could never remove what it has in the kernel, so it is continued. */
+static void reap(pid_t pid)
+{
+	int status = 0;
+
+	for (pid_t got; (got = waitpid(pid, &status, WUNTRACED)) > 0 || errno == EINTR;) {
+		if (got > 0 && !WIFSTOPPED(status))
+			return;
+		kill(pid, SIGCONT);
+	}
 }
 
 void pf_daemon_free(PfDaemon *daemon)
@@ -144,9 +160,10 @@ void pf_daemon_free(PfDaemon *daemon)
 	if (!daemon)
 		return;
 	pf_varlink_free(daemon->link);
-	while (daemon->private_pid > 0 && waitpid(daemon->private_pid, NULL, 0) < 0 &&
-	       errno == EINTR)
-		continue;
+	if (daemon->private_pid > 0)
+		reap(daemon->private_pid);
+	g_clear_error(&daemon->given_up);
+	g_free(daemon->socket_path);
 	g_free(daemon);
 }
 
@@ -155,12 +172,24 @@ bool pf_daemon_is_private(const PfDaemon *daemon)
 	return daemon->private_pid > 0;
 }
 
-static json_object *receive(PfVarlink *link)
+/* Sends what is queued. Returns the reply, or NULL if the daemon has gone or was given up on. */
+static json_object *exchange(PfDaemon *daemon)
 {
+	g_auto(PfPatience) patience = { .socket_path = daemon->socket_path,
+					.private_pid = daemon->private_pid,
+					.endless = daemon->has_started };
+	PfVarlink *link = daemon->link;
 	json_object *reply = NULL;
 
-	while (pf_varlink_next(link, &reply, NULL) && !reply && pf_varlink_read(link, NULL))
-		continue;
+	while (!daemon->given_up && pf_varlink_next(link, &reply, NULL) && !reply) {
+		/* A daemon that has refused the connection has still said why, so read on. */
+		const bool more = pf_varlink_write(link, NULL) && pf_varlink_is_writing(link);
+
+		if (!pf_patience_wait(&patience, daemon->fd, more ? POLLIN | POLLOUT : POLLIN,
+				      &daemon->given_up) ||
+		    !pf_varlink_read(link, NULL))
+			break;
+	}
 	return reply;
 }
 
@@ -175,19 +204,24 @@ json_object *pf_daemon_call(PfDaemon *daemon, const char *method, json_object *p
 	if (parameters)
 		json_object_object_add(call, "parameters", json_object_get(parameters));
 	/* After a failed write, the connection is dead. */
-	if (!pf_varlink_is_writing(daemon->link)) {
+	if (!daemon->given_up && !pf_varlink_is_writing(daemon->link)) {
 		for (size_t i = 0; i < fd_count; i++)
 			copies[i] = fcntl(fds[i], F_DUPFD_CLOEXEC, 0);
 		pf_varlink_queue(daemon->link, call, copies, fd_count);
-		/* A daemon that has refused the connection has still said why. */
-		pf_varlink_write(daemon->link, NULL);
 	}
 
-	g_autoptr(json_object) reply = receive(daemon->link);
+	g_autoptr(json_object) reply = exchange(daemon);
+
+	if (daemon->given_up) {
+		g_propagate_error(error, g_error_copy(daemon->given_up));
+		return NULL;
+	}
+
 	json_object *result = pf_json_get(reply, "parameters", json_type_object);
 	const char *failure = pf_json_string(reply, "error");
 	const char *message = pf_json_string(result, "message");
 
+	daemon->has_started |= result && !failure && g_str_equal(method, "Start");
 	if (result && !failure)
 		return json_object_get(result);
 	if (message)
