@@ -27,19 +27,20 @@ static bool load_name(PfCursor *body, PfSymbolTable *table)
 
 bool pf_names_load(PfCursor records, GHashTable *objects, PfSymbols *symbols)
 {
-	PfSymbolTable *table = NULL;
+	PfObject *object = NULL, *before = NULL;
 	PfCursor body;
 	uint64_t type;
 	bool ok = true;
 
 	while (ok && pf_get_record(&records, &type, &body)) {
 		if (type == PF_RECORD_OBJECT) {
-			PfObject *object = pf_get_object(&body, objects);
-
-			table = object ? pf_symbols_of_file(symbols, object, 0) : NULL;
+			before = object;
+			object = pf_get_object(&body, objects);
 			ok = object != NULL;
 		} else if (type == PF_RECORD_NAME) {
-			ok = load_name(&body, table);
+			ok = load_name(&body, pf_symbols_of_file(symbols, object, 0));
+		} else if (type == PF_RECORD_SAME_NAMES) {
+			ok = pf_symbols_share(symbols, object, before);
 		} else if (type == PF_RECORD_JIT_NAME) {
 			ok = load_name(&body,
 				       pf_symbols_of_jit(symbols, (uint32_t)pf_get_number(&body)));

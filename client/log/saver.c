@@ -20,6 +20,8 @@ struct PfSaver {
 	PfBlockCodec *codec;
 	GByteArray *names;
 	const PfObject *last_object; /* in `names` */
+	GHashTable *objects;	     /* those that the recording has names for */
+	GHashTable *firsts;	     /* the first of those, by symbol table */
 	GHashTable *unnamed;
 };
 
@@ -44,6 +46,8 @@ PfSaver *pf_saver_new(const char *path, PfSymbols *symbols, GError **error)
 			    pf_block_codec_new(),
 			    g_byte_array_new(),
 			    NULL,
+			    pf_object_table_new(NULL),
+			    g_hash_table_new(NULL, NULL),
 			    g_hash_table_new_full(g_int64_hash, equal_unnamed, g_free, NULL) };
 	return saver;
 }
@@ -55,6 +59,8 @@ void pf_saver_free(PfSaver *saver)
 	pf_output_free(saver->output);
 	pf_block_codec_free(saver->codec);
 	g_byte_array_unref(saver->names);
+	g_hash_table_unref(saver->objects);
+	g_hash_table_unref(saver->firsts);
 	g_hash_table_unref(saver->unnamed);
 	g_free(saver);
 }
@@ -96,19 +102,51 @@ bool pf_saver_begin(PfSaver *saver, const PfSummary *summary, GError **error)
 	return write_summary(saver, summary, false, error);
 }
 
+static void select_object(PfSaver *saver, const PfObject *file)
+{
+	if (file != saver->last_object)
+		pf_put_object(saver->names, file);
+	saver->last_object = file;
+}
+
+/*
+ * A file is a new object each time that it is mapped later on. Its names are saved once, under the
+ * first of those objects, which this returns. The others get a record that points there.
+ */
+static const PfObject *first_object_of(PfSaver *saver, PfObject *file, uint32_t pid)
+{
+	PfSymbolTable *table = pf_symbols_of_file(saver->symbols, file, pid);
+	const PfObject *first = g_hash_table_lookup(saver->firsts, table);
+
+	if (g_hash_table_contains(saver->objects, file))
+		return first;
+	g_hash_table_add(saver->objects, pf_object_ref(file));
+	if (!first) {
+		g_hash_table_insert(saver->firsts, table, file);
+		return file;
+	}
+	select_object(saver, first);
+	select_object(saver, file);
+	pf_put_record(saver->names, PF_RECORD_SAME_NAMES, "", 0);
+	return first;
+}
+
 /* `file` is NULL for generated code. */
-static void save_symbol(PfSaver *saver, PfSymbol *symbol, const PfObject *file, uint32_t pid)
+static void save_symbol(PfSaver *saver, PfSymbol *symbol, PfObject *file, uint32_t pid)
 {
 	const void *owner = file ? (const void *)file : saver;
 
 	if (!symbol || symbol->saved_as == owner)
 		return;
-	symbol->saved_as = owner;
-	if (file && file != saver->last_object) {
-		pf_put_object(saver->names, file);
-		saver->last_object = file;
+
+	const PfObject *first = file ? first_object_of(saver, file, pid) : NULL;
+
+	if (!symbol->saved_as) {
+		if (first)
+			select_object(saver, first);
+		pf_names_put(saver->names, file ? 0 : pid, symbol);
 	}
-	pf_names_put(saver->names, file ? 0 : pid, symbol);
+	symbol->saved_as = owner;
 	if (saver->names->len > MOST_NAME_BYTES)
 		write_names(saver);
 }

@@ -115,9 +115,21 @@ static PfSymbolTable *load_file(PfSymbols *symbols, const PfObject *file, uint32
 	return table;
 }
 
+static bool is_of_file(const PfObject *object)
+{
+	return object && (object->type == PF_OBJECT_FILE || object->type == PF_OBJECT_BSS);
+}
+
+/* A file and its .bss have the same names. */
+static PfObject *new_file_key(const PfObject *object)
+{
+	return pf_object_new(PF_OBJECT_FILE, object->name, object->build_id, object->inode,
+			     object->mapped_wall_ns);
+}
+
 PfSymbolTable *pf_symbols_of_file(PfSymbols *symbols, PfObject *object, uint32_t pid)
 {
-	if (!object || (object->type != PF_OBJECT_FILE && object->type != PF_OBJECT_BSS))
+	if (!is_of_file(object))
 		return NULL;
 
 	const size_t slot = object->hash % RECENT;
@@ -125,8 +137,7 @@ PfSymbolTable *pf_symbols_of_file(PfSymbols *symbols, PfObject *object, uint32_t
 	if (symbols->recent[slot].object == object)
 		return symbols->recent[slot].table;
 
-	g_autoptr(PfObject) file = pf_object_new(PF_OBJECT_FILE, object->name, object->build_id,
-						 object->inode, object->mapped_wall_ns);
+	g_autoptr(PfObject) file = new_file_key(object);
 	PfSymbolTable *table = g_hash_table_lookup(symbols->files, file);
 
 	if (!table) {
@@ -137,6 +148,20 @@ PfSymbolTable *pf_symbols_of_file(PfSymbols *symbols, PfObject *object, uint32_t
 	symbols->recent[slot].object = pf_object_ref(object);
 	symbols->recent[slot].table = table;
 	return table;
+}
+
+bool pf_symbols_share(PfSymbols *symbols, const PfObject *object, PfObject *other)
+{
+	PfSymbolTable *table = pf_symbols_of_file(symbols, other, 0);
+
+	if (!table || !is_of_file(object))
+		return false;
+
+	g_autoptr(PfObject) file = new_file_key(object);
+
+	if (!g_hash_table_contains(symbols->files, file))
+		g_hash_table_insert(symbols->files, g_steal_pointer(&file), table);
+	return true;
 }
 
 static Jit *jit_of(PfSymbols *symbols, uint32_t pid)

@@ -24,6 +24,8 @@ void pf_symbols_label(PfSymbols *symbols, const PfPlace *place, uint32_t pid, GS
 
 /* The parts of those, for saving and loading names. The first is NULL if `object` is no file. */
 PfSymbolTable *pf_symbols_of_file(PfSymbols *symbols, PfObject *object, uint32_t pid);
+/* Gives `object` the names of `other`, unless it has its own. False if either is no file. */
+bool pf_symbols_share(PfSymbols *symbols, const PfObject *object, PfObject *other);
 PfSymbolTable *pf_symbols_of_jit(PfSymbols *symbols, uint32_t pid);
 PfSymbol *pf_symbols_in_file(PfSymbols *symbols, const PfPlace *place, uint32_t pid);
 PfSymbol *pf_symbols_in_jit(PfSymbols *symbols, uint64_t address, uint32_t pid);
