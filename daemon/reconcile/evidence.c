@@ -24,15 +24,19 @@ static bool claim(PfLoss *loss)
 }
 
 /* perf walks the stack before it looks for room in the ring, so a lost sample has a walk too. */
-static bool expects_own_walk(const PfEvidence *evidence, const PfSlot *open)
+bool pf_claim_own_walk(const PfEvidence *evidence, PfSlot *open, int64_t time_ns)
 {
-	return evidence->stacks && open && !open->walked &&
-	       (open->sampled_ns || lost_since(evidence, PF_STREAM_FAULTS, open->began_ns));
+	if (!evidence->stacks || !open || open->walked)
+		return false;
+	open->walked = open->sampled_ns ? open->sampled_ns <= time_ns
+					: lost_since(evidence, PF_STREAM_FAULTS, open->began_ns);
+	return open->walked;
 }
 
 PfCause pf_cause_of_stack_walk(const PfEvidence *evidence, const PfKernelNames *kernel,
-			       const PfFaultEvent *fault, PfSlot *open)
+			       const PfEvent *event, PfSlot *open)
 {
+	const PfFaultEvent *fault = &event->fault;
 	uint64_t offset;
 
 	if (!fault->atomic && !fault->interrupt)
@@ -45,11 +49,8 @@ PfCause pf_cause_of_stack_walk(const PfEvidence *evidence, const PfKernelNames *
 		return PF_CAUSE_NONE;
 	if (fault->interrupt)
 		return PF_CAUSE_OTHER_PROFILER;
-	/* A walk ends at its first fault, so each sample accounts for one at most. */
-	if (expects_own_walk(evidence, open)) {
-		open->walked = true;
+	if (pf_claim_own_walk(evidence, open, event->time_ns))
 		return PF_CAUSE_OBSERVER;
-	}
 	/* A futex is read with the same four-byte function as a frame of a 32-bit program. */
 	return g_str_has_suffix(name, "_4") ? PF_CAUSE_NONE : PF_CAUSE_OTHER_PROFILER;
 }

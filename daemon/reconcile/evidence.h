@@ -14,7 +14,7 @@ typedef struct {
 	int64_t claimed_by_user;
 } PfLoss;
 
-/* What holds for the whole capture. Times are CLOCK_MONOTONIC_RAW. */
+/* What holds for the whole capture. Times are those of the events. */
 typedef struct {
 	bool launched;
 	bool all_tasks;
@@ -40,7 +40,9 @@ typedef struct {
  * or NULL.
  */
 PfCause pf_cause_of_stack_walk(const PfEvidence *evidence, const PfKernelNames *kernel,
-			       const PfFaultEvent *fault, PfSlot *open);
+			       const PfEvent *event, PfSlot *open);
+/* Whether a walk at that time is for the sample of `open`, which has one faulting walk at most. */
+bool pf_claim_own_walk(const PfEvidence *evidence, PfSlot *open, int64_t time_ns);
 /* Why a traced fault cannot get a sample, or PF_CAUSE_NONE if one may follow. */
 PfCause pf_cause_when_traced(const PfEvidence *evidence, const PfThread *thread,
 			     const PfFaultEvent *fault, bool before_exec, PfCause stack_walk);

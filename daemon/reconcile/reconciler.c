@@ -11,6 +11,7 @@ typedef struct {
 	PfThread *thread;
 	PfSlot *open;
 	bool open_provable; /* perf was provably attached when it began */
+	PfSlot *early_walk; /* a stack walk in the open fault that came ahead of any sample */
 	bool settled_as_minor;
 	PfHistory history;
 	PfStrideState strides;
@@ -54,8 +55,21 @@ static void conclude(PfReconciler *self, PfSlot *slot, bool provable)
 	pf_queue_close(&self->queue, slot, shown);
 }
 
+static void close_early_walk(PfReconciler *self, Lane *lane)
+{
+	PfSlot *walk = g_steal_pointer(&lane->early_walk);
+
+	if (!walk)
+		return;
+	if (pf_claim_own_walk(&self->evidence, lane->open, walk->began_ns))
+		walk->fault.cause = PF_CAUSE_OBSERVER;
+	conclude(self, walk, lane->open_provable);
+}
+
 static void close_fault(PfReconciler *self, Lane *lane, bool cut_off)
 {
+	close_early_walk(self, lane);
+
 	PfSlot *slot = g_steal_pointer(&lane->open);
 
 	if (!slot)
@@ -116,12 +130,20 @@ static void count_other_task(PfReconciler *self, const PfEvent *event)
 	pf_fault_clear(&slot.fault);
 }
 
+/* perf stamps a sample, walks the stack and only then writes the sample, so it can be read last. */
+static bool may_precede_its_sample(const PfReconciler *self, const Lane *lane, const PfEvent *event,
+				   PfCause cause)
+{
+	return cause == PF_CAUSE_OTHER_PROFILER && self->setup.stacks && !event->fault.interrupt &&
+	       lane->open && !lane->open->sampled_ns;
+}
+
 static void feed_trace(PfReconciler *self, Lane *lane, const PfEvent *event)
 {
 	/* These come on top of whatever the thread was doing, perhaps another fault. */
 	const bool nested = event->fault.atomic || event->fault.interrupt;
-	const PfCause stack_walk = pf_cause_of_stack_walk(&self->evidence, &self->setup.kernel,
-							  &event->fault, lane->open);
+	const PfCause stack_walk =
+		pf_cause_of_stack_walk(&self->evidence, &self->setup.kernel, event, lane->open);
 	const PfCause cause = pf_cause_when_traced(
 		&self->evidence, lane->thread, &event->fault,
 		self->setup.launched && !pf_tasks_saw_exec(self->tasks), stack_walk);
@@ -139,7 +161,12 @@ static void feed_trace(PfReconciler *self, Lane *lane, const PfEvent *event)
 	if (nested) {
 		slot->fault.outcome = PF_OUTCOME_FAILED;
 		slot->fault.kind = PF_KIND_REFUSED;
-		conclude(self, slot, provable);
+		if (may_precede_its_sample(self, lane, event, cause)) {
+			close_early_walk(self, lane);
+			lane->early_walk = slot;
+		} else {
+			conclude(self, slot, provable);
+		}
 		return;
 	}
 	lane->open = slot;
@@ -190,6 +217,7 @@ static void feed_sample(PfReconciler *self, Lane *lane, const PfEvent *event)
 	thread->exited = false;
 	slot->watched = true;
 	slot->sampled_ns = event->time_ns;
+	close_early_walk(self, lane);
 	slot->fault.pid = event->pid;
 	if (event->fault.depth)
 		pf_queue_set_stack(&self->queue, slot,

@@ -118,6 +118,23 @@ TEST(a_sample_accounts_for_one_walk_even_if_it_is_lost)
 	assert_int_equal(rig_ledger(rig).rows[PF_CAUSE_OTHER_PROFILER].ftrace, 2);
 }
 
+TEST(a_walk_that_is_read_before_its_sample_is_still_the_observer)
+{
+	RIG(.stacks = true);
+	PfFaultEvent walk = {
+		.address = 0x5000, .ip = WALK_IP, .kernel_mode = true, .atomic = true
+	};
+	PfEvent sample = {
+		.type = PF_EVENT_SAMPLE, .pid = ROOT, .tid = ROOT, .fault = user_fault(0x1000)
+	};
+
+	rig_trace(rig, ROOT, user_fault(0x1000));
+	sample.time_ns = ++rig->now_ns;
+	rig_trace(rig, ROOT, walk);
+	pf_reconciler_feed(rig->reconciler, &sample);
+	expect(rig, 1, PF_CAUSE_OBSERVER, 1, 0);
+}
+
 TEST(the_first_release_reads_a_newer_cause_as_its_stand_in)
 {
 	g_autoptr(json_object) json = json_object_new_object();
@@ -335,6 +352,7 @@ int main(void)
 		cmocka_unit_test(a_disabled_attempt_and_its_retry_are_two_faults),
 		cmocka_unit_test(only_the_walkers_own_read_is_the_observer),
 		cmocka_unit_test(a_sample_accounts_for_one_walk_even_if_it_is_lost),
+		cmocka_unit_test(a_walk_that_is_read_before_its_sample_is_still_the_observer),
 		cmocka_unit_test(the_first_release_reads_a_newer_cause_as_its_stand_in),
 		cmocka_unit_test(a_thread_is_kept_past_both_exit_records),
 		cmocka_unit_test(a_detach_covers_the_loader_and_the_children),
