@@ -12,7 +12,6 @@
 
 /* A fault that has been open this long no longer holds up the log. */
 #define HORIZON_NS (500 * PF_MS)
-#define LEAST_OUTCOME_RING_BYTES (256 * PF_KIB)
 
 /* In the order in which they are added to the perf side. */
 typedef enum {
@@ -53,12 +52,6 @@ static int64_t read_rusage(const FaultEngine *self)
 	return pf_process_stat(self->base.request->target, &stat) ? stat.faults : PF_UNKNOWN;
 }
 
-/* A function call belongs to a fault only until that fault ends, so -l needs the ends too. */
-static bool samples_minors(const PfOptions *options)
-{
-	return options->latency || pf_options_has_functions(options);
-}
-
 /* Returns the GError, if any. */
 static void *create_tracer(void *data)
 {
@@ -79,15 +72,9 @@ static void *create_tracer(void *data)
 static bool open_perf(FaultEngine *self, GError **error)
 {
 	const PfRequest *request = self->base.request;
-	const int64_t bytes = request->buffer_bytes;
-	const int64_t outcome_bytes = MAX(bytes / 8, LEAST_OUTCOME_RING_BYTES);
 	const PfPerfSetup setup = {
 		.stacks = request->options.stacks,
 		.frequency_hz = request->options.perf_freq_hz,
-		.ring_bytes = { [PF_STREAM_FAULTS] = bytes,
-				[PF_STREAM_FREQUENCY] = request->options.perf_freq_hz ? bytes : 0,
-				[PF_STREAM_MINOR] = samples_minors(&request->options) ? bytes : 0,
-				[PF_STREAM_MAJOR] = outcome_bytes },
 	};
 
 	if (!pf_engine_open_perf(&self->base, setup, error))
@@ -109,10 +96,6 @@ static bool open_perf(FaultEngine *self, GError **error)
 /* Side by side, because each spends most of its time waiting for a grace period. */
 static bool open_both_sides(FaultEngine *self, GError **error)
 {
-	if (!pf_engine_take(&self->base, PF_RESOURCE_BUFFER_MEMORY,
-			    self->base.request->buffer_bytes * pf_online_cpus(), error))
-		return false;
-
 	GThread *helper = g_thread_try_new("instance", create_tracer, self, NULL);
 	const bool opened = open_perf(self, error);
 	g_autoptr(GError) failure = helper ? g_thread_join(helper) : create_tracer(self);
@@ -137,7 +120,7 @@ static void create_reconciler(FaultEngine *self)
 					  .launched = request->launched,
 					  .all_tasks = request->options.all_tasks,
 					  .has_ftrace = self->tracer != NULL,
-					  .minors_sampled = samples_minors(&request->options),
+					  .minors_sampled = self->base.plan.bytes[PF_STREAM_MINOR],
 					  .stacks = request->options.stacks,
 					  .restricted = request->owner.uid != 0,
 					  .user_limit = pf_user_limit(),
