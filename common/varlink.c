@@ -6,6 +6,11 @@
 #include "common/error.h"
 #include "common/fd.h"
 
+enum {
+	/* SCM_MAX_FD. Any that did not fit would be released inside recvmsg(), which can block. */
+	MOST_FDS_IN_MESSAGE = 253,
+};
+
 typedef struct {
 	int fds[PF_VARLINK_MAX_FDS];
 	size_t count;
@@ -13,7 +18,7 @@ typedef struct {
 
 typedef union {
 	struct cmsghdr align;
-	char bytes[CMSG_SPACE(sizeof(int) * PF_VARLINK_MAX_FDS)];
+	char bytes[CMSG_SPACE(sizeof(int) * MOST_FDS_IN_MESSAGE)];
 } Control;
 
 struct PfVarlink {
@@ -23,12 +28,25 @@ struct PfVarlink {
 	GByteArray *output;
 	FdList received;
 	FdList to_send;
+	PfVarlinkCloser closer;
+	void *closer_data;
 };
 
 static void close_fds(FdList *list)
 {
 	while (list->count)
 		pf_close(&list->fds[--list->count]);
+}
+
+static void close_at_once(int fd, bool is_socket G_GNUC_UNUSED, void *data G_GNUC_UNUSED)
+{
+	pf_close(&fd);
+}
+
+static void discard_received(PfVarlink *link)
+{
+	while (link->received.count)
+		link->closer(link->received.fds[--link->received.count], false, link->closer_data);
 }
 
 PfVarlink *pf_varlink_new(int fd, size_t max_message)
@@ -39,16 +57,23 @@ PfVarlink *pf_varlink_new(int fd, size_t max_message)
 	link->max_message = max_message;
 	link->input = g_byte_array_new();
 	link->output = g_byte_array_new();
+	link->closer = close_at_once;
 	return link;
+}
+
+void pf_varlink_set_closer(PfVarlink *link, PfVarlinkCloser closer, void *data)
+{
+	link->closer = closer;
+	link->closer_data = data;
 }
 
 void pf_varlink_free(PfVarlink *link)
 {
 	if (!link)
 		return;
-	close_fds(&link->received);
+	discard_received(link);
 	close_fds(&link->to_send);
-	pf_close(&link->fd);
+	link->closer(link->fd, true, link->closer_data);
 	g_byte_array_unref(link->input);
 	g_byte_array_unref(link->output);
 	g_free(link);
@@ -59,9 +84,16 @@ static void keep_fds(PfVarlink *link, struct msghdr *header)
 	for (struct cmsghdr *c = CMSG_FIRSTHDR(header); c; c = CMSG_NXTHDR(header, c)) {
 		if (c->cmsg_level != SOL_SOCKET || c->cmsg_type != SCM_RIGHTS)
 			continue;
-		close_fds(&link->received);
-		link->received.count = (c->cmsg_len - CMSG_LEN(0)) / sizeof(int);
-		memcpy(link->received.fds, CMSG_DATA(c), link->received.count * sizeof(int));
+		discard_received(link);
+		for (size_t at = 0; at < c->cmsg_len - CMSG_LEN(0); at += sizeof(int)) {
+			int fd;
+
+			memcpy(&fd, CMSG_DATA(c) + at, sizeof(fd));
+			if (link->received.count < PF_VARLINK_MAX_FDS)
+				link->received.fds[link->received.count++] = fd;
+			else
+				link->closer(fd, false, link->closer_data);
+		}
 	}
 }
 
@@ -73,7 +105,7 @@ bool pf_varlink_read(PfVarlink *link, GError **error)
 	struct msghdr header = { .msg_iov = &chunk,
 				 .msg_iovlen = 1,
 				 .msg_control = &control,
-				 .msg_controllen = CMSG_LEN(sizeof(link->received.fds)) };
+				 .msg_controllen = sizeof(control) };
 	const ssize_t n = recvmsg(link->fd, &header, MSG_CMSG_CLOEXEC);
 
 	if (n < 0 && (errno == EAGAIN || errno == EINTR))
@@ -157,6 +189,12 @@ bool pf_varlink_write(PfVarlink *link, GError **error)
 		g_byte_array_remove_range(link->output, 0, (guint)n);
 	}
 	return true;
+}
+
+void pf_varlink_cancel_write(PfVarlink *link)
+{
+	close_fds(&link->to_send);
+	g_byte_array_set_size(link->output, 0);
 }
 
 bool pf_varlink_is_writing(const PfVarlink *link)

@@ -7,6 +7,10 @@
 #include "common/error.h"
 #include "common/text.h"
 
+enum {
+	LARGEST_GROUP_BYTES = 64 << 20,
+};
+
 bool pf_peer_identify(PfPeer *peer, int socket_fd)
 {
 	struct ucred credentials;
@@ -32,14 +36,27 @@ void pf_peer_clear(PfPeer *peer)
 		g_array_unref(g_steal_pointer(&peer->groups));
 }
 
-bool pf_access_check_member(const PfPeer *peer, const PfConfig *config, GError **error)
+json_object *pf_access_look_up_group(const char *name)
 {
-	if (peer->owner.uid == 0)
-		return true;
+	json_object *answer = json_object_new_object();
+	struct group entry, *found = NULL;
+	int code = ERANGE;
 
-	const struct group *group = getgrnam(config->group);
+	for (size_t size = 4096; code == ERANGE && size <= LARGEST_GROUP_BYTES; size *= 4) {
+		g_autofree char *strings = g_malloc(size);
 
-	if (!group)
+		code = getgrnam_r(name, &entry, strings, size, &found);
+	}
+	pf_json_set_count(answer, "gid", found ? (int64_t)entry.gr_gid : PF_UNKNOWN);
+	return answer;
+}
+
+bool pf_access_check_member(const PfPeer *peer, const PfConfig *config, const json_object *group,
+			    GError **error)
+{
+	const int64_t gid = pf_json_count(group, "gid");
+
+	if (gid < 0)
 		return pf_fail(
 			error, PF_ERROR_DENIED,
 			"permission denied: pfdiff is for root and the group '%s', which does "
@@ -47,7 +64,7 @@ bool pf_access_check_member(const PfPeer *peer, const PfConfig *config, GError *
 			"and 'usermod -aG %s USER'",
 			config->group, config->group, config->group);
 	for (guint i = 0; i < peer->groups->len; i++)
-		if (g_array_index(peer->groups, gid_t, i) == group->gr_gid)
+		if (g_array_index(peer->groups, gid_t, i) == gid)
 			return true;
 	return pf_fail(
 		error, PF_ERROR_DENIED,

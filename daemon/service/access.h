@@ -13,8 +13,11 @@ typedef struct {
 bool pf_peer_identify(PfPeer *peer, int socket_fd);
 void pf_peer_clear(PfPeer *peer);
 
-/* Root, or a member of the configured group. */
-bool pf_access_check_member(const PfPeer *peer, const PfConfig *config, GError **error);
+/* A PfErrandFunc, since a directory service can be slow. The answer is for the next function. */
+json_object *pf_access_look_up_group(const char *name);
+/* Whether the peer is in the configured group, by that answer. */
+bool pf_access_check_member(const PfPeer *peer, const PfConfig *config, const json_object *group,
+			    GError **error);
 bool pf_access_check_options(const PfPeer *peer, const PfConfig *config, const PfOptions *options,
 			     GError **error);
 bool pf_access_may_see(const PfPeer *peer, uid_t capture_owner);

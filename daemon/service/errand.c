@@ -4,24 +4,35 @@
 
 #include "daemon/kernel/clock.h"
 
+typedef struct {
+	char *question;
+	json_object *answer;
+	int64_t answered_ns;
+} Result;
+
 /* Counted, because the thread may outlive its owner. */
 struct PfErrand {
 	PfErrandFunc func;
 	GThread *thread;
-	char *question;
+	Result last; /* stays of use while the thread is at work */
 
 	GMutex lock; /* guards the rest */
 	int notify_fd;
-	json_object *answer; /* NULL while the thread is at work */
-	int64_t answered_ns;
+	Result next;
 };
+
+static void clear_result(Result *result)
+{
+	json_object_put(result->answer);
+	g_free(result->question);
+}
 
 static void clear(void *data)
 {
 	PfErrand *errand = data;
 
-	json_object_put(errand->answer);
-	g_free(errand->question);
+	clear_result(&errand->last);
+	clear_result(&errand->next);
 	g_mutex_clear(&errand->lock);
 }
 
@@ -56,11 +67,11 @@ void pf_errand_wait(PfErrand *errand)
 static void *run(void *data)
 {
 	PfErrand *errand = data;
-	json_object *answer = errand->func(errand->question);
+	json_object *answer = errand->func(errand->next.question);
 
 	g_mutex_lock(&errand->lock);
-	errand->answer = answer;
-	errand->answered_ns = pf_now_ns();
+	errand->next.answer = answer;
+	errand->next.answered_ns = pf_now_ns();
 	if (errand->notify_fd >= 0)
 		eventfd_write(errand->notify_fd, 1);
 	g_mutex_unlock(&errand->lock);
@@ -68,20 +79,29 @@ static void *run(void *data)
 	return NULL;
 }
 
-json_object *pf_errand_ask(PfErrand *errand, const char *question, int64_t since_ns)
+static void collect(PfErrand *errand)
 {
 	g_mutex_lock(&errand->lock);
-	json_object *answer = errand->answer;
+	const bool answered = errand->next.answer != NULL;
 	g_mutex_unlock(&errand->lock);
 
-	if (!answer && errand->thread)
-		return NULL;
+	if (!answered)
+		return;
 	pf_errand_wait(errand);
-	if (answer && errand->answered_ns >= since_ns && g_str_equal(question, errand->question))
-		return answer;
-	json_object_put(g_steal_pointer(&errand->answer));
-	g_free(errand->question);
-	errand->question = g_strdup(question);
+	clear_result(&errand->last);
+	errand->last = errand->next;
+	errand->next = (Result){ 0 };
+}
+
+json_object *pf_errand_ask(PfErrand *errand, const char *question, int64_t since_ns)
+{
+	collect(errand);
+	if (g_strcmp0(question, errand->last.question) == 0 && errand->last.answered_ns >= since_ns)
+		return errand->last.answer;
+	if (errand->thread)
+		return NULL;
+	g_free(errand->next.question);
+	errand->next.question = g_strdup(question);
 	errand->thread = g_thread_try_new("errand", run, g_atomic_rc_box_acquire(errand), NULL);
 	if (!errand->thread)
 		g_atomic_rc_box_release_full(errand, clear);

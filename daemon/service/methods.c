@@ -1,10 +1,12 @@
 #include "daemon/service/methods.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "common/error.h"
 #include "common/fd.h"
 #include "common/text.h"
+#include "daemon/closer.h"
 #include "daemon/kernel/clock.h"
 #include "daemon/kernel/doctor.h"
 #include "daemon/log.h"
@@ -25,7 +27,27 @@ static PfCallResult wait_then(PfCall *call, PfMethod resume)
 	return PF_CALL_WAITS;
 }
 
-/* The capture that the call names, if the caller may use it. */
+static json_object *standard_error(const char *name, const char *key, const char *value)
+{
+	json_object *reply = json_object_new_object();
+	g_autofree char *full_name = g_strconcat("org.varlink.service.", name, NULL);
+
+	pf_json_set_string(reply, "error", full_name);
+	pf_json_set_string(pf_json_set_object(reply, "parameters"), key, value);
+	return reply;
+}
+
+static json_object *invalid_parameter(const char *name)
+{
+	return standard_error("InvalidParameter", "parameter", name);
+}
+
+static json_object *interface_not_found(const char *name)
+{
+	return standard_error("InterfaceNotFound", "interface", name);
+}
+
+/* The capture that the call names, if the caller may use it. It may still be arming. */
 static PfEntry *named_entry(PfCall *call)
 {
 	if (!call->resume)
@@ -33,7 +55,7 @@ static PfEntry *named_entry(PfCall *call)
 
 	PfEntry *entry = pf_registry_find(call->registry, call->id);
 
-	if (!entry || !pf_entry_is_usable(entry))
+	if (!entry || !pf_entry_is_wanted(entry))
 		pf_fail(&call->error, PF_ERROR_NOT_FOUND,
 			"there is no capture with that id; see 'pfctl list'");
 	else if (!pf_access_may_see(call->peer, entry->uid))
@@ -47,7 +69,15 @@ static PfProcess *named_process(PfCall *call, GError **error)
 {
 	if (!pf_json_bool(call->parameters, "pidfd"))
 		return pf_process_from_pid(pf_json_count(call->parameters, "pid"), error);
-	return pf_process_from_pidfd(pf_varlink_take_fd(call->link), error);
+
+	const int fd = pf_varlink_take_fd(call->link);
+
+	if (pf_is_pidfd(fd))
+		return pf_process_from_pidfd(fd, error);
+	pf_closer_discard(call->peer->owner.uid, fd);
+	pf_fail(error, PF_ERROR_NOT_FOUND,
+		"the call came without a pidfd; send one from pidfd_open(), or give a pid");
+	return NULL;
 }
 
 static void audit_start(const PfCall *call, const PfEntry *entry)
@@ -133,7 +163,7 @@ static PfCallResult find(PfCall *call)
 		const PfEntry *entry = entries->pdata[i];
 		const bool same = !process || entry->start_ticks == process->start_ticks;
 
-		if (!entry->watch || entry->pid != pid || !pf_entry_is_usable(entry))
+		if (!entry->watch || entry->pid != pid || !pf_entry_is_wanted(entry))
 			continue;
 		if (!pf_access_may_see(call->peer, entry->uid))
 			hidden |= same;
@@ -158,7 +188,7 @@ static PfCallResult wait_for_end(PfCall *call)
 	const int64_t timeout_ms = pf_json_count(call->parameters, "timeout_ms");
 	const PfCaptureStatus status = entry->capture ? pf_capture_status(entry->capture)
 						      : (PfCaptureStatus){ .phase = PF_PHASE_GONE };
-	const bool running = status.phase == PF_PHASE_RUNNING;
+	const bool running = status.phase <= PF_PHASE_RUNNING;
 
 	if (running && timeout_ms > 0 && !call->timed_out) {
 		call->timeout_ns = MIN(timeout_ms, LONGEST_WAIT_MS) * PF_MS;
@@ -171,19 +201,27 @@ static PfCallResult wait_for_end(PfCall *call)
 	return PF_CALL_DONE;
 }
 
+static PfCallResult finish_stop(PfCall *call)
+{
+	const PfEntry *entry = pf_registry_find(call->registry, call->id);
+
+	if (!entry || !entry->capture)
+		return PF_CALL_DONE;
+	/* Whoever stops a watch has no later call that would wait for the kernel to be clean. */
+	if (entry->watch || pf_entry_phase(entry) <= PF_PHASE_RUNNING)
+		return wait_then(call, finish_stop);
+	return PF_CALL_DONE;
+}
+
 static PfCallResult stop(PfCall *call)
 {
 	const PfEntry *entry = named_entry(call);
 
 	if (!entry)
 		return PF_CALL_FAILED;
-	if (!entry->capture)
-		return PF_CALL_DONE;
-	pf_capture_stop(entry->capture, PF_STATE_STOPPED);
-	/* Whoever stops a watch has no later call that would wait for the kernel to be clean. */
-	if (entry->watch || pf_entry_phase(entry) == PF_PHASE_RUNNING)
-		return wait_then(call, stop);
-	return PF_CALL_DONE;
+	if (entry->capture)
+		pf_capture_stop(entry->capture, PF_STATE_STOPPED);
+	return finish_stop(call);
 }
 
 static PfCallResult finish_forget(PfCall *call)
@@ -214,6 +252,8 @@ static PfCallResult get_summary(PfCall *call)
 
 	if (!entry)
 		return PF_CALL_FAILED;
+	if (pf_entry_phase(entry) == PF_PHASE_ARMING)
+		return wait_then(call, get_summary);
 	if (entry->capture && !call->ticket)
 		call->ticket = pf_capture_refresh(entry->capture);
 	if (entry->capture && pf_capture_status(entry->capture).refreshed < call->ticket)
@@ -226,6 +266,8 @@ static PfCallResult open_log(PfCall *call)
 {
 	const PfEntry *entry = named_entry(call);
 
+	if (entry && pf_entry_phase(entry) == PF_PHASE_ARMING)
+		return wait_then(call, open_log);
 	if (entry)
 		call->reply_fd = pf_registry_open_log(call->registry, entry, &call->error);
 	return result_of(call);
@@ -293,20 +335,30 @@ static PfCallResult list(PfCall *call)
 	return PF_CALL_DONE;
 }
 
+json_object *pf_method_examine(const char *unused G_GNUC_UNUSED)
+{
+	json_object *checks = json_object_new_array();
+
+	pf_doctor_examine(checks);
+	return checks;
+}
+
 static PfCallResult doctor(PfCall *call)
 {
-	/* Anyone may ask, so asking often must not keep the loop busy. */
-	static json_object *checks;
-	static int64_t stale_ns;
+	/* Anyone may ask, so an answer serves for a second. */
+	json_object *checks = pf_errand_ask(call->doctor, "", call->began_ns - PF_SECOND);
 
-	if (pf_now_ns() >= stale_ns) {
-		json_object_put(checks);
-		checks = json_object_new_array();
-		pf_doctor_examine(checks);
-		stale_ns = pf_now_ns() + PF_SECOND;
+	if (checks) {
+		json_object_object_add(call->reply, "checks", json_object_get(checks));
+		return PF_CALL_DONE;
 	}
-	json_object_object_add(call->reply, "checks", json_object_get(checks));
-	return PF_CALL_DONE;
+	if (call->timed_out) {
+		pf_fail(&call->error, PF_ERROR_FAILED,
+			"the kernel has not answered the daemon's checks; see dmesg, and try again");
+		return PF_CALL_FAILED;
+	}
+	call->timeout_ns = LONGEST_WAIT_MS * PF_MS;
+	return wait_then(call, doctor);
 }
 
 static PfCallResult get_info(PfCall *call)
@@ -321,20 +373,53 @@ static PfCallResult get_info(PfCall *call)
 	return PF_CALL_DONE;
 }
 
+static const char *description_of(const char *interface)
+{
+	if (g_str_equal(interface, "io.pfdiff"))
+		return PF_INTERFACE_PFDIFF;
+	return g_str_equal(interface, "org.varlink.service") ? PF_INTERFACE_SERVICE : NULL;
+}
+
 static PfCallResult get_description(PfCall *call)
 {
 	const char *name = pf_json_string(call->parameters, "interface");
+	const char *description = name ? description_of(name) : NULL;
 
-	if (g_strcmp0(name, "io.pfdiff") == 0)
-		pf_json_set_string(call->reply, "description", PF_INTERFACE_PFDIFF);
-	else if (g_strcmp0(name, "org.varlink.service") == 0)
-		pf_json_set_string(call->reply, "description", PF_INTERFACE_SERVICE);
-	else
-		pf_fail(&call->error, PF_ERROR_NOT_FOUND, "no such interface; see GetInfo");
-	return result_of(call);
+	if (!description) {
+		call->standard_error =
+			name ? interface_not_found(name) : invalid_parameter("interface");
+		return PF_CALL_FAILED;
+	}
+	pf_json_set_string(call->reply, "description", description);
+	return PF_CALL_DONE;
 }
 
-PfMethod pf_method_find(const char *name)
+/* `pid` and `id` are not listed: with a wrong type they name nothing, which gives NotFound. */
+static const char *find_mistyped(const json_object *message)
+{
+	static const struct {
+		const char *key;
+		json_type type;
+	} types[] = {
+		{ "pidfd", json_type_boolean },	 { "launched", json_type_boolean },
+		{ "record", json_type_boolean }, { "watch", json_type_boolean },
+		{ "argv", json_type_array },	 { "options", json_type_object },
+		{ "timeout_ms", json_type_int },
+	};
+	const json_object *parameters = json_object_object_get(message, "parameters");
+
+	if (parameters && !json_object_is_type(parameters, json_type_object))
+		return "parameters";
+	for (size_t i = 0; parameters && i < G_N_ELEMENTS(types); i++) {
+		const json_object *value = json_object_object_get(parameters, types[i].key);
+
+		if (value && !json_object_is_type(value, types[i].type))
+			return types[i].key;
+	}
+	return NULL;
+}
+
+static PfMethod method_named(const char *name)
 {
 	static const struct {
 		const char *name;
@@ -357,6 +442,35 @@ PfMethod pf_method_find(const char *name)
 		if (g_strcmp0(name, methods[i].name) == 0)
 			return methods[i].method;
 	return NULL;
+}
+
+PfMethod pf_method_find(const json_object *message, json_object **refusal)
+{
+	const char *name = pf_json_string(message, "method");
+	const PfMethod method = method_named(name);
+	const char *mistyped = find_mistyped(message);
+
+	if (method && !mistyped)
+		return method;
+
+	const char *dot = name ? strrchr(name, '.') : NULL;
+	g_autofree char *interface = dot ? g_strndup(name, (size_t)(dot - name)) : NULL;
+
+	if (method)
+		*refusal = invalid_parameter(mistyped);
+	else if (interface && !description_of(interface))
+		*refusal = interface_not_found(interface);
+	else
+		*refusal = standard_error("MethodNotFound", "method", name ? name : "");
+	return NULL;
+}
+
+void pf_method_abandon(PfCall *call)
+{
+	PfEntry *entry = pf_registry_find(call->registry, call->id);
+
+	if (call->resume == finish_start && entry)
+		pf_registry_forget(call->registry, entry);
 }
 
 bool pf_method_is_public(const char *name)

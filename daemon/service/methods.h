@@ -3,12 +3,14 @@
 
 #include "common/varlink.h"
 #include "daemon/service/access.h"
+#include "daemon/service/errand.h"
 #include "daemon/service/registry.h"
 
 typedef enum {
 	PF_CALL_DONE,
-	PF_CALL_FAILED, /* `error` is set */
-	PF_CALL_WAITS,	/* `resume` is set; it runs whenever a capture changes, or on timeout */
+	PF_CALL_FAILED, /* `error` or `standard_error` is set */
+	PF_CALL_WAITS,	/* `resume` is set; it runs on news of a capture or an errand, or on timeout
+			 */
 } PfCallResult;
 
 typedef struct PfCall PfCall;
@@ -17,13 +19,16 @@ typedef PfCallResult (*PfMethod)(PfCall *call);
 struct PfCall {
 	const PfConfig *config;
 	PfRegistry *registry;
+	PfErrand *doctor;
 	const PfPeer *peer;
 	PfVarlink *link; /* for the descriptors that came with the call; also names the client */
 	json_object *parameters;
+	int64_t began_ns;
 
 	json_object *reply;
 	int reply_fd;
 	GError *error;
+	json_object *standard_error; /* the whole reply, for an error of org.varlink.service */
 
 	PfMethod resume;
 	int64_t id; /* of the capture that it waits for */
@@ -32,7 +37,11 @@ struct PfCall {
 	bool timed_out;
 };
 
-/* NULL if there is none of that name. */
-PfMethod pf_method_find(const char *name);
+/* The method that `message` calls. If it is no valid call, NULL, and *refusal is the reply. */
+PfMethod pf_method_find(const json_object *message, json_object **refusal);
+/* Undoes what a waiting call has begun, when nobody is left to take its reply. */
+void pf_method_abandon(PfCall *call);
+/* The PfErrandFunc of `doctor`. */
+json_object *pf_method_examine(const char *unused);
 /* Whether those outside the group may call it. */
 bool pf_method_is_public(const char *name);

@@ -303,10 +303,14 @@ bool pf_entry_check(const PfEntry *entry, GError **error)
 	return !entry->error;
 }
 
+bool pf_entry_is_wanted(const PfEntry *entry)
+{
+	return !entry->forgotten && pf_entry_check(entry, NULL);
+}
+
 bool pf_entry_is_usable(const PfEntry *entry)
 {
-	return !entry->forgotten && pf_entry_phase(entry) != PF_PHASE_ARMING &&
-	       pf_entry_check(entry, NULL);
+	return pf_entry_phase(entry) != PF_PHASE_ARMING && pf_entry_is_wanted(entry);
 }
 
 json_object *pf_entry_summary(const PfEntry *entry, GError **error)

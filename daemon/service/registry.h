@@ -48,7 +48,9 @@ void pf_registry_expire(PfRegistry *registry, int64_t age_ns);
 const GPtrArray *pf_registry_entries(const PfRegistry *registry);
 PfEntry *pf_registry_find(const PfRegistry *registry, int64_t id);
 
-/* False for one that is still arming, failed to, or is being forgotten. */
+/* False for one that failed to arm, or is being forgotten. */
+bool pf_entry_is_wanted(const PfEntry *entry);
+/* Also false while it is arming. */
 bool pf_entry_is_usable(const PfEntry *entry);
 /* False if arming failed. */
 bool pf_entry_check(const PfEntry *entry, GError **error);
