@@ -1,10 +1,17 @@
 import os
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
 import pytest
 from harness import IN_GUEST, Daemon, kernel_state, run, until
+
+# A shell ignores SIGINT in a job started with &, and nohup ignores SIGHUP. Every child would inherit
+# that, and outlive a test's signal. A handler is not inherited.
+for number in (signal.SIGINT, signal.SIGHUP):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
 
 
 def open_folder():
