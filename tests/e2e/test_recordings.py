@@ -18,6 +18,7 @@ def saved(pfctl, folder):
 def test_it_answers_the_same_with_no_root_no_daemon_and_no_binary(pfctl, folder):
     program = shutil.copy(WORKLOAD, folder / "program")
     live = pfctl.faults("-g", "--save", folder / "saved", "--", program, "growth", 50)
+    assert sum(f["ip_symbol"] == "grow_stack" for f in live) >= 50
     shutil.copy(PFCTL, program)
     elsewhere = Client("/no/socket", prefix=NOBODY, program=program)
     assert elsewhere.faults("-i", folder / "saved") == live

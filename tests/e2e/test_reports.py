@@ -115,6 +115,7 @@ def test_compare_is_by_change_and_unmoved_by_randomisation(pfctl, folder):
     }
     for by in ("file", "symbol", "process"):
         changed = pfctl.json("compare", "--by", by, folder / "a", folder / "b")["rows"]
+        assert changed
         assert not any(re.search(r"0x[0-9a-f]{8}|\(\d+\)", row["key"]) for row in changed)
     assert pfctl("compare", "--by", "symbol", folder / "a", folder / "b").stdout.splitlines()[
         1
@@ -127,6 +128,7 @@ def test_chrome_has_an_event_for_each_fault(pfctl, folder):
         "traceEvents"
     ]
     assert [e["args"] for e in events if e["ph"] == "i"] == reported(faults)
+    assert sum(f["ip_symbol"] == "touch_pages" for f in reported(faults)) >= 100
 
 
 @pytest.mark.native
