@@ -88,12 +88,11 @@ static char *take_summary(const Run *run, PfState state)
 	summary->process_wall_ns = pf_ticks_to_wall_ns(request->target->start_ticks);
 	summary->started_wall_ns = run->started_wall_ns;
 	summary->log_bytes = engine->log_bytes;
-	summary->duration_ns =
-		(engine->stopped_ns ? engine->stopped_ns : pf_now_ns()) - engine->origin_ns;
 	summary->buffer_bytes = request->buffer_bytes;
 	summary->tasks_lost = pf_perf_side_totals(engine->perf, PF_STREAM_TASKS).lost;
 	if (state == PF_STATE_EXITED && pf_process_stat(request->target, &stat))
 		summary->wait_status = stat.wait_status;
+	pf_engine_summarize_run(engine, summary);
 	engine->class->summarize(engine, summary);
 
 	g_autoptr(json_object) json = pf_summary_to_json(summary);

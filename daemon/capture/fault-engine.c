@@ -33,6 +33,7 @@ typedef struct {
 	PfRecorder *recorder; /* NULL if nobody wants the log */
 	int64_t rusage_at_start;
 	int64_t rusage_at_stop;
+	PfPerfTotals faults_at_stop;
 	int64_t huge_pages_at_start;
 } FaultEngine;
 
@@ -124,7 +125,6 @@ static void create_reconciler(FaultEngine *self)
 					  .stacks = request->options.stacks,
 					  .restricted = request->owner.uid != 0,
 					  .user_limit = pf_user_limit(),
-					  .origin_ns = self->base.origin_ns,
 					  .kernel = { pf_kernel_cache_lookup, self->kernel_names },
 					  .swap = { pf_swap_ins_between, &self->swap_ins },
 					  .sink = self->recorder ? pf_recorder_add : NULL,
@@ -169,12 +169,7 @@ static bool arm(PfEngine *engine, GError **error)
 	self->rusage_at_start = read_rusage(self);
 	if (self->tracer && !pf_tracer_start(self->tracer, error))
 		return false;
-
-	const int64_t armed_ns = pf_now_ns();
-
-	if (engine->request->launched)
-		engine->origin_ns = armed_ns;
-	pf_reconciler_armed(self->reconciler, armed_ns);
+	pf_reconciler_armed(self->reconciler, pf_now_ns());
 	return true;
 }
 
@@ -199,8 +194,7 @@ static void stop(PfEngine *engine)
 	if (self->tracer)
 		pf_tracer_stop(self->tracer);
 	self->rusage_at_stop = read_rusage(self);
-	pf_perf_side_disable(engine->perf);
-	pf_engine_drain(engine);
+	self->faults_at_stop = pf_engine_stop_perf(engine);
 	pf_reconciler_finish(self->reconciler);
 	if (self->recorder)
 		pf_recorder_flush(self->recorder, true);
@@ -222,7 +216,9 @@ static void summarize_counters(const FaultEngine *self, PfSummary *summary)
 	if (summary->duplicates && summary->major)
 		summary->major = PF_UNKNOWN;
 
-	const PfPerfTotals faults = pf_perf_side_totals(perf, PF_STREAM_FAULTS);
+	const PfPerfTotals faults = self->base.stopped_ns
+					    ? self->faults_at_stop
+					    : pf_perf_side_totals(perf, PF_STREAM_FAULTS);
 
 	summary->counter = faults.count;
 	summary->perf_lost = faults.lost;

@@ -115,7 +115,7 @@ static PfSlot *begin_fault(PfReconciler *self, const PfThread *thread, const PfE
 {
 	PfSlot *slot = pf_queue_open(&self->queue);
 
-	pf_slot_begin(slot, event, thread, &self->setup.kernel, self->setup.origin_ns);
+	pf_slot_begin(slot, event, thread, &self->setup.kernel, pf_tasks_start_ns(self->tasks));
 	slot->fault.first_thread = event->tid == self->setup.root_tid;
 	return slot;
 }
@@ -125,7 +125,7 @@ static void count_other_task(PfReconciler *self, const PfEvent *event)
 	static const PfThread stranger;
 	PfSlot slot = { .fault.cause = PF_CAUSE_OTHER_TASK };
 
-	pf_slot_begin(&slot, event, &stranger, &self->setup.kernel, self->setup.origin_ns);
+	pf_slot_begin(&slot, event, &stranger, &self->setup.kernel, pf_tasks_start_ns(self->tasks));
 	pf_tally_add(&self->tally, &slot.fault, !self->setup.restricted);
 	pf_fault_clear(&slot.fault);
 }
@@ -378,8 +378,6 @@ void pf_reconciler_free(PfReconciler *self)
 void pf_reconciler_armed(PfReconciler *self, int64_t time_ns)
 {
 	self->evidence.armed_ns = time_ns;
-	if (self->setup.launched)
-		self->setup.origin_ns = time_ns;
 }
 
 void pf_reconciler_stopped(PfReconciler *self, int64_t time_ns)

@@ -21,7 +21,6 @@ typedef struct {
 	bool stacks;
 	bool restricted; /* the owner is not root: see doc/security.md */
 	uint64_t user_limit;
-	int64_t origin_ns; /* faults are timed from here; a command's, from when it is armed */
 	PfKernelNames kernel;
 	PfSwapCheck swap; /* zeroed where there is no swap */
 	PfFaultSink sink; /* may be NULL */

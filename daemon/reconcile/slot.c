@@ -37,7 +37,8 @@ void pf_slot_begin(PfSlot *slot, const PfEvent *event, const PfThread *thread,
 	slot->watched = thread->cover != PF_COVER_NONE && !thread->exited && !thread->detached;
 	pf_slot_locate(slot, thread->space);
 
-	fault->time_ns = MAX(event->time_ns - origin_ns, 0);
+	/* With -a, other tasks fault while a command still waits at its gate. */
+	fault->time_ns = origin_ns ? MAX(event->time_ns - origin_ns, 0) : 0;
 	fault->latency_ns = PF_UNKNOWN;
 	fault->pid = thread->pid;
 	fault->tid = event->tid;

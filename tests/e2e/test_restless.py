@@ -1,0 +1,118 @@
+"""Attaching to programs that never stop starting tasks, and how long a run is said to take."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import time
+
+import pytest
+from harness import (
+    ALL,
+    BUILD,
+    TWOPAGE,
+    WORKLOAD,
+    Daemon,
+    Target,
+    children_of,
+    is_alive,
+    read_line,
+    until,
+)
+
+RESTLESS = str(BUILD / "tests/restless")
+# The races are rare. Set this to 200 after a change to the attach or the stop.
+ATTACHES = int(os.environ.get("PFDIFF_TEST_ATTACHES", "5"))
+
+
+@pytest.fixture
+def restless(request):
+    with subprocess.Popen([RESTLESS, request.param], stdout=subprocess.PIPE) as process:
+        try:
+            assert read_line(process.stdout) == "ready\n"
+            yield process
+        finally:
+            process.kill()
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("restless", ["exec", "fork", "threads"], indirect=True)
+def test_no_attach_leaves_a_fault_unexplained_or_a_gap(pfctl, restless):
+    paired = 0
+    for _ in range(ATTACHES):
+        ledger = pfctl.diff(*ALL, "--duration", "50ms", restless.pid)
+        assert ledger["capture"]["state"] == "stopped" and ledger["perf"]["gap"] == 0
+        assert "perf-detached" not in [cause["id"] for cause in ledger["causes"]]
+        paired += ledger["both"]
+    assert paired > 0
+
+
+def test_a_gap_is_shown_in_place_of_the_all_clear(folder):
+    """The kernel's race cannot be forced, so this raises the counter in a watch's state file."""
+    with Daemon(folder) as daemon, Target("touch", 10) as target:
+        daemon.pfctl("watch", target.pid)
+        number = daemon.pfctl.json("diff", target.pid)["capture"]["id"]
+        target.work()
+        target.finish()
+        until(lambda: not daemon.pfctl.json("diff", "--id", number)["capture"]["running"])
+    path = daemon.state / f"{number}.json"
+    summary = json.loads(path.read_text())
+    path.write_text(json.dumps(dict(summary, counter=summary["counter"] + 7)))
+    with Daemon(folder) as daemon:
+        assert daemon.pfctl.json("diff", "--id", number)["perf"]["gap"] == 7
+        text = daemon.pfctl("diff", "--id", number).stdout
+    assert "differ by 7 faults" in text and "is explained" not in text and "agree," not in text
+
+
+@pytest.mark.parametrize("command", [("diff",), ("latency", "--syscall", "getpgid")])
+def test_a_daemon_that_hears_of_the_exit_late_does_not_lengthen_the_run(daemon, join, command):
+    """The command stops the daemon. Its whole life lies between two readings of the clock."""
+    script = f"kill -STOP {daemon.pid}; echo stopped >&2"
+    argv = [*daemon.pfctl.argv, command[0], "--json", *command[1:], "--", "sh", "-c", script]
+    pipes = dict(stdout=subprocess.PIPE, stderr=subprocess.PIPE, preexec_fn=join)
+    before = time.clock_gettime_ns(time.CLOCK_MONOTONIC_RAW)
+    with subprocess.Popen(argv, **daemon.pfctl.options, **pipes) as client:
+        try:
+            assert read_line(client.stderr) == "stopped\n"
+            until(lambda: not any(map(is_alive, children_of(client.pid))), "the command's exit")
+            after = time.clock_gettime_ns(time.CLOCK_MONOTONIC_RAW)
+            time.sleep(0.3)
+        finally:
+            os.kill(daemon.pid, signal.SIGCONT)
+        capture = json.loads(client.communicate()[0])["capture"]
+    assert 0 < capture["duration_ns"] < after - before
+
+
+@pytest.mark.kernels
+def test_a_command_starts_with_its_first_fault_and_holds_them_all(pfctl, folder):
+    capture = pfctl.diff(*ALL, "--save", folder / "saved", "--", TWOPAGE)["capture"]
+    times = [fault["time_ns"] for fault in pfctl.faults("-i", folder / "saved")]
+    assert min(times) == 0 and max(times) <= capture["duration_ns"]
+    assert 0 < capture["thread_time_ns"] <= capture["duration_ns"]
+
+
+def test_many_threads_give_a_share_of_the_thread_time(pfctl, folder):
+    with Target("old-threads", 50, 20) as target:
+        result = pfctl.while_working(target, "latency", "--save", folder / "saved")
+    capture = result["capture"]
+    assert capture["duration_ns"] < capture["thread_time_ns"] <= 21 * capture["duration_ns"]
+    text = " ".join(pfctl("latency", "-i", folder / "saved").stdout.split())
+    share = float(re.search(r"([\d.]+)% of the thread time", text)[1])
+    assert share == pytest.approx(100 * result["total_ns"] / capture["thread_time_ns"], abs=0.5)
+
+
+def test_children_left_running_are_counted(pfctl, folder):
+    """Each child reads a pipe that this test holds open until the capture is over."""
+    reader, writer = os.pipe()
+    child = "cat <&3 >/dev/null 2>&1 &"
+    command = ("--", "sh", "-c", f"exec 3<&0; {child} {child} {WORKLOAD} touch 1")
+    try:
+        ledger = pfctl.diff("--save", folder / "saved", *command, stdin=reader)
+    finally:
+        os.close(reader)
+        os.close(writer)
+    assert ledger["capture"]["left_running"] == 2
+    assert any("left 2 children running" in note for note in ledger["notes"])
+    assert "left 2 children running" in pfctl("report", "-i", folder / "saved").stderr
+    assert pfctl.diff("--", WORKLOAD, "children", 1, 3)["capture"]["left_running"] == 0
