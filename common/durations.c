@@ -49,21 +49,42 @@ static int64_t middle_of(size_t step)
 	return (int64_t)(((step - (shift << STEP_BITS)) << shift) + (UINT64_C(1) << shift) / 2);
 }
 
+/* `known` calls have been offered before this one. */
+static void offer_as_slowest(PfDurations *durations, const PfTimedCall *call, int64_t known)
+{
+	size_t rank = (size_t)MIN(known, PF_SLOWEST);
+
+	for (; rank > 0 && call->duration_ns > durations->slowest[rank - 1].duration_ns; rank--)
+		if (rank < PF_SLOWEST)
+			durations->slowest[rank] = durations->slowest[rank - 1];
+	if (rank < PF_SLOWEST)
+		durations->slowest[rank] = *call;
+}
+
 void pf_durations_add(PfDurations *durations, const PfTimedCall *call)
 {
 	const int64_t ns = call->duration_ns;
-	size_t rank = (size_t)MIN(durations->count, PF_SLOWEST);
 
+	offer_as_slowest(durations, call, durations->count);
 	if (!durations->count++ || ns < durations->min_ns)
 		durations->min_ns = ns;
 	durations->total_ns += MIN(ns, INT64_MAX - durations->total_ns);
 	durations->buckets[MIN(bits_of((uint64_t)ns / FIRST_EDGE_NS), BUCKETS - 1)]++;
 	durations->steps[step_of((uint64_t)ns)]++;
-	for (; rank > 0 && ns > durations->slowest[rank - 1].duration_ns; rank--)
-		if (rank < PF_SLOWEST)
-			durations->slowest[rank] = durations->slowest[rank - 1];
-	if (rank < PF_SLOWEST)
-		durations->slowest[rank] = *call;
+}
+
+void pf_durations_merge(PfDurations *durations, const PfDurations *more)
+{
+	for (int64_t i = 0; i < MIN(more->count, PF_SLOWEST); i++)
+		offer_as_slowest(durations, &more->slowest[i], durations->count + i);
+	if (more->count && (!durations->count || more->min_ns < durations->min_ns))
+		durations->min_ns = more->min_ns;
+	durations->count += more->count;
+	durations->total_ns += MIN(more->total_ns, INT64_MAX - durations->total_ns);
+	for (size_t i = 0; i < BUCKETS; i++)
+		durations->buckets[i] += more->buckets[i];
+	for (size_t i = 0; i < STEPS; i++)
+		durations->steps[i] += more->steps[i];
 }
 
 int64_t pf_durations_count(const PfDurations *durations)
