@@ -2,6 +2,7 @@ sources = files(
     'cause.c',
     'durations.c',
     'error.c',
+    'exits.c',
     'fault.c',
     'json.c',
     'ledger.c',
