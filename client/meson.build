@@ -31,6 +31,7 @@ sources = files(
     'symbols/elf.c',
     'symbols/files.c',
     'symbols/function.c',
+    'symbols/instruction.c',
     'symbols/perf-map.c',
     'symbols/symbols.c',
     'symbols/table.c',
@@ -43,6 +44,7 @@ sources = files(
 )
 needs = [
     common,
+    dependency('capstone', include_type: 'system'),
     dependency('libdw', include_type: 'system'),
     dependency('smartcols', include_type: 'system'),
     cc.find_library('iberty', has_headers: 'libiberty/demangle.h'),

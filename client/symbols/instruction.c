@@ -1,0 +1,154 @@
+#include "client/symbols/instruction.h"
+
+#include <capstone.h>
+#include <string.h>
+
+enum {
+	NOTRACK_PREFIX = 0x3e,
+};
+
+struct PfDecoder {
+	csh handle;
+	cs_insn *decoded;
+	bool is_32_bit;
+};
+
+PfDecoder *pf_decoder_new(bool is_32_bit)
+{
+	csh handle;
+
+	if (cs_open(CS_ARCH_X86, is_32_bit ? CS_MODE_32 : CS_MODE_64, &handle) != CS_ERR_OK)
+		return NULL;
+	cs_option(handle, CS_OPT_DETAIL, CS_OPT_ON);
+
+	PfDecoder *decoder = g_new(PfDecoder, 1);
+
+	*decoder = (PfDecoder){ handle, cs_malloc(handle), is_32_bit };
+	return decoder;
+}
+
+void pf_decoder_free(PfDecoder *decoder)
+{
+	cs_free(decoder->decoded, 1);
+	cs_close(&decoder->handle);
+	g_free(decoder);
+}
+
+/* Capstone's "rax" and "eax" are the kernel's "ax". */
+static const char *register_name(const PfDecoder *decoder, x86_reg reg)
+{
+	const char *name = reg == X86_REG_INVALID ? NULL : cs_reg_name(decoder->handle, reg);
+
+	return name && !pf_exit_register(name) ? pf_exit_register(name + 1)
+					       : pf_exit_register(name);
+}
+
+/* A probe can read a register, or memory at a fixed distance from one. It cannot add two. */
+static void locate_target(const PfDecoder *decoder, PfInstruction *instruction)
+{
+	const cs_x86_op *operand = &decoder->decoded->detail->x86.operands[0];
+	PfExit *exit = &instruction->exit;
+
+	if (operand->type == X86_OP_REG) {
+		exit->target_register = register_name(decoder, operand->reg);
+	} else if (operand->mem.index == X86_REG_INVALID &&
+		   operand->mem.segment == X86_REG_INVALID && !decoder->is_32_bit) {
+		exit->target_register = register_name(decoder, operand->mem.base);
+		exit->in_memory = exit->target_register != NULL;
+		/* The probe sees the jump's own address, where the CPU uses the next one. */
+		exit->displacement = operand->mem.disp +
+				     (operand->mem.base == X86_REG_RIP ? instruction->size : 0);
+	}
+	exit->kind = exit->target_register ? PF_EXIT_JUMP_INDIRECT : PF_EXIT_JUMP_UNREAD;
+}
+
+static PfFlow flow_of(const PfDecoder *decoder)
+{
+	const cs_insn *decoded = decoder->decoded;
+
+	switch (decoded->id) {
+	case X86_INS_RET:
+		return PF_FLOW_RETURN;
+	case X86_INS_CALL:
+		return PF_FLOW_CALL;
+	case X86_INS_JMP:
+		return decoded->detail->x86.operands[0].type == X86_OP_IMM ? PF_FLOW_JUMP
+									   : PF_FLOW_INDIRECT_JUMP;
+	case X86_INS_NOP:
+		return PF_FLOW_PADDING;
+	case X86_INS_UD2:
+	case X86_INS_HLT:
+	case X86_INS_LJMP:
+	case X86_INS_RETF:
+	case X86_INS_RETFQ:
+		return PF_FLOW_STOP;
+	case X86_INS_LOOP:
+	case X86_INS_LOOPE:
+	case X86_INS_LOOPNE:
+	case X86_INS_JCXZ:
+	case X86_INS_JECXZ:
+	case X86_INS_JRCXZ:
+	case X86_INS_XBEGIN:
+		return PF_FLOW_COUNTED_JUMP;
+	default:
+		return cs_insn_group(decoder->handle, decoded, CS_GRP_JUMP) ? PF_FLOW_JUMP
+									    : PF_FLOW_NEXT;
+	}
+}
+
+static uint64_t fixed_operand(const cs_insn *decoded)
+{
+	for (uint8_t i = 0; i < decoded->detail->x86.op_count; i++) {
+		const cs_x86_op *operand = &decoded->detail->x86.operands[i];
+
+		if (operand->type == X86_OP_MEM && operand->mem.base == X86_REG_RIP)
+			return decoded->address + decoded->size + (uint64_t)operand->mem.disp;
+		if (operand->type == X86_OP_MEM && operand->mem.segment == X86_REG_INVALID &&
+		    operand->mem.base == X86_REG_INVALID)
+			return (uint64_t)operand->mem.disp;
+	}
+	return 0;
+}
+
+/*
+ * The kernel emulates jumps under a probe, and knows them by their opcode byte alone. It takes an
+ * AVX instruction with the same byte for one, and then skips it. See branch_setup_xol_ops.
+ */
+static bool is_mistaken_for_jump(const uint8_t *bytes, uint32_t size)
+{
+	static const uint8_t prefixes[] = { 0xc5, 0xc4, 0x62 }; /* of 2, 3 and 4 bytes */
+	const uint8_t *prefix = memchr(prefixes, bytes[0], sizeof(prefixes));
+	const size_t length = prefix ? (size_t)(prefix - prefixes) + 2 : size;
+	const uint8_t opcode = length < size ? bytes[length] : 0;
+
+	return (opcode & 0xf0) == 0x70 || opcode == 0x90 || opcode == 0xe8 || opcode == 0xe9 ||
+	       opcode == 0xeb;
+}
+
+bool pf_decode_instruction(PfDecoder *decoder, const uint8_t *bytes, size_t size, uint64_t address,
+			   PfInstruction *instruction)
+{
+	const cs_insn *decoded = decoder->decoded;
+	const cs_x86 *x86 = &decoded->detail->x86;
+
+	if (!cs_disasm_iter(decoder->handle, &bytes, &size, &address, decoder->decoded))
+		return false;
+	*instruction = (PfInstruction){
+		.address = decoded->address,
+		.size = decoded->size,
+		.flow = flow_of(decoder),
+		.operand = fixed_operand(decoded),
+		.exit = { .condition = PF_ALWAYS },
+		.can_be_probed = !is_mistaken_for_jump(decoded->bytes, decoded->size),
+	};
+	if (instruction->flow == PF_FLOW_INDIRECT_JUMP) {
+		instruction->is_switch = decoded->bytes[0] == NOTRACK_PREFIX;
+		locate_target(decoder, instruction);
+	} else if (instruction->flow == PF_FLOW_JUMP || instruction->flow == PF_FLOW_COUNTED_JUMP ||
+		   (instruction->flow == PF_FLOW_CALL && x86->operands[0].type == X86_OP_IMM)) {
+		instruction->target = (uint64_t)x86->operands[0].imm;
+	}
+	if (instruction->flow == PF_FLOW_JUMP && decoded->id != X86_INS_JMP)
+		instruction->exit.condition = x86->opcode[x86->opcode[0] == 0x0f] & 0x0f;
+	return true;
+}
