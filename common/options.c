@@ -11,6 +11,9 @@ const PfRange pf_frequency_range = { PF_UNIT_COUNT, 1, 1000000000 };
 
 static const PfRange offset_range = { PF_UNIT_COUNT, 1, 1024 * PF_GIB };
 
+/* A daemon that knows no exits refuses this name, where it would otherwise set a return probe. */
+#define SCOPE_WITH_EXITS "user_function_exits"
+
 static const char *const scope_names[] = {
 	[PF_SCOPE_SYSCALL] = "syscall",
 	[PF_SCOPE_KERNEL_FUNCTION] = "kernel_function",
@@ -50,6 +53,7 @@ void pf_options_clear(PfOptions *options)
 	g_strfreev(options->counters);
 	g_free(options->scope_name);
 	g_free(options->scope_binary);
+	g_free(options->scope_exits);
 	*options = (PfOptions){ 0 };
 }
 
@@ -96,6 +100,15 @@ void pf_options_to_json(const PfOptions *options, json_object *json)
 	pf_json_set_strv(json, "counters", (const char *const *)options->counters);
 }
 
+void pf_options_to_request(const PfOptions *options, json_object *json)
+{
+	pf_options_to_json(options, json);
+	if (options->scope_exits) {
+		pf_json_set_string(json, "scope", SCOPE_WITH_EXITS);
+		pf_exits_to_json(options->scope_exits, json);
+	}
+}
+
 static bool check_keys(const json_object *json, GError **error)
 {
 	for (size_t i = 0; i < G_N_ELEMENTS(keys); i++) {
@@ -128,12 +141,19 @@ static bool check_names(char **names, guint most, const char *what, GError **err
 	return true;
 }
 
-static bool parse_scope(PfOptions *options, const char *scope, GError **error)
+static bool parse_scope(PfOptions *options, const json_object *json, GError **error)
 {
+	const char *scope = pf_json_string(json, "scope");
 	char *names[] = { options->scope_name, NULL };
 
 	if (!scope)
 		return true;
+	if (strcmp(scope, SCOPE_WITH_EXITS) == 0) {
+		options->scope = PF_SCOPE_USER_FUNCTION;
+		options->scope_exits = pf_exits_from_json(json, error);
+		if (!options->scope_exits)
+			return false;
+	}
 	for (size_t i = PF_SCOPE_NONE + 1; i < G_N_ELEMENTS(scope_names); i++)
 		if (strcmp(scope, scope_names[i]) == 0)
 			options->scope = (PfScope)i;
@@ -165,5 +185,5 @@ bool pf_options_from_json(PfOptions *options, const json_object *json, GError **
 	options->counters = pf_json_strv(json, "counters");
 	return check_names(options->functions, PF_MAX_FILTERS, "-l filters", error) &&
 	       check_names(options->counters, PF_MAX_COUNTERS, "events", error) &&
-	       parse_scope(options, pf_json_string(json, "scope"), error);
+	       parse_scope(options, json, error);
 }

@@ -1,7 +1,7 @@
 /* What a capture takes. It is chosen at the start, and kept with the result. */
 #pragma once
 
-#include "common/json.h"
+#include "common/exits.h"
 #include "common/units.h"
 
 typedef enum {
@@ -31,6 +31,7 @@ typedef struct {
 	char *scope_name;
 	char *scope_binary;   /* for people; the daemon gets the file as a descriptor */
 	int64_t scope_offset; /* of the user function in that file */
+	PfExits *scope_exits; /* NULL asks for a return probe instead; no summary keeps them */
 	char **counters;      /* perf's event names; none for latency alone */
 } PfOptions;
 
@@ -43,6 +44,8 @@ bool pf_options_has_functions(const PfOptions *options);
 /* Names something that is `asked` for and was not `taken`, or returns NULL. */
 const char *pf_options_find_missing(const PfOptions *asked, const PfOptions *taken);
 void pf_options_to_json(const PfOptions *options, json_object *json);
+/* The same for the Start call, which also needs the exits. */
+void pf_options_to_request(const PfOptions *options, json_object *json);
 /* Checks every type and limit: the JSON may come from anyone. */
 bool pf_options_from_json(PfOptions *options, const json_object *json, GError **error);
 

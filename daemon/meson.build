@@ -45,6 +45,7 @@ sources = files(
     'reconcile/tasks.c',
     'scope/calibrate.c',
     'scope/counters.c',
+    'scope/frames.c',
     'scope/meter.c',
     'scope/scope-engine.c',
     'service/access.c',

@@ -155,8 +155,9 @@ Give one scope. With *-i* or *--id*, it is taken from the capture.
 	A function of a program or library. For root only.
 
 *--allow-unwinding*
-	Probe a function even if its file can throw exceptions. One that passes through
-	the function then aborts the program.
+	Use a return probe, which is quicker than the probes on the function's exits.
+	It replaces return addresses, and so can kill any process that maps the file,
+	traced or not, if that uses exceptions, coroutines or a signal stack.
 
 *-e*, *--event* _EVENT_[,_EVENT_...]
 	For *stat*: up to 16 events, by perf's names. Without root, hardware events

@@ -33,6 +33,17 @@ executable(
     dependencies: dependency('threads'),
     override_options: ['b_sanitize=none', 'b_lto=false', 'optimization=2'],
 )
+# Without position-independent code, a switch jumps through an indexed table.
+foreach name, flags : {'O0': ['-O0'], 'O2': ['-O2'], 'fixed': ['-O2', '-fno-pie']}
+    executable(
+        'calls-' + name,
+        'workloads/calls.cpp',
+        cpp_args: flags,
+        link_args: ['-Wl,-z,now', name == 'fixed' ? '-no-pie' : '-pie'],
+        dependencies: dependency('threads'),
+        override_options: plain,
+    )
+endforeach
 foreach name : ['first', 'second']
     shared_module(name, 'workloads/plugin.cpp', cpp_args: '-DNAMESPACE=' + name, override_options: plain)
 endforeach

@@ -118,6 +118,11 @@ static void add_spread(PfTable *table, const char *name, const json_object *row,
 			      time_of(row, "p99_ns").text, time_of(row, "max_ns").text));
 }
 
+static bool has_nested_calls(const json_object *result)
+{
+	return pf_json_count(pf_json_get(result, "nested", json_type_object), "calls") > 0;
+}
+
 static void print_spread(PfOutput *output, const json_object *result, int64_t run_ns)
 {
 	g_autoptr(PfTable) table =
@@ -130,6 +135,12 @@ static void print_spread(PfOutput *output, const json_object *result, int64_t ru
 		g_autofree char *name = pf_fit(kind ? kind : "", 13, false);
 
 		add_spread(table, name, row, run_ns);
+	}
+	if (has_nested_calls(result)) {
+		add_spread(table, "outermost", pf_json_get(result, "outermost", json_type_object),
+			   run_ns);
+		add_spread(table, "nested", pf_json_get(result, "nested", json_type_object),
+			   run_ns);
 	}
 	add_spread(table, "all", result, run_ns);
 	pf_table_print(table, output);
@@ -154,8 +165,12 @@ static void print_slowest(PfOutput *output, const json_object *result)
 
 static void print_text(PfOutput *output, const PfSummary *summary, const json_object *result)
 {
-	const int64_t calls = pf_json_count(result, "calls"),
-		      total_ns = pf_json_count(result, "total_ns");
+	/* A nested call's time is a part of the call around it. */
+	const json_object *outer = has_nested_calls(result)
+					   ? pf_json_get(result, "outermost", json_type_object)
+					   : result;
+	const int64_t calls = pf_json_count(result, "calls");
+	const int64_t total_ns = pf_json_count(outer, "total_ns");
 	/* Threads spend time side by side, so their total is a share of all their lifetimes. */
 	const int64_t whole_ns = MAX(summary->duration_ns, summary->thread_time_ns);
 	g_autofree char *whole = whole_ns > summary->duration_ns
@@ -176,8 +191,8 @@ static void print_text(PfOutput *output, const PfSummary *summary, const json_ob
 		pf_print(output, "%s.\n", what);
 	} else {
 		pf_print_wrapped(output, PF_STYLE_PLAIN, "", 0, sentence);
-		pf_print(output, "\n");
-		print_histogram(output, result);
+		pf_print(output, "\n%s", outer == result ? "" : "Outermost calls:\n");
+		print_histogram(output, outer);
 		pf_print(output, "\n");
 		print_spread(output, result, whole_ns);
 		pf_print(output, "\n");
@@ -186,6 +201,10 @@ static void print_text(PfOutput *output, const PfSummary *summary, const json_ob
 	if (summary->options.scope && calls > 0)
 		pf_print(output, "The probes add about %s to each call.\n",
 			 time_of(result, "probe_cost_ns").text);
+	if (has_nested_calls(result) && pf_json_count(result, "total_ns") > whole_ns)
+		pf_print_wrapped(
+			output, PF_STYLE_STRONG, "Note: ", 2,
+			"A share can pass 100%, because a nested call's time counts again in each call around it.");
 	pf_scope_print_notes(output, result);
 }
 

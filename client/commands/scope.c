@@ -20,6 +20,11 @@ json_object *pf_scope_run(PfArguments *arguments, PfSource *source, int *status,
 		if (geteuid() == 0)
 			pf_say("while it is probed, %s is slower in every process that maps %s",
 			       options->scope_name, options->scope_binary);
+		if (arguments->allow_unwinding)
+			pf_say("warning: --allow-unwinding replaces return addresses, and can kill any "
+			       "process that maps %s, traced or not, if it uses exceptions, "
+			       "coroutines or a signal stack",
+			       options->scope_binary);
 	}
 	if (!pf_source_run(source, &(PfNeeds){ .calls = true, .binary_fd = MAX(binary, 0) }, status,
 			   error))
@@ -47,10 +52,14 @@ char *pf_scope_describe(const PfSummary *summary, const json_object *result)
 					     "the function" };
 	g_autofree char *name =
 		pf_fit(summary->options.scope_name ? summary->options.scope_name : "", 40, false);
+	const int64_t calls = pf_json_count(result, "calls");
+	const int64_t outermost = pf_json_count(result, "outermost_calls");
+	g_autofree char *apart = outermost >= 0 && outermost != calls
+					 ? g_strdup_printf(" (%" PRId64 " outermost)", outermost)
+					 : g_strdup("");
 
-	return g_strdup_printf("%s of %s %s",
-			       pf_format_count(pf_json_count(result, "calls"), "call").text,
-			       nouns[summary->options.scope], name);
+	return g_strdup_printf("%s of %s %s%s", pf_format_count(calls, "call").text,
+			       nouns[summary->options.scope], name, apart);
 }
 
 void pf_scope_print_notes(PfOutput *output, const json_object *result)
@@ -61,12 +70,16 @@ void pf_scope_print_notes(PfOutput *output, const json_object *result)
 		const char *rest;
 	} counted[] = {
 		{ "unfinished", NULL, "had no recorded end; left out." },
+		{ "left_by_jump", "call",
+		  "left by a jump that cannot be followed, such as a tail call into another file, and ended there." },
 		{ "unmatched", "return",
 		  "had no entry, as in a new child or in a call begun before the capture." },
 		{ "lost", "sample", "lost, so calls are missing. Raise --buffer-size." },
 		{ "broken", "call", "under way during a loss; left out." },
 		{ "unfollowed", "call",
 		  "could not be followed: made outside the target's cgroup, or on a CPU that came online later." },
+		{ "unidentified", "call",
+		  "could not be given to a thread, because records of forks and execs were lost; left out. Raise --buffer-size." },
 		{ "probe_faults", "page fault",
 		  "on the [uprobes] page: the probe's own, and left out." },
 

@@ -25,16 +25,28 @@ static PfLabel per_call(int64_t inside, int64_t calls, bool is_time)
 	return label;
 }
 
-/* Returns whether its total is an estimate. */
-static bool add_event(PfTable *table, const json_object *event, int64_t calls)
+/* The probes fire for each nested call too. */
+static int64_t cost_per_outermost(int64_t cost, int64_t calls, int64_t outermost)
 {
+	const double scaled = (double)cost * (double)calls / (double)MAX(outermost, 1);
+
+	return cost > 0 && outermost > 0 ? (int64_t)MIN(scaled, 1e18) : cost;
+}
+
+/* Returns whether its total is an estimate. */
+static bool add_event(PfTable *table, const json_object *event, const json_object *result)
+{
+	/* Older recordings have no count of outermost calls. */
+	const int64_t calls = pf_json_count(result, "calls");
+	const int64_t known = pf_json_count(result, "outermost_calls"),
+		      outermost = known < 0 ? calls : known;
 	const char *raw_name = pf_json_string(event, "name");
 	g_autofree char *name = pf_fit(raw_name ? raw_name : "", 24, false);
 	const bool is_time = pf_json_string(event, "unit") != NULL;
 	const int64_t inside = pf_json_count(event, "inside"),
 		      total = pf_json_count(event, "total");
-	const int64_t cost = pf_json_count(event, "probe_cost"),
-		      running = pf_json_count(event, "total_running_percent");
+	const int64_t cost = pf_json_count(event, "probe_cost");
+	const int64_t running = pf_json_count(event, "total_running_percent");
 
 	if (!pf_json_bool(event, "supported")) {
 		pf_table_add(table, PF_STYLE_FAINT,
@@ -46,11 +58,12 @@ static bool add_event(PfTable *table, const json_object *event, int64_t calls)
 							       amount(total, is_time).text, running)
 					     : g_strdup(amount(total, is_time).text);
 
-	pf_table_add(table, PF_STYLE_PLAIN,
-		     PF_CELLS(name, amount(inside, is_time).text, all,
-			      pf_cell_share(inside, total).text,
-			      per_call(inside, calls, is_time).text,
-			      cost ? amount(cost, is_time).text : ""));
+	pf_table_add(
+		table, PF_STYLE_PLAIN,
+		PF_CELLS(name, amount(inside, is_time).text, all, pf_cell_share(inside, total).text,
+			 per_call(inside, outermost, is_time).text,
+			 cost ? amount(cost_per_outermost(cost, calls, outermost), is_time).text
+			      : ""));
 	return running < 100;
 }
 
@@ -85,8 +98,7 @@ static void print_text(PfOutput *output, const PfSummary *summary, const json_ob
 	bool multiplexed = false;
 
 	for (size_t i = 0; i < pf_json_length(result, "events"); i++)
-		multiplexed |= add_event(table, pf_json_item(result, "events", i),
-					 pf_json_count(result, "calls"));
+		multiplexed |= add_event(table, pf_json_item(result, "events", i), result);
 	pf_print(output, "%s\n%s.\n\n", headline, what);
 	pf_table_print(table, output);
 	if (multiplexed)
@@ -99,7 +111,26 @@ static void print_text(PfOutput *output, const PfSummary *summary, const json_ob
 	note_events(output, result, "some_cores_only",
 		    "This hybrid CPU cannot give a total over every kind of core for ",
 		    ", so none is shown.");
+	note_events(
+		output, result, "above_total", "The count inside is above the total for ",
+		". The two come from different counters, and the one inside also has the probes' own work at each context switch.");
+	if (pf_json_count(pf_json_get(result, "nested", json_type_object), "calls") > 0)
+		pf_print_wrapped(
+			output, PF_STYLE_STRONG, "Note: ", 2,
+			"'per call' is for each outermost call, with the calls nested in it.");
 	pf_scope_print_notes(output, result);
+}
+
+static void mark_counts_above_total(const json_object *result)
+{
+	for (size_t i = 0; i < pf_json_length(result, "events"); i++) {
+		json_object *event = pf_json_item(result, "events", i);
+		const int64_t total = pf_json_count(event, "total");
+
+		if (total >= 0)
+			pf_json_set_bool(event, "above_total",
+					 pf_json_count(event, "inside") > total);
+	}
 }
 
 bool pf_run_stat(PfArguments *arguments, int *status, GError **error)
@@ -124,10 +155,11 @@ bool pf_run_stat(PfArguments *arguments, int *status, GError **error)
 		return pf_fail(
 			error, PF_ERROR_FAILED,
 			"that capture was taken without counters; take one with 'pfctl stat'");
+	mark_counts_above_total(result);
 	if (arguments->json)
 		pf_scope_print_json(output, pf_source_summary(source), result,
 				    PF_CELLS("total_ns", "min_ns", "p50_ns", "p99_ns", "max_ns",
-					     "buckets", "slowest"));
+					     "buckets", "slowest", "outermost", "nested"));
 	else
 		print_text(output, pf_source_summary(source), result);
 	return pf_source_finish(source, output, status, error);

@@ -1,6 +1,5 @@
 #include "client/symbols/elf.h"
 
-#include <elfutils/libdwfl.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -98,18 +97,14 @@ bool pf_elf_has_section(PfElf *elf, const char *name)
 	return false;
 }
 
-bool pf_elf_mentions(PfElf *elf, const char *name)
+Elf *pf_elf_file(const PfElf *elf)
 {
-	const size_t length = strlen(name);
+	return elf->file;
+}
 
-	for (int i = dwfl_module_getsymtab(elf->module); i-- > 1;) {
-		GElf_Sym entry;
-		const char *symbol = dwfl_module_getsym(elf->module, i, &entry, NULL);
-
-		if (symbol && strncmp(symbol, name, length) == 0 && strchr("@", symbol[length]))
-			return true;
-	}
-	return false;
+Dwfl_Module *pf_elf_module(const PfElf *elf)
+{
+	return elf->module;
 }
 
 bool pf_elf_is_stripped(PfElf *elf)
@@ -179,8 +174,8 @@ static void add_symbol(PfElf *elf, int index, bool stripped)
 		.name = version ? g_string_chunk_insert_len(elf->names, name, version - name)
 				: name,
 		.size = entry.st_size,
-		.is_function = type != STT_OBJECT,
-		.is_indirect = type == STT_GNU_IFUNC,
+		.address = address - elf->bias,
+		.type = (uint8_t)type,
 		.is_global = GELF_ST_BIND(entry.st_info) != STB_LOCAL,
 		.is_label = entry.st_size == 0,
 	};

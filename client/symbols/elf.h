@@ -1,6 +1,7 @@
 /* An ELF file's symbols, through libdw: debuglink, build-id folders and debuginfod included. */
 #pragma once
 
+#include <elfutils/libdwfl.h>
 #include <glib.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -9,8 +10,8 @@ typedef struct {
 	const char *name; /* as in the file, without a version */
 	uint64_t offset;  /* in the file; for .bss, where it would be */
 	uint64_t size;
-	bool is_function;
-	bool is_indirect; /* an IFUNC: its code only picks the function */
+	uint64_t address; /* as the file has it */
+	uint8_t type;	  /* STT_FUNC and the like */
 	bool is_global;
 	bool is_label; /* it has no size of its own, and reaches to the end of its section */
 } PfElfSymbol;
@@ -26,8 +27,9 @@ const char *pf_elf_version(const PfElf *elf);
 /* In hex, or "". The caller owns it. */
 char *pf_elf_build_id(PfElf *elf);
 bool pf_elf_has_section(PfElf *elf, const char *name);
-/* Whether it defines or imports that symbol. */
-bool pf_elf_mentions(PfElf *elf, const char *name);
+/* Both are borrowed. */
+Elf *pf_elf_file(const PfElf *elf);
+Dwfl_Module *pf_elf_module(const PfElf *elf);
 /* Whether it has only the symbols that it exports. */
 bool pf_elf_is_stripped(PfElf *elf);
 /* PfElfSymbol by offset, the best-known name last among aliases. Valid as long as `elf`. */

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "client/symbols/elf.h"
+#include "client/symbols/exits.h"
 #include "client/symbols/files.h"
 #include "client/symbols/table.h"
 #include "common/error.h"
@@ -36,26 +36,14 @@ static char *find_binary(const char *name, uint32_t pid)
 	return g_strdup_printf("/proc/%u/root%s", pid, strchr(line ? line : maps, '/'));
 }
 
-/* A return probe replaces the return address on the stack, and whatever walks the stack trips. */
 static bool check_not_go(PfElf *elf, const char *binary, GError **error)
 {
 	if (pf_elf_has_section(elf, ".gopclntab") || pf_elf_has_section(elf, ".go.buildinfo") ||
 	    pf_elf_has_section(elf, ".note.go.buildid"))
 		return pf_fail(
 			error, PF_ERROR_UNSUPPORTED,
-			"%s is a Go program: its runtime moves stacks, and a return probe would "
-			"crash it; use --syscall instead",
-			binary);
-	return true;
-}
-
-static bool check_throws_nothing(PfElf *elf, const char *binary, GError **error)
-{
-	if (pf_elf_mentions(elf, "__cxa_throw") || pf_elf_mentions(elf, "rust_panic"))
-		return pf_fail(
-			error, PF_ERROR_UNSUPPORTED,
-			"%s can throw exceptions, and one that passes a return probe aborts the "
-			"program; if none leaves this function, add --allow-unwinding",
+			"%s is a Go program: its runtime moves calls between stacks and threads, "
+			"so they cannot be followed; use --syscall instead",
 			binary);
 	return true;
 }
@@ -84,6 +72,7 @@ typedef struct {
 	GPtrArray *exact; /* PfElfSymbol, one for each address */
 	GPtrArray *partial;
 	GStrvBuilder *names;
+	const PfElfSymbol *other; /* a label or a variable with that name */
 } Matches;
 
 static void match(Matches *matches, const PfElfSymbol *symbol, const char *wanted)
@@ -97,9 +86,13 @@ static void match(Matches *matches, const PfElfSymbol *symbol, const char *wante
 	/* The cold part of a function is jumped to, not called. */
 	if (strstr(symbol->name, ".cold"))
 		return;
-	g_strv_builder_add(matches->names, name);
-	if ((list == matches->exact || ends_with_name(name, wanted)) &&
-	    (!last || last->offset != symbol->offset))
+	if (symbol->type == STT_FUNC)
+		g_strv_builder_add(matches->names, name);
+	if (list != matches->exact && !ends_with_name(name, wanted))
+		return;
+	if (symbol->type != STT_FUNC && symbol->type != STT_GNU_IFUNC)
+		matches->other = symbol;
+	else if (!last || last->offset != symbol->offset)
 		g_ptr_array_add(list, (void *)symbol);
 }
 
@@ -137,7 +130,7 @@ static bool fail_unknown(PfElf *elf, GStrvBuilder *names, const PfOptions *optio
 		       options->scope_binary, options->scope_name, *near ? near : "; see 'nm -C'");
 }
 
-static bool find_offset(PfElf *elf, PfOptions *options, GError **error)
+static const PfElfSymbol *find_symbol(PfElf *elf, const PfOptions *options, GError **error)
 {
 	const GArray *all = pf_elf_symbols(elf);
 	const uint64_t at = g_str_has_prefix(options->scope_name, "0x")
@@ -146,43 +139,67 @@ static bool find_offset(PfElf *elf, PfOptions *options, GError **error)
 	g_autoptr(GPtrArray) exact = g_ptr_array_new();
 	g_autoptr(GPtrArray) partial = g_ptr_array_new();
 	g_autoptr(GStrvBuilder) names = g_strv_builder_new();
-	Matches matches = { exact, partial, names };
+	Matches matches = { exact, partial, names, NULL };
 
 	for (guint i = 0; i < all->len; i++) {
 		const PfElfSymbol *symbol = &g_array_index(all, PfElfSymbol, i);
 
-		/* An offset must be a function's start: a probe anywhere else corrupts the stack.
-		 */
-		if (symbol->is_function)
-			match(&matches, symbol,
-			      at && symbol->offset == at ? symbol->name : options->scope_name);
+		/* An offset must be that of a symbol, which proves that an instruction starts
+		 * there. */
+		match(&matches, symbol,
+		      at && symbol->offset == at ? symbol->name : options->scope_name);
 	}
 
 	const GPtrArray *found = exact->len ? exact : partial;
 
-	if (found->len != 1)
-		return found->len ? fail_ambiguous(found, options, error)
-				  : fail_unknown(elf, names, options, error);
+	if (found->len == 1)
+		return found->pdata[0];
+	if (found->len)
+		fail_ambiguous(found, options, error);
+	else if (matches.other)
+		pf_fail(error, PF_ERROR_UNSUPPORTED,
+			"%s is not a function but %s, and a probe there could corrupt the program; "
+			"name a function, which 'readelf -s' shows as FUNC",
+			options->scope_name,
+			matches.other->type == STT_OBJECT ? "a variable" : "a label");
+	else
+		fail_unknown(elf, names, options, error);
+	return NULL;
+}
 
-	const PfElfSymbol *symbol = found->pdata[0];
+static bool plan_probes(PfElf *elf, PfOptions *options, bool return_probe, GError **error)
+{
+	const PfElfSymbol *symbol = find_symbol(elf, options, error);
+	g_autoptr(GError) reason = NULL;
 
-	if (symbol->is_indirect)
+	if (!symbol)
+		return false;
+	if (symbol->type == STT_GNU_IFUNC)
 		return pf_fail(
 			error, PF_ERROR_UNSUPPORTED,
 			"%s only chooses a variant for this CPU at start-up; name the variant, "
 			"which 'pfctl report --by symbol' or perf shows",
 			options->scope_name);
-	if (minds_its_return_address(symbol->name))
-		return pf_fail(
-			error, PF_ERROR_UNSUPPORTED,
-			"%s is not called and left as other functions are, and a return probe "
-			"would crash the program; choose its caller",
-			options->scope_name);
+	if (!pf_check_entry(elf, symbol, &reason))
+		return pf_fail(error, PF_ERROR_UNSUPPORTED,
+			       "cannot probe %s safely, because %s; choose its caller",
+			       options->scope_name, reason->message);
 	options->scope_offset = (int64_t)symbol->offset;
-	return true;
+	if (return_probe)
+		return !minds_its_return_address(symbol->name) ||
+		       pf_fail(error, PF_ERROR_UNSUPPORTED,
+			       "%s is not called and left as other functions are, and a return "
+			       "probe would crash the program; leave out --allow-unwinding",
+			       options->scope_name);
+	options->scope_exits = pf_find_exits(elf, symbol, &reason);
+	return options->scope_exits ||
+	       pf_fail(error, PF_ERROR_UNSUPPORTED,
+		       "cannot find the exits of %s, because %s; choose its caller, or see "
+		       "--allow-unwinding in pfctl(1)",
+		       options->scope_name, reason->message);
 }
 
-int pf_function_locate(PfOptions *options, uint32_t pid, bool allow_unwinding, GError **error)
+int pf_function_locate(PfOptions *options, uint32_t pid, bool return_probe, GError **error)
 {
 	g_autofree char *path = find_binary(options->scope_binary, pid);
 	pf_autofd int fd = path ? pf_open_regular(path) : -1;
@@ -197,8 +214,7 @@ int pf_function_locate(PfOptions *options, uint32_t pid, bool allow_unwinding, G
 			"%s is not an ELF file; for a script, name its interpreter",
 			options->scope_binary);
 	else if (check_not_go(elf, options->scope_binary, error) &&
-		 find_offset(elf, options, error) &&
-		 (allow_unwinding || check_throws_nothing(elf, options->scope_binary, error)))
+		 plan_probes(elf, options, return_probe, error))
 		return fcntl(fd, F_DUPFD_CLOEXEC, 0);
 	return -1;
 }

@@ -4,7 +4,7 @@
 #include "common/options.h"
 
 /*
- * Sets options->scope_offset, and returns the file, open. `pid`, if not 0, is where a bare library
- * name is looked for. Refuses a file that a return probe could crash, and says why.
+ * Sets options->scope_offset and, unless a `return_probe` is wanted, options->scope_exits. Returns
+ * the file, open. `pid`, if not 0, is the process in which a bare library name is looked for.
  */
-int pf_function_locate(PfOptions *options, uint32_t pid, bool allow_unwinding, GError **error);
+int pf_function_locate(PfOptions *options, uint32_t pid, bool return_probe, GError **error);

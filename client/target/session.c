@@ -157,7 +157,8 @@ bool pf_session_start(PfSession *session, PfKeep keep, int binary_fd, GError **e
 	pf_json_set_bool(parameters, "launched", session->launcher != NULL);
 	pf_json_set_bool(parameters, "record", keep != PF_KEEP_COUNTS);
 	pf_json_set_bool(parameters, "watch", keep == PF_KEEP_WATCH);
-	pf_options_to_json(&session->arguments->options, pf_json_set_object(parameters, "options"));
+	pf_options_to_request(&session->arguments->options,
+			      pf_json_set_object(parameters, "options"));
 	if (session->launcher)
 		set_argv(parameters, session->arguments->command);
 

@@ -58,6 +58,9 @@ PfRingPlan pf_ring_plan(const PfOptions *options, int64_t buffer_bytes)
 	plan.bytes[PF_STREAM_TASKS] = MAX(buffer_bytes / 4, LEAST_TASK_RING_BYTES);
 	if (options->scope) {
 		plan.bytes[PF_STREAM_SCOPE] = buffer_bytes;
+		/* Only a member's capture uses this one, and members have no other scope. */
+		if (options->scope == PF_SCOPE_SYSCALL)
+			plan.bytes[PF_STREAM_OWN_ENTRIES] = buffer_bytes / 4;
 		/* A uprobe causes faults of its own, which must be told from the program's. */
 		if (options->scope == PF_SCOPE_USER_FUNCTION && options->counters[0])
 			plan.bytes[PF_STREAM_FAULTS] = buffer_bytes;

@@ -22,7 +22,7 @@ static struct perf_event_attr member_attr(const PfGroupSetup *setup, guint index
 	if (index >= PF_GROUP_FIRST_COUNTER)
 		return g_array_index(setup->counters, struct perf_event_attr,
 				     index - PF_GROUP_FIRST_COUNTER);
-	if (index == PF_GROUP_ENTER || index == PF_GROUP_EXIT)
+	if (index == PF_GROUP_ENTER || (index == PF_GROUP_EXIT && setup->exit_id))
 		attr = pf_tracepoint_attr(index == PF_GROUP_ENTER ? setup->enter_id
 								  : setup->exit_id);
 	attr.read_format = PERF_FORMAT_GROUP;
@@ -47,8 +47,8 @@ static bool fail_member(const struct perf_event_attr *attr, guint index, GError 
 	    (errno == EINVAL || errno == EOPNOTSUPP || errno > 512))
 		return pf_fail(
 			error, PF_ERROR_UNSUPPORTED,
-			"the kernel cannot put a probe on that function's first instruction; "
-			"choose its caller");
+			"the kernel cannot put a probe on that function's first instruction, or on "
+			"one of its exits; choose its caller");
 	return pf_perf_fail(attr, errno, error);
 }
 

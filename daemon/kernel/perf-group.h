@@ -18,8 +18,8 @@ enum {
 typedef struct {
 	int cgroup_fd; /* -1 for the calling thread alone */
 	uint64_t enter_id;
-	uint64_t exit_id;
-	bool user_stack;	/* each sample also has the user's stack pointer */
+	uint64_t exit_id;	/* 0 for none */
+	bool user_stack;	/* each sample also has the user's stack pointer and a PfProbeHit */
 	const GArray *counters; /* struct perf_event_attr */
 	int64_t ring_bytes;
 } PfGroupSetup;

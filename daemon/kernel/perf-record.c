@@ -70,7 +70,7 @@ uint64_t pf_perf_sample_type(PfStream stream, bool stacks)
 	case PF_STREAM_MAJOR:
 		return always | PERF_SAMPLE_ADDR;
 	case PF_STREAM_SCOPE:
-		return always | PERF_SAMPLE_READ |
+		return always | PERF_SAMPLE_READ | (stacks ? PERF_SAMPLE_RAW : 0) |
 		       (stacks && PF_PERF_STACK_POINTER != 0 ? PERF_SAMPLE_REGS_USER : 0);
 	default:
 		return always;
@@ -124,21 +124,45 @@ static bool decode_outcome(PfStream stream, const OutcomeSample *sample, size_t 
 		     sample->ids, sample->time);
 }
 
+/* After the counters come the probe's own record, and then the stack pointer. */
+static bool decode_probe(const uint64_t *words, size_t count, PfCountersEvent *counters)
+{
+	const size_t common_fields = 8;
+	uint32_t raw_size;
+
+	if (count == 0)
+		return false;
+	memcpy(&raw_size, words, sizeof(raw_size));
+
+	const size_t raw_words = (sizeof(raw_size) + raw_size) / sizeof(*words);
+
+	if (raw_words > count)
+		return false;
+	if (raw_size >= common_fields + sizeof(counters->probe))
+		memcpy(&counters->probe, (const char *)words + sizeof(raw_size) + common_fields,
+		       sizeof(counters->probe));
+	/* The registers start with their ABI, which is 0 for a kernel thread. */
+	if (PF_PERF_STACK_POINTER != 0 && count - raw_words >= 2 && words[raw_words])
+		counters->stack_pointer = words[raw_words + 1];
+	return true;
+}
+
 static bool decode_group(bool stacks, const GroupSample *sample, size_t size, PfEvent *event)
 {
 	const size_t words = (size - MIN(size, sizeof(*sample))) / sizeof(uint64_t);
 
 	if (size < sizeof(*sample) || sample->count > words)
 		return false;
-
-	/* The registers' ABI, which is 0 for a kernel thread, and then the one asked for. */
-	const uint64_t *registers = sample->values + sample->count;
-	const bool has_pointer =
-		stacks && PF_PERF_STACK_POINTER != 0 && words - sample->count >= 2 && registers[0];
-
-	event->counters = (PfCountersEvent){ (uint32_t)sample->count, sample->values,
-					     has_pointer ? registers[1] : 0 };
+	event->counters = (PfCountersEvent){ (uint32_t)sample->count, sample->values };
+	if (stacks &&
+	    !decode_probe(sample->values + sample->count, words - sample->count, &event->counters))
+		return false;
 	return stamp(event, PF_EVENT_COUNTERS, sample->ids, sample->time);
+}
+
+static bool decode_own_entry(const Trailer *sample, PfEvent *event)
+{
+	return stamp(event, PF_EVENT_OWN_ENTRY, sample->ids, sample->time);
 }
 
 static bool decode_sample(const PfPerfDecoder *decoder, const struct perf_event_header *record,
@@ -151,6 +175,8 @@ static bool decode_sample(const PfPerfDecoder *decoder, const struct perf_event_
 	case PF_STREAM_MINOR:
 	case PF_STREAM_MAJOR:
 		return decode_outcome(decoder->stream, (const void *)(record + 1), size, event);
+	case PF_STREAM_OWN_ENTRIES:
+		return decode_own_entry((const void *)(record + 1), event);
 	case PF_STREAM_SCOPE:
 		return decode_group(decoder->stacks, (const void *)(record + 1), size, event);
 	default:

@@ -5,7 +5,8 @@
 
 #include "daemon/reconcile/event.h"
 
-/* For every event in a stream's ring. For a scope, `stacks` means the user's stack pointer. */
+/* For every event in a stream's ring. For a scope, `stacks` asks for a user function's probe data.
+ */
 uint64_t pf_perf_sample_type(PfStream stream, bool stacks);
 
 /* PERF_REG_X86_SP. Elsewhere a return does not move the stack pointer, and calls pair by order. */

@@ -13,7 +13,7 @@
 enum {
 	/* On Linux 6.12, a sample is padded by the size of another profiler's copy of the stack. */
 	LARGEST_RECORD = UINT16_MAX,
-	LARGEST_GROUP_RECORD = 256,
+	LARGEST_GROUP_RECORD = 512,
 };
 
 struct PfPerfRing {

@@ -4,6 +4,7 @@
 
 #include "common/fd.h"
 #include "common/units.h"
+#include "daemon/kernel/event-names.h"
 #include "daemon/kernel/machine.h"
 #include "daemon/kernel/perf-record.h"
 
@@ -33,7 +34,9 @@ static struct perf_event_attr sampler_attr(const PfPerfSetup *setup, PfStream st
 		[PF_STREAM_MAJOR] = PERF_COUNT_SW_PAGE_FAULTS_MAJ,
 		[PF_STREAM_TASKS] = PERF_COUNT_SW_DUMMY,
 	};
-	struct perf_event_attr attr = pf_perf_attr(configs[stream]);
+	struct perf_event_attr attr = stream == PF_STREAM_OWN_ENTRIES
+					      ? pf_tracepoint_attr(setup->entry_id)
+					      : pf_perf_attr(configs[stream]);
 
 	attr.inherit = 1;
 	attr.sample_id_all = 1;

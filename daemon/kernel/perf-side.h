@@ -11,6 +11,7 @@ typedef struct {
 	bool launched; /* start at the target's exec */
 	bool stacks;
 	int64_t frequency_hz;
+	uint64_t entry_id;		     /* the tracepoint of PF_STREAM_OWN_ENTRIES */
 	int64_t ring_bytes[PF_STREAM_COUNT]; /* on each CPU; 0 leaves the stream out */
 } PfPerfSetup;
 

@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 #include <tracefs.h>
 
 #include "common/error.h"
@@ -12,7 +14,17 @@
 #include "daemon/kernel/machine.h"
 #include "daemon/kernel/trace-format.h"
 
+typedef enum {
+	END_ENTER,
+	END_EXIT,
+} End;
+
 static const char *const ends[] = { "enter", "exit" };
+
+static const char *events_file(const PfProbeSite *site)
+{
+	return site->scope == PF_SCOPE_KERNEL_FUNCTION ? "kprobe_events" : "uprobe_events";
+}
 
 static bool fail_syscall(const char *name, GError **error)
 {
@@ -80,39 +92,101 @@ static bool check_kernel_function(const char *name, GError **error)
 		       *near ? near : "; see /proc/kallsyms");
 }
 
+/* A second probe under one event's name is added to that event. */
+static bool add_probe(PfProbes *probes, const PfProbeSite *site, End end, const char *kind,
+		      const char *place, GError **error)
+{
+	g_autofree char *event = g_strconcat(probes->prefix, ends[end], NULL);
+	g_autofree char *command = g_strdup_printf("%s:%s %s\n", kind, event, place);
+	g_auto(GStrv) names = g_strsplit(event, "/", 2);
+
+	if (tracefs_instance_file_append(NULL, events_file(site), command) <= 0)
+		return pf_check_file_limit(errno, error) &&
+		       pf_fail(error, PF_ERROR_UNSUPPORTED,
+			       "the kernel refuses to probe %s, as it does code that tracing "
+			       "itself needs; choose its caller, or see error_log in tracefs",
+			       site->name);
+	*(end == END_ENTER ? &probes->enter_id : &probes->exit_id) =
+		(uint64_t)pf_tracepoint_id(names[0], names[1]);
+	return true;
+}
+
+static bool define_in_kernel(PfProbes *probes, const PfProbeSite *site, GError **error)
+{
+	/* By default a return probe follows only a few calls at once. */
+	return check_kernel_function(site->name, error) &&
+	       add_probe(probes, site, END_ENTER, "p", site->name, error) &&
+	       add_probe(probes, site, END_EXIT, "r4096", site->name, error);
+}
+
+/* The probe's place and its arguments, which are the fields of a PfProbeHit. */
+static char *describe_uprobe(const PfProbeSite *site, uint64_t offset, uint32_t exit_number)
+{
+	const PfExit *exit = exit_number ? &site->exits->exits[exit_number - 1] : NULL;
+	g_autofree char *value = NULL;
+
+	if (exit && exit->in_memory)
+		value = g_strdup_printf("%+" PRId64 "(%%%s)", exit->displacement,
+					exit->target_register);
+	else if (exit && exit->target_register)
+		value = g_strconcat("%", exit->target_register, NULL);
+	else
+		value = g_strdup(exit && exit->condition != PF_ALWAYS ? "%flags" : "\\0");
+	return g_strdup_printf("/proc/self/fd/%d:0x%" PRIx64
+			       " value=%s:x64 returns_to=$stack0:x64 exit_number=\\%u:u64",
+			       site->file_fd, offset, value, exit_number);
+}
+
+/*
+ * The kernel checks a probed instruction only when some process maps the file, and stays silent
+ * if that comes later and the check fails. With this mapping, which is never read, it checks now.
+ */
+static void map_file(PfProbes *probes, int fd)
+{
+	struct stat info = { 0 };
+
+	fstat(fd, &info);
+	probes->mapping_size = (size_t)info.st_size;
+	probes->mapping = mmap(NULL, probes->mapping_size, PROT_NONE, MAP_PRIVATE, fd, 0);
+}
+
+static bool define_in_file(PfProbes *probes, const PfProbeSite *site, GError **error)
+{
+	g_autofree char *entry = NULL;
+	uint32_t entry_number = 0;
+
+	if (site->file_fd < 0 || !site->offset)
+		return pf_fail(error, PF_ERROR_USAGE,
+			       "a user function needs its file as a descriptor, and scope_offset");
+	map_file(probes, site->file_fd);
+	for (uint32_t i = 0; site->exits && i < site->exits->exit_count; i++) {
+		const uint64_t offset = site->exits->exits[i].offset;
+		g_autofree char *place = describe_uprobe(site, offset, i + 1);
+
+		/* Two probes on one instruction would fire in no fixed order. */
+		if (offset == site->offset)
+			entry_number = i + 1;
+		else if (!add_probe(probes, site, END_EXIT, "p", place, error))
+			return false;
+	}
+	entry = describe_uprobe(site, site->offset, entry_number);
+	if (!add_probe(probes, site, END_ENTER, "p", entry, error))
+		return false;
+	entry[strcspn(entry, " ")] = '\0';
+	return site->exits || add_probe(probes, site, END_EXIT, "r", entry, error);
+}
+
 static bool define(PfProbes *probes, const PfProbeSite *site, GError **error)
 {
 	const bool kernel = site->scope == PF_SCOPE_KERNEL_FUNCTION;
-	const char *file = kernel ? "kprobe_events" : "uprobe_events";
-	g_autofree char *place = kernel ? g_strdup(site->name)
-					: g_strdup_printf("/proc/self/fd/%d:0x%" PRIx64,
-							  site->file_fd, site->offset);
-	/* By default a return probe follows only a few calls at once. */
-	const char *const kinds[] = { "p", kernel ? "r4096" : "r" };
-	uint64_t *ids[] = { &probes->enter_id, &probes->exit_id };
 
-	if (!tracefs_file_exists(NULL, file))
+	if (!tracefs_file_exists(NULL, events_file(site)))
 		return pf_fail(error, PF_ERROR_UNSUPPORTED,
 			       "this kernel has no %s; it needs %s. --syscall works without",
 			       kernel ? "kprobes" : "uprobes",
 			       kernel ? "CONFIG_KPROBE_EVENTS" : "CONFIG_UPROBE_EVENTS");
-	if (kernel && !check_kernel_function(site->name, error))
-		return false;
-	for (size_t i = 0; i < G_N_ELEMENTS(ends); i++) {
-		g_autofree char *event = g_strconcat(probes->prefix, ends[i], NULL);
-		g_autofree char *command = g_strdup_printf("%s:%s %s\n", kinds[i], event, place);
-		g_auto(GStrv) names = g_strsplit(event, "/", 2);
-
-		if (tracefs_instance_file_append(NULL, file, command) <= 0)
-			return pf_check_file_limit(errno, error) &&
-			       pf_fail(error, PF_ERROR_UNSUPPORTED,
-				       "the kernel refuses to probe %s, as it does code that tracing "
-				       "itself needs; choose its caller, or see error_log in tracefs",
-				       site->name);
-		probes->defined++;
-		*ids[i] = (uint64_t)pf_tracepoint_id(names[0], names[1]);
-	}
-	return true;
+	probes->is_defined = true;
+	return kernel ? define_in_kernel(probes, site, error) : define_in_file(probes, site, error);
 }
 
 PfProbes *pf_probes_new(int64_t capture_id, const char *label, const PfProbeSite *site,
@@ -133,7 +207,7 @@ void pf_probes_free(PfProbes *probes)
 {
 	if (!probes)
 		return;
-	for (size_t i = 0; i < MIN(probes->defined, G_N_ELEMENTS(ends)); i++) {
+	for (size_t i = 0; probes->is_defined && i < G_N_ELEMENTS(ends); i++) {
 		g_autofree char *event = g_strconcat(probes->prefix, ends[i], NULL);
 
 		/* An exiting child's inherited event can hold it for a moment more. */
@@ -141,6 +215,8 @@ void pf_probes_free(PfProbes *probes)
 		     tries++)
 			g_usleep(50 * G_TIME_SPAN_MILLISECOND);
 	}
+	if (probes->mapping && probes->mapping != MAP_FAILED)
+		munmap(probes->mapping, probes->mapping_size);
 	g_free(probes->prefix);
 	g_free(probes);
 }

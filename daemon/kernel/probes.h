@@ -1,5 +1,5 @@
 /*
- * The two tracepoints at a scope's entry and return. A probe is defined in tracefs and opened as a
+ * The two tracepoints at a scope's entry and exits. A probe is defined in tracefs and opened as a
  * tracepoint, because an inherited kprobe or uprobe PMU event would make the target's forks fail.
  */
 #pragma once
@@ -9,17 +9,21 @@
 typedef struct {
 	PfScope scope;
 	const char *name;
-	int file_fd; /* these two are for a user function */
+	/* The rest is for a user function. With no exits, it gets a return probe. */
+	int file_fd;
 	uint64_t offset;
+	const PfExits *exits;
 } PfProbeSite;
 
 typedef struct {
 	uint64_t enter_id;
-	uint64_t exit_id;
+	uint64_t exit_id; /* 0 if the function has no exit to probe */
 
 	/* Private to probes.c. */
 	char *prefix;
-	unsigned defined;
+	bool is_defined;
+	void *mapping;
+	size_t mapping_size;
 } PfProbes;
 
 /* `label` tells one capture's pairs apart. */

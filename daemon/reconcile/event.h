@@ -13,9 +13,10 @@ typedef enum {
 	PF_EVENT_MAJOR,
 	PF_EVENT_SIGNAL, /* ftrace: it ended in SIGSEGV or SIGBUS */
 
-	PF_EVENT_CALL,	   /* ftrace: a -l function was called */
-	PF_EVENT_COUNTERS, /* perf: a scope's counters were read */
-	PF_EVENT_GAP,	   /* records were dropped */
+	PF_EVENT_CALL,	    /* ftrace: a -l function was called */
+	PF_EVENT_COUNTERS,  /* perf: a scope's counters were read */
+	PF_EVENT_OWN_ENTRY, /* perf: an event that the thread inherited saw it enter the scope */
+	PF_EVENT_GAP,	    /* records were dropped */
 
 	/* Threads. These use `task`. */
 	PF_EVENT_ATTACHED,   /* daemon: perf is now open on this thread */
@@ -48,6 +49,7 @@ typedef enum {
 	PF_STREAM_FREQUENCY,
 	PF_STREAM_MINOR,
 	PF_STREAM_MAJOR,
+	PF_STREAM_OWN_ENTRIES,
 	PF_STREAM_TASKS,
 	PF_STREAM_SCOPE,
 	PF_STREAM_COUNT,
@@ -96,10 +98,19 @@ typedef struct {
 	int64_t wall_ns;
 } PfMapEvent;
 
+/* What a probe on a user function reads when it fires. A return probe reads nothing. */
+typedef struct {
+	uint64_t ip;
+	uint64_t value;		 /* the flags at a conditional jump, or an indirect jump's target */
+	uint64_t return_address; /* the word on top of the stack */
+	uint64_t exit_number;	 /* counted from 1; 0 at an entry that is no exit */
+} PfProbeHit;
+
 typedef struct {
 	uint32_t count;
 	const uint64_t *values; /* the whole group, leader first */
 	uint64_t stack_pointer; /* the user's, or 0 */
+	PfProbeHit probe;
 } PfCountersEvent;
 
 /* Its pointers are valid until the reader's next event. */

@@ -23,15 +23,27 @@ enum {
 #define EMPTY_KERNEL_FUNCTION "__arm64_sys_getppid"
 #endif
 
-/* With a frame, it starts as most functions do: with a push, which a uprobe emulates. */
-__attribute__((noinline)) static void empty_function(void)
+#ifdef __x86_64__
+/* It starts as most functions do, with a push, which a uprobe emulates. */
+__asm__(".pushsection .text\n"
+	".globl pf_empty_function\n"
+	".hidden pf_empty_function\n"
+	"pf_empty_function: push %rbp; pop %rbp; ret\n"
+	".popsection");
+void pf_empty_function(void);
+#else
+__attribute__((noinline)) static void pf_empty_function(void)
 {
-	__asm__ volatile("" : : "r"(__builtin_frame_address(0)));
+	__asm__ volatile("");
 }
+#endif
+
+/* From the entry to the return. Only x86 has probes on exits. */
+#define EMPTY_FUNCTION_BODY 2
 
 static void find_offset(const PfMapEvent *map, void *data)
 {
-	const uint64_t within = (uintptr_t)empty_function - map->start;
+	const uint64_t within = (uintptr_t)pf_empty_function - map->start;
 
 	if (within < map->length)
 		((PfProbeSite *)data)->offset = map->offset + within;
@@ -41,15 +53,20 @@ static void make_calls(PfScope scope, int count)
 {
 	while (count--) {
 		if (scope == PF_SCOPE_USER_FUNCTION)
-			empty_function();
+			pf_empty_function();
 		else
 			syscall(SYS_getppid);
 	}
 }
 
-static void measure(const PfGroupSetup *setup, PfScope scope, PfProbeCost *cost)
+static void measure(const PfGroupSetup *setup, const PfProbeSite *site, PfProbeCost *cost)
 {
-	const PfMeterSetup metering = { .cpus = pf_cpu_limit(), .counters = setup->counters->len };
+	const PfScope scope = site->scope;
+	const PfMeterSetup metering = { .scope = scope,
+					.entry_offset = site->offset,
+					.exits = site->exits,
+					.cpus = pf_cpu_limit(),
+					.counters = setup->counters->len };
 	const PfEvent self = { .type = PF_EVENT_ATTACHED,
 			       .pid = (uint32_t)getpid(),
 			       .tid = (uint32_t)gettid(),
@@ -71,19 +88,24 @@ static void measure(const PfGroupSetup *setup, PfScope scope, PfProbeCost *cost)
 	make_calls(scope, CALLS);
 	pf_merge_drain(merge, pf_now_ns());
 	pf_merge_free(merge);
-	cost->duration_ns = pf_durations_percentile(result->durations, 50);
+	cost->duration_ns = pf_durations_percentile(result->calls.outermost, 50);
 	for (guint i = 0; cost->duration_ns >= 0 && i < setup->counters->len; i++)
-		cost->counts[i] = result->inside[i] / pf_durations_count(result->durations);
+		cost->counts[i] = result->calls.inside[i] / result->calls.completed;
 }
 
-PfProbeCost pf_calibrate(int64_t capture_id, PfScope scope, const GArray *counters)
+PfProbeCost pf_calibrate(int64_t capture_id, const PfOptions *options, const GArray *counters)
 {
+	const PfScope scope = options->scope;
+	g_autofree PfExits *exits = options->scope_exits ? g_new0(PfExits, 1) : NULL;
 	pf_autofd int self = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
 	PfProbeSite site = { scope, scope == PF_SCOPE_SYSCALL ? "getppid" : EMPTY_KERNEL_FUNCTION,
-			     self, 0 };
+			     self, 0, exits };
 	PfProbeCost cost = { .duration_ns = PF_UNKNOWN };
 
 	pf_thread_read_maps((uint32_t)getpid(), find_offset, &site);
+	if (exits)
+		exits->exits[exits->exit_count++] =
+			(PfExit){ site.offset + EMPTY_FUNCTION_BODY, PF_EXIT_RETURN, PF_ALWAYS };
 
 	g_autoptr(PfProbes) probes =
 		site.offset ? pf_probes_new(capture_id, "cost", &site, NULL) : NULL;
@@ -96,7 +118,7 @@ PfProbeCost pf_calibrate(int64_t capture_id, PfScope scope, const GArray *counte
 					     .counters = counters,
 					     .ring_bytes = 256 * PF_KIB };
 
-		measure(&setup, scope, &cost);
+		measure(&setup, &site, &cost);
 	}
 	return cost;
 }

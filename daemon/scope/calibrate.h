@@ -9,4 +9,4 @@ typedef struct {
 } PfProbeCost;
 
 /* `counters` holds struct perf_event_attr. */
-PfProbeCost pf_calibrate(int64_t capture_id, PfScope scope, const GArray *counters);
+PfProbeCost pf_calibrate(int64_t capture_id, const PfOptions *options, const GArray *counters);

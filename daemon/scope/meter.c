@@ -5,21 +5,16 @@
 #include "daemon/kernel/perf-group.h"
 
 enum {
-	/* Deeper than the kernel follows, so only returns that never come can fill it. */
-	DEEPEST = 4096,
+	MOST_OPEN_CALLS = 1 << 18,
 	MOST_VALUES = PF_GROUP_FIRST_COUNTER + PF_MAX_COUNTERS,
 };
 
+/* What the meter keeps for one thread. */
 typedef struct {
-	int64_t time_ns;
-	uint64_t stack_pointer; /* 0 unless the scope is a user function */
-} Frame;
-
-/* One thread's calls under way. */
-typedef struct {
-	GArray *frames;
-	int64_t counted[PF_MAX_COUNTERS]; /* since the outermost began */
-} Stack;
+	PfFrames *frames;
+	bool vouched_for; /* the thread's own perf event has fired since its last call ended */
+	bool entered_in_doubt;
+} Caller;
 
 struct PfMeter {
 	PfMeterSetup setup;
@@ -28,29 +23,69 @@ struct PfMeter {
 	int64_t from_ns;
 	int64_t until_ns;
 	int64_t lost_until_ns;
-	bool tasks_lost;
-	int64_t open_calls;
 	PfMeterResult result;
 };
 
-/* Takes frames off the top, down to `depth`, and adds them to `*tally`. */
-static void unwind(PfMeter *meter, Stack *stack, guint depth, int64_t *tally)
+static Caller *caller_of(PfMeter *meter, PfThread *thread)
 {
-	*tally += stack->frames->len - depth;
-	meter->open_calls -= stack->frames->len - depth;
-	g_array_set_size(stack->frames, depth);
-	if (!depth)
-		memset(stack->counted, 0, sizeof(stack->counted));
+	if (!thread->user) {
+		Caller *caller = g_new0(Caller, 1);
+
+		caller->frames = pf_frames_new(&meter->result.calls);
+		thread->user = caller;
+	}
+	return thread->user;
+}
+
+static PfFrames *frames_of(const PfThread *thread)
+{
+	return ((const Caller *)thread->user)->frames;
+}
+
+static PfTimedCall describe(const PfMeter *meter, const PfThread *thread, const PfFrame *frame,
+			    int64_t ended_ns)
+{
+	PfTimedCall call = { MAX(ended_ns - frame->entered_ns, 0),
+			     frame->entered_ns - meter->setup.origin_ns, thread->pid, thread->tid };
+
+	memcpy(call.comm, thread->comm, sizeof(call.comm));
+	return call;
+}
+
+static void complete(PfMeter *meter, const PfThread *thread, PfFrame *frame, int64_t time_ns)
+{
+	const PfTimedCall call = describe(meter, thread, frame, time_ns);
+
+	pf_frames_complete(frames_of(thread), frame, &call);
+}
+
+/* No return will come. If the call took a jump whose target is unknown, that was its end. */
+static void give_up(PfMeter *meter, const PfThread *thread, PfFrame *frame)
+{
+	Caller *caller = thread->user;
+
+	if (frame->jumped_ns) {
+		const PfTimedCall call = describe(meter, thread, frame, frame->jumped_ns);
+
+		meter->result.left_by_jump++;
+		pf_frames_complete_at_jump(caller->frames, frame, &call);
+	} else {
+		meter->result.unfinished += !caller->entered_in_doubt;
+		pf_frames_drop(caller->frames, frame);
+	}
+}
+
+static void give_up_all(PfMeter *meter, const PfThread *thread)
+{
+	for (PfFrame *frame; thread->user && (frame = pf_frames_newest(frames_of(thread)));)
+		give_up(meter, thread, frame);
 }
 
 static void retire(PfThread *thread, void *data)
 {
-	PfMeter *meter = data;
-	Stack *stack = g_steal_pointer(&thread->user);
-
-	unwind(meter, stack, 0, &meter->result.unfinished);
-	g_array_unref(stack->frames);
-	g_free(stack);
+	give_up_all(data, thread);
+	pf_frames_free(frames_of(thread));
+	g_free(g_steal_pointer(&thread->user));
 }
 
 PfMeter *pf_meter_new(const PfMeterSetup *setup, PfTasks *tasks)
@@ -61,7 +96,9 @@ PfMeter *pf_meter_new(const PfMeterSetup *setup, PfTasks *tasks)
 	meter->tasks = tasks;
 	meter->last = g_malloc0_n(setup->cpus, sizeof(*meter->last));
 	meter->from_ns = INT64_MAX;
-	meter->result.durations = pf_durations_new();
+	meter->result.calls = (PfCallTotals){ .counters = setup->counters,
+					      .outermost = pf_durations_new(),
+					      .nested = pf_durations_new() };
 	pf_tasks_on_retire(tasks, retire, meter);
 	return meter;
 }
@@ -71,7 +108,8 @@ void pf_meter_free(PfMeter *meter)
 	if (!meter)
 		return;
 	pf_tasks_clear(meter->tasks);
-	pf_durations_free(meter->result.durations);
+	pf_durations_free(meter->result.calls.outermost);
+	pf_durations_free(meter->result.calls.nested);
 	g_free(meter->last);
 	g_free(meter);
 }
@@ -91,68 +129,175 @@ static PfThread *target_thread(PfMeter *meter, const PfEvent *event)
 	    (meter->setup.launched && !pf_tasks_saw_exec(meter->tasks)))
 		return NULL;
 	meter->result.detached |= thread->detached;
-	/* A lost record may be that of a setuid exec. */
-	return thread->detached || (meter->setup.restricted && meter->tasks_lost) ? NULL : thread;
+	return thread->detached ? NULL : thread;
 }
 
-static Stack *stack_of(PfThread *thread)
+static bool is_in_probe_page(const PfThread *thread, uint64_t address)
 {
-	if (!thread->user) {
-		Stack *stack = g_new0(Stack, 1);
+	const PfRegion *region = thread->space ? pf_space_find(thread->space, address) : NULL;
 
-		stack->frames = g_array_new(FALSE, FALSE, sizeof(Frame));
-		thread->user = stack;
-	}
-	return thread->user;
+	return region && strcmp(region->object->name, "[uprobes]") == 0;
 }
 
-/* How many frames lie above this stack pointer. Those at or below it have been left for good. */
-static guint frames_above(const Stack *stack, uint64_t stack_pointer)
+/* The open call that this stack pointer and return address belong to. */
+static PfFrame *find_frame(const PfThread *thread, const PfCountersEvent *sample)
 {
-	guint depth = stack->frames->len;
+	PfFrame *frame = pf_frames_find(frames_of(thread), sample->stack_pointer);
 
-	while (depth &&
-	       g_array_index(stack->frames, Frame, depth - 1).stack_pointer <= stack_pointer)
-		depth--;
-	return depth;
+	return frame && frame->caller == (uint32_t)sample->probe.return_address ? frame : NULL;
 }
 
-static void enter(PfMeter *meter, Stack *stack, const PfEvent *event)
+static PfReentry judge_reentry(const PfMeter *meter, const PfThread *thread,
+			       const PfCountersEvent *sample)
 {
-	const Frame frame = { event->time_ns, event->counters.stack_pointer };
+	PfFrame *frame = find_frame(thread, sample);
 
-	if (!meter->setup.nests || stack->frames->len == DEEPEST)
-		unwind(meter, stack, 0, &meter->result.unfinished);
-	else if (frame.stack_pointer) /* longjmp leaves frames with no return. */
-		unwind(meter, stack, frames_above(stack, frame.stack_pointer),
-		       &meter->result.unfinished);
-	g_array_append_val(stack->frames, frame);
-	meter->open_calls++;
+	/* Under a return probe, a tail call finds the kernel's return address already in place. */
+	if (!meter->setup.exits && is_in_probe_page(thread, sample->probe.return_address))
+		return PF_REENTRY_TAIL_CALLS;
+	if (!frame)
+		return PF_REENTRY_ABANDONS;
+
+	const PfReentry reentry = frame->reentry;
+
+	frame->reentry = PF_REENTRY_ABANDONS;
+	return reentry;
 }
 
-static void leave(PfMeter *meter, Stack *stack, const PfThread *thread, const PfEvent *event)
+static void enter(PfMeter *meter, const PfThread *thread, const PfEvent *event)
 {
-	/* The return has popped its address, which is where the entry's stack pointer was. */
-	const uint64_t stack_pointer = event->counters.stack_pointer;
-	const guint depth =
-		stack_pointer ? frames_above(stack, stack_pointer - 1) : stack->frames->len - 1;
+	const PfCountersEvent *sample = &event->counters;
+	const PfReentry reentry = judge_reentry(meter, thread, sample);
+	PfFrames *frames = frames_of(thread);
+	PfFrame *frame;
 
-	if (depth >= stack->frames->len) {
-		meter->result.unmatched++;
+	if (reentry == PF_REENTRY_LOOPS)
+		return;
+	if (meter->setup.scope == PF_SCOPE_SYSCALL)
+		give_up_all(meter, thread);
+	while (reentry == PF_REENTRY_ABANDONS &&
+	       (frame = pf_frames_find(frames, sample->stack_pointer)))
+		give_up(meter, thread, frame);
+	if (meter->result.calls.open == MOST_OPEN_CALLS) {
+		meter->result.unfinished++;
 		return;
 	}
-	unwind(meter, stack, depth + 1, &meter->result.unfinished);
+	frame = pf_frames_enter(frames, event->time_ns, sample->stack_pointer);
+	frame->caller = (uint32_t)sample->probe.return_address;
+}
 
-	const int64_t entered_ns = g_array_index(stack->frames, Frame, depth).time_ns;
-	PfTimedCall call = { MAX(event->time_ns - entered_ns, 0),
-			     entered_ns - meter->setup.origin_ns, thread->pid, thread->tid };
-	int64_t returned = 0;
+/* A system call's return, or a return probe's. */
+static void take_return(PfMeter *meter, const PfThread *thread, const PfEvent *event)
+{
+	const uint64_t stack_pointer = event->counters.stack_pointer;
+	const PfFrames *frames = frames_of(thread);
+	PfFrame *frame = stack_pointer ? NULL : pf_frames_newest(frames);
 
-	memcpy(call.comm, thread->comm, sizeof(call.comm));
-	pf_durations_add(meter->result.durations, &call);
-	for (uint32_t i = 0; !depth && i < meter->setup.counters; i++)
-		meter->result.inside[i] += stack->counted[i];
-	unwind(meter, stack, depth, &returned);
+	/* The return has popped its address: eight bytes, or four in a 32-bit program. */
+	for (uint64_t popped = 8; stack_pointer && !frame && popped; popped -= 4)
+		frame = pf_frames_find(frames, stack_pointer - popped);
+	if (frame)
+		complete(meter, thread, frame, event->time_ns);
+	else
+		meter->result.unmatched++;
+}
+
+/* An indirect jump is a loop, a switch or a tail call, depending on where it goes this time. */
+static PfExitKind resolve_jump(const PfMeter *meter, const PfExit *exit, const PfProbeHit *hit)
+{
+	const uint64_t target_offset = hit->value - hit->ip + exit->offset;
+
+	if (target_offset == meter->setup.entry_offset)
+		return PF_EXIT_TAIL_CALL;
+	return pf_exits_cover(meter->setup.exits, target_offset) ? PF_EXIT_JUMP_INDIRECT
+								 : PF_EXIT_JUMP_AWAY;
+}
+
+static void take_exit(PfMeter *meter, const PfThread *thread, const PfEvent *event)
+{
+	const PfProbeHit *hit = &event->counters.probe;
+	PfFrame *frame = find_frame(thread, &event->counters);
+
+	if (!hit->exit_number || hit->exit_number > meter->setup.exits->exit_count)
+		return;
+
+	const PfExit *exit = &meter->setup.exits->exits[hit->exit_number - 1];
+	const PfExitKind kind =
+		exit->kind == PF_EXIT_JUMP_INDIRECT ? resolve_jump(meter, exit, hit) : exit->kind;
+
+	meter->result.unmatched += !frame && kind == PF_EXIT_RETURN;
+	if (!frame || !pf_exit_is_taken(exit, hit->value) || kind == PF_EXIT_JUMP_INDIRECT)
+		return;
+	if (kind == PF_EXIT_LOOP || kind == PF_EXIT_TAIL_CALL) {
+		frame->reentry = kind == PF_EXIT_LOOP ? PF_REENTRY_LOOPS : PF_REENTRY_TAIL_CALLS;
+		return;
+	}
+	/* Calls that were made by tail calls share one return, and all end here. */
+	for (PfFrame *earlier; frame; frame = earlier) {
+		earlier = frame->tail_caller;
+		if (kind == PF_EXIT_JUMP_UNREAD) {
+			frame->jumped_ns = event->time_ns;
+			pf_frames_cover(frames_of(thread), frame);
+		} else {
+			meter->result.left_by_jump += kind == PF_EXIT_JUMP_AWAY;
+			complete(meter, thread, frame, event->time_ns);
+		}
+	}
+}
+
+/*
+ * A lost task record may be that of a setuid exec, after which a member must learn no more. From
+ * then on a call counts only if an event that the thread inherited has fired for it too, since
+ * the kernel removes those at such an exec.
+ */
+static bool is_in_doubt(const PfMeter *meter, const Caller *caller)
+{
+	return meter->setup.restricted && meter->result.tasks_lost && !caller->vouched_for;
+}
+
+static void take_entry_sample(PfMeter *meter, PfThread *thread, const PfEvent *event)
+{
+	Caller *caller = thread->user;
+
+	enter(meter, thread, event);
+	caller->entered_in_doubt = is_in_doubt(meter, caller);
+	meter->result.entries += !caller->entered_in_doubt;
+	/* The function's first instruction may be an exit as well. */
+	if (meter->setup.exits)
+		take_exit(meter, thread, event);
+}
+
+static void take_exit_sample(PfMeter *meter, PfThread *thread, const PfEvent *event)
+{
+	Caller *caller = thread->user;
+
+	if (is_in_doubt(meter, caller))
+		give_up_all(meter, thread);
+	else if (meter->setup.exits)
+		take_exit(meter, thread, event);
+	else
+		take_return(meter, thread, event);
+	caller->vouched_for = caller->entered_in_doubt = false;
+}
+
+/* The two samples of one entry come in either order. */
+static void feed_own_entry(PfMeter *meter, const PfEvent *event)
+{
+	Caller *caller = caller_of(meter, pf_tasks_ensure(meter->tasks, event));
+
+	meter->result.entries += caller->entered_in_doubt;
+	caller->entered_in_doubt = false;
+	caller->vouched_for = true;
+}
+
+static void drop_broken_calls(PfMeter *meter, PfFrames *frames)
+{
+	const PfFrame *oldest = pf_frames_oldest(frames);
+
+	if (!oldest || oldest->entered_ns > meter->lost_until_ns)
+		return;
+	for (PfFrame *frame; (frame = pf_frames_newest(frames)); meter->result.broken++)
+		pf_frames_drop(frames, frame);
 }
 
 static void feed_sample(PfMeter *meter, const PfEvent *event)
@@ -166,68 +311,115 @@ static void feed_sample(PfMeter *meter, const PfEvent *event)
 		rise[i] = (int64_t)(event->counters.values[i] - meter->last[event->cpu][i]);
 		meter->last[event->cpu][i] = event->counters.values[i];
 	}
-	meter->result.samples++;
-
-	/* The sampler whose count rose is the one that fired. More than one: some were lost. */
-	const bool is_clear =
-		rise[PF_GROUP_ENTER] + rise[PF_GROUP_EXIT] + rise[PF_GROUP_SWITCH] == 1;
-	PfThread *thread = target_thread(meter, event);
-
-	if (!is_clear) {
+	/* The sampler whose count rose is the one that fired. If several rose, some were lost. */
+	if (rise[PF_GROUP_ENTER] + rise[PF_GROUP_EXIT] + rise[PF_GROUP_SWITCH] != 1) {
 		meter->lost_until_ns = MAX(meter->lost_until_ns, event->time_ns);
-		meter->result.samples--;
 		return;
 	}
+	meter->result.samples++;
+
+	PfThread *thread = target_thread(meter, event);
+
 	if (!thread || (!thread->user && rise[PF_GROUP_SWITCH]))
 		return;
-	meter->result.entries += rise[PF_GROUP_ENTER];
-	if (event->time_ns < meter->from_ns || event->time_ns >= meter->until_ns)
+	if (event->time_ns < meter->from_ns || event->time_ns >= meter->until_ns) {
+		meter->result.entries += rise[PF_GROUP_ENTER];
 		return;
+	}
 
-	Stack *stack = stack_of(thread);
+	PfFrames *frames = caller_of(meter, thread)->frames;
 
-	if (stack->frames->len &&
-	    g_array_index(stack->frames, Frame, 0).time_ns <= meter->lost_until_ns)
-		unwind(meter, stack, 0, &meter->result.broken);
-	for (uint32_t i = 0; stack->frames->len && i < meter->setup.counters; i++)
-		stack->counted[i] += rise[PF_GROUP_FIRST_COUNTER + i];
+	drop_broken_calls(meter, frames);
+	for (uint32_t i = 0; i < meter->setup.counters; i++)
+		pf_frames_count(frames, i, rise[PF_GROUP_FIRST_COUNTER + i]);
 	if (rise[PF_GROUP_ENTER])
-		enter(meter, stack, event);
+		take_entry_sample(meter, thread, event);
 	else if (rise[PF_GROUP_EXIT])
-		leave(meter, stack, thread, event);
+		take_exit_sample(meter, thread, event);
 }
 
 /* The kernel steps over a probed instruction on a page of its own, which faults once. */
 static void feed_fault(PfMeter *meter, const PfEvent *event)
 {
 	const PfThread *thread = target_thread(meter, event);
-	const PfRegion *region =
-		thread && thread->space ? pf_space_find(thread->space, event->fault.address) : NULL;
 
-	if (!region || strcmp(region->object->name, "[uprobes]") != 0)
+	if (!thread || !is_in_probe_page(thread, event->fault.address))
 		return;
-
-	Stack *stack = thread->user;
-
 	meter->result.probe_faults++;
-	for (uint32_t i = 0; stack && stack->frames->len && i < meter->setup.counters; i++)
-		stack->counted[i] -= meter->setup.fault_counters >> i & 1;
+	for (uint32_t i = 0; thread->user && i < meter->setup.counters; i++)
+		pf_frames_count(frames_of(thread), i,
+				-(int64_t)(meter->setup.fault_counters >> i & 1));
+}
+
+/* A thread that execs takes over the tid of its process's first thread, with its call under way. */
+static void adopt_calls_of_survivor(PfMeter *meter, PfThread *first)
+{
+	g_autoptr(GList) threads = pf_tasks_list(meter->tasks);
+
+	give_up_all(meter, first);
+	for (const GList *item = threads; item; item = item->next) {
+		PfThread *survivor = item->data;
+		void *own = first->user;
+
+		if (survivor->pid == first->pid && !survivor->exited && survivor->user &&
+		    pf_frames_newest(frames_of(survivor))) {
+			first->user = survivor->user;
+			survivor->user = own;
+			return;
+		}
+	}
+}
+
+static void feed_exec(PfMeter *meter, const PfEvent *event)
+{
+	PfThread *thread = pf_tasks_find(meter->tasks, event->tid);
+
+	if (thread && thread->exited)
+		adopt_calls_of_survivor(meter, thread);
+	/* The stack that a user function's calls stood on is gone. */
+	if (thread && meter->setup.scope == PF_SCOPE_USER_FUNCTION)
+		give_up_all(meter, thread);
+	pf_tasks_apply(meter->tasks, event);
+}
+
+static void feed_gap(PfMeter *meter, const PfEvent *event)
+{
+	if (event->gap.stream == PF_STREAM_SCOPE)
+		meter->lost_until_ns = MAX(meter->lost_until_ns, event->gap.until_ns);
+	meter->result.tasks_lost |= event->gap.stream == PF_STREAM_TASKS;
 }
 
 void pf_meter_feed(const PfEvent *event, void *data)
 {
 	PfMeter *meter = data;
 
-	if (event->type == PF_EVENT_COUNTERS)
+	switch (event->type) {
+	case PF_EVENT_COUNTERS:
 		feed_sample(meter, event);
-	else if (event->type == PF_EVENT_SAMPLE)
+		break;
+	case PF_EVENT_OWN_ENTRY:
+		feed_own_entry(meter, event);
+		break;
+	case PF_EVENT_SAMPLE:
 		feed_fault(meter, event);
-	else if (event->type != PF_EVENT_GAP)
+		break;
+	case PF_EVENT_EXEC:
+		feed_exec(meter, event);
+		break;
+	case PF_EVENT_GAP:
+		feed_gap(meter, event);
+		break;
+	default:
 		pf_tasks_apply(meter->tasks, event);
-	else if (event->gap.stream == PF_STREAM_SCOPE)
-		meter->lost_until_ns = MAX(meter->lost_until_ns, event->gap.until_ns);
-	else
-		meter->tasks_lost |= event->gap.stream == PF_STREAM_TASKS;
+	}
+}
+
+void pf_meter_finish(PfMeter *meter)
+{
+	g_autoptr(GList) threads = pf_tasks_list(meter->tasks);
+
+	for (const GList *item = threads; item; item = item->next)
+		give_up_all(meter, item->data);
 }
 
 const PfMeterResult *pf_meter_result(const PfMeter *meter)
@@ -235,7 +427,14 @@ const PfMeterResult *pf_meter_result(const PfMeter *meter)
 	return &meter->result;
 }
 
-int64_t pf_meter_open_calls(const PfMeter *meter)
+PfDurations *pf_meter_outermost(const PfMeter *meter)
 {
-	return meter->open_calls;
+	g_autoptr(GList) threads = pf_tasks_list(meter->tasks);
+	PfDurations *outermost = pf_durations_new();
+
+	pf_durations_merge(outermost, meter->result.calls.outermost);
+	for (const GList *item = threads; item; item = item->next)
+		if (((const PfThread *)item->data)->user)
+			pf_frames_add_undecided(frames_of(item->data), outermost);
+	return outermost;
 }

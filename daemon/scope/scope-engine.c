@@ -41,7 +41,10 @@ static bool open_totals(ScopeEngine *self, GError **error)
 	/* Faults are sampled only to keep the probes' own out of a count of faults. */
 	if (!pf_counters_user_faults(self->counters))
 		self->base.plan.bytes[PF_STREAM_FAULTS] = 0;
-	if (!pf_engine_open_perf(&self->base, (PfPerfSetup){ 0 }, error))
+	if (self->base.request->owner.uid == 0)
+		self->base.plan.bytes[PF_STREAM_OWN_ENTRIES] = 0;
+	if (!pf_engine_open_perf(&self->base, (PfPerfSetup){ .entry_id = self->probes->enter_id },
+				 error))
 		return false;
 	pf_counters_add_totals(self->counters, self->base.perf);
 	self->entries = pf_perf_side_add_counter(self->base.perf, &entries);
@@ -72,18 +75,20 @@ static bool arm(PfEngine *engine, GError **error)
 	const PfRequest *request = engine->request;
 	const PfOptions *options = &request->options;
 	const PfProbeSite site = { options->scope, options->scope_name, request->binary_fd,
-				   (uint64_t)options->scope_offset };
+				   (uint64_t)options->scope_offset, options->scope_exits };
 
 	if (!pf_tracefs_check(error) || !(self->counters = pf_counters_new(request, error)) ||
 	    !(self->probes = pf_probes_new(request->id, "scope", &site, error)))
 		return false;
-	self->cost = pf_calibrate(request->id, options->scope, pf_counters_attrs(self->counters));
+	self->cost = pf_calibrate(request->id, options, pf_counters_attrs(self->counters));
 	if (!open_totals(self, error) || !open_group(self, error))
 		return false;
 	engine->origin_ns = pf_now_ns();
 
 	const PfMeterSetup setup = { .launched = request->launched,
-				     .nests = options->scope != PF_SCOPE_SYSCALL,
+				     .scope = options->scope,
+				     .entry_offset = site.offset,
+				     .exits = site.exits,
 				     .restricted = request->owner.uid != 0,
 				     .cpus = pf_cpu_limit(),
 				     .counters = pf_counters_attrs(self->counters)->len,
@@ -100,8 +105,7 @@ static bool arm(PfEngine *engine, GError **error)
 
 static bool tend(PfEngine *engine, bool thorough G_GNUC_UNUSED)
 {
-	engine->progress.calls =
-		pf_durations_count(pf_meter_result(((ScopeEngine *)engine)->meter)->durations);
+	engine->progress.calls = pf_meter_result(((ScopeEngine *)engine)->meter)->calls.completed;
 	return false;
 }
 
@@ -114,6 +118,19 @@ static void stop(PfEngine *engine)
 	pf_perf_side_disable(engine->perf);
 	pf_perf_group_disable(self->group);
 	pf_engine_drain(engine);
+	pf_meter_finish(self->meter);
+}
+
+static void set_durations(const PfMeter *meter, json_object *json)
+{
+	const PfDurations *nested = pf_meter_result(meter)->calls.nested;
+	g_autoptr(PfDurations) durations = pf_meter_outermost(meter);
+
+	pf_json_set_count(json, "outermost_calls", pf_durations_count(durations));
+	pf_durations_to_json(durations, pf_json_set_object(json, "outermost"));
+	pf_durations_to_json(nested, pf_json_set_object(json, "nested"));
+	pf_durations_merge(durations, nested);
+	pf_durations_to_json(durations, json);
 }
 
 static void summarize(PfEngine *engine, PfSummary *summary)
@@ -124,21 +141,23 @@ static void summarize(PfEngine *engine, PfSummary *summary)
 	/* While it runs, the kernel's counts are ahead of what has been read. */
 	const int64_t lost = engine->stopped_ns && hits >= 0 ? hits - result->samples : PF_UNKNOWN;
 	const int64_t entries = pf_perf_side_counter(engine->perf, self->entries).value;
-	const PfCounted counted = { .inside = hits >= 0 ? result->inside : NULL,
+	const int64_t missed =
+		lost == 0 && !self->doubled ? MAX(entries - result->entries, 0) : PF_UNKNOWN;
+	const PfCounted counted = { .inside = hits >= 0 ? result->calls.inside : NULL,
 				    .cost = &self->cost,
 				    .probe_faults = result->probe_faults,
 				    .doubled = self->doubled };
 	json_object *json = summary->scope = json_object_new_object();
 
-	pf_durations_to_json(result->durations, json);
-	pf_json_set_count(json, "unfinished",
-			  result->unfinished + pf_meter_open_calls(self->meter));
+	set_durations(self->meter, json);
+	pf_json_set_count(json, "unfinished", result->unfinished + result->calls.open);
 	pf_json_set_count(json, "unmatched", result->unmatched);
 	pf_json_set_count(json, "lost", lost);
 	pf_json_set_count(json, "broken", result->broken);
-	pf_json_set_count(json, "unfollowed",
-			  lost == 0 && !self->doubled ? MAX(entries - result->entries, 0)
-						      : PF_UNKNOWN);
+	pf_json_set_count(json, "left_by_jump", result->left_by_jump);
+	/* After a loss of task records, nothing shows that a missed call was made elsewhere. */
+	pf_json_set_count(json, "unfollowed", result->tasks_lost && missed ? PF_UNKNOWN : missed);
+	pf_json_set_count(json, "unidentified", result->tasks_lost ? missed : 0);
 	pf_json_set_bool(json, "detached", result->detached);
 	pf_json_set_bool(json, "counters_fit", hits >= 0);
 	pf_json_set_count(json, "probe_cost_ns", self->cost.duration_ns);

@@ -213,12 +213,9 @@ def test_names_that_do_not_lead_to_one_safe_function(pfctl, folder):
     def refuses(name, binary, says):
         pfctl.refuses("latency", "--function", name, "-x", binary, "--", "true", says=says)
 
-    stripped, go, throws = (
-        shutil.copy(WORKLOAD, folder / name) for name in ("stripped", "go", "throws")
-    )
+    stripped, go = (shutil.copy(WORKLOAD, folder / name) for name in ("stripped", "go"))
     run("strip", stripped)
     run("objcopy", "--add-section", f".gopclntab={BUILD}/build-info.h", go)
-    run("objcopy", "--add-symbol", "__cxa_throw=0", throws)
     refuses("write_insid", WORKLOAD, ["inlined", "did you mean write_inside"])
     refuses(
         "fill",
@@ -227,8 +224,9 @@ def test_names_that_do_not_lead_to_one_safe_function(pfctl, folder):
     )
     refuses("write_inside", stripped, "stripped")
     refuses("write_inside", go, "Go program")
-    refuses("write_inside", throws, "--allow-unwinding")
-    refuses("_start", WORKLOAD, "would crash")
+    pfctl.refuses(
+        "latency", "--allow-unwinding", *user("_start"), "--", "true", says="would crash"
+    )
     refuses("main", "/etc/passwd", "not an ELF")
     pfctl.refuses("latency", "--syscall", "raed", "--", "true", says="read")
     pfctl.refuses(

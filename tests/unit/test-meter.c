@@ -22,8 +22,9 @@ static Bench new_bench(void)
 {
 	Bench bench = { .tasks = pf_tasks_new() };
 
-	bench.meter = pf_meter_new(&(PfMeterSetup){ .nests = true, .cpus = 2, .counters = 1 },
-				   bench.tasks);
+	bench.meter = pf_meter_new(
+		&(PfMeterSetup){ .scope = PF_SCOPE_KERNEL_FUNCTION, .cpus = 2, .counters = 1 },
+		bench.tasks);
 	pf_meter_feed(&(PfEvent){ .type = PF_EVENT_ATTACHED,
 				  .pid = ROOT,
 				  .tid = ROOT,
@@ -63,9 +64,9 @@ TEST(a_call_is_followed_across_sleep_and_migration)
 	sample(&bench, 7, 1, PF_GROUP_SWITCH, 8, 0);
 	sample(&bench, ROOT, 1, PF_GROUP_EXIT, 16, 0);
 	sample(&bench, ROOT, 1, PF_GROUP_SWITCH, 32, 0);
-	assert_int_equal(result->inside[0], 2 + 16);
-	assert_int_equal(pf_durations_count(result->durations), 1);
-	assert_int_equal(pf_durations_percentile(result->durations, 100), 2 + 4 + 8 + 16);
+	assert_int_equal(result->calls.inside[0], 2 + 16);
+	assert_int_equal(pf_durations_count(result->calls.outermost), 1);
+	assert_int_equal(pf_durations_percentile(result->calls.outermost, 100), 2 + 4 + 8 + 16);
 }
 
 TEST(a_frame_left_by_longjmp_does_not_take_anothers_return)
@@ -76,9 +77,43 @@ TEST(a_frame_left_by_longjmp_does_not_take_anothers_return)
 	sample(&bench, ROOT, 0, PF_GROUP_ENTER, 1, 0x900);
 	sample(&bench, ROOT, 0, PF_GROUP_ENTER, 2, 0x800);
 	sample(&bench, ROOT, 0, PF_GROUP_EXIT, 4, 0x908);
+	pf_meter_finish(bench.meter);
 	assert_int_equal(result->unfinished, 1);
-	assert_int_equal(pf_durations_percentile(result->durations, 100), 2 + 4);
-	assert_int_equal(pf_meter_open_calls(bench.meter), 0);
+	assert_int_equal(pf_durations_percentile(result->calls.outermost, 100), 2 + 4);
+	assert_int_equal(result->calls.open, 0);
+}
+
+TEST(calls_below_an_abandoned_frame_still_count)
+{
+	g_auto(Bench) bench = new_bench();
+	const PfMeterResult *result = pf_meter_result(bench.meter);
+
+	sample(&bench, ROOT, 0, PF_GROUP_ENTER, 1, 0x900);
+	for (int i = 0; i < 5000; i++) {
+		sample(&bench, ROOT, 0, PF_GROUP_ENTER, 100, 0x800);
+		sample(&bench, ROOT, 0, PF_GROUP_EXIT, 3, 0x808);
+	}
+	pf_meter_finish(bench.meter);
+	assert_int_equal(result->calls.inside[0], 5000 * 3);
+	assert_int_equal(pf_durations_count(result->calls.outermost), 5000);
+	assert_int_equal(pf_durations_count(result->calls.nested), 0);
+	assert_int_equal(result->unfinished, 1);
+}
+
+TEST(interleaved_calls_count_their_shared_time_once)
+{
+	g_auto(Bench) bench = new_bench();
+	const PfMeterResult *result = pf_meter_result(bench.meter);
+
+	sample(&bench, ROOT, 0, PF_GROUP_ENTER, 1, 0x900);
+	sample(&bench, ROOT, 0, PF_GROUP_ENTER, 2, 0x5000);
+	sample(&bench, ROOT, 0, PF_GROUP_ENTER, 4, 0x4000);
+	sample(&bench, ROOT, 0, PF_GROUP_EXIT, 8, 0x4008);
+	sample(&bench, ROOT, 0, PF_GROUP_EXIT, 16, 0x908);
+	sample(&bench, ROOT, 0, PF_GROUP_EXIT, 32, 0x5008);
+	assert_int_equal(result->calls.inside[0], 2 + 4 + 8 + 16 + 32);
+	assert_int_equal(pf_durations_count(result->calls.outermost), 2);
+	assert_int_equal(pf_durations_count(result->calls.nested), 1);
 }
 
 TEST(a_call_across_a_loss_is_not_timed)
@@ -91,7 +126,7 @@ TEST(a_call_across_a_loss_is_not_timed)
 		      bench.meter);
 	sample(&bench, ROOT, 1, PF_GROUP_EXIT, 10, 0);
 	assert_int_equal(result->broken, 1);
-	assert_int_equal(pf_durations_count(result->durations), 0);
+	assert_int_equal(pf_durations_count(result->calls.outermost), 0);
 }
 
 TEST(percentiles_keep_their_stated_precision)
@@ -112,6 +147,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_call_is_followed_across_sleep_and_migration),
 		cmocka_unit_test(a_frame_left_by_longjmp_does_not_take_anothers_return),
+		cmocka_unit_test(calls_below_an_abandoned_frame_still_count),
+		cmocka_unit_test(interleaved_calls_count_their_shared_time_once),
 		cmocka_unit_test(a_call_across_a_loss_is_not_timed),
 		cmocka_unit_test(percentiles_keep_their_stated_precision),
 	};

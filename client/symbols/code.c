@@ -1,0 +1,166 @@
+#include "client/symbols/code.h"
+
+#include <dwarf.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+	/* DWARF's numbers for the stack pointer. */
+	X86_64_SP = 7,
+	I386_SP = 4,
+	/* In .eh_frame_hdr, and in an entry of .eh_frame. */
+	INDEX_HEADER_SIZE = 12,
+	INDEX_ROW_SIZE = 8,
+	ENTRY_START = 8,
+	ENTRY_SIZE = 12,
+	ENTRY_EXTRA_LENGTH = 16,
+	ENTRY_HANDLERS = 17,
+	ENTRY_END = 21,
+};
+
+static bool find_segment(PfElf *elf, uint32_t type, uint64_t address, GElf_Phdr *segment)
+{
+	for (int i = 0; gelf_getphdr(pf_elf_file(elf), i, segment); i++)
+		if (segment->p_type == type &&
+		    (type != PT_LOAD || address - segment->p_vaddr < segment->p_filesz))
+			return true;
+	return false;
+}
+
+const uint8_t *pf_code_bytes(PfElf *elf, uint64_t address, uint64_t size)
+{
+	size_t file_size = 0;
+	const char *file = elf_rawfile(pf_elf_file(elf), &file_size);
+	GElf_Phdr segment;
+
+	if (!file || !find_segment(elf, PT_LOAD, address, &segment) ||
+	    segment.p_offset > file_size || segment.p_filesz > file_size - segment.p_offset ||
+	    size > segment.p_filesz - (address - segment.p_vaddr))
+		return NULL;
+	return (const uint8_t *)file + segment.p_offset + (address - segment.p_vaddr);
+}
+
+static int64_t signed_word(const uint8_t *at)
+{
+	int32_t word;
+
+	memcpy(&word, at, sizeof(word));
+	return word;
+}
+
+/*
+ * A stripped file still has an unwind entry for each function. libdw does not give an entry's
+ * range, so this reads it through the linker's sorted index, in the encoding that linkers use.
+ */
+static bool find_unwind_entry(PfElf *elf, uint64_t address, PfCodeRange *range)
+{
+	GElf_Phdr index;
+	const uint8_t *table = find_segment(elf, PT_GNU_EH_FRAME, 0, &index)
+				       ? pf_code_bytes(elf, index.p_vaddr, index.p_filesz)
+				       : NULL;
+
+	if (!table || index.p_filesz < INDEX_HEADER_SIZE ||
+	    table[3] != (DW_EH_PE_datarel | DW_EH_PE_sdata4))
+		return false;
+
+	const uint8_t *rows = table + INDEX_HEADER_SIZE;
+	size_t low = 0, high = (index.p_filesz - INDEX_HEADER_SIZE) / INDEX_ROW_SIZE;
+
+	high = MIN(high, (uint32_t)signed_word(rows - 4));
+	while (low < high) {
+		const size_t middle = low + (high - low) / 2;
+
+		if (index.p_vaddr + (uint64_t)signed_word(rows + middle * INDEX_ROW_SIZE) <=
+		    address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	if (!low)
+		return false;
+
+	const uint8_t *row = rows + (low - 1) * INDEX_ROW_SIZE;
+	const uint64_t start = index.p_vaddr + (uint64_t)signed_word(row);
+	const uint64_t at = index.p_vaddr + (uint64_t)signed_word(row + 4);
+	const uint8_t *entry = pf_code_bytes(elf, at, ENTRY_END);
+
+	if (!entry || at + ENTRY_START + (uint64_t)signed_word(entry + ENTRY_START) != start)
+		return false;
+	range->address = start;
+	range->size = (uint32_t)signed_word(entry + ENTRY_SIZE);
+	range->has_landing_pads = entry[ENTRY_EXTRA_LENGTH] && signed_word(entry + ENTRY_HANDLERS);
+	return address - start < range->size;
+}
+
+/* Of several that hold the address, the one that starts first. */
+static const PfElfSymbol *find_function(PfElf *elf, uint64_t address)
+{
+	const GArray *all = pf_elf_symbols(elf);
+
+	for (guint i = 0; i < all->len; i++) {
+		const PfElfSymbol *symbol = &g_array_index(all, PfElfSymbol, i);
+
+		if (symbol->type == STT_FUNC && !symbol->is_label &&
+		    address - symbol->address < symbol->size)
+			return symbol;
+	}
+	return NULL;
+}
+
+static bool is_in_plt(PfElf *elf, uint64_t address)
+{
+	Elf *file = pf_elf_file(elf);
+	size_t strings = 0;
+	GElf_Shdr header;
+
+	elf_getshdrstrndx(file, &strings);
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(file, section));) {
+		if (!gelf_getshdr(section, &header) || !(header.sh_flags & SHF_EXECINSTR) ||
+		    address - header.sh_addr >= header.sh_size)
+			continue;
+
+		const char *name = elf_strptr(file, strings, header.sh_name);
+
+		return name && (g_str_has_prefix(name, ".plt") || g_str_equal(name, ".iplt"));
+	}
+	return false;
+}
+
+bool pf_code_range_at(PfElf *elf, uint64_t address, PfCodeRange *range)
+{
+	const PfElfSymbol *symbol = find_function(elf, address);
+	GElf_Phdr segment;
+
+	*range = (PfCodeRange){ 0 };
+
+	const bool has_entry = find_unwind_entry(elf, address, range);
+
+	if ((!symbol && !has_entry) || is_in_plt(elf, address))
+		return false;
+	if (symbol) {
+		range->address = symbol->address;
+		range->size = symbol->size;
+		range->name = symbol->name;
+		range->has_landing_pads &= has_entry;
+	}
+	range->bytes = pf_code_bytes(elf, range->address, range->size);
+	if (!range->bytes || !find_segment(elf, PT_LOAD, range->address, &segment))
+		return false;
+	range->offset = segment.p_offset + (range->address - segment.p_vaddr);
+	return segment.p_flags & PF_X;
+}
+
+bool pf_code_has_frame(PfElf *elf, uint64_t address)
+{
+	const bool narrow = gelf_getclass(pf_elf_file(elf)) == ELFCLASS32;
+	Dwarf_Addr bias;
+	Dwarf_CFI *table = dwfl_module_eh_cfi(pf_elf_module(elf), &bias);
+	g_autofree Dwarf_Frame *frame = NULL;
+	Dwarf_Op *rule = NULL;
+	size_t length = 0;
+
+	if (dwarf_cfi_addrframe(table, address, &frame) != 0 ||
+	    dwarf_frame_cfa(frame, &rule, &length) != 0 || length != 1 || rule->atom != DW_OP_bregx)
+		return false;
+	return rule->number != (narrow ? I386_SP : X86_64_SP) || rule->number2 > (narrow ? 4 : 8);
+}
