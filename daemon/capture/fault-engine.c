@@ -138,6 +138,8 @@ static bool prepare_ftrace(FaultEngine *self, char ***functions, GError **error)
 {
 	const PfOptions *options = &self->base.request->options;
 
+	if (pf_clock_is_perfs() && !pf_tracer_set(self->tracer, "trace_clock", "perf", error))
+		return false;
 	if (pf_options_has_functions(options)) {
 		*functions = pf_function_filter_set(self->tracer,
 						    (const char *const *)options->functions, error);
@@ -156,7 +158,7 @@ static bool arm(PfEngine *engine, GError **error)
 	FaultEngine *self = (FaultEngine *)engine;
 	g_auto(GStrv) functions = NULL;
 
-	if (!open_both_sides(self, error) ||
+	if (!pf_clock_choose(error) || !open_both_sides(self, error) ||
 	    (self->tracer && !prepare_ftrace(self, &functions, error)))
 		return false;
 	self->huge_pages_at_start = pf_huge_page_faults();
@@ -265,6 +267,7 @@ static void clear(PfEngine *engine)
 	pf_settler_free(self->settler);
 	pf_kernel_cache_free(self->kernel_names);
 	g_free(self->ftrace_unavailable);
+	pf_clock_release();
 }
 
 const PfEngineClass pf_fault_engine_class = {

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* The machine's count of pages read back from swap. Times are CLOCK_MONOTONIC_RAW. */
+/* The machine's count of pages read back from swap. Times are those of pf_now_ns. */
 typedef struct {
 	int64_t count;
 	int64_t read_ns;

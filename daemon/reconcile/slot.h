@@ -10,7 +10,7 @@ typedef struct PfSlot {
 	/* What pairs its events: the raw values, which `fault` may hide. */
 	uint64_t address;
 	uint64_t ip;
-	int64_t began_ns; /* CLOCK_MONOTONIC_RAW, as the next */
+	int64_t began_ns; /* on the events' clock, as the next */
 	int64_t sampled_ns;
 	int64_t ended_ns; /* 0 unless a record ended it */
 

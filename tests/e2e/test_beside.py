@@ -1,0 +1,167 @@
+"""Another profiler and pfdiff in one process: each must give the result that it gives alone."""
+
+import contextlib
+import json
+import os
+import shutil
+import signal
+import subprocess
+from collections import Counter
+
+import pytest
+from harness import ALL, PATIENCE, WORKLOAD, Target, balanced, in_region, read_line, rows, run
+
+N = 300
+LIBRARY = WORKLOAD.replace("workload", "libfirst.so")
+FAULTS = ("-e", "page-faults", "-c", 1, "-d")
+
+
+@contextlib.contextmanager
+def perf_record(data, pid, *options):
+    """Stock perf, recording from the start of the block to its end."""
+    (commands, command), (answer, answers) = os.pipe(), os.pipe()
+    argv = ["perf", "record", "-q", "-B", "-N", "--no-bpf-event", "-o", data, "-p", pid, *options]
+    perf = subprocess.Popen(
+        [*map(str, argv), "-D", "-1", "--control", f"fd:{commands},{answers}"],
+        pass_fds=(commands, answers),
+    )
+    os.close(commands)
+    os.close(answers)
+    with open(command, "wb", 0) as command, open(answer, "rb", 0) as answer:
+        try:
+            command.write(b"enable\n")
+            assert read_line(answer) == "ack\n"
+            yield
+        finally:
+            perf.send_signal(signal.SIGINT)
+            assert perf.wait(PATIENCE) in (0, -signal.SIGINT)
+
+
+@contextlib.contextmanager
+def pfdiff_record(pfctl, saved, pid, *options):
+    attached = pfctl.attach("diff", "--json", "--save", saved, *ALL, *options, pid)
+    try:
+        yield
+    finally:
+        ledger = attached.interrupt()
+    balanced(json.loads(ledger))
+
+
+def work_under(target, *tools):
+    with contextlib.ExitStack() as stack:
+        for tool in tools:
+            stack.enter_context(tool)
+        target.work()
+
+
+def perf_symbols(data):
+    """The function of each of perf's samples in the workloads' region."""
+    lines = run("perf", "script", "-G", "-F", "addr,ip,sym", "-i", data).stdout.splitlines()
+    return Counter(line.split()[-1] for line in lines if line.split()[0].startswith("60000"))
+
+
+def perf_inodes(data, path):
+    """The inode in each of perf's records of mapping that file. A build-id can take its place."""
+    lines = run("perf", "script", "--show-mmap-events", "-F", "tid", "-i", data).stdout.splitlines()
+    return {line.split("]: ")[0].split()[-2] for line in lines if line.endswith(path)}
+
+
+def causes(faults):
+    return Counter(fault["cause"] for fault in in_region(faults))
+
+
+@pytest.mark.kernels
+@pytest.mark.oldest
+@pytest.mark.parametrize("first", ["perf", "pfdiff"])
+def test_both_tools_name_a_library_that_is_mapped_later(pfctl, folder, first):
+    """Only one tool takes stacks, and on Linux 6.12 that pads the other's samples."""
+    with Target("plugins", N, 0, LIBRARY) as target:
+        perf = perf_record(folder / "data", target.pid, *FAULTS, *["-g"] * (first == "pfdiff"))
+        ours = pfdiff_record(pfctl, folder / "saved", target.pid, *["-g"] * (first == "perf"))
+        work_under(target, *((perf, ours) if first == "perf" else (ours, perf)))
+    assert perf_symbols(folder / "data") == {"first::Writer::fill": N}
+    assert perf_inodes(folder / "data", LIBRARY) == {str(os.stat(LIBRARY).st_ino)}
+    faults = in_region(pfctl.faults("-i", folder / "saved"))
+    assert Counter((f["seen_by"], f["ip_symbol"]) for f in faults) == {
+        ("both", "first::Writer::fill"): N
+    }
+
+
+@pytest.mark.parametrize(
+    "first, stacks",
+    [
+        ("perf", ()),
+        ("pfdiff", ()),
+        ("perf", ("-g",)),
+        pytest.param("pfdiff", ("-g",), marks=pytest.mark.kernels),
+    ],
+)
+def test_another_tools_stack_walks_stay_out_of_reports(pfctl, folder, first, stacks):
+    saved = folder / "saved"
+    with Target("bad-frame", N) as target:
+        perf = perf_record(folder / "data", target.pid, *FAULTS, "-g")
+        ours = pfdiff_record(pfctl, saved, target.pid, *stacks)
+        work_under(target, *((perf, ours) if first == "perf" else (ours, perf)))
+    found = causes(pfctl.faults("-i", saved))
+    # Where the kernel shares a sample, one walk serves both tools.
+    assert found.pop("other-profiler", 0) in ((0, N) if stacks else (N,))
+    assert found == ({None: N, "observer": N} if stacks else {None: N})
+    ledger, report = pfctl.diff(*ALL, "-i", saved), pfctl.json("report", "-i", saved)
+    walks = {cause: rows(ledger).get(cause, (0, 0))[0] for cause in ("observer", "other-profiler")}
+    assert report["other_profiler"] == walks["other-profiler"]
+    assert report["total"] == len(pfctl.faults("-i", saved)) - sum(walks.values()) < 2 * N
+    assert stacks or "Another profiler" in pfctl("report", "-i", saved).stdout
+
+
+@pytest.mark.kernels
+def test_two_captures_of_one_process(pfctl, folder):
+    with Target("bad-frame", N) as target:
+        work_under(
+            target,
+            pfdiff_record(pfctl, folder / "plain", target.pid),
+            pfdiff_record(pfctl, folder / "stacks", target.pid, "-g"),
+        )
+    assert causes(pfctl.faults("-i", folder / "plain")) == {None: N, "other-profiler": N}
+    assert causes(pfctl.faults("-i", folder / "stacks")) == {None: N, "observer": N}
+
+
+def test_a_file_that_is_mapped_again_and_again_has_its_names_saved_once(pfctl, folder):
+    saved = folder / "saved"
+    loop = f"for i in 1 2 3 4; do {WORKLOAD} touch 10; sleep 0.11; done"
+    pfctl("diff", "--save", saved, "--", "sh", "-c", loop)
+    assert [f["ip_symbol"] for f in in_region(pfctl.faults("-i", saved))] == ["touch_pages"] * 40
+    content, at, frames = saved.read_bytes(), 16, b""
+    while at < len(content):
+        size = int.from_bytes(content[at + 4 : at + 8], "little")
+        frames += content[at + 12 : at + 12 + size]
+        at += 12 + size
+    assert subprocess.check_output(["zstd", "-d"], input=frames).count(b"touch_pages") == 1
+
+
+def test_a_program_that_is_deleted_while_it_runs_keeps_its_names(pfctl, folder):
+    program = shutil.copy(WORKLOAD, folder / "program")
+    with Target("touch", 10, program=program) as target:
+        pfctl("watch", target.pid)
+        target.work()
+        os.unlink(program)
+        faults = pfctl.faults(target.pid)
+        pfctl("forget", target.pid)
+    assert [f["ip_symbol"] for f in in_region(faults)] == ["touch_pages"] * 10
+
+
+@pytest.mark.guest
+def test_programs_on_overlayfs_have_names(pfctl, folder):
+    script = f"""
+        for xino in on off; do
+            mkdir $xino; cd $xino; mkdir lower top merged
+            mount -t tmpfs none lower; mount -t tmpfs none top; mkdir top/upper top/work
+            cp {WORKLOAD} lower/below; cp {WORKLOAD} lower/copied-up
+            mount -t overlay -o lowerdir=lower,upperdir=top/upper,workdir=top/work,xino=$xino x merged
+            chmod 700 merged/copied-up
+            cd ..
+        done
+        exec "$@" faults --json -- sh -c 'for program in */merged/*; do $program touch 10; done'
+    """
+    argv = ("unshare", "--mount", "sh", "-ec", script, "sh", *pfctl.argv)
+    faults = map(json.loads, run(*argv, cwd=folder, **pfctl.options).stdout.splitlines())
+    assert [f["ip_symbol"] for f in in_region(faults)] == ["touch_pages"] * 40
