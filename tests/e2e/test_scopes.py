@@ -148,6 +148,8 @@ def test_memory_is_flat_over_ten_million_calls(folder, join):
         attached = daemon.pfctl.attach(
             "latency", "--json", "--buffer-size", "64M", "--syscall", "getppid", target.pid
         )
+        # The daemon reads the kernel's symbols in the background; doctor waits for them.
+        daemon.pfctl("doctor")
         before = status_kib(daemon.pid, "RssAnon")
         target.work()
         assert status_kib(daemon.pid, "RssAnon") < before + 1024
