@@ -20,7 +20,6 @@ typedef struct {
 	uint32_t cpus;
 	uint32_t counters;
 	uint32_t fault_counters; /* a bit for each that a fault on the [uprobes] page raises */
-	int64_t origin_ns;
 } PfMeterSetup;
 
 typedef struct {

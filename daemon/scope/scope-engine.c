@@ -92,8 +92,7 @@ static bool arm(PfEngine *engine, GError **error)
 				     .restricted = request->owner.uid != 0,
 				     .cpus = pf_cpu_limit(),
 				     .counters = pf_counters_attrs(self->counters)->len,
-				     .fault_counters = pf_counters_user_faults(self->counters),
-				     .origin_ns = engine->origin_ns };
+				     .fault_counters = pf_counters_user_faults(self->counters) };
 
 	self->meter = pf_meter_new(&setup, engine->tasks);
 	if (!pf_attach_perf(engine, NULL, error))

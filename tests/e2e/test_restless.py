@@ -92,6 +92,12 @@ def test_a_command_starts_with_its_first_fault_and_holds_them_all(pfctl, folder)
     assert 0 < capture["thread_time_ns"] <= capture["duration_ns"]
 
 
+def test_a_commands_calls_lie_within_its_duration(pfctl, join):
+    result = pfctl.json("latency", "--syscall", "mmap", "--", "true", preexec_fn=join)
+    ends = [call["time_ns"] + call["duration_ns"] for call in result["slowest"]]
+    assert ends and max(ends) <= result["capture"]["duration_ns"]
+
+
 def test_many_threads_give_a_share_of_the_thread_time(pfctl, folder):
     with Target("old-threads", 50, 20) as target:
         result = pfctl.while_working(target, "latency", "--save", folder / "saved")
