@@ -11,8 +11,10 @@ pfdiffd - record page faults through ftrace and perf for pfctl
 # DESCRIPTION
 
 *pfdiffd* runs as root and stays in the foreground. Each capture gets an ftrace
-instance, perf events and a thread of its own. The top-level trace buffer and
-other tools' instances are never touched.
+instance, perf events and a thread of its own. The top-level trace buffer's
+events and settings, and other tools' instances, are never touched. Before Linux
+6.7, the first capture makes the kernel grow that buffer to its default size, as
+the first use of any tracer does.
 
 It is usually started by _pfdiffd.socket_. With no service, a root *pfctl*
 starts a private daemon, which reads no config and ends with it.

@@ -89,6 +89,16 @@ static bool set_options(PfTracer *tracer, GError **error)
 	return true;
 }
 
+/*
+ * The top-level buffer has a few pages until its first use. Before Linux 6.7, resizing any instance
+ * marks it as grown without growing it, and trace-cmd then loses events until the next boot. A
+ * write to an event switch makes the kernel grow it first, as it does for any other tracer.
+ */
+static bool let_top_level_grow(PfTracer *tracer, GError **error)
+{
+	return pf_tracer_set(tracer, "events/enable", "0", error);
+}
+
 PfTracer *pf_tracer_new(int64_t capture_id, int64_t buffer_bytes, GError **error)
 {
 	g_autoptr(PfTracer) tracer = g_new0(PfTracer, 1);
@@ -98,7 +108,7 @@ PfTracer *pf_tracer_new(int64_t capture_id, int64_t buffer_bytes, GError **error
 	tracer->cpus = pf_cpu_limit();
 	tracer->formats = pf_trace_formats_load(error);
 	if (!tracer->formats || !create_instance(tracer, capture_id, error) ||
-	    !set_options(tracer, error))
+	    !set_options(tracer, error) || !let_top_level_grow(tracer, error))
 		return NULL;
 	if (!pf_tracer_set(tracer, "buffer_size_kb", kib, NULL)) {
 		if (pf_check_file_limit(errno, error))

@@ -1,4 +1,4 @@
-/* A capture's own ftrace instance. The top-level buffer is never touched. */
+/* A capture's own ftrace instance. No top-level file is ever written. */
 #pragma once
 
 #include "daemon/kernel/ring.h"

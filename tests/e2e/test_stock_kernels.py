@@ -1,6 +1,7 @@
 """What needs function tracing, the whole system, or a setting changed."""
 
 import json
+import re
 import shlex
 from collections import Counter
 from pathlib import Path
@@ -74,20 +75,47 @@ def test_a_filter_that_matches_nothing_traces_nothing(pfctl):
     assert (TRACING / "enabled_functions").read_text() == ""
 
 
-def stock_trace(command, folder, tasks):
-    """The lines of the workload's tasks, from its exec on."""
-    # One more event tells where the launcher's own faults end.
-    at = command.index("record") + 1
-    # Rarely, a task of so short a program is absent from trace-cmd's report altogether.
-    for _ in range(3):
-        run(*command[:at], "-e", "task:task_rename", *command[at:], cwd=folder)
-        report = run("trace-cmd", "report", cwd=folder).stdout.partition("newcomm=mixed")[2]
-        # By pid, since ftrace may not have saved a name. No other task runs code there.
-        by_pid = [(line.split()[0].rpartition("-")[2], line) for line in report.splitlines()[1:]]
-        pids = {pid for pid, line in by_pid if " ip=0x4010" in line}
-        if len(pids) >= tasks:
-            break
-    return [line for pid, line in by_pid if pid in pids]
+def test_the_top_level_buffer_keeps_its_default_size(pfctl):
+    """It reads "1408" or so once it has grown, and "7 (expanded: 1408)" while it still can."""
+    pfctl.diff("--", TWOPAGE)
+    assert int(re.findall(r"\d+", (TRACING / "buffer_size_kb").read_text())[-1]) >= 1408
+
+
+def stock_trace(prefix, line):
+    """What that trace-cmd line traces in the workload's tasks, from its exec on.
+
+    "start" takes the options of "record", and leaves the events in the kernel's rings. So the
+    result does not depend on when a reader gets to run, and a ring that is too small always shows.
+    """
+    tool, verb, *options = shlex.split(line)
+    assert (tool, verb) == ("trace-cmd", "record")
+    # The rename ends the launcher's own faults, and the clock orders it across CPUs.
+    extra = ("-C", "mono", "-e", "task:task_rename", "-e", "sched:sched_process_fork")
+    try:
+        run(*prefix, tool, "start", *extra, *options)
+        run(tool, "stop")
+        trace = (TRACING / "trace").read_text()
+    finally:
+        run(tool, "reset")
+        # "reset" leaves on what -c has set.
+        for option in ("event-fork", "function-fork"):
+            (TRACING / "options" / option).write_text("0")
+    kept, written = re.search(r"entries-written: (\d+)/(\d+)", trace).groups()
+    assert kept == written, "a ring overflowed"
+    # By pid, since ftrace may not have saved a name.
+    rename = re.search(r"task_rename: pid=(\d+) .* newcomm=mixed", trace)
+    events = re.findall(r"-(\d+) +\[\d+\] (.*)", trace[rename.end() :])
+    pids = {rename[1], *re.findall(rf" pid={rename[1]} child_comm=mixed child_pid=(\d+)", trace)}
+    return [event for pid, event in events if pid in pids]
+
+
+def stock_samples(prefix, line, folder):
+    """The address of each fault that this perf line samples, in time order."""
+    # -d adds the addresses. Without the rest, perf spends most of its time on what is not needed.
+    line = line.replace("record", "record -d -B -N --no-bpf-event -o perf.data", 1)
+    run(*prefix, *shlex.split(line), cwd=folder)
+    script = run("perf", "script", "-i", "perf.data", "-F", "addr", cwd=folder).stdout
+    return [int(word, 16) for word in script.split()]
 
 
 VIEWS = [
@@ -104,36 +132,26 @@ def test_the_stock_command_lines_count_what_the_ledger_said(daemon, folder, view
     """With no address randomisation and one environment, every run takes the same faults."""
     fixed = ("setarch", "-R", "env", "-i", "PATH=/usr/bin")
     run(MIXED)
-    ledger = Client(prefix=fixed).diff("--socket", daemon.socket, *view, "--", MIXED)
+    pfctl, saved = Client(prefix=fixed), folder / "saved"
+    ledger = pfctl.diff("--socket", daemon.socket, "--save", saved, *view, "--", MIXED)
     own = sum(rows(ledger).get(cause, (0, 0))[0] for cause in ("before-exec", "other-task"))
 
-    tasks = 1 if "--no-follow" in view else 2
-    lines = stock_trace((*fixed, *shlex.split(ledger["ftrace"]["equivalent"])), folder, tasks)
-    assert sum("page_fault_" in line for line in lines) == ledger["ftrace"]["count"] - own
-    for row in ledger["functions"]:
-        assert sum(row["name"] in line for line in lines) >= ledger["perf"]["counter"]
+    events = stock_trace(fixed, ledger["ftrace"]["equivalent"])
+    assert sum("page_fault_" in event for event in events) == ledger["ftrace"]["count"] - own > 300
+    if "-l" in view:
+        assert sum("handle_mm_fault" in event for event in events) >= ledger["perf"]["counter"]
 
-    # Without these options perf spends most of its time on what is not needed here.
-    run(
-        *fixed,
-        *shlex.split(
-            ledger["perf"]["equivalent"].replace(
-                "record", "record -B -N --no-bpf-event -o perf.data"
-            )
-        ),
-        cwd=folder,
-    )
-    periods = [
-        int(word)
-        for word in run(
-            "perf", "script", "-i", "perf.data", "-F", "period", cwd=folder
-        ).stdout.split()
-    ]
-    if "--perf-freq" in view:
-        # Which faults are sampled depends on timing; that most are not does not.
-        assert max(len(periods), ledger["perf"]["count"]) < ledger["perf"]["counter"]
-    else:
-        assert len(periods) == ledger["perf"]["count"]
+    theirs = stock_samples(fixed, ledger["perf"]["equivalent"], folder)
+    if "--perf-freq" not in view:
+        assert len(theirs) == ledger["perf"]["count"] > 300
+        return
+    faults = [f for f in pfctl.faults(*ALL, "-i", saved) if f["cause"] != "before-exec"]
+    every = [int(f["address"], 16) for f in faults]
+    ours = [int(f["address"], 16) for f in faults if f["cause"] != "perf-sampled"]
+    assert (len(ours), len(every)) == (ledger["perf"]["count"], ledger["perf"]["counter"])
+    # The period starts at 1, so the first fault is sampled. Timing picks a few of the others.
+    for sampled in (ours, theirs):
+        assert sampled[:1] == every[:1] and set(sampled) < set(every)
 
 
 def test_without_the_tracepoints_perf_still_works(folder):
