@@ -25,6 +25,13 @@ executable(
     link_args: ['-nostdlib', '-static', '-Wl,--section-start=.far=0x10000000'],
     override_options: plain,
 )
+executable(
+    'narrow',
+    'workloads/narrow.S',
+    c_args: '-m32',
+    link_args: ['-m32', '-nostdlib', '-static'],
+    override_options: plain,
+)
 executable('mixed', 'workloads/mixed.S', link_args: ['-nostdlib', '-static'], override_options: plain)
 executable(
     'restless',

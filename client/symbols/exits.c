@@ -169,7 +169,8 @@ static bool uses_own_table(const Search *search, const Part *part, const PfInstr
 	return first != part->code.address && holds(part, first);
 }
 
-static void take_indirect_jump(Search *search, Part *part, const PfInstruction *jump)
+static bool take_indirect_jump(Search *search, Part *part, const PfInstruction *jump,
+			       GError **error)
 {
 	/* A jump through one fixed pointer is a call into another file. */
 	if ((!jump->operand || jump->exit.kind == PF_EXIT_JUMP_UNREAD) &&
@@ -178,9 +179,14 @@ static void take_indirect_jump(Search *search, Part *part, const PfInstruction *
 		part->gaps_checked = false;
 	}
 	/* These cannot end a call, and a probe on each would slow an interpreter to a crawl. */
-	if (!jump->is_switch && !pf_code_has_frame(search->elf, jump->address) &&
-	    !uses_own_table(search, part, jump))
-		add_exit(search, part, jump, jump->exit.kind);
+	if (jump->is_switch || pf_code_has_frame(search->elf, jump->address) ||
+	    uses_own_table(search, part, jump))
+		return true;
+	if (jump->hazard)
+		return pf_fail(error, PF_ERROR_UNSUPPORTED, "the jump at 0x%" PRIx64 " is %s",
+			       jump->address, jump->hazard);
+	add_exit(search, part, jump, jump->exit.kind);
+	return true;
 }
 
 static bool take_instruction(Search *search, Part *part, const PfInstruction *instruction,
@@ -199,8 +205,7 @@ static bool take_instruction(Search *search, Part *part, const PfInstruction *in
 			 part->tail_calls ? PF_EXIT_SHARED_RETURN : PF_EXIT_RETURN);
 		return true;
 	case PF_FLOW_INDIRECT_JUMP:
-		take_indirect_jump(search, part, instruction);
-		return true;
+		return take_indirect_jump(search, part, instruction, error);
 	case PF_FLOW_JUMP:
 	case PF_FLOW_COUNTED_JUMP:
 		return take_jump(search, part, instruction, error);
@@ -396,10 +401,8 @@ bool pf_check_entry(PfElf *elf, const PfElfSymbol *function, GError **error)
 			       code.name ? code.name : "another function");
 	if (decoder &&
 	    pf_decode_instruction(decoder, code.bytes, code.size, code.address, &first) &&
-	    !first.can_be_probed)
-		return pf_fail(error, PF_ERROR_UNSUPPORTED,
-			       "it starts with an AVX instruction that the kernel would skip under "
-			       "a probe");
+	    first.hazard)
+		return pf_fail(error, PF_ERROR_UNSUPPORTED, "it starts with %s", first.hazard);
 	return true;
 }
 

@@ -125,6 +125,32 @@ static bool is_mistaken_for_jump(const uint8_t *bytes, uint32_t size)
 	       opcode == 0xeb;
 }
 
+/*
+ * The kernel decodes a probed instruction once, in the mode of the first process that it finds with
+ * the file mapped. In 64-bit mode, inc and dec are prefixes, and a fixed address is relative to the
+ * instruction, which the kernel then rewrites. Only the short forms of mov keep their meaning.
+ */
+static bool differs_in_64_bit_mode(const cs_insn *decoded)
+{
+	const cs_x86 *x86 = &decoded->detail->x86;
+
+	for (uint8_t i = 0; i < x86->op_count; i++)
+		if (x86->operands[i].type == X86_OP_MEM &&
+		    x86->operands[i].mem.base == X86_REG_INVALID &&
+		    x86->operands[i].mem.index == X86_REG_INVALID)
+			return (x86->opcode[0] & 0xfc) != 0xa0;
+	return (x86->opcode[0] & 0xf0) == 0x40;
+}
+
+static const char *find_hazard(const PfDecoder *decoder)
+{
+	if (is_mistaken_for_jump(decoder->decoded->bytes, decoder->decoded->size))
+		return "an AVX instruction that the kernel would skip under a probe";
+	if (decoder->is_32_bit && differs_in_64_bit_mode(decoder->decoded))
+		return "a 32-bit instruction that the kernel may run as a 64-bit one under a probe";
+	return NULL;
+}
+
 bool pf_decode_instruction(PfDecoder *decoder, const uint8_t *bytes, size_t size, uint64_t address,
 			   PfInstruction *instruction)
 {
@@ -139,7 +165,7 @@ bool pf_decode_instruction(PfDecoder *decoder, const uint8_t *bytes, size_t size
 		.flow = flow_of(decoder),
 		.operand = fixed_operand(decoded),
 		.exit = { .condition = PF_ALWAYS },
-		.can_be_probed = !is_mistaken_for_jump(decoded->bytes, decoded->size),
+		.hazard = find_hazard(decoder),
 	};
 	if (instruction->flow == PF_FLOW_INDIRECT_JUMP) {
 		instruction->is_switch = decoded->bytes[0] == NOTRACK_PREFIX;

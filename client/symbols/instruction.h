@@ -18,11 +18,11 @@ typedef struct {
 	uint64_t address;
 	uint32_t size;
 	PfFlow flow;
-	uint64_t target;  /* of a direct call or jump, or 0 */
-	uint64_t operand; /* a fixed address that it names as data, or 0 */
-	PfExit exit;	  /* a jump's condition, and where an indirect one's target is */
-	bool is_switch;	  /* the compiler has marked this jump as staying in its function */
-	bool can_be_probed;
+	uint64_t target;    /* of a direct call or jump, or 0 */
+	uint64_t operand;   /* a fixed address that it names as data, or 0 */
+	PfExit exit;	    /* a jump's condition, and where an indirect one's target is */
+	bool is_switch;	    /* the compiler has marked this jump as staying in its function */
+	const char *hazard; /* what it is, if a probe would change its effect; or NULL */
 } PfInstruction;
 
 typedef struct PfDecoder PfDecoder;

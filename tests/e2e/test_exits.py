@@ -114,6 +114,12 @@ def test_what_is_not_provably_safe_is_refused(pfctl, own, name, says):
     pfctl.refuses("latency", "--function", name, "-x", own(OPTIMISED), "--", "true", says=says)
 
 
+@pytest.mark.parametrize("name", ["loads_first", "jumps_through_pointer"])
+def test_32_bit_code_that_the_kernel_would_rewrite_is_refused(pfctl, own, name):
+    program = own(BUILD / "tests/narrow")
+    pfctl.refuses("latency", "--function", name, "-x", program, "--", program, says="32-bit")
+
+
 @pytest.mark.kernels
 def test_the_return_probe_is_an_opt_in_with_a_warning(pfctl, own):
     program, quick = own(OPTIMISED), ("--allow-unwinding",)
