@@ -151,13 +151,31 @@ static const char *find_hazard(const PfDecoder *decoder)
 	return NULL;
 }
 
+/*
+ * Capstone 4 adds a byte to an AVX-512 instruction that names a rounding mode, and so would read on
+ * from the middle of the next one. These have registers only, and at most one byte of immediate.
+ */
+static bool has_wrong_size(const cs_insn *decoded)
+{
+	const uint8_t *bytes = decoded->bytes;
+
+	if (decoded->size < 6 || bytes[0] != 0x62 || !(bytes[3] & 0x10) || bytes[5] < 0xc0)
+		return false;
+
+	const uint8_t opcode_map = bytes[1] & 7;
+	const bool has_immediate = opcode_map == 3 || (opcode_map == 1 && bytes[4] == 0xc2);
+
+	return decoded->size != 6 + has_immediate;
+}
+
 bool pf_decode_instruction(PfDecoder *decoder, const uint8_t *bytes, size_t size, uint64_t address,
 			   PfInstruction *instruction)
 {
 	const cs_insn *decoded = decoder->decoded;
 	const cs_x86 *x86 = &decoded->detail->x86;
 
-	if (!cs_disasm_iter(decoder->handle, &bytes, &size, &address, decoder->decoded))
+	if (!cs_disasm_iter(decoder->handle, &bytes, &size, &address, decoder->decoded) ||
+	    has_wrong_size(decoded))
 		return false;
 	*instruction = (PfInstruction){
 		.address = decoded->address,

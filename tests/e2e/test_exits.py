@@ -114,6 +114,13 @@ def test_what_is_not_provably_safe_is_refused(pfctl, own, name, says):
     pfctl.refuses("latency", "--function", name, "-x", own(OPTIMISED), "--", "true", says=says)
 
 
+def test_an_instruction_whose_size_capstone_misreads_is_refused(pfctl, own):
+    if not run("pkg-config", "--modversion", "capstone").stdout.startswith("4."):
+        pytest.skip("only Capstone 4 is known to misread it")
+    scope = ("--function", "rounds", "-x", own(OPTIMISED))
+    pfctl.refuses("latency", *scope, "--", "true", says="Capstone does not know")
+
+
 @pytest.mark.parametrize("name", ["loads_first", "jumps_through_pointer"])
 def test_32_bit_code_that_the_kernel_would_rewrite_is_refused(pfctl, own, name):
     program = own(BUILD / "tests/narrow")
