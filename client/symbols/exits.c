@@ -9,6 +9,7 @@
 
 enum {
 	LONGEST_TAIL_CHAIN = 8,
+	POP_REGISTER = 0x58, /* the opcode, less the register's number */
 };
 
 /* What is known of each byte of a part. */
@@ -16,6 +17,7 @@ enum {
 	STARTS_INSTRUCTION = 1 << 0,
 	INSIDE_INSTRUCTION = 1 << 1,
 	NAMED_AS_DATA = 1 << 2,
+	FOLLOWS_CALL = 1 << 3, /* which need not return, so that data may come next */
 };
 
 typedef struct {
@@ -189,6 +191,26 @@ static bool take_indirect_jump(Search *search, Part *part, const PfInstruction *
 	return true;
 }
 
+static bool fail_data(uint64_t address, GError **error)
+{
+	return pf_fail(error, PF_ERROR_UNSUPPORTED,
+		       "it may keep data among its instructions, at 0x%" PRIx64, address);
+}
+
+static void take_call(Part *part, const PfInstruction *call)
+{
+	const uint64_t next = call->address + call->size;
+
+	if (holds(part, next))
+		part->marks[next - part->code.address] |= FOLLOWS_CALL;
+	if (holds(part, call->target))
+		g_array_append_val(part->to_visit, call->target);
+	/* Assembly calls over its data, and pops the return address to find it. */
+	if (holds(part, call->target) && call->target > next &&
+	    (part->code.bytes[call->target - part->code.address] & 0xf8) == POP_REGISTER)
+		part->marks[next - part->code.address] |= NAMED_AS_DATA;
+}
+
 static bool take_instruction(Search *search, Part *part, const PfInstruction *instruction,
 			     GError **error)
 {
@@ -197,6 +219,10 @@ static bool take_instruction(Search *search, Part *part, const PfInstruction *in
 	marks[0] |= STARTS_INSTRUCTION;
 	for (uint32_t i = 1; i < instruction->size; i++)
 		marks[i] |= INSIDE_INSTRUCTION;
+	/* Data is often aligned, so the no-ops after a call pass its mark on. */
+	if (instruction->flow == PF_FLOW_PADDING &&
+	    holds(part, instruction->address + instruction->size))
+		marks[instruction->size] |= marks[0] & FOLLOWS_CALL;
 	if (instruction->flow != PF_FLOW_PADDING && holds(part, instruction->operand))
 		part->marks[instruction->operand - part->code.address] |= NAMED_AS_DATA;
 	switch (instruction->flow) {
@@ -210,8 +236,7 @@ static bool take_instruction(Search *search, Part *part, const PfInstruction *in
 	case PF_FLOW_COUNTED_JUMP:
 		return take_jump(search, part, instruction, error);
 	case PF_FLOW_CALL:
-		if (holds(part, instruction->target))
-			g_array_append_val(part->to_visit, instruction->target);
+		take_call(part, instruction);
 		return true;
 	default:
 		return true;
@@ -288,10 +313,7 @@ static bool read_gaps(Search *search, Part *part, GError **error)
 
 		for (uint64_t at = gap.offset; at < gap.offset + gap.size; at++)
 			if (part->marks[at] & NAMED_AS_DATA)
-				return pf_fail(
-					error, PF_ERROR_UNSUPPORTED,
-					"it may keep data among its instructions, at 0x%" PRIx64,
-					part->code.address + at);
+				return fail_data(part->code.address + at, error);
 	}
 	return true;
 }
@@ -307,6 +329,14 @@ static bool check_no_overlap(const Search *search, const Part *part, GError **er
 				       "two of its instructions overlap at 0x%" PRIx64,
 				       part->code.address + at);
 	}
+	return true;
+}
+
+static bool check_no_data_after_calls(const Part *part, GError **error)
+{
+	for (uint64_t at = 0; at < part->code.size; at++)
+		if ((part->marks[at] & FOLLOWS_CALL) && (part->marks[at] & NAMED_AS_DATA))
+			return fail_data(part->code.address + at, error);
 	return true;
 }
 
@@ -331,7 +361,7 @@ static bool read_part(Search *search, Part *part, GError **error)
 			return false;
 	}
 	part->gaps_checked = true;
-	return check_no_overlap(search, part, error);
+	return check_no_data_after_calls(part, error) && check_no_overlap(search, part, error);
 }
 
 /* Returns the part that could not be read, or NULL. */

@@ -106,6 +106,8 @@ def test_a_bystander_is_unharmed(pfctl, own, join):
         ("middle", "not a function but a label"),
         ("turns", "not a function but a variable"),
         ("own_table", "data among its instructions"),
+        ("data_after_abort", "data among its instructions"),
+        ("calls_over_data", "data among its instructions"),
         ("starts_with_avx", "AVX"),
         ("starts_locked", "cannot put a probe"),
     ],
