@@ -51,6 +51,15 @@ foreach name, flags : {'O0': ['-O0'], 'O2': ['-O2'], 'fixed': ['-O2', '-fno-pie'
         override_options: plain,
     )
 endforeach
+# A static program has no index of its unwind entries.
+executable(
+    'calls-static',
+    'workloads/calls.cpp',
+    cpp_args: '-O2',
+    link_args: '-static',
+    dependencies: dependency('threads'),
+    override_options: plain,
+)
 foreach name : ['first', 'second']
     shared_module(name, 'workloads/plugin.cpp', cpp_args: '-DNAMESPACE=' + name, override_options: plain)
 endforeach

@@ -11,6 +11,7 @@ enum {
 	/* In .eh_frame_hdr, and in an entry of .eh_frame. */
 	INDEX_HEADER_SIZE = 12,
 	INDEX_ROW_SIZE = 8,
+	ENTRY_PARENT = 4, /* after the length; 0 in an entry that describes no code */
 	ENTRY_START = 8,
 	ENTRY_SIZE = 12,
 	ENTRY_EXTRA_LENGTH = 16,
@@ -48,6 +49,49 @@ static int64_t signed_word(const uint8_t *at)
 	return word;
 }
 
+/* Reads the entry of .eh_frame at `at`, in the encoding that compilers use. */
+static bool read_unwind_entry(PfElf *elf, uint64_t at, PfCodeRange *range)
+{
+	const uint8_t *entry = pf_code_bytes(elf, at, ENTRY_END);
+
+	if (!entry)
+		return false;
+	range->address = at + ENTRY_START + (uint64_t)signed_word(entry + ENTRY_START);
+	range->size = (uint32_t)signed_word(entry + ENTRY_SIZE);
+	range->has_landing_pads = entry[ENTRY_EXTRA_LENGTH] && signed_word(entry + ENTRY_HANDLERS);
+	return true;
+}
+
+static bool find_section(PfElf *elf, const char *name, GElf_Shdr *header)
+{
+	Elf *file = pf_elf_file(elf);
+	size_t strings = 0;
+
+	elf_getshdrstrndx(file, &strings);
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(file, section));)
+		if (gelf_getshdr(section, header) &&
+		    g_strcmp0(elf_strptr(file, strings, header->sh_name), name) == 0)
+			return true;
+	return false;
+}
+
+/* A program that is linked with -static has unwind entries, but no index of them. */
+static bool scan_unwind_entries(PfElf *elf, uint64_t address, PfCodeRange *range)
+{
+	GElf_Shdr header;
+	const uint8_t *table = find_section(elf, ".eh_frame", &header)
+				       ? pf_code_bytes(elf, header.sh_addr, header.sh_size)
+				       : NULL;
+
+	for (uint64_t at = 0; table && at + ENTRY_END <= header.sh_size;
+	     at += ENTRY_PARENT + (uint64_t)(uint32_t)signed_word(table + at))
+		if (signed_word(table + at + ENTRY_PARENT) &&
+		    read_unwind_entry(elf, header.sh_addr + at, range) &&
+		    address - range->address < range->size)
+			return true;
+	return false;
+}
+
 /*
  * A stripped file still has an unwind entry for each function. libdw does not give an entry's
  * range, so this reads it through the linker's sorted index, in the encoding that linkers use.
@@ -55,9 +99,11 @@ static int64_t signed_word(const uint8_t *at)
 static bool find_unwind_entry(PfElf *elf, uint64_t address, PfCodeRange *range)
 {
 	GElf_Phdr index;
-	const uint8_t *table = find_segment(elf, PT_GNU_EH_FRAME, 0, &index)
-				       ? pf_code_bytes(elf, index.p_vaddr, index.p_filesz)
-				       : NULL;
+
+	if (!find_segment(elf, PT_GNU_EH_FRAME, 0, &index))
+		return scan_unwind_entries(elf, address, range);
+
+	const uint8_t *table = pf_code_bytes(elf, index.p_vaddr, index.p_filesz);
 
 	if (!table || index.p_filesz < INDEX_HEADER_SIZE ||
 	    table[3] != (DW_EH_PE_datarel | DW_EH_PE_sdata4))
@@ -82,14 +128,9 @@ static bool find_unwind_entry(PfElf *elf, uint64_t address, PfCodeRange *range)
 	const uint8_t *row = rows + (low - 1) * INDEX_ROW_SIZE;
 	const uint64_t start = index.p_vaddr + (uint64_t)signed_word(row);
 	const uint64_t at = index.p_vaddr + (uint64_t)signed_word(row + 4);
-	const uint8_t *entry = pf_code_bytes(elf, at, ENTRY_END);
 
-	if (!entry || at + ENTRY_START + (uint64_t)signed_word(entry + ENTRY_START) != start)
-		return false;
-	range->address = start;
-	range->size = (uint32_t)signed_word(entry + ENTRY_SIZE);
-	range->has_landing_pads = entry[ENTRY_EXTRA_LENGTH] && signed_word(entry + ENTRY_HANDLERS);
-	return address - start < range->size;
+	return read_unwind_entry(elf, at, range) && range->address == start &&
+	       address - start < range->size;
 }
 
 /* Of several that hold the address, the one that starts first. */

@@ -84,6 +84,12 @@ def test_each_shape_of_optimised_code(pfctl, own, build, function, left):
     assert found == (calls(60, left_by_jump=left) if left else calls(60))
 
 
+def test_a_handler_is_found_in_a_static_program(pfctl, own):
+    found, _ = measure(pfctl, own(BUILD / "tests/calls-static"), "swallows", "swallows")
+    # Whether the handler's tail call can be followed to its end depends on libstdc++.
+    assert found in (calls(10), calls(10, left_by_jump=10))
+
+
 def test_a_cold_part_is_found_with_no_symbol(pfctl, own):
     program = own(OPTIMISED)
     assert "catcher.cold" in run("nm", program).stdout

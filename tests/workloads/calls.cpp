@@ -74,6 +74,23 @@ PROBED int catcher()
 	return 0;
 }
 
+/* Its handler leaves by an exit of its own. */
+PROBED void swallows()
+{
+	try {
+		thrower();
+	} catch (...) {
+		return;
+	}
+}
+
+static bool swallows_all()
+{
+	for (int i = 0; i < 10; i++)
+		swallows();
+	return true;
+}
+
 static bool catches()
 {
 	int caught = 0;
@@ -422,6 +439,7 @@ int main(int argc, char **argv)
 	} modes[] = {
 		{ "library-throws", library_throws },
 		{ "catches", catches },
+		{ "swallows", swallows_all },
 		{ "take-turns", take_turns },
 		{ "unlocks", unlocks },
 		{ "signal-stack", signal_stack },
