@@ -9,6 +9,7 @@
 
 enum {
 	LONGEST_TAIL_CHAIN = 8,
+	LONGEST_INSTRUCTION = 15,
 	POP_REGISTER = 0x58, /* the opcode, less the register's number */
 };
 
@@ -261,6 +262,34 @@ static bool decode(const Search *search, const Part *part, uint64_t at, uint64_t
 		       part->code.address + at);
 }
 
+/* Assembly may run off its end, over any padding, into the next function. That is a tail call. */
+static void fall_into_next(Search *search, const Part *part, uint64_t last_address)
+{
+	PfInstruction step = { .address = last_address,
+			       .target = part->code.address + part->code.size };
+	PfInstruction padding;
+	PfCodeRange next;
+
+	while (!pf_code_range_at(search->elf, step.target, &next)) {
+		const uint8_t *bytes = pf_code_bytes(search->elf, step.target, LONGEST_INSTRUCTION);
+
+		if (!bytes ||
+		    !pf_decode_instruction(search->decoder, bytes, LONGEST_INSTRUCTION, step.target,
+					   &padding) ||
+		    padding.flow != PF_FLOW_PADDING)
+			return;
+		step.target += padding.size;
+	}
+	if (next.address != step.target || step.target == search->entry || is_cold(&next) ||
+	    pf_code_has_frame(search->elf, last_address))
+		return;
+
+	const Part *to = follow_jump(search, part, &step);
+
+	if (to)
+		g_array_append_val(to->to_visit, step.target);
+}
+
 /* Follows the code from an address at which an instruction is known to start. */
 static bool visit(Search *search, Part *part, uint64_t address, GError **error)
 {
@@ -274,6 +303,10 @@ static bool visit(Search *search, Part *part, uint64_t address, GError **error)
 			return false;
 		if (!continues_after(&instruction))
 			break;
+		/* A call that ends a function does not return. */
+		if (at + instruction.size == part->code.size && instruction.flow != PF_FLOW_CALL &&
+		    !(instruction.flow == PF_FLOW_PADDING && (part->marks[at] & FOLLOWS_CALL)))
+			fall_into_next(search, part, instruction.address);
 	}
 	return true;
 }

@@ -75,6 +75,7 @@ def test_the_program_is_unharmed_and_its_calls_count(
         ("fixed", "choose", 0),
         ("O2", "split", 0),
         pytest.param("O2", "count_down", 0, marks=pytest.mark.kernels),
+        ("O2", "falls_through", 0),
         ("O2", "only_returns", 0),
         ("O2", "own_constant", 0),
     ],

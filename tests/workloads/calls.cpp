@@ -282,6 +282,13 @@ __asm__(".pushsection .text\n"
 	"middle: jnz count_down\n"
 	"ret\n"
 	".size count_down, . - count_down\n"
+	".type falls_through, @function\n"
+	"falls_through: xor %eax, %eax\n"
+	".size falls_through, . - falls_through\n"
+	"nop\n"
+	".type fallen_into, @function\n"
+	"fallen_into: ret\n"
+	".size fallen_into, . - fallen_into\n"
 	".type only_returns, @function\n"
 	"only_returns: ret\n"
 	".size only_returns, . - only_returns\n"
@@ -328,6 +335,7 @@ __asm__(".pushsection .text\n"
 	".size starts_with_avx, . - starts_with_avx\n"
 	".popsection");
 extern "C" void count_down(int from);
+extern "C" void falls_through();
 extern "C" void only_returns();
 extern "C" unsigned own_constant();
 
@@ -342,6 +350,7 @@ static bool shapes()
 		choose(i % 6, i);
 		split(i);
 		count_down(5);
+		falls_through();
 		only_returns();
 		intact &= own_constant() == 0xc3c3c3c3;
 	}
