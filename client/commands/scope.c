@@ -99,6 +99,10 @@ void pf_scope_print_notes(PfOutput *output, const json_object *result)
 		pf_print_wrapped(
 			output, PF_STYLE_STRONG, "Note: ", 2,
 			"A setuid or non-dumpable exec took a process out of reach; its later calls are missing.");
+	if (pf_json_bool(result, "stopped_for_writer"))
+		pf_print_wrapped(
+			output, PF_STYLE_STRONG, "Note: ", 2,
+			"The capture ended early, because a process opened the probed file for writing, and the probes would not fit new code.");
 	if (pf_json_get(result, "counters_fit", json_type_boolean) &&
 	    !pf_json_bool(result, "counters_fit"))
 		pf_print_wrapped(

@@ -160,6 +160,8 @@ static PfState follow(Run *run)
 			return PF_STATE_STOPPED;
 		busy = pf_engine_drain(engine);
 		busy |= engine->class->tend(engine, due);
+		if (engine->must_stop)
+			return PF_STATE_STOPPED;
 		if (due)
 			publish(run, PF_STATE_RUNNING, ticket);
 		else if (busy && capture->summary_path && !run->checkpoint_ns)

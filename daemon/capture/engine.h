@@ -61,6 +61,7 @@ struct PfEngine {
 	PfPerfSide *perf;
 	int64_t origin_ns;
 	int64_t stopped_ns; /* 0 while it runs */
+	bool must_stop;	    /* `tend` has found that going on would do harm */
 	int64_t log_bytes;  /* taken from the owner's disk quota, and not given back here */
 	PfProgress progress;
 	int64_t held[PF_RESOURCE_COUNT];

@@ -1,7 +1,9 @@
 #include "daemon/kernel/probes.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <tracefs.h>
@@ -150,6 +152,23 @@ static void map_file(PfProbes *probes, int fd)
 	probes->mapping = mmap(NULL, probes->mapping_size, PROT_NONE, MAP_PRIVATE, fd, 0);
 }
 
+/*
+ * A probe stays at its offset when the file is overwritten, as by cp, and would then corrupt the
+ * new program. A lease makes a writer wait until the probes are gone. Not every file system has
+ * leases.
+ */
+static void hold_off_writers(PfProbes *probes, int fd)
+{
+	/* The kernel signals the lease's holder. SIGURG is ignored, where SIGIO would be fatal. */
+	if (fcntl(fd, F_SETSIG, SIGURG) == 0 && fcntl(fd, F_SETLEASE, F_RDLCK) == 0)
+		probes->leased_fd = fd;
+}
+
+bool pf_probes_block_a_writer(const PfProbes *probes)
+{
+	return probes->leased_fd >= 0 && fcntl(probes->leased_fd, F_GETLEASE) == F_UNLCK;
+}
+
 static bool define_in_file(PfProbes *probes, const PfProbeSite *site, GError **error)
 {
 	g_autofree char *entry = NULL;
@@ -159,6 +178,8 @@ static bool define_in_file(PfProbes *probes, const PfProbeSite *site, GError **e
 		return pf_fail(error, PF_ERROR_USAGE,
 			       "a user function needs its file as a descriptor, and scope_offset");
 	map_file(probes, site->file_fd);
+	if (site->may_be_rewritten)
+		hold_off_writers(probes, site->file_fd);
 	for (uint32_t i = 0; site->exits && i < site->exits->exit_count; i++) {
 		const uint64_t offset = site->exits->exits[i].offset;
 		g_autofree char *place = describe_uprobe(site, offset, i + 1);
@@ -195,6 +216,7 @@ PfProbes *pf_probes_new(int64_t capture_id, const char *label, const PfProbeSite
 	g_autoptr(PfProbes) probes = g_new0(PfProbes, 1);
 	g_autofree char *group = pf_kernel_state_name(capture_id, '_');
 
+	probes->leased_fd = -1;
 	probes->prefix = g_strdup_printf("%s/%s_", group, label);
 	if (!pf_tracefs_check(error) ||
 	    !(site->scope == PF_SCOPE_SYSCALL ? find_syscall(probes, site->name, error)
@@ -217,6 +239,8 @@ void pf_probes_free(PfProbes *probes)
 	}
 	if (probes->mapping && probes->mapping != MAP_FAILED)
 		munmap(probes->mapping, probes->mapping_size);
+	if (probes->leased_fd >= 0)
+		fcntl(probes->leased_fd, F_SETLEASE, F_UNLCK);
 	g_free(probes->prefix);
 	g_free(probes);
 }

@@ -13,6 +13,7 @@ typedef struct {
 	int file_fd;
 	uint64_t offset;
 	const PfExits *exits;
+	bool may_be_rewritten; /* then `file_fd` must stay open as long as the probes */
 } PfProbeSite;
 
 typedef struct {
@@ -22,6 +23,7 @@ typedef struct {
 	/* Private to probes.c. */
 	char *prefix;
 	bool is_defined;
+	int leased_fd;
 	void *mapping;
 	size_t mapping_size;
 } PfProbes;
@@ -29,6 +31,8 @@ typedef struct {
 /* `label` tells one capture's pairs apart. */
 PfProbes *pf_probes_new(int64_t capture_id, const char *label, const PfProbeSite *site,
 			GError **error);
+/* Whether some process waits to write the probed file. It goes on once the probes are freed. */
+bool pf_probes_block_a_writer(const PfProbes *probes);
 /* After every perf event on them has been closed. */
 void pf_probes_free(PfProbes *probes);
 

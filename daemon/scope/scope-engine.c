@@ -74,8 +74,9 @@ static bool arm(PfEngine *engine, GError **error)
 	ScopeEngine *self = (ScopeEngine *)engine;
 	const PfRequest *request = engine->request;
 	const PfOptions *options = &request->options;
-	const PfProbeSite site = { options->scope, options->scope_name, request->binary_fd,
-				   (uint64_t)options->scope_offset, options->scope_exits };
+	const PfProbeSite site = { options->scope,	 options->scope_name,
+				   request->binary_fd,	 (uint64_t)options->scope_offset,
+				   options->scope_exits, .may_be_rewritten = true };
 
 	if (!pf_tracefs_check(error) || !(self->counters = pf_counters_new(request, error)) ||
 	    !(self->probes = pf_probes_new(request->id, "scope", &site, error)))
@@ -104,7 +105,10 @@ static bool arm(PfEngine *engine, GError **error)
 
 static bool tend(PfEngine *engine, bool thorough G_GNUC_UNUSED)
 {
-	engine->progress.calls = pf_meter_result(((ScopeEngine *)engine)->meter)->calls.completed;
+	const ScopeEngine *self = (const ScopeEngine *)engine;
+
+	engine->progress.calls = pf_meter_result(self->meter)->calls.completed;
+	engine->must_stop = pf_probes_block_a_writer(self->probes);
 	return false;
 }
 
@@ -158,6 +162,7 @@ static void summarize(PfEngine *engine, PfSummary *summary)
 	pf_json_set_count(json, "unfollowed", result->tasks_lost && missed ? PF_UNKNOWN : missed);
 	pf_json_set_count(json, "unidentified", result->tasks_lost ? missed : 0);
 	pf_json_set_bool(json, "detached", result->detached);
+	pf_json_set_bool(json, "stopped_for_writer", engine->must_stop);
 	pf_json_set_bool(json, "counters_fit", hits >= 0);
 	pf_json_set_count(json, "probe_cost_ns", self->cost.duration_ns);
 	pf_json_set_count(json, "probe_faults", result->probe_faults);

@@ -107,6 +107,15 @@ def test_a_bystander_is_unharmed(pfctl, own, join):
         assert json.loads(attached.interrupt())["calls"] == 0
 
 
+def test_a_program_copied_over_the_probed_file_is_unharmed(pfctl, own, join):
+    program = own(OPTIMISED)
+    with Target("touch", 1, preexec_fn=join) as target:
+        attached = pfctl.attach("latency", "--json", "--function", "yield", "-x", program, target.pid)
+        shutil.copyfile(BUILD / "tests/calls-O0", program)
+        assert run(program, "take-turns").stdout == "fine\n"
+        assert json.loads(attached.output())["stopped_for_writer"]
+
+
 @pytest.mark.parametrize(
     "name, says",
     [
