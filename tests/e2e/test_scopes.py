@@ -208,7 +208,8 @@ def test_with_no_scope_the_faults_are_timed(pfctl, folder):
     assert pfctl.json("report", "--by", "symbol", "-i", saved)["rows"][0]["latency_ns"] == sum(
         f["latency_ns"] for f in faults if f["ip_symbol"] == "touch_pages"
     )
-    assert "of the run time" in pfctl("latency", "-i", saved).stdout
+    # The parent and its child are alive side by side.
+    assert "of the thread time" in " ".join(pfctl("latency", "-i", saved).stdout.split())
 
 
 def test_names_that_do_not_lead_to_one_safe_function(pfctl, folder):
