@@ -263,7 +263,7 @@ static bool decode(const Search *search, const Part *part, uint64_t at, uint64_t
 }
 
 /* Assembly may run off its end, over any padding, into the next function. That is a tail call. */
-static void fall_into_next(Search *search, const Part *part, uint64_t last_address)
+static bool fall_into_next(Search *search, const Part *part, uint64_t last_address, GError **error)
 {
 	PfInstruction step = { .address = last_address,
 			       .target = part->code.address + part->code.size };
@@ -277,17 +277,21 @@ static void fall_into_next(Search *search, const Part *part, uint64_t last_addre
 		    !pf_decode_instruction(search->decoder, bytes, LONGEST_INSTRUCTION, step.target,
 					   &padding) ||
 		    padding.flow != PF_FLOW_PADDING)
-			return;
+			return true;
 		step.target += padding.size;
 	}
 	if (next.address != step.target || step.target == search->entry || is_cold(&next) ||
 	    pf_code_has_frame(search->elf, last_address))
-		return;
+		return true;
 
 	const Part *to = follow_jump(search, part, &step);
 
-	if (to)
-		g_array_append_val(to->to_visit, step.target);
+	if (!to)
+		return pf_fail(error, PF_ERROR_UNSUPPORTED,
+			       "it runs on into code that cannot be followed, at 0x%" PRIx64,
+			       step.target);
+	g_array_append_val(to->to_visit, step.target);
+	return true;
 }
 
 /* Follows the code from an address at which an instruction is known to start. */
@@ -306,7 +310,7 @@ static bool visit(Search *search, Part *part, uint64_t address, GError **error)
 		/* A call that ends a function does not return. */
 		if (at + instruction.size == part->code.size && instruction.flow != PF_FLOW_CALL &&
 		    !(instruction.flow == PF_FLOW_PADDING && (part->marks[at] & FOLLOWS_CALL)))
-			fall_into_next(search, part, instruction.address);
+			return fall_into_next(search, part, instruction.address, error);
 	}
 	return true;
 }

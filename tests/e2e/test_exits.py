@@ -124,6 +124,7 @@ def test_a_program_copied_over_the_probed_file_is_unharmed(pfctl, own, join):
         ("own_table", "data among its instructions"),
         ("data_after_abort", "data among its instructions"),
         ("calls_over_data", "data among its instructions"),
+        ("falls_into_table", "runs on into code that cannot be followed"),
         ("starts_with_avx", "AVX"),
         ("starts_locked", "cannot put a probe"),
     ],
