@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "client/output.h"
 #include "client/symbols/exits.h"
 #include "client/symbols/files.h"
 #include "client/symbols/table.h"
@@ -167,6 +168,24 @@ static const PfElfSymbol *find_symbol(PfElf *elf, const PfOptions *options, GErr
 	return NULL;
 }
 
+/* The compiler may send callers to a copy, such as "parse.constprop.0", and keep the original too.
+ */
+static void note_copies(PfElf *elf, const PfElfSymbol *function)
+{
+	const GArray *all = pf_elf_symbols(elf);
+	g_autofree char *prefix = g_strconcat(function->name, ".", NULL);
+
+	for (guint i = 0; i < all->len; i++) {
+		const PfElfSymbol *symbol = &g_array_index(all, PfElfSymbol, i);
+
+		if (symbol->type == STT_FUNC && symbol->offset != function->offset &&
+		    g_str_has_prefix(symbol->name, prefix) && !strstr(symbol->name, ".cold"))
+			pf_say("the compiler made a copy, %s; calls that go straight to it are not "
+			       "counted, so probe it as well",
+			       symbol->name);
+	}
+}
+
 static bool plan_probes(PfElf *elf, PfOptions *options, bool return_probe, GError **error)
 {
 	const PfElfSymbol *symbol = find_symbol(elf, options, error);
@@ -184,6 +203,7 @@ static bool plan_probes(PfElf *elf, PfOptions *options, bool return_probe, GErro
 		return pf_fail(error, PF_ERROR_UNSUPPORTED,
 			       "cannot probe %s safely, because %s; choose its caller",
 			       options->scope_name, reason->message);
+	note_copies(elf, symbol);
 	options->scope_offset = (int64_t)symbol->offset;
 	if (return_probe)
 		return !minds_its_return_address(symbol->name) ||

@@ -91,6 +91,13 @@ def test_a_handler_is_found_in_a_static_program(pfctl, own):
     assert found in (calls(10), calls(10, left_by_jump=10))
 
 
+def test_a_compilers_copy_of_the_function_is_named(pfctl, own):
+    program = own(OPTIMISED)
+    run("objcopy", "--redefine-sym", "choose=split.constprop.0", program)
+    said = pfctl("latency", "--function", "split", "-x", program, "--", "true").stderr
+    assert "made a copy, split.constprop.0;" in said and "split.cold" not in said
+
+
 def test_a_cold_part_is_found_with_no_symbol(pfctl, own):
     program = own(OPTIMISED)
     assert "catcher.cold" in run("nm", program).stdout
