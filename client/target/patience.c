@@ -17,6 +17,8 @@ enum {
 	GIVE_UP_AFTER_S = 10,
 	/* Seconds that a call to a live daemon may take without a word. */
 	BUSY_AFTER_S = 20,
+	/* Seconds after Ctrl-C in which a daemon that has just been continued can still answer. */
+	LAST_CHANCE_S = 2,
 };
 
 int pf_connect_socket(const char *path)
@@ -88,7 +90,8 @@ bool pf_patience_wait(PfPatience *patience, int fd, short events, GError **error
 	const int64_t before_us = g_get_monotonic_time();
 	const int ready = poll(&(struct pollfd){ .fd = fd, .events = events }, 1, TICK_MS);
 
-	patience->interrupted |= ready < 0 && errno == EINTR;
+	if (ready < 0 && errno == EINTR && !patience->interrupted_us)
+		patience->interrupted_us = g_get_monotonic_time();
 	if (!patience->began_us)
 		patience->began_us = patience->alive_us = before_us;
 	if (ready > 0)
@@ -101,9 +104,11 @@ bool pf_patience_wait(PfPatience *patience, int fd, short events, GError **error
 		patience->alive_us = g_get_monotonic_time();
 
 	const int64_t silent_s = seconds_since(patience->alive_us);
+	const bool interrupted = patience->interrupted_us &&
+				 seconds_since(patience->interrupted_us) >= LAST_CHANCE_S;
 
 	if (silent_s >= SAY_AFTER_S &&
-	    (patience->interrupted || (!patience->endless && silent_s >= GIVE_UP_AFTER_S)))
+	    (interrupted || (!patience->endless && silent_s >= GIVE_UP_AFTER_S)))
 		return give_up(patience, error);
 	if (silent_s >= SAY_AFTER_S && !patience->said_silent) {
 		pf_say("pfdiffd is not answering, and may be stopped; waiting (Ctrl-C gives up)");

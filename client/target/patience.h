@@ -14,7 +14,7 @@ typedef struct {
 
 	int64_t began_us;
 	int64_t alive_us;
-	bool interrupted;
+	int64_t interrupted_us;
 	bool said_silent;
 	bool said_busy;
 	bool pinging;
