@@ -1,6 +1,7 @@
 """Nothing waits without a word, and no client makes another wait."""
 
 import contextlib
+import fcntl
 import grp
 import json
 import os
@@ -8,6 +9,7 @@ import signal
 import socket
 import struct
 import subprocess
+import termios
 import time
 from pathlib import Path
 
@@ -97,15 +99,15 @@ def test_a_stopped_daemon_is_reported_and_given_up_on(folder):
 
 
 @contextlib.contextmanager
-def mute_file(daemon, folder):
-    """A descriptor that the daemon cannot close, and the output of its FUSE server."""
+def mute_file(pid, folder):
+    """A descriptor that process `pid` cannot close, and the output of its FUSE server."""
     if IN_GUEST:
         run("/sbin/modprobe", "fuse")
     elif not os.access("/dev/fuse", os.W_OK):
         pytest.skip("this machine has no FUSE; the guests do")
     (folder / "mount").mkdir()
     script = Path(__file__).with_name("mute_fuse.py")
-    argv = [*OWN_MOUNTS, PYTHON, script, folder / "mount", str(daemon.pid)]
+    argv = [*OWN_MOUNTS, PYTHON, script, folder / "mount", str(pid)]
     with subprocess.Popen(argv, stdout=subprocess.PIPE) as server, contextlib.ExitStack() as stack:
         stack.callback(server.kill)
         assert read_line(server.stdout) == "ready\n"
@@ -123,7 +125,7 @@ def test_a_fuse_file_that_never_closes_holds_up_only_its_sender(folder):
     with Daemon(folder, "group = users") as daemon:
         assert is_served(daemon, MEMBER)
         idle = descriptors(daemon)
-        with mute_file(daemon, folder) as (fd, server):
+        with mute_file(daemon.pid, folder) as (fd, server):
             # As a pidfd, as one too many, and left over when the connection ends.
             for uid, method, count in (
                 (MEMBER, "Find", 1),
@@ -146,6 +148,24 @@ def test_a_fuse_file_that_never_closes_holds_up_only_its_sender(folder):
         assert is_served(daemon, MEMBER)
 
 
+@pytest.mark.kernels
+def test_a_target_stuck_in_exec_holds_up_only_its_own_capture(folder):
+    """Older kernels close a file on exec under a lock that perf_event_open() needs."""
+    script = "import os; os.open(input(), os.O_RDONLY); os.execv('/bin/sleep', ['sleep', '600'])"
+    target = subprocess.Popen([PYTHON, "-c", script], stdin=subprocess.PIPE, bufsize=0)
+    with target, contextlib.ExitStack() as stack:
+        stack.callback(target.kill)
+        daemon = stack.enter_context(Daemon(folder))
+        client = stack.enter_context(connect(daemon))
+        with mute_file(target.pid, folder) as (fd, server):
+            target.stdin.write(f"/proc/{os.getpid()}/fd/{fd}\n".encode())
+            assert read_line(server) == "stuck\n"
+            assert "error" not in call(client, "io.pfdiff.Find", pid=target.pid)
+            client.sendall(message("Start", pid=target.pid))
+            assert daemon.pfctl.diff("--", TWOPAGE)["both"] == 2
+        assert receive(client) == {"parameters": {"id": 1}}
+
+
 def test_a_lingering_socket_left_in_a_closed_connection_holds_nobody_up(folder):
     with Daemon(folder) as daemon, socket.create_server(("127.0.0.1", 0)) as sink:
         with connect_as(daemon, OUTSIDER) as client:
@@ -166,6 +186,15 @@ def cover(daemon, path, replacement):
     run("nsenter", "--mount", "--target", daemon.pid, "mount", "--bind", replacement, path)
 
 
+def open_once_read(pipe):
+    with contextlib.suppress(OSError):
+        return os.fdopen(os.open(pipe, os.O_WRONLY | os.O_NONBLOCK), "w")
+
+
+def is_all_read(client):
+    return fcntl.ioctl(client, termios.TIOCOUTQ, bytes(4)) == bytes(4)
+
+
 def test_a_group_lookup_that_hangs_holds_up_nobody_else(folder):
     os.mkfifo(folder / "never")
     with Daemon(folder, "group = users", prefix=OWN_MOUNTS) as daemon:
@@ -180,10 +209,6 @@ def test_a_group_lookup_that_hangs_holds_up_nobody_else(folder):
 
 @pytest.mark.kernels
 def test_doctor_and_a_reload_of_kallsyms_hold_up_nobody_else(folder):
-    def open_once_read():
-        with contextlib.suppress(OSError):
-            return os.fdopen(os.open(folder / "slow", os.O_WRONLY | os.O_NONBLOCK), "w")
-
     os.mkfifo(folder / "slow")
     (folder / "modules").write_text("new 4096 0 - Live 0xffffffffc0000000\n")
     if not os.path.exists("/proc/modules"):
@@ -194,7 +219,7 @@ def test_doctor_and_a_reload_of_kallsyms_hold_up_nobody_else(folder):
         cover(daemon, "/proc/modules", folder / "modules")
         time.sleep(1.1)  # Both the checks and the list of modules are kept for a second.
         asker.sendall(message("Doctor"))
-        with until(open_once_read, "the reload"):
+        with until(lambda: open_once_read(folder / "slow"), "the reload"):
             faults = in_region(daemon.pfctl.faults("--", WORKLOAD, "read", 50))
         assert len(faults) == 50 and all(fault["ip_symbol"] for fault in faults)
         assert receive(asker)["parameters"]["checks"]
@@ -202,14 +227,16 @@ def test_doctor_and_a_reload_of_kallsyms_hold_up_nobody_else(folder):
 
 @pytest.mark.parametrize("method", ["Stop", "Forget"])
 def test_a_capture_can_be_ended_while_it_arms(folder, method):
-    with Daemon(folder) as daemon, Target("old-threads", 0, 1000) as target:
+    os.mkfifo(folder / "slow")
+    with Daemon(folder, prefix=OWN_MOUNTS) as daemon, Target("touch") as target:
+        # Arming reads the command line, so it lasts for as long as the pipe is open.
+        cover(daemon, f"/proc/{target.pid}/cmdline", folder / "slow")
         with connect(daemon) as starter, connect(daemon) as ender:
-            for client in (starter, ender):
-                call(client, "io.pfdiff.List")
-            # Connections take turns, so the Start comes first, and the end right after it.
-            with stopped(daemon.pid):
-                starter.sendall(message("Start", pid=target.pid, watch=True))
-                ender.sendall(message("List", oneway=True) * 4 + message(method, id=1))
+            starter.sendall(message("Start", pid=target.pid, watch=True))
+            with until(lambda: open_once_read(folder / "slow"), "arming"):
+                ender.sendall(message(method, id=1))
+                until(lambda: is_all_read(ender))
+                assert is_served(daemon, 0)
             assert receive(ender) == {"parameters": {}}
             assert "start" in receive(starter)["parameters"]["message"]
         assert daemon.pfctl.json("list")["captures"] == []
