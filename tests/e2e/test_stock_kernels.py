@@ -84,8 +84,9 @@ def test_the_top_level_buffer_keeps_its_default_size(pfctl):
 def stock_trace(prefix, line):
     """What that trace-cmd line traces in the workload's tasks, from its exec on.
 
-    "start" takes the options of "record", and leaves the events in the kernel's rings. So the
-    result does not depend on when a reader gets to run, and a ring that is too small always shows.
+    "start" takes the options of "record", and leaves the events in the kernel's rings. "record"
+    does not wait for its readers to start, and can leave one CPU's events unread after so short a
+    program.
     """
     tool, verb, *options = shlex.split(line)
     assert (tool, verb) == ("trace-cmd", "record")
