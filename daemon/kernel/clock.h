@@ -1,8 +1,8 @@
 /*
  * The clock of both sides' timestamps. That is CLOCK_MONOTONIC_RAW, which is the same on every CPU.
  *
- * But some kernels, such as 6.12, stamp a fault once for all the perf events that sample it, with
- * the clock of the first. There a capture of faults uses perf's default clock if that is stable,
+ * But some kernels, such as 6.12, stamp a fault or a context switch once for all the perf events
+ * that sample it, with the clock of the first. There a capture uses perf's default clock if stable,
  * so that neither it nor a perf record beside it gets the other's times.
  */
 #pragma once
@@ -22,7 +22,7 @@ static inline int64_t pf_clock_ns(clockid_t clock)
 	return now.tv_sec * PF_SECOND + now.tv_nsec;
 }
 
-/* Sets the calling thread's clock for sampling faults, until it calls pf_clock_release. */
+/* Sets the calling thread's clock for sampling, until it calls pf_clock_release. */
 bool pf_clock_choose(GError **error);
 void pf_clock_release(void);
 bool pf_clock_is_perfs(void);

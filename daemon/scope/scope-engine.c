@@ -78,7 +78,8 @@ static bool arm(PfEngine *engine, GError **error)
 				   request->binary_fd,	 (uint64_t)options->scope_offset,
 				   options->scope_exits, .may_be_rewritten = true };
 
-	if (!pf_tracefs_check(error) || !(self->counters = pf_counters_new(request, error)) ||
+	if (!pf_clock_choose(error) || !pf_tracefs_check(error) ||
+	    !(self->counters = pf_counters_new(request, error)) ||
 	    !(self->probes = pf_probes_new(request->id, "scope", &site, error)))
 		return false;
 	self->cost = pf_calibrate(request->id, options, pf_counters_attrs(self->counters));
@@ -177,6 +178,7 @@ static void clear(PfEngine *engine)
 	pf_probes_free(self->probes);
 	pf_meter_free(self->meter);
 	pf_counters_free(self->counters);
+	pf_clock_release();
 }
 
 const PfEngineClass pf_scope_engine_class = {

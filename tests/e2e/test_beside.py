@@ -9,7 +9,18 @@ import subprocess
 from collections import Counter
 
 import pytest
-from harness import ALL, PATIENCE, WORKLOAD, Target, balanced, in_region, read_line, rows, run
+from harness import (
+    ALL,
+    BUILD,
+    PATIENCE,
+    WORKLOAD,
+    Target,
+    balanced,
+    in_region,
+    read_line,
+    rows,
+    run,
+)
 
 N = 300
 LIBRARY = WORKLOAD.replace("workload", "libfirst.so")
@@ -111,6 +122,17 @@ def test_another_tools_stack_walks_stay_out_of_reports(pfctl, folder, first, sta
     assert report["other_profiler"] == walks["other-profiler"]
     assert report["total"] == len(pfctl.faults("-i", saved)) - sum(walks.values()) < 2 * N
     assert stacks or "Another profiler" in pfctl("report", "-i", saved).stdout
+
+
+@pytest.mark.kernels
+def test_a_scope_beside_a_profiler_of_context_switches(pfctl, folder, join):
+    program = shutil.copy(BUILD / "tests/calls-O2", folder)
+    with Target("hops", program=program, preexec_fn=join) as target:
+        scope = ("--function", "hop", "-x", program)
+        attached = pfctl.attach("stat", "--json", "-e", "page-faults", *scope, target.pid)
+        work_under(target, perf_record(folder / "data", target.pid, "-e", "cs", "-c", 1))
+        result = json.loads(attached.interrupt())
+    assert (result["calls"], result["unfollowed"], result["events"][0]["inside"]) == (100, 0, 500)
 
 
 @pytest.mark.kernels

@@ -375,6 +375,32 @@ static bool nests()
 	return true;
 }
 
+/* It moves to the next CPU five times, so its records are spread over several rings. */
+PROBED void hop()
+{
+	static long turn;
+
+	for (int i = 0; i < 5; i++) {
+		cpu_set_t one;
+
+		CPU_ZERO(&one);
+		CPU_SET(turn++ % sysconf(_SC_NPROCESSORS_ONLN), &one);
+		sched_setaffinity(0, sizeof(one), &one);
+		touch(1);
+	}
+}
+
+static bool hops()
+{
+	char byte;
+
+	if (puts("ready") < 0 || fflush(stdout) || read(STDIN_FILENO, &byte, 1) != 1)
+		return false;
+	for (int i = 0; i < 100; i++)
+		hop();
+	return puts("done") >= 0 && !fflush(stdout) && read(STDIN_FILENO, &byte, 1) >= 0;
+}
+
 PROBED void *exec_again(void *unused)
 {
 	char left[24];
@@ -459,6 +485,7 @@ int main(int argc, char **argv)
 		{ "tail-calls", tail_calls },
 		{ "shapes", shapes },
 		{ "nests", nests },
+		{ "hops", hops },
 		{ "thread-execs", thread_execs },
 		{ "floods", floods },
 		{ "waits-then-calls", waits_then_calls },
