@@ -77,7 +77,7 @@ void pf_scope_print_notes(PfOutput *output, const json_object *result)
 		{ "lost", "sample", "lost, so calls are missing. Raise --buffer-size." },
 		{ "broken", "call", "under way during a loss; left out." },
 		{ "unfollowed", "call",
-		  "could not be followed: made outside the target's cgroup, or on a CPU that came online later." },
+		  "could not be followed: made outside the target's cgroup or on a CPU that came online later, or else counted twice by the kernel just as another tool began to count a cgroup." },
 		{ "unidentified", "call",
 		  "could not be given to a thread, because records of forks and execs were lost; left out. Raise --buffer-size." },
 		{ "probe_faults", "page fault",
