@@ -15,12 +15,14 @@ typedef struct {
 	PfOverview *overview; /* with no --by */
 	PfGroups *groups;
 	PfStackQuality *stacks;
+	int64_t ftrace_only;
 } Report;
 
 static void add_fault(const PfFault *fault, void *data)
 {
-	const Report *report = data;
+	Report *report = data;
 
+	report->ftrace_only += pf_is_reported(fault) && fault->seen_by == PF_SEEN_FTRACE;
 	if (report->overview) {
 		pf_overview_add(fault, report->overview);
 		return;
@@ -60,6 +62,16 @@ static void print_json(PfOutput *output, const Report *report, const PfSummary *
 	pf_print_json(output, result);
 }
 
+/* Without this, the total can exceed both counts of a plain diff for no visible reason. */
+static void print_ftrace_only(PfOutput *output, int64_t faults)
+{
+	g_autofree char *note = g_strdup_printf(
+		"The total includes %s that only ftrace saw; 'pfctl diff --ftrace-events all' says why.",
+		pf_format_count(faults, "fault").text);
+
+	pf_print_wrapped(output, PF_STYLE_STRONG, "Note: ", 2, note);
+}
+
 static void print_text(PfOutput *output, const Report *report, const PfSummary *summary,
 		       const char *by, size_t most)
 {
@@ -85,6 +97,8 @@ static void print_text(PfOutput *output, const Report *report, const PfSummary *
 			pf_print_groups(output, report->groups, by, most ? most : TABLE_ROWS,
 					timed);
 	}
+	if (report->ftrace_only)
+		print_ftrace_only(output, report->ftrace_only);
 	if (beside)
 		pf_print_wrapped(output, PF_STYLE_STRONG, "Note: ", 2, beside);
 	if (stacks)
@@ -107,7 +121,7 @@ bool pf_run_report(PfArguments *arguments, int *status, GError **error)
 	g_autofree char *by = pf_grouping_name(&grouping);
 	PfStackQuality stacks = { .symbols = symbols };
 	Report report = { overview, overview ? overview->sides[PF_SIDE_MEMORY] : groups,
-			  overview ? &overview->stacks : &stacks };
+			  overview ? &overview->stacks : &stacks, 0 };
 
 	if (!output || !pf_source_run(source, &(PfNeeds){ .faults = true }, status, error) ||
 	    !pf_source_replay(source, add_fault, &report, error))

@@ -83,6 +83,14 @@ def test_faults_by_construction(pfctl, folder, job, expected):
         assert {f["kind"] for f in in_region(faults)} == {"refused"}
 
 
+def test_a_report_says_why_it_counts_more_than_perf(pfctl, folder):
+    ledger, _ = record(pfctl, folder, "--", WORKLOAD, "futex", N)
+    extra = pfctl.json("report", "-i", folder / "saved")["total"] - ledger["perf"]["count"]
+    assert extra >= N
+    text = pfctl("report", "-i", folder / "saved").stdout
+    assert f"includes {extra} faults that only ftrace saw" in text
+
+
 def test_kernel_address(pfctl):
     assert rows(pfctl.diff("--", WORKLOAD, "kernel-address", N))["kernel-address"] == (N, 0)
 
