@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "common/varlink.h"
-#include "daemon/kernel/machine.h"
-#include "daemon/log.h"
+#include "daemon/base/log.h"
+#include "daemon/kernel/proc/machine.h"
 #include "daemon/service/config.h"
 #include "daemon/service/server.h"
 #include "daemon/service/store.h"

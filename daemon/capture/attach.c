@@ -2,9 +2,9 @@
 
 #include "common/error.h"
 #include "common/fd.h"
-#include "daemon/kernel/clock.h"
-#include "daemon/kernel/machine.h"
-#include "daemon/kernel/perf-open.h"
+#include "daemon/base/clock.h"
+#include "daemon/kernel/perf/open.h"
+#include "daemon/kernel/proc/machine.h"
 
 enum {
 	/* A target that outruns this many passes keeps a few threads at the window's edge. */

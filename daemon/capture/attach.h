@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/capture/engine.h"
-#include "daemon/kernel/tracer.h"
+#include "daemon/kernel/ftrace/tracer.h"
 
 /* Lists the target's threads in the pid filters. */
 bool pf_attach_ftrace(PfEngine *engine, PfTracer *tracer, GError **error);

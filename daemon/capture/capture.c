@@ -6,11 +6,11 @@
 
 #include "common/error.h"
 #include "common/fd.h"
+#include "daemon/base/clock.h"
+#include "daemon/base/closer.h"
 #include "daemon/capture/fault-engine.h"
 #include "daemon/capture/waiter.h"
-#include "daemon/closer.h"
-#include "daemon/kernel/clock.h"
-#include "daemon/kernel/machine.h"
+#include "daemon/kernel/proc/machine.h"
 #include "daemon/scope/scope-engine.h"
 
 #define BUSY_TICK_NS (25 * PF_MS)

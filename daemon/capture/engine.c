@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "common/error.h"
-#include "daemon/kernel/clock.h"
+#include "daemon/base/clock.h"
 
 enum {
 	/* If the counter still moves after this many tries, the ledger shows the gap. */

@@ -5,12 +5,12 @@
 #pragma once
 
 #include "common/summary.h"
+#include "daemon/base/quota.h"
 #include "daemon/capture/merge.h"
-#include "daemon/capture/quota.h"
-#include "daemon/capture/rights.h"
 #include "daemon/capture/ring-budget.h"
-#include "daemon/kernel/perf-side.h"
-#include "daemon/kernel/process.h"
+#include "daemon/kernel/perf/side.h"
+#include "daemon/kernel/proc/process.h"
+#include "daemon/kernel/proc/rights.h"
 #include "daemon/reconcile/tasks.h"
 
 /* What was asked for, and by whom. */

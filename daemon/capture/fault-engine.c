@@ -1,14 +1,15 @@
 #include "daemon/capture/fault-engine.h"
 
 #include "common/error.h"
+#include "daemon/base/clock.h"
 #include "daemon/capture/attach.h"
 #include "daemon/capture/recorder.h"
 #include "daemon/capture/settle.h"
-#include "daemon/kernel/clock.h"
-#include "daemon/kernel/function-filter.h"
-#include "daemon/kernel/kallsyms.h"
-#include "daemon/kernel/machine.h"
-#include "daemon/kernel/paging.h"
+#include "daemon/kernel/ftrace/function-filter.h"
+#include "daemon/kernel/perf/clock.h"
+#include "daemon/kernel/proc/kallsyms.h"
+#include "daemon/kernel/proc/machine.h"
+#include "daemon/kernel/proc/paging.h"
 
 /* A fault that has been open this long no longer holds up the log. */
 #define HORIZON_NS (500 * PF_MS)

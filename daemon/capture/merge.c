@@ -1,7 +1,7 @@
 #include "daemon/capture/merge.h"
 
 #include "common/units.h"
-#include "daemon/kernel/clock.h"
+#include "daemon/base/clock.h"
 
 /* A ring and its earliest unread event. */
 typedef struct {

@@ -3,7 +3,7 @@
 
 #include <glib.h>
 
-#include "daemon/kernel/ring.h"
+#include "daemon/base/ring.h"
 
 typedef void (*PfEventFunc)(const PfEvent *event, void *data);
 typedef struct PfMerge PfMerge;

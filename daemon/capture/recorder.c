@@ -3,7 +3,7 @@
 #include "common/error.h"
 #include "common/fd.h"
 #include "common/recording/encoder.h"
-#include "daemon/kernel/clock.h"
+#include "daemon/base/clock.h"
 
 /* Soon enough to read as live; long enough that a block's definitions are worth their bytes. */
 #define FLUSH_NS (250 * PF_MS)

@@ -6,10 +6,10 @@
 
 #include "common/error.h"
 #include "common/fd.h"
-#include "daemon/kernel/clock.h"
-#include "daemon/kernel/headroom.h"
-#include "daemon/kernel/machine.h"
-#include "daemon/kernel/perf-side.h"
+#include "daemon/base/clock.h"
+#include "daemon/kernel/perf/side.h"
+#include "daemon/kernel/proc/headroom.h"
+#include "daemon/kernel/proc/machine.h"
 
 /* These records are the evidence for most causes, so a tiny --buffer-size leaves them alone. */
 #define LEAST_TASK_RING_BYTES (512 * PF_KIB)

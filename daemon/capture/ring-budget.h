@@ -5,8 +5,8 @@
 #pragma once
 
 #include "common/options.h"
-#include "daemon/capture/quota.h"
-#include "daemon/kernel/ring.h"
+#include "daemon/base/quota.h"
+#include "daemon/base/ring.h"
 
 typedef struct {
 	int64_t bytes[PF_STREAM_COUNT]; /* on each CPU; 0 where the capture has no such ring */

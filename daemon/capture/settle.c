@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "daemon/kernel/clock.h"
+#include "daemon/base/clock.h"
 
 /* A thread that is busy faulting closes its own faults sooner than this. */
 #define FIRST_LOOK_NS (2 * PF_MS)

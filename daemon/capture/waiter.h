@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "daemon/kernel/ring.h"
+#include "daemon/base/ring.h"
 
 typedef struct PfWaiter PfWaiter;
 

@@ -4,12 +4,12 @@
 #include <sys/syscall.h>
 
 #include "common/fd.h"
+#include "daemon/base/clock.h"
 #include "daemon/capture/merge.h"
-#include "daemon/kernel/clock.h"
-#include "daemon/kernel/machine.h"
-#include "daemon/kernel/perf-group.h"
-#include "daemon/kernel/probes.h"
-#include "daemon/kernel/process.h"
+#include "daemon/kernel/ftrace/probes.h"
+#include "daemon/kernel/perf/group.h"
+#include "daemon/kernel/proc/machine.h"
+#include "daemon/kernel/proc/process.h"
 #include "daemon/scope/meter.h"
 
 enum {

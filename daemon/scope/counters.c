@@ -1,9 +1,9 @@
 #include "daemon/scope/counters.h"
 
 #include "common/error.h"
-#include "daemon/kernel/cores.h"
-#include "daemon/kernel/event-names.h"
-#include "daemon/kernel/machine.h"
+#include "daemon/kernel/perf/cores.h"
+#include "daemon/kernel/perf/event-names.h"
+#include "daemon/kernel/proc/machine.h"
 
 typedef struct {
 	char *name;

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "daemon/kernel/perf-group.h"
+#include "daemon/kernel/perf/group.h"
 
 enum {
 	MOST_OPEN_CALLS = 1 << 18,

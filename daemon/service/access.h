@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/options.h"
-#include "daemon/capture/rights.h"
+#include "daemon/kernel/proc/rights.h"
 #include "daemon/service/config.h"
 
 typedef struct {

@@ -6,7 +6,7 @@
 
 #include "common/error.h"
 #include "common/text.h"
-#include "daemon/kernel/machine.h"
+#include "daemon/kernel/proc/machine.h"
 
 enum {
 	LARGEST_FILE = 1 << 20,

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "daemon/capture/quota.h"
+#include "daemon/base/quota.h"
 
 #define PF_DEFAULT_CONFIG "/etc/pfdiff/pfdiffd.conf"
 

@@ -2,9 +2,9 @@
 
 #include "common/error.h"
 #include "common/fd.h"
-#include "daemon/closer.h"
-#include "daemon/kernel/clock.h"
-#include "daemon/log.h"
+#include "daemon/base/clock.h"
+#include "daemon/base/closer.h"
+#include "daemon/base/log.h"
 
 /* A member is let in on a lookup of the group that is this old. A refusal needs a new one. */
 #define GROUP_LIFETIME_NS (60 * PF_SECOND)

@@ -2,7 +2,7 @@
 
 #include <sys/eventfd.h>
 
-#include "daemon/kernel/clock.h"
+#include "daemon/base/clock.h"
 
 typedef struct {
 	char *question;

@@ -6,10 +6,9 @@
 #include "common/error.h"
 #include "common/fd.h"
 #include "common/text.h"
-#include "daemon/closer.h"
-#include "daemon/kernel/clock.h"
-#include "daemon/kernel/doctor.h"
-#include "daemon/log.h"
+#include "daemon/base/closer.h"
+#include "daemon/base/log.h"
+#include "daemon/service/doctor.h"
 
 #include "build-info.h"
 #include "daemon/interfaces.h"

@@ -7,9 +7,9 @@
 
 #include "common/error.h"
 #include "common/fd.h"
-#include "daemon/kernel/clock.h"
-#include "daemon/kernel/machine.h"
-#include "daemon/log.h"
+#include "daemon/base/clock.h"
+#include "daemon/base/log.h"
+#include "daemon/kernel/proc/machine.h"
 
 struct PfRegistry {
 	PfStore *store;

@@ -8,10 +8,10 @@
 
 #include "common/error.h"
 #include "common/fd.h"
-#include "daemon/kernel/kallsyms.h"
-#include "daemon/kernel/leftovers.h"
-#include "daemon/kernel/machine.h"
-#include "daemon/log.h"
+#include "daemon/base/log.h"
+#include "daemon/kernel/ftrace/leftovers.h"
+#include "daemon/kernel/proc/kallsyms.h"
+#include "daemon/kernel/proc/machine.h"
 #include "daemon/service/connection.h"
 #include "daemon/service/listener.h"
 

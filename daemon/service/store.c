@@ -6,7 +6,7 @@
 
 #include "common/error.h"
 #include "common/fd.h"
-#include "daemon/kernel/machine.h"
+#include "daemon/kernel/proc/machine.h"
 
 struct PfStore {
 	char *path;

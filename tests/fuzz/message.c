@@ -2,7 +2,7 @@
 #include "common/options.h"
 #include "common/text.h"
 #include "common/varlink.h"
-#include "daemon/kernel/event-names.h"
+#include "daemon/kernel/perf/event-names.h"
 #include "tests/fuzz/fuzz.h"
 
 static void parse_call(const json_object *message)

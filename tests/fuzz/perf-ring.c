@@ -1,5 +1,5 @@
 /* perf ring records, decoded as each stream and fed to the reconciler. */
-#include "daemon/kernel/perf-record.h"
+#include "daemon/kernel/perf/record.h"
 #include "daemon/reconcile/reconciler.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -1,5 +1,5 @@
 /* Calls paired with their returns, and percentiles, with no kernel. */
-#include "daemon/kernel/perf-group.h"
+#include "daemon/kernel/perf/group.h"
 #include "daemon/scope/meter.h"
 #include "tests/unit/rig.h"
 

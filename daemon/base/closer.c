@@ -1,0 +1,132 @@
+#include "daemon/base/closer.h"
+
+#include <errno.h>
+#include <glib.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+	JAMMED_FILES = 64,
+	MOST_WAITING_SOCKETS = 256,
+};
+
+/* Descriptors that one thread closes in turn. The thread ends when there are none. */
+typedef struct {
+	GQueue fds;
+	bool running;
+	pthread_t thread;
+} Lane;
+
+/* Apart, so that a user whose files are stuck can still be turned away. */
+typedef struct {
+	Lane files;
+	Lane sockets;
+} Lanes;
+
+static GMutex lock;
+static GHashTable *users; /* Lanes by uid; kept until exit, since a thread may never return */
+
+static void interrupt(int number G_GNUC_UNUSED)
+{
+}
+
+/* With the lock held. */
+static Lanes *lanes_of(uid_t uid)
+{
+	if (!users) {
+		users = g_hash_table_new(NULL, NULL);
+		sigaction(SIGURG, &(struct sigaction){ .sa_handler = interrupt }, NULL);
+	}
+
+	Lanes *lanes = g_hash_table_lookup(users, GUINT_TO_POINTER(uid));
+
+	if (!lanes) {
+		lanes = g_new0(Lanes, 1);
+		g_hash_table_insert(users, GUINT_TO_POINTER(uid), lanes);
+	}
+	return lanes;
+}
+
+static void *close_all(void *data)
+{
+	Lane *lane = data;
+
+	g_mutex_lock(&lock);
+	while (lane->fds.length) {
+		const int fd = GPOINTER_TO_INT(g_queue_pop_head(&lane->fds));
+
+		g_mutex_unlock(&lock);
+		close(fd);
+		g_mutex_lock(&lock);
+	}
+	lane->running = false;
+	g_mutex_unlock(&lock);
+	return NULL;
+}
+
+/* With the lock held. If no thread can be started, the next descriptor tries again. */
+static void enqueue(Lane *lane, int fd)
+{
+	g_queue_push_tail(&lane->fds, GINT_TO_POINTER(fd));
+	if (lane->running) {
+		/* A signal ends the wait for a lingering socket or a terminal. */
+		pthread_kill(lane->thread, SIGURG);
+		return;
+	}
+	lane->running = pthread_create(&lane->thread, NULL, close_all, lane) == 0;
+	if (lane->running)
+		pthread_detach(lane->thread);
+}
+
+bool pf_is_pidfd(int fd)
+{
+	siginfo_t info;
+
+	return waitid(P_PIDFD, (id_t)fd, &info, WEXITED | WNOHANG | WNOWAIT) == 0 ||
+	       errno == ECHILD;
+}
+
+void pf_closer_discard(uid_t uid, int fd)
+{
+	if (fd < 0)
+		return;
+	if (pf_is_pidfd(fd)) {
+		close(fd);
+		return;
+	}
+	g_mutex_lock(&lock);
+	enqueue(&lanes_of(uid)->files, fd);
+	g_mutex_unlock(&lock);
+}
+
+void pf_closer_hang_up(uid_t uid, int socket_fd)
+{
+	int unread = 0;
+
+	/* Nothing more can arrive after this, and a descriptor never comes without a byte. */
+	shutdown(socket_fd, SHUT_RDWR);
+
+	const bool empty = ioctl(socket_fd, FIONREAD, &unread) == 0 && !unread;
+
+	g_mutex_lock(&lock);
+
+	Lane *lane = &lanes_of(uid)->sockets;
+	const bool handed_on = !empty && lane->fds.length < MOST_WAITING_SOCKETS;
+
+	if (handed_on)
+		enqueue(lane, socket_fd);
+	g_mutex_unlock(&lock);
+	if (!handed_on)
+		close(socket_fd);
+}
+
+bool pf_closer_is_jammed(uid_t uid)
+{
+	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&lock);
+
+	return uid != 0 && lanes_of(uid)->files.fds.length >= JAMMED_FILES;
+}

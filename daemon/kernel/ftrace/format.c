@@ -1,0 +1,290 @@
+#include "daemon/kernel/ftrace/format.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <linux/userfaultfd.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <tracefs.h>
+
+#include "common/error.h"
+#include "daemon/kernel/proc/machine.h"
+
+typedef enum {
+	PAGE_FAULT_USER,
+	PAGE_FAULT_KERNEL,
+	FUNCTION,
+	SIGNAL,
+	NEWTASK,
+	SCHED_FORK,
+	SCHED_EXEC,
+	SCHED_EXIT,
+	MUNMAP_ENTER,
+	MUNMAP_EXIT,
+	SHMDT_ENTER,
+	SHMDT_EXIT,
+	MREMAP_ENTER,
+	MREMAP_EXIT,
+	BRK,
+	IOCTL,
+	WAIT4,
+	WAITID,
+	TRACEPOINT_COUNT,
+} Tracepoint;
+
+enum {
+	MOST_FIELDS = 4,
+	/* Hard interrupt, soft interrupt and NMI, in common_flags. */
+	INTERRUPT_FLAGS = 0x08 | 0x10 | 0x40,
+	PREEMPT_COUNT_MASK = 0x0f,
+};
+
+static const struct {
+	const char *path;
+	PfEventType type;
+	const char *fields[MOST_FIELDS];
+} tracepoints[TRACEPOINT_COUNT] = {
+	[PAGE_FAULT_USER] = { "exceptions/page_fault_user",
+			      PF_EVENT_TRACE,
+			      { "address", "ip", "error_code" } },
+	[PAGE_FAULT_KERNEL] = { "exceptions/page_fault_kernel",
+				PF_EVENT_TRACE,
+				{ "address", "ip", "error_code" } },
+	[FUNCTION] = { "ftrace/function", PF_EVENT_CALL, { "ip", "parent_ip" } },
+	[SIGNAL] = { "signal/signal_generate", PF_EVENT_SIGNAL, { "sig", "code", "pid" } },
+	[NEWTASK] = { "task/task_newtask", PF_EVENT_NEWTASK, { "pid", "clone_flags" } },
+	[SCHED_FORK] = { "sched/sched_process_fork", PF_EVENT_SCHED_FORK, { "child_pid" } },
+	[SCHED_EXEC] = { "sched/sched_process_exec", PF_EVENT_SCHED_EXEC, { "old_pid" } },
+	[SCHED_EXIT] = { "sched/sched_process_exit", PF_EVENT_SCHED_EXIT, { NULL } },
+	[MUNMAP_ENTER] = { "syscalls/sys_enter_munmap", PF_EVENT_UNMAP_ENTER, { "addr", "len" } },
+	[MUNMAP_EXIT] = { "syscalls/sys_exit_munmap", PF_EVENT_UNMAP_EXIT, { "ret" } },
+	[SHMDT_ENTER] = { "syscalls/sys_enter_shmdt", PF_EVENT_SHMDT_ENTER, { "shmaddr" } },
+	[SHMDT_EXIT] = { "syscalls/sys_exit_shmdt", PF_EVENT_SHMDT_EXIT, { "ret" } },
+	[MREMAP_ENTER] = { "syscalls/sys_enter_mremap",
+			   PF_EVENT_REMAP_ENTER,
+			   { "addr", "old_len", "new_len", "flags" } },
+	[MREMAP_EXIT] = { "syscalls/sys_exit_mremap", PF_EVENT_REMAP_EXIT, { "ret" } },
+	[BRK] = { "syscalls/sys_exit_brk", PF_EVENT_BRK, { "ret" } },
+	[IOCTL] = { "syscalls/sys_enter_ioctl", PF_EVENT_USERFAULTFD, { "cmd" } },
+	[WAIT4] = { "syscalls/sys_exit_wait4", PF_EVENT_REAPED, { "ret" } },
+	[WAITID] = { "syscalls/sys_exit_waitid", PF_EVENT_REAPED, { "ret" } },
+};
+
+typedef struct {
+	uint16_t offset;
+	uint16_t size; /* 0 for none */
+} Field;
+
+typedef struct {
+	int id; /* -1 if this kernel lacks it */
+	size_t least_size;
+	Field fields[MOST_FIELDS];
+} Format;
+
+struct PfTraceFormats {
+	Field type, flags, preempt_count, tid;
+	Format formats[TRACEPOINT_COUNT];
+	const char *events[TRACEPOINT_COUNT + 1];
+};
+
+/* libtraceevent's parser keeps its state in globals, and libtracefs its mount point. */
+static GMutex library_lock;
+
+bool pf_tracefs_check(GError **error)
+{
+	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&library_lock);
+
+	if (pf_is_locked_down())
+		return pf_fail(
+			error, PF_ERROR_UNSUPPORTED,
+			"kernel lockdown is 'confidentiality', which refuses tracefs; boot with "
+			"lockdown=integrity or none");
+	if (!tracefs_tracing_dir())
+		return pf_fail(
+			error, PF_ERROR_UNSUPPORTED,
+			"tracefs is not mounted and cannot be; as root, run 'mount -t tracefs "
+			"nodev /sys/kernel/tracing'");
+	return true;
+}
+
+static bool find_field(struct tep_event *event, const char *name, Field *field, size_t *least_size)
+{
+	const struct tep_format_field *found = tep_find_any_field(event, name);
+
+	if (!found)
+		return false;
+	*field = (Field){ (uint16_t)found->offset, (uint16_t)found->size };
+	*least_size = MAX(*least_size, (size_t)field->offset + field->size);
+	return true;
+}
+
+static bool load_format(PfTraceFormats *formats, struct tep_handle *tep, Tracepoint tracepoint)
+{
+	g_autofree char *path = g_strdup_printf("events/%s/format", tracepoints[tracepoint].path);
+	g_autofree char *text = tracefs_instance_file_read(NULL, path, NULL);
+	Format *format = &formats->formats[tracepoint];
+	size_t *least = &format->least_size;
+	struct tep_event *event = NULL;
+
+	format->id = -1;
+	/* A print format that the library cannot parse is an error that leaves the fields good. */
+	if (text)
+		tep_parse_format(tep, &event, text, strlen(text), "pfdiff");
+	if (!event || !find_field(event, "common_type", &formats->type, least) ||
+	    !find_field(event, "common_flags", &formats->flags, least) ||
+	    !find_field(event, "common_preempt_count", &formats->preempt_count, least) ||
+	    !find_field(event, "common_pid", &formats->tid, least))
+		return false;
+	for (size_t i = 0; i < MOST_FIELDS && tracepoints[tracepoint].fields[i]; i++)
+		if (!find_field(event, tracepoints[tracepoint].fields[i], &format->fields[i],
+				least))
+			return false;
+	format->id = event->id;
+	return true;
+}
+
+PfTraceFormats *pf_trace_formats_load(GError **error)
+{
+	if (!pf_tracefs_check(error))
+		return NULL;
+
+	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&library_lock);
+	g_autoptr(PfTraceFormats) formats = g_new0(PfTraceFormats, 1);
+	struct tep_handle *tep = tep_alloc();
+	size_t count = 0;
+	int code = 0;
+
+	tep_set_loglevel(TEP_LOG_NONE);
+	for (Tracepoint t = 0; t < TRACEPOINT_COUNT; t++) {
+		errno = 0;
+		if (load_format(formats, tep, t)) {
+			if (t != FUNCTION)
+				formats->events[count++] = tracepoints[t].path;
+		} else if (t <= PAGE_FAULT_KERNEL || errno == EMFILE || errno == ENFILE) {
+			code = errno ? errno : ENOENT;
+		}
+	}
+	tep_free(tep);
+	if (code == 0)
+		return g_steal_pointer(&formats);
+	if (code == EACCES || code == EPERM)
+		pf_fail(error, PF_ERROR_DENIED,
+			"permission denied: the kernel refuses to open tracefs; run pfdiffd as root");
+	else if (pf_check_file_limit(code, error))
+		pf_fail(error, PF_ERROR_UNSUPPORTED,
+			"this kernel has no exceptions:page_fault_* tracepoints; x86 kernels built "
+			"with CONFIG_EVENT_TRACING have them");
+	return NULL;
+}
+
+void pf_trace_formats_free(PfTraceFormats *formats)
+{
+	g_free(formats);
+}
+
+const char *const *pf_trace_formats_events(const PfTraceFormats *formats)
+{
+	return formats->events;
+}
+
+char *pf_trace_event_filter(const char *event)
+{
+	if (strcmp(event, tracepoints[IOCTL].path) != 0)
+		return NULL;
+	/* musl passes the request as an int, so it can arrive with its sign extended. */
+	return g_strdup_printf("cmd == %" PRIu32 " || cmd == %" PRIu64, (uint32_t)UFFDIO_REGISTER,
+			       (uint64_t)(int32_t)UFFDIO_REGISTER);
+}
+
+static inline uint64_t read_field(const void *record, Field field)
+{
+	const uint8_t *at = (const uint8_t *)record + field.offset;
+	uint64_t u64;
+	uint32_t u32;
+	uint16_t u16;
+
+	switch (field.size) {
+	case sizeof(u64):
+		memcpy(&u64, at, sizeof(u64));
+		return u64;
+	case sizeof(u32):
+		memcpy(&u32, at, sizeof(u32));
+		return u32;
+	case sizeof(u16):
+		memcpy(&u16, at, sizeof(u16));
+		return u16;
+	default:
+		return field.size ? *at : 0;
+	}
+}
+
+/* A signal that the kernel raised for this thread's own access, not one that was sent. */
+static bool is_fault_signal(const uint64_t *values, uint32_t tid)
+{
+	const int32_t code = (int32_t)values[1];
+
+	return (values[0] == SIGSEGV || values[0] == SIGBUS) && code > 0 && code != SI_KERNEL &&
+	       values[2] == tid;
+}
+
+bool pf_trace_decode(const PfTraceFormats *formats, const void *record, size_t size, PfEvent *event)
+{
+	if (size < (size_t)formats->type.offset + formats->type.size)
+		return false;
+
+	const int id = (int)read_field(record, formats->type);
+	uint64_t values[MOST_FIELDS];
+	Tracepoint t = 0;
+
+	while (t < TRACEPOINT_COUNT && formats->formats[t].id != id)
+		t++;
+	if (t == TRACEPOINT_COUNT || size < formats->formats[t].least_size)
+		return false;
+	for (size_t i = 0; i < MOST_FIELDS; i++)
+		values[i] = read_field(record, formats->formats[t].fields[i]);
+	event->type = tracepoints[t].type;
+	event->tid = (uint32_t)read_field(record, formats->tid);
+	event->pid = 0;
+
+	switch (t) {
+	case PAGE_FAULT_USER:
+	case PAGE_FAULT_KERNEL:
+		event->fault = (PfFaultEvent){
+			.address = values[0],
+			.ip = values[1],
+			.error_code = (uint32_t)values[2],
+			.kernel_mode = t == PAGE_FAULT_KERNEL,
+			.atomic = t == PAGE_FAULT_KERNEL &&
+				  (read_field(record, formats->preempt_count) & PREEMPT_COUNT_MASK),
+			.interrupt = read_field(record, formats->flags) & INTERRUPT_FLAGS,
+		};
+		return true;
+	case FUNCTION:
+		event->call.ip = values[0];
+		event->call.caller = values[1];
+		return true;
+	case SIGNAL:
+		return is_fault_signal(values, event->tid);
+	case NEWTASK:
+	case SCHED_FORK:
+	case SCHED_EXEC:
+	case SCHED_EXIT:
+		event->task =
+			(PfTaskEvent){ .other_tid = (uint32_t)values[0], .clone_flags = values[1] };
+		return true;
+	case IOCTL:
+		return (uint32_t)values[0] == UFFDIO_REGISTER;
+	case WAIT4:
+		return (int64_t)values[0] > 0;
+	case WAITID:
+		return values[0] == 0;
+	default:
+		event->map = (PfMapEvent){ .start = values[0],
+					   .length = values[1],
+					   .new_length = values[2],
+					   .keep_old = values[3] & MREMAP_DONTUNMAP };
+		return true;
+	}
+}

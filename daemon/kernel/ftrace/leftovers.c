@@ -1,0 +1,79 @@
+#include "daemon/kernel/ftrace/leftovers.h"
+
+#include <inttypes.h>
+#include <tracefs.h>
+#include <unistd.h>
+
+#include "daemon/kernel/ftrace/format.h"
+#include "daemon/kernel/proc/machine.h"
+#include "daemon/kernel/proc/process.h"
+
+char *pf_kernel_state_name(int64_t capture_id, char separator)
+{
+	const uint32_t pid = (uint32_t)getpid();
+
+	return g_strdelimit(g_strdup_printf("pfdiff-%u-%" PRId64 "-%" PRId64, pid,
+					    pf_pid_start_ticks(pid), capture_id),
+			    "-", separator);
+}
+
+static bool is_leftover(const char *name)
+{
+	g_auto(GStrv) parts = g_strsplit_set(name, "-_", 0);
+	guint64 pid, start_ticks;
+
+	return g_strv_length(parts) == 4 && g_str_equal(parts[0], "pfdiff") &&
+	       g_ascii_string_to_unsigned(parts[1], 10, 1, INT32_MAX, &pid, NULL) &&
+	       g_ascii_string_to_unsigned(parts[2], 10, 0, INT64_MAX, &start_ticks, NULL) &&
+	       g_ascii_string_to_unsigned(parts[3], 10, 0, INT64_MAX, NULL, NULL) &&
+	       pf_pid_start_ticks((uint32_t)pid) != (int64_t)start_ticks;
+}
+
+static int sweep_instance(const char *name, void *removed)
+{
+	struct tracefs_instance *instance =
+		is_leftover(name) ? tracefs_instance_alloc(NULL, name) : NULL;
+
+	if (instance && tracefs_instance_destroy(instance) == 0)
+		++*(unsigned *)removed;
+	tracefs_instance_free(instance);
+	return 0;
+}
+
+bool pf_remove_probe(const char *event)
+{
+	g_autofree char *command = g_strdup_printf("-:%s\n", event);
+
+	return tracefs_instance_file_append(NULL, "dynamic_events", command) > 0;
+}
+
+/* Each line starts with "TYPE:GROUP/EVENT". */
+static unsigned sweep_probes(void)
+{
+	g_autofree char *text = tracefs_instance_file_read(NULL, "dynamic_events", NULL);
+	g_auto(GStrv) lines = g_strsplit(text ? text : "", "\n", 0);
+	unsigned removed = 0;
+
+	for (char **line = lines; *line; line++) {
+		g_auto(GStrv) parts = g_strsplit_set(*line, ":/ ", 4);
+
+		if (g_strv_length(parts) < 3 || !is_leftover(parts[1]))
+			continue;
+
+		g_autofree char *event = g_strdup_printf("%s/%s", parts[1], parts[2]);
+
+		removed += pf_remove_probe(event);
+	}
+	return removed;
+}
+
+unsigned pf_sweep_leftovers(void)
+{
+	unsigned removed = 0;
+
+	/* From a child namespace, every daemon on the host would look dead. */
+	if (!pf_check_pid_namespace(NULL) || !pf_tracefs_check(NULL))
+		return 0;
+	tracefs_instances_walk(sweep_instance, &removed);
+	return removed + sweep_probes();
+}

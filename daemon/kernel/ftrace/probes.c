@@ -1,0 +1,246 @@
+#include "daemon/kernel/ftrace/probes.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <tracefs.h>
+
+#include "common/error.h"
+#include "common/text.h"
+#include "daemon/kernel/ftrace/format.h"
+#include "daemon/kernel/ftrace/leftovers.h"
+#include "daemon/kernel/perf/event-names.h"
+#include "daemon/kernel/proc/kallsyms.h"
+#include "daemon/kernel/proc/machine.h"
+
+typedef enum {
+	END_ENTER,
+	END_EXIT,
+} End;
+
+static const char *const ends[] = { "enter", "exit" };
+
+static const char *events_file(const PfProbeSite *site)
+{
+	return site->scope == PF_SCOPE_KERNEL_FUNCTION ? "kprobe_events" : "uprobe_events";
+}
+
+static bool fail_syscall(const char *name, GError **error)
+{
+	char **events = tracefs_system_events(NULL, "syscalls");
+	g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+
+	for (char **event = events; event && *event; event++)
+		if (g_str_has_prefix(*event, "sys_enter_"))
+			g_strv_builder_add(builder, *event + strlen("sys_enter_"));
+	tracefs_list_free(events);
+
+	g_auto(GStrv) known = g_strv_builder_end(builder);
+	g_autofree char *near = pf_text_suggest(name, (const char *const *)known);
+
+	if (!known[0])
+		return pf_fail(
+			error, PF_ERROR_UNSUPPORTED,
+			"this kernel has no syscall tracepoints; it needs CONFIG_FTRACE_SYSCALLS");
+	return pf_fail(error, PF_ERROR_NOT_FOUND, "no system call is called '%s'%s", name,
+		       *near ? near : "; see syscalls(2)");
+}
+
+static bool find_syscall(PfProbes *probes, const char *name, GError **error)
+{
+	/* Inside the kernel, a few are not called what syscalls(2) calls them. */
+	static const char *const renamed[][2] = {
+		{ "stat", "newstat" },	 { "fstat", "newfstat" },      { "lstat", "newlstat" },
+		{ "uname", "newuname" }, { "sendfile", "sendfile64" }, { "umount2", "umount" },
+	};
+	const char *inner = name;
+
+	for (size_t i = 0; i < G_N_ELEMENTS(renamed); i++)
+		if (strcmp(name, renamed[i][0]) == 0)
+			inner = renamed[i][1];
+
+	g_autofree char *enter = g_strconcat("sys_enter_", inner, NULL);
+	g_autofree char *exit = g_strconcat("sys_exit_", inner, NULL);
+	const int64_t enter_id = pf_tracepoint_id("syscalls", enter),
+		      exit_id = pf_tracepoint_id("syscalls", exit);
+
+	probes->enter_id = (uint64_t)enter_id;
+	probes->exit_id = (uint64_t)exit_id;
+	return (enter_id >= 0 && exit_id >= 0) || fail_syscall(name, error);
+}
+
+/* Only a name that the kernel itself lists is ever written to tracefs. */
+static bool check_kernel_function(const char *name, GError **error)
+{
+	g_auto(GStrv) known = pf_kallsyms_names();
+	unsigned count = 0;
+
+	for (char **function = known; *function; function++)
+		count += strcmp(*function, name) == 0;
+	if (count == 1)
+		return true;
+	if (count > 1)
+		return pf_fail(error, PF_ERROR_UNSUPPORTED,
+			       "%u kernel functions are called %s; choose its caller or its callee",
+			       count, name);
+
+	g_autofree char *near = pf_text_suggest(name, (const char *const *)known);
+
+	return pf_fail(error, PF_ERROR_NOT_FOUND,
+		       "the kernel has no function '%s', or has inlined it%s", name,
+		       *near ? near : "; see /proc/kallsyms");
+}
+
+/* A second probe under one event's name is added to that event. */
+static bool add_probe(PfProbes *probes, const PfProbeSite *site, End end, const char *kind,
+		      const char *place, GError **error)
+{
+	g_autofree char *event = g_strconcat(probes->prefix, ends[end], NULL);
+	g_autofree char *command = g_strdup_printf("%s:%s %s\n", kind, event, place);
+	g_auto(GStrv) names = g_strsplit(event, "/", 2);
+
+	if (tracefs_instance_file_append(NULL, events_file(site), command) <= 0)
+		return pf_check_file_limit(errno, error) &&
+		       pf_fail(error, PF_ERROR_UNSUPPORTED,
+			       "the kernel refuses to probe %s, as it does code that tracing "
+			       "itself needs; choose its caller, or see error_log in tracefs",
+			       site->name);
+	*(end == END_ENTER ? &probes->enter_id : &probes->exit_id) =
+		(uint64_t)pf_tracepoint_id(names[0], names[1]);
+	return true;
+}
+
+static bool define_in_kernel(PfProbes *probes, const PfProbeSite *site, GError **error)
+{
+	/* By default a return probe follows only a few calls at once. */
+	return check_kernel_function(site->name, error) &&
+	       add_probe(probes, site, END_ENTER, "p", site->name, error) &&
+	       add_probe(probes, site, END_EXIT, "r4096", site->name, error);
+}
+
+/* The probe's place and its arguments, which are the fields of a PfProbeHit. */
+static char *describe_uprobe(const PfProbeSite *site, uint64_t offset, uint32_t exit_number)
+{
+	const PfExit *exit = exit_number ? &site->exits->exits[exit_number - 1] : NULL;
+	g_autofree char *value = NULL;
+
+	if (exit && exit->in_memory)
+		value = g_strdup_printf("%+" PRId64 "(%%%s)", exit->displacement,
+					exit->target_register);
+	else if (exit && exit->target_register)
+		value = g_strconcat("%", exit->target_register, NULL);
+	else
+		value = g_strdup(exit && exit->condition != PF_ALWAYS ? "%flags" : "\\0");
+	return g_strdup_printf("/proc/self/fd/%d:0x%" PRIx64
+			       " value=%s:x64 returns_to=$stack0:x64 exit_number=\\%u:u64",
+			       site->file_fd, offset, value, exit_number);
+}
+
+/*
+ * The kernel checks a probed instruction only when some process maps the file, and stays silent
+ * if that comes later and the check fails. With this mapping, which is never read, it checks now.
+ */
+static void map_file(PfProbes *probes, int fd)
+{
+	struct stat info = { 0 };
+
+	fstat(fd, &info);
+	probes->mapping_size = (size_t)info.st_size;
+	probes->mapping = mmap(NULL, probes->mapping_size, PROT_NONE, MAP_PRIVATE, fd, 0);
+}
+
+/*
+ * A probe stays at its offset when the file is overwritten, as by cp, and would then corrupt the
+ * new program. A lease makes a writer wait until the probes are gone. Not every file system has
+ * leases.
+ */
+static void hold_off_writers(PfProbes *probes, int fd)
+{
+	/* The kernel signals the lease's holder. SIGURG is ignored, where SIGIO would be fatal. */
+	if (fcntl(fd, F_SETSIG, SIGURG) == 0 && fcntl(fd, F_SETLEASE, F_RDLCK) == 0)
+		probes->leased_fd = fd;
+}
+
+bool pf_probes_block_a_writer(const PfProbes *probes)
+{
+	return probes->leased_fd >= 0 && fcntl(probes->leased_fd, F_GETLEASE) == F_UNLCK;
+}
+
+static bool define_in_file(PfProbes *probes, const PfProbeSite *site, GError **error)
+{
+	g_autofree char *entry = NULL;
+	uint32_t entry_number = 0;
+
+	if (site->file_fd < 0 || !site->offset)
+		return pf_fail(error, PF_ERROR_USAGE,
+			       "a user function needs its file as a descriptor, and scope_offset");
+	map_file(probes, site->file_fd);
+	if (site->may_be_rewritten)
+		hold_off_writers(probes, site->file_fd);
+	for (uint32_t i = 0; site->exits && i < site->exits->exit_count; i++) {
+		const uint64_t offset = site->exits->exits[i].offset;
+		g_autofree char *place = describe_uprobe(site, offset, i + 1);
+
+		/* Two probes on one instruction would fire in no fixed order. */
+		if (offset == site->offset)
+			entry_number = i + 1;
+		else if (!add_probe(probes, site, END_EXIT, "p", place, error))
+			return false;
+	}
+	entry = describe_uprobe(site, site->offset, entry_number);
+	if (!add_probe(probes, site, END_ENTER, "p", entry, error))
+		return false;
+	entry[strcspn(entry, " ")] = '\0';
+	return site->exits || add_probe(probes, site, END_EXIT, "r", entry, error);
+}
+
+static bool define(PfProbes *probes, const PfProbeSite *site, GError **error)
+{
+	const bool kernel = site->scope == PF_SCOPE_KERNEL_FUNCTION;
+
+	if (!tracefs_file_exists(NULL, events_file(site)))
+		return pf_fail(error, PF_ERROR_UNSUPPORTED,
+			       "this kernel has no %s; it needs %s. --syscall works without",
+			       kernel ? "kprobes" : "uprobes",
+			       kernel ? "CONFIG_KPROBE_EVENTS" : "CONFIG_UPROBE_EVENTS");
+	probes->is_defined = true;
+	return kernel ? define_in_kernel(probes, site, error) : define_in_file(probes, site, error);
+}
+
+PfProbes *pf_probes_new(int64_t capture_id, const char *label, const PfProbeSite *site,
+			GError **error)
+{
+	g_autoptr(PfProbes) probes = g_new0(PfProbes, 1);
+	g_autofree char *group = pf_kernel_state_name(capture_id, '_');
+
+	probes->leased_fd = -1;
+	probes->prefix = g_strdup_printf("%s/%s_", group, label);
+	if (!pf_tracefs_check(error) ||
+	    !(site->scope == PF_SCOPE_SYSCALL ? find_syscall(probes, site->name, error)
+					      : define(probes, site, error)))
+		return NULL;
+	return g_steal_pointer(&probes);
+}
+
+void pf_probes_free(PfProbes *probes)
+{
+	if (!probes)
+		return;
+	for (size_t i = 0; probes->is_defined && i < G_N_ELEMENTS(ends); i++) {
+		g_autofree char *event = g_strconcat(probes->prefix, ends[i], NULL);
+
+		/* An exiting child's inherited event can hold it for a moment more. */
+		for (int tries = 0; tries < 20 && !pf_remove_probe(event) && errno != ENOENT;
+		     tries++)
+			g_usleep(50 * G_TIME_SPAN_MILLISECOND);
+	}
+	if (probes->mapping && probes->mapping != MAP_FAILED)
+		munmap(probes->mapping, probes->mapping_size);
+	if (probes->leased_fd >= 0)
+		fcntl(probes->leased_fd, F_SETLEASE, F_UNLCK);
+	g_free(probes->prefix);
+	g_free(probes);
+}

@@ -1,0 +1,33 @@
+/* A capture's own ftrace instance. No top-level file is ever written. */
+#pragma once
+
+#include "daemon/base/ring.h"
+
+#include <glib.h>
+
+struct tracefs_instance;
+typedef struct PfTracer PfTracer;
+
+/* The instance starts paused. PF_ERROR_UNSUPPORTED means that this kernel has no ftrace side. */
+PfTracer *pf_tracer_new(int64_t capture_id, int64_t buffer_bytes, GError **error);
+/* Also removes the instance. Its rings must have been freed. */
+void pf_tracer_free(PfTracer *tracer);
+struct tracefs_instance *pf_tracer_instance(const PfTracer *tracer);
+/* Whether it takes "system/event", which this kernel may lack. */
+bool pf_tracer_has_event(const PfTracer *tracer, const char *event);
+
+/* Adds threads (uint32_t) to the pid filters, which then follow their children. */
+bool pf_tracer_follow(PfTracer *tracer, const GArray *tids, bool functions, GError **error);
+/* Appends what the filters now hold: those that both do, if `functions`. */
+void pf_tracer_list_followed(const PfTracer *tracer, bool functions, GArray *tids);
+/* Enables the tracepoints, and appends a PfRing for each CPU. After the filters. */
+bool pf_tracer_open(PfTracer *tracer, GPtrArray *rings, GError **error);
+
+bool pf_tracer_start(PfTracer *tracer, GError **error);
+void pf_tracer_stop(PfTracer *tracer);
+int64_t pf_tracer_lost(const PfTracer *tracer);
+
+/* Writes a control file. The error names it. */
+bool pf_tracer_set(PfTracer *tracer, const char *file, const char *value, GError **error);
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfTracer, pf_tracer_free)

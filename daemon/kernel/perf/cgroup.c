@@ -1,0 +1,45 @@
+#include "daemon/kernel/perf/cgroup.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <string.h>
+
+#include "common/error.h"
+#include "common/fd.h"
+#include "daemon/kernel/perf/open.h"
+#include "daemon/kernel/proc/cgroup.h"
+#include "daemon/kernel/proc/machine.h"
+
+/* On a fresh cgroup2 mount only the root has perf's controller, and the others give ENOENT. */
+static bool has_controller(int cgroup)
+{
+	const struct perf_event_attr attr = pf_perf_attr(PERF_COUNT_SW_DUMMY);
+	pf_autofd int fd = pf_perf_open(&attr, cgroup, sched_getcpu(), -1, PERF_FLAG_PID_CGROUP);
+
+	return fd >= 0 || errno != ENOENT;
+}
+
+int pf_cgroup_open(uint32_t pid, GError **error)
+{
+	g_auto(PfCgroup) own = pf_cgroup_find(pid, "perf_event");
+
+	while (own.path && own.mount) {
+		g_autofree char *folder = g_build_filename(own.mount, own.path, NULL);
+		int cgroup = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+		char *last = strrchr(own.path, '/');
+
+		if (cgroup < 0 && !pf_check_file_limit(errno, error))
+			return -1;
+		if (cgroup >= 0 && has_controller(cgroup))
+			return cgroup;
+		pf_close(&cgroup);
+		if (!last)
+			break;
+		*last = '\0';
+	}
+	pf_fail(error, PF_ERROR_UNSUPPORTED,
+		"cannot find the cgroup of pid %u, which a scope is counted through; run 'mount -t "
+		"cgroup2 none /sys/fs/cgroup'",
+		pid);
+	return -1;
+}

@@ -1,0 +1,272 @@
+#include "daemon/kernel/perf/record.h"
+
+#include <glib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+typedef struct {
+	uint32_t pid;
+	uint32_t tid;
+} Ids;
+
+/* What sample_id_all appends to the records of the tasks stream. */
+typedef struct {
+	Ids ids;
+	uint64_t time;
+} Trailer;
+
+typedef struct {
+	uint64_t ip;
+	Ids ids;
+	uint64_t time;
+	uint64_t address;
+} FaultSample;
+
+typedef struct {
+	Ids ids;
+	uint64_t time;
+	uint64_t address;
+} OutcomeSample;
+
+typedef struct {
+	Ids ids;
+	uint64_t time;
+	uint64_t count;
+	uint64_t values[];
+} GroupSample;
+
+typedef struct {
+	uint64_t id;
+	uint64_t lost;
+	Trailer trailer;
+} LostRecord;
+
+typedef struct {
+	uint32_t pid, parent_pid;
+	uint32_t tid, parent_tid;
+	uint64_t time;
+} TaskRecord;
+
+typedef struct {
+	Ids ids;
+	uint64_t start, length, offset;
+	uint32_t major, minor;
+	uint64_t inode, generation;
+	uint32_t prot, flags;
+	char name[];
+} MapRecord;
+
+uint64_t pf_perf_sample_type(PfStream stream, bool stacks)
+{
+	const uint64_t always = PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
+
+	switch (stream) {
+	case PF_STREAM_FAULTS:
+		return always | PERF_SAMPLE_IP | PERF_SAMPLE_ADDR |
+		       (stacks ? PERF_SAMPLE_CALLCHAIN : 0);
+	case PF_STREAM_FREQUENCY:
+		return always | PERF_SAMPLE_IP | PERF_SAMPLE_ADDR | PERF_SAMPLE_PERIOD;
+	case PF_STREAM_MINOR:
+	case PF_STREAM_MAJOR:
+		return always | PERF_SAMPLE_ADDR;
+	case PF_STREAM_SCOPE:
+		return always | PERF_SAMPLE_READ | (stacks ? PERF_SAMPLE_RAW : 0) |
+		       (stacks && PF_PERF_STACK_POINTER != 0 ? PERF_SAMPLE_REGS_USER : 0);
+	default:
+		return always;
+	}
+}
+
+static bool stamp(PfEvent *event, PfEventType type, Ids ids, uint64_t time)
+{
+	event->type = type;
+	event->pid = ids.pid;
+	event->tid = ids.tid;
+	/* To the reconciler 0 means never, and it adds seconds to a time. */
+	event->time_ns = (int64_t)CLAMP(time, 1, INT64_MAX / 2);
+	return true;
+}
+
+static bool decode_fault(const PfPerfDecoder *decoder, const struct perf_event_header *record,
+			 size_t size, PfEvent *event)
+{
+	const FaultSample *sample = (const void *)(record + 1);
+	const uint64_t *chain = (const void *)(sample + 1);
+	const bool exact = decoder->stream == PF_STREAM_FAULTS;
+
+	if (size < sizeof(*sample))
+		return false;
+	event->fault = (PfFaultEvent){
+		.address = sample->address,
+		.ip = sample->ip,
+		.kernel_mode =
+			(record->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL,
+	};
+	if (exact && decoder->stacks) {
+		const size_t room = (size - sizeof(*sample)) / sizeof(*chain);
+
+		if (room == 0 || chain[0] >= room)
+			return false;
+		event->fault.depth = (uint32_t)chain[0];
+		event->fault.frames = chain + 1;
+	}
+	return stamp(event, exact ? PF_EVENT_SAMPLE : PF_EVENT_FREQUENCY_SAMPLE, sample->ids,
+		     sample->time);
+}
+
+static bool decode_outcome(PfStream stream, const OutcomeSample *sample, size_t size,
+			   PfEvent *event)
+{
+	if (size < sizeof(*sample))
+		return false;
+	event->fault = (PfFaultEvent){ .address = sample->address };
+	return stamp(event, stream == PF_STREAM_MAJOR ? PF_EVENT_MAJOR : PF_EVENT_MINOR,
+		     sample->ids, sample->time);
+}
+
+/* After the counters come the probe's own record, and then the stack pointer. */
+static bool decode_probe(const uint64_t *words, size_t count, PfCountersEvent *counters)
+{
+	const size_t common_fields = 8;
+	uint32_t raw_size;
+
+	if (count == 0)
+		return false;
+	memcpy(&raw_size, words, sizeof(raw_size));
+
+	const size_t raw_words = (sizeof(raw_size) + raw_size) / sizeof(*words);
+
+	if (raw_words > count)
+		return false;
+	if (raw_size >= common_fields + sizeof(counters->probe))
+		memcpy(&counters->probe, (const char *)words + sizeof(raw_size) + common_fields,
+		       sizeof(counters->probe));
+	/* The registers start with their ABI, which is 0 for a kernel thread. */
+	if (PF_PERF_STACK_POINTER != 0 && count - raw_words >= 2 && words[raw_words])
+		counters->stack_pointer = words[raw_words + 1];
+	return true;
+}
+
+static bool decode_group(bool stacks, const GroupSample *sample, size_t size, PfEvent *event)
+{
+	const size_t words = (size - MIN(size, sizeof(*sample))) / sizeof(uint64_t);
+
+	if (size < sizeof(*sample) || sample->count > words)
+		return false;
+	event->counters = (PfCountersEvent){ (uint32_t)sample->count, sample->values };
+	if (stacks &&
+	    !decode_probe(sample->values + sample->count, words - sample->count, &event->counters))
+		return false;
+	return stamp(event, PF_EVENT_COUNTERS, sample->ids, sample->time);
+}
+
+static bool decode_own_entry(const Trailer *sample, PfEvent *event)
+{
+	return stamp(event, PF_EVENT_OWN_ENTRY, sample->ids, sample->time);
+}
+
+static bool decode_sample(const PfPerfDecoder *decoder, const struct perf_event_header *record,
+			  size_t size, PfEvent *event)
+{
+	switch (decoder->stream) {
+	case PF_STREAM_FAULTS:
+	case PF_STREAM_FREQUENCY:
+		return decode_fault(decoder, record, size, event);
+	case PF_STREAM_MINOR:
+	case PF_STREAM_MAJOR:
+		return decode_outcome(decoder->stream, (const void *)(record + 1), size, event);
+	case PF_STREAM_OWN_ENTRIES:
+		return decode_own_entry((const void *)(record + 1), event);
+	case PF_STREAM_SCOPE:
+		return decode_group(decoder->stacks, (const void *)(record + 1), size, event);
+	default:
+		return false;
+	}
+}
+
+static bool decode_lost(PfStream stream, const LostRecord *record, size_t size, PfEvent *event)
+{
+	if (size < sizeof(*record))
+		return false;
+	*event = (PfEvent){ .type = PF_EVENT_GAP,
+			    .gap = { stream, (int64_t)(record->trailer.time & INT64_MAX),
+				     (int64_t)MIN(record->lost, UINT32_MAX) } };
+	return true;
+}
+
+static bool decode_task(bool is_fork, const TaskRecord *task, size_t size, uint64_t time,
+			PfEvent *event)
+{
+	if (size < sizeof(*task))
+		return false;
+	event->task = (PfTaskEvent){ .other_tid = task->tid, .other_pid = task->pid };
+	if (is_fork)
+		return stamp(event, PF_EVENT_FORK, (Ids){ task->parent_pid, task->parent_tid },
+			     time);
+	return stamp(event, PF_EVENT_EXIT, (Ids){ task->pid, task->tid }, time);
+}
+
+static bool decode_comm(const struct perf_event_header *record, size_t size, uint64_t time,
+			PfEvent *event)
+{
+	const Ids *ids = (const void *)(record + 1);
+	const char *comm = (const char *)(ids + 1);
+
+	if (size <= sizeof(*ids) || !memchr(comm, '\0', size - sizeof(*ids)))
+		return false;
+	event->task = (PfTaskEvent){ .comm = comm };
+	return stamp(event,
+		     record->misc & PERF_RECORD_MISC_COMM_EXEC ? PF_EVENT_EXEC : PF_EVENT_RENAME,
+		     *ids, time);
+}
+
+static bool decode_map(const struct perf_event_header *record, size_t size, uint64_t time,
+		       PfEvent *event)
+{
+	const MapRecord *map = (const void *)(record + 1);
+
+	if (size <= sizeof(*map) || !memchr(map->name, '\0', size - sizeof(*map)))
+		return false;
+	/* Another tool's build-id flag can leak into the header, but the record has the inode. */
+	event->map = (PfMapEvent){ .start = map->start,
+				   .length = map->length,
+				   .offset = map->offset,
+				   .prot = map->prot,
+				   .shared = map->flags & MAP_SHARED,
+				   .hugetlb = map->flags & MAP_HUGETLB,
+				   .name = map->name,
+				   .build_id = "",
+				   .inode = map->inode };
+	return stamp(event, PF_EVENT_MAP, map->ids, time);
+}
+
+bool pf_perf_decode(PfPerfDecoder *decoder, const struct perf_event_header *record, PfEvent *event)
+{
+	if (record->size < sizeof(*record) + sizeof(Trailer) || record->size % sizeof(uint64_t))
+		return false;
+
+	const size_t size = record->size - sizeof(*record);
+
+	if (record->type == PERF_RECORD_SAMPLE)
+		return decode_sample(decoder, record, size, event);
+	if (record->type == PERF_RECORD_LOST)
+		return decode_lost(decoder->stream, (const void *)(record + 1), size, event);
+	if (decoder->stream != PF_STREAM_TASKS)
+		return false;
+
+	const size_t body = size - sizeof(Trailer);
+	const Trailer *trailer = (const void *)((const uint8_t *)(record + 1) + body);
+
+	switch (record->type) {
+	case PERF_RECORD_FORK:
+	case PERF_RECORD_EXIT:
+		return decode_task(record->type == PERF_RECORD_FORK, (const void *)(record + 1),
+				   body, trailer->time, event);
+	case PERF_RECORD_COMM:
+		return decode_comm(record, body, trailer->time, event);
+	case PERF_RECORD_MMAP2:
+		return decode_map(record, body, trailer->time, event);
+	default:
+		return false;
+	}
+}

@@ -1,0 +1,214 @@
+#include "daemon/kernel/perf/ring.h"
+
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+
+#include "common/error.h"
+#include "common/fd.h"
+#include "daemon/base/clock.h"
+#include "daemon/kernel/perf/record.h"
+#include "daemon/kernel/proc/machine.h"
+
+enum {
+	/* On Linux 6.12, a sample is padded by the size of another profiler's copy of the stack. */
+	LARGEST_RECORD = UINT16_MAX,
+	LARGEST_GROUP_RECORD = 512,
+};
+
+struct PfPerfRing {
+	PfRing base;
+	PfPerfDecoder decoder;
+	uint32_t cpu;
+	GArray *events; /* descriptors; closing one would remove its inherited copies */
+	struct perf_event_mmap_page *control;
+	const uint8_t *data;
+	uint64_t size;
+
+	uint64_t position;
+	uint64_t head;
+	uint64_t tail; /* as last given back to the kernel */
+	bool was_full;
+	int64_t recorded_lost; /* by PERF_RECORD_LOST */
+	int64_t announced_lost;
+	int64_t wall_offset_ns; /* 0 until a record of this batch needs it */
+	uint64_t *unwrapped;
+};
+
+int64_t pf_perf_ring_lost(const PfPerfRing *ring)
+{
+	return ring->announced_lost;
+}
+
+void pf_perf_ring_add_totals(const PfPerfRing *ring, PfPerfTotals *totals)
+{
+	for (guint i = 0; i < ring->events->len; i++) {
+		PfPerfTotals one;
+
+		if (read(g_array_index(ring->events, int, i), &one, sizeof(one)) == sizeof(one)) {
+			totals->count += one.count;
+			totals->lost += one.lost;
+		}
+	}
+}
+
+/* Gives back what has been read, and looks for more. */
+static void exchange(PfPerfRing *ring)
+{
+	const uint64_t largest =
+		ring->base.stream == PF_STREAM_SCOPE ? LARGEST_GROUP_RECORD : LARGEST_RECORD;
+
+	__atomic_store_n(&ring->control->data_tail, ring->position, __ATOMIC_SEQ_CST);
+	ring->head = __atomic_load_n(&ring->control->data_head, __ATOMIC_SEQ_CST);
+	ring->was_full |=
+		ring->head - ring->tail + largest >= ring->size && ring->head != ring->tail;
+	ring->tail = ring->position;
+	ring->wall_offset_ns = 0;
+}
+
+static bool announce(PfPerfRing *ring, int64_t lost, int64_t until_ns, PfEvent *event)
+{
+	*event = (PfEvent){ .type = PF_EVENT_GAP,
+			    .cpu = ring->cpu,
+			    .gap = { ring->base.stream, until_ns,
+				     MAX(lost - ring->announced_lost, 0) } };
+	ring->announced_lost += event->gap.records;
+	return event->gap.records > 0;
+}
+
+/* PERF_RECORD_LOST is written only with the next record, which may never come. */
+static bool announce_final_gap(PfPerfRing *ring, PfEvent *event)
+{
+	PfPerfTotals totals = { 0 };
+
+	if (!ring->was_full)
+		return false;
+	ring->was_full = false;
+	pf_perf_ring_add_totals(ring, &totals);
+	/* A group's events are not the ring's to ask, so being full must do as the evidence. */
+	return announce(ring, totals.lost, pf_now_ns(), event) ||
+	       ring->base.stream == PF_STREAM_SCOPE;
+}
+
+static const struct perf_event_header *take_record(PfPerfRing *ring)
+{
+	const uint64_t offset = ring->position & (ring->size - 1);
+	const struct perf_event_header *record = (const void *)(ring->data + offset);
+	const uint64_t first = ring->size - offset;
+
+	ring->position += MAX(record->size, sizeof(*record));
+	if (record->size <= first)
+		return record;
+	ring->unwrapped = g_realloc(ring->unwrapped, record->size);
+	memcpy(ring->unwrapped, record, first);
+	memcpy((uint8_t *)ring->unwrapped + first, ring->data, record->size - first);
+	return (const void *)ring->unwrapped;
+}
+
+static int64_t to_wall_ns(PfPerfRing *ring, int64_t time_ns)
+{
+	if (!ring->wall_offset_ns)
+		ring->wall_offset_ns = pf_wall_offset_ns();
+	return time_ns + ring->wall_offset_ns;
+}
+
+static bool next(PfRing *base, PfEvent *event)
+{
+	PfPerfRing *ring = (PfPerfRing *)base;
+
+	for (;;) {
+		if (ring->position >= ring->head || ring->position - ring->tail >= ring->size / 16)
+			exchange(ring);
+		if (ring->position >= ring->head)
+			return announce_final_gap(ring, event);
+		if (!pf_perf_decode(&ring->decoder, take_record(ring), event))
+			continue;
+		event->cpu = ring->cpu;
+		if (event->type == PF_EVENT_MAP)
+			event->map.wall_ns = to_wall_ns(ring, event->time_ns);
+		if (event->type != PF_EVENT_GAP)
+			return true;
+		ring->recorded_lost += event->gap.records;
+		if (announce(ring, ring->recorded_lost, event->gap.until_ns, event))
+			return true;
+	}
+}
+
+static void free_ring(PfRing *base)
+{
+	PfPerfRing *ring = (PfPerfRing *)base;
+
+	for (guint i = 0; i < ring->events->len; i++)
+		pf_close(&g_array_index(ring->events, int, i));
+	if (ring->control)
+		munmap(ring->control, (size_t)getpagesize() + ring->size);
+	pf_close(&base->fd);
+	g_array_unref(ring->events);
+	g_free(ring->unwrapped);
+	g_free(ring);
+}
+
+static bool map_ring(PfPerfRing *ring, GError **error)
+{
+	struct perf_event_attr owner = pf_perf_attr(PERF_COUNT_SW_DUMMY);
+	const size_t page = (size_t)getpagesize();
+
+	owner.disabled = 1;
+	owner.watermark = 1;
+	owner.wakeup_watermark = (uint32_t)MIN(ring->size / 4, (uint64_t)PF_MIB);
+	ring->base.fd = pf_perf_open(&owner, 0, (int)ring->cpu, -1, 0);
+	if (ring->base.fd < 0)
+		return pf_perf_fail(&owner, errno, error);
+
+	void *memory =
+		mmap(NULL, page + ring->size, PROT_READ | PROT_WRITE, MAP_SHARED, ring->base.fd, 0);
+
+	if (memory == MAP_FAILED)
+		return pf_perf_fail_mapping((int64_t)ring->size, errno, error);
+	ring->control = memory;
+	ring->data = (const uint8_t *)memory + page;
+	return true;
+}
+
+int64_t pf_perf_ring_size(int64_t bytes)
+{
+	return bytes ? INT64_C(1) << g_bit_storage((gulong)MAX(bytes, getpagesize()) - 1) : 0;
+}
+
+PfPerfRing *pf_perf_ring_new(PfStream stream, bool stacks, uint32_t cpu, int64_t bytes,
+			     GError **error)
+{
+	PfPerfRing *ring = g_new0(PfPerfRing, 1);
+
+	ring->base = (PfRing){ next, free_ring, -1, stream };
+	ring->decoder = (PfPerfDecoder){ .stream = stream, .stacks = stacks };
+	ring->cpu = cpu;
+	ring->events = g_array_new(FALSE, FALSE, sizeof(int));
+	ring->size = (uint64_t)pf_perf_ring_size(bytes);
+	if (map_ring(ring, error))
+		return ring;
+	free_ring(&ring->base);
+	return NULL;
+}
+
+PfRing *pf_perf_ring_base(PfPerfRing *ring)
+{
+	return &ring->base;
+}
+
+bool pf_perf_ring_open(PfPerfRing *ring, const struct perf_event_attr *attr, uint32_t tid)
+{
+	/* An event with no ring yet would drop its samples, and not count them as lost. */
+	const int fd = pf_perf_open(attr, (int)tid, (int)ring->cpu, ring->base.fd,
+				    PERF_FLAG_FD_OUTPUT | PERF_FLAG_FD_NO_GROUP);
+
+	if (fd >= 0)
+		g_array_append_val(ring->events, fd);
+	return fd >= 0;
+}
+
+void pf_perf_ring_disable(PfPerfRing *ring)
+{
+	for (guint i = 0; i < ring->events->len; i++)
+		ioctl(g_array_index(ring->events, int, i), PERF_EVENT_IOC_DISABLE, 0);
+}

@@ -1,0 +1,33 @@
+/* One CPU's ring for one perf stream, and the events that write to it. */
+#pragma once
+
+#include "daemon/base/ring.h"
+#include "daemon/kernel/perf/open.h"
+
+typedef struct PfPerfRing PfPerfRing;
+
+/* What a ring of at least `bytes` takes: a power of two. */
+int64_t pf_perf_ring_size(int64_t bytes);
+
+/*
+ * The ring belongs to a dummy event on the calling thread, because a target's event polls POLLHUP
+ * for ever once the target is gone.
+ */
+PfPerfRing *pf_perf_ring_new(PfStream stream, bool stacks, uint32_t cpu, int64_t bytes,
+			     GError **error);
+PfRing *pf_perf_ring_base(PfPerfRing *ring);
+
+/* Opens an event on a thread, writing here from its first moment. False leaves errno. */
+bool pf_perf_ring_open(PfPerfRing *ring, const struct perf_event_attr *attr, uint32_t tid);
+/* Stops those events, and the copies that children inherited. */
+void pf_perf_ring_disable(PfPerfRing *ring);
+
+typedef struct {
+	int64_t count;
+	int64_t lost;
+} PfPerfTotals;
+
+/* What its gaps have announced so far. Unlike the next, it costs nothing. */
+int64_t pf_perf_ring_lost(const PfPerfRing *ring);
+/* Adds the kernel's counts for those events. */
+void pf_perf_ring_add_totals(const PfPerfRing *ring, PfPerfTotals *totals);

@@ -1,0 +1,204 @@
+#include "daemon/kernel/perf/side.h"
+
+#include <sys/ioctl.h>
+
+#include "common/fd.h"
+#include "common/units.h"
+#include "daemon/kernel/perf/event-names.h"
+#include "daemon/kernel/perf/record.h"
+#include "daemon/kernel/proc/machine.h"
+
+enum {
+	MOST_RUNNING_READS = 16384,
+};
+
+typedef struct {
+	struct perf_event_attr attr;
+	GArray *fds;
+} Counter;
+
+struct PfPerfSide {
+	PfPerfSetup setup;
+	GPtrArray *rings[PF_STREAM_COUNT]; /* borrowed PfPerfRing */
+	GArray *counters;
+	size_t threads;
+	bool disabled;
+};
+
+static struct perf_event_attr sampler_attr(const PfPerfSetup *setup, PfStream stream)
+{
+	static const uint64_t configs[PF_STREAM_COUNT] = {
+		[PF_STREAM_FAULTS] = PERF_COUNT_SW_PAGE_FAULTS,
+		[PF_STREAM_FREQUENCY] = PERF_COUNT_SW_PAGE_FAULTS,
+		[PF_STREAM_MINOR] = PERF_COUNT_SW_PAGE_FAULTS_MIN,
+		[PF_STREAM_MAJOR] = PERF_COUNT_SW_PAGE_FAULTS_MAJ,
+		[PF_STREAM_TASKS] = PERF_COUNT_SW_DUMMY,
+	};
+	struct perf_event_attr attr = stream == PF_STREAM_OWN_ENTRIES
+					      ? pf_tracepoint_attr(setup->entry_id)
+					      : pf_perf_attr(configs[stream]);
+
+	attr.inherit = 1;
+	attr.sample_id_all = 1;
+	attr.sample_period = 1;
+	attr.sample_type = pf_perf_sample_type(stream, setup->stacks);
+	attr.read_format = PERF_FORMAT_LOST;
+	/* What perf record would count starts at the exec. The evidence starts at once. */
+	if (stream == PF_STREAM_FAULTS || stream == PF_STREAM_FREQUENCY)
+		attr.disabled = attr.enable_on_exec = setup->launched;
+	if (stream == PF_STREAM_FREQUENCY) {
+		attr.freq = 1;
+		attr.sample_freq = (uint64_t)setup->frequency_hz;
+	}
+	if (stream == PF_STREAM_TASKS) {
+		attr.task = attr.comm = attr.comm_exec = 1;
+		/* Never build_id: older kernels put its flag on other tools' records, and perf
+		 * aborts. */
+		attr.mmap = attr.mmap2 = attr.mmap_data = 1;
+	}
+	return attr;
+}
+
+static bool open_rings(PfPerfSide *side, GPtrArray *rings, GError **error)
+{
+	const uint32_t cpus = pf_cpu_limit();
+
+	for (uint32_t cpu = 0; cpu < cpus; cpu++) {
+		const int64_t most = pf_cpu_is_online(cpu) ? INT64_MAX : PF_OFFLINE_RING_BYTES;
+
+		for (PfStream stream = 0; stream < PF_STREAM_COUNT; stream++) {
+			const int64_t bytes = MIN(side->setup.ring_bytes[stream], most);
+
+			if (!bytes)
+				continue;
+
+			PfPerfRing *ring =
+				pf_perf_ring_new(stream, side->setup.stacks, cpu, bytes, error);
+
+			if (!ring)
+				return false;
+			g_ptr_array_add(rings, pf_perf_ring_base(ring));
+			g_ptr_array_add(side->rings[stream], ring);
+		}
+	}
+	return true;
+}
+
+PfPerfSide *pf_perf_side_new(const PfPerfSetup *setup, GPtrArray *rings, GError **error)
+{
+	PfPerfSide *side = g_new0(PfPerfSide, 1);
+
+	side->setup = *setup;
+	side->counters = g_array_new(FALSE, FALSE, sizeof(Counter));
+	for (PfStream stream = 0; stream < PF_STREAM_COUNT; stream++)
+		side->rings[stream] = g_ptr_array_new();
+	if (open_rings(side, rings, error))
+		return side;
+	pf_perf_side_free(side);
+	return NULL;
+}
+
+void pf_perf_side_free(PfPerfSide *side)
+{
+	if (!side)
+		return;
+	for (guint c = 0; c < side->counters->len; c++) {
+		GArray *fds = g_array_index(side->counters, Counter, c).fds;
+
+		for (guint i = 0; i < fds->len; i++)
+			pf_close(&g_array_index(fds, int, i));
+		g_array_unref(fds);
+	}
+	for (PfStream stream = 0; stream < PF_STREAM_COUNT; stream++)
+		g_ptr_array_unref(side->rings[stream]);
+	g_array_unref(side->counters);
+	g_free(side);
+}
+
+size_t pf_perf_side_add_counter(PfPerfSide *side, const struct perf_event_attr *attr)
+{
+	Counter counter = { *attr, g_array_new(FALSE, FALSE, sizeof(int)) };
+
+	counter.attr.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
+	if (!attr->remove_on_exec) {
+		counter.attr.inherit = 1;
+		counter.attr.disabled = counter.attr.enable_on_exec = side->setup.launched;
+	}
+	g_array_append_val(side->counters, counter);
+	return side->counters->len - 1;
+}
+
+static bool fail_unless_gone(const struct perf_event_attr *attr, GError **error)
+{
+	return errno == ESRCH || pf_perf_fail(attr, errno, error);
+}
+
+bool pf_perf_side_attach(PfPerfSide *side, uint32_t tid, bool *attached, GError **error)
+{
+	*attached = false;
+	/* Last stream first: task records, so that no child inherits a sampler unannounced. */
+	for (PfStream stream = PF_STREAM_COUNT - 1; stream > PF_STREAM_FTRACE; stream--) {
+		const struct perf_event_attr attr = sampler_attr(&side->setup, stream);
+
+		for (guint i = 0; i < side->rings[stream]->len; i++)
+			if (!pf_perf_ring_open(side->rings[stream]->pdata[i], &attr, tid))
+				return fail_unless_gone(&attr, error);
+	}
+	for (guint c = 0; c < side->counters->len; c++) {
+		const Counter *counter = &g_array_index(side->counters, Counter, c);
+		const int fd = pf_perf_open(&counter->attr, (int)tid, -1, -1, 0);
+
+		if (fd < 0)
+			return fail_unless_gone(&counter->attr, error);
+		g_array_append_val(counter->fds, fd);
+	}
+	side->threads++;
+	*attached = true;
+	return true;
+}
+
+void pf_perf_side_disable(PfPerfSide *side)
+{
+	side->disabled = true;
+	for (guint c = 0; c < side->counters->len; c++) {
+		const GArray *fds = g_array_index(side->counters, Counter, c).fds;
+
+		for (guint i = 0; i < fds->len; i++)
+			ioctl(g_array_index(fds, int, i), PERF_EVENT_IOC_DISABLE, 0);
+	}
+	for (PfStream stream = 0; stream < PF_STREAM_COUNT; stream++)
+		for (guint i = 0; i < side->rings[stream]->len; i++)
+			pf_perf_ring_disable(side->rings[stream]->pdata[i]);
+}
+
+PfCounterValue pf_perf_side_counter(const PfPerfSide *side, size_t index)
+{
+	const GArray *fds = g_array_index(side->counters, Counter, index).fds;
+	PfCounterValue sum = { 0 };
+
+	for (guint i = 0; i < fds->len; i++) {
+		PfCounterValue one;
+
+		if (read(g_array_index(fds, int, i), &one, sizeof(one)) != sizeof(one))
+			return (PfCounterValue){ PF_UNKNOWN, 0, 0 };
+		sum.value += one.value;
+		sum.enabled_ns += one.enabled_ns;
+		sum.running_ns += one.running_ns;
+	}
+	return sum;
+}
+
+PfPerfTotals pf_perf_side_totals(const PfPerfSide *side, PfStream stream)
+{
+	const GPtrArray *rings = side->rings[stream];
+	const bool affordable = side->disabled || side->threads * rings->len <= MOST_RUNNING_READS;
+	PfPerfTotals totals = { affordable ? 0 : PF_UNKNOWN, 0 };
+
+	for (guint i = 0; i < rings->len; i++) {
+		if (affordable)
+			pf_perf_ring_add_totals(rings->pdata[i], &totals);
+		else
+			totals.lost += pf_perf_ring_lost(rings->pdata[i]);
+	}
+	return totals;
+}

@@ -1,0 +1,42 @@
+/* A capture's perf events: for each thread, a sampler for each stream and CPU, and its counters. */
+#pragma once
+
+#include "common/units.h"
+#include "daemon/kernel/perf/ring.h"
+
+/* Virtual machines list hundreds of possible CPUs. One that does come online loses, not misses. */
+#define PF_OFFLINE_RING_BYTES (64 * PF_KIB)
+
+typedef struct {
+	bool launched; /* start at the target's exec */
+	bool stacks;
+	int64_t frequency_hz;
+	uint64_t entry_id;		     /* the tracepoint of PF_STREAM_OWN_ENTRIES */
+	int64_t ring_bytes[PF_STREAM_COUNT]; /* on each CPU; 0 leaves the stream out */
+} PfPerfSetup;
+
+typedef struct PfPerfSide PfPerfSide;
+
+/* Appends its rings to `rings`, which owns them and must outlive all use of the side. */
+PfPerfSide *pf_perf_side_new(const PfPerfSetup *setup, GPtrArray *rings, GError **error);
+void pf_perf_side_free(PfPerfSide *side);
+
+/* Before the first attach. Returns the counter's index. */
+size_t pf_perf_side_add_counter(PfPerfSide *side, const struct perf_event_attr *attr);
+/* A thread that has gone is no error: *attached is then false. */
+bool pf_perf_side_attach(PfPerfSide *side, uint32_t tid, bool *attached, GError **error);
+void pf_perf_side_disable(PfPerfSide *side);
+
+typedef struct {
+	int64_t value;
+	int64_t enabled_ns;
+	int64_t running_ns;
+} PfCounterValue;
+
+/* Summed over all threads and descendants. */
+PfCounterValue pf_perf_side_counter(const PfPerfSide *side, size_t index);
+/*
+ * That takes a read for each thread and CPU. While a large capture runs it would hold up the
+ * rings, so the count is then PF_UNKNOWN, and the loss is what the rings have shown.
+ */
+PfPerfTotals pf_perf_side_totals(const PfPerfSide *side, PfStream stream);

@@ -1,0 +1,91 @@
+#include "daemon/kernel/proc/headroom.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "common/units.h"
+#include "daemon/kernel/proc/cgroup.h"
+#include "daemon/kernel/proc/machine.h"
+
+/* cgroup v1 shows "no limit" as the largest multiple of the page size. */
+#define NO_LIMIT (INT64_MAX / 2)
+
+typedef struct {
+	const char *limits[3];
+	const char *usage;
+	const char *cache[2]; /* keys of memory.stat */
+} CgroupFiles;
+
+static const CgroupFiles version_1 = { { "memory.limit_in_bytes" },
+				       "memory.usage_in_bytes",
+				       { "total_active_file ", "total_inactive_file " } };
+static const CgroupFiles version_2 = { { "memory.max", "memory.high" },
+				       "memory.current",
+				       { "active_file ", "inactive_file " } };
+
+int64_t pf_machine_headroom(void)
+{
+	g_autofree char *text = pf_read_text("/proc/meminfo");
+	const int64_t kib = pf_keyed_number(text, "MemAvailable:");
+
+	return kib < 0 ? PF_UNKNOWN : kib * PF_KIB;
+}
+
+static char *read_in(const char *folder, const char *file)
+{
+	g_autofree char *path = g_build_filename(folder, file, NULL);
+
+	return pf_read_text(path);
+}
+
+static int64_t number_in(const char *folder, const char *file, int64_t otherwise)
+{
+	g_autofree char *text = read_in(folder, file);
+
+	return text && g_ascii_isdigit(*text) ? g_ascii_strtoll(text, NULL, 10) : otherwise;
+}
+
+static int64_t room_in(const char *folder, const CgroupFiles *files)
+{
+	int64_t limit = NO_LIMIT;
+
+	for (const char *const *file = files->limits; *file; file++) {
+		const int64_t value = number_in(folder, *file, NO_LIMIT);
+
+		limit = MIN(limit, value);
+	}
+	if (limit == NO_LIMIT)
+		return NO_LIMIT;
+
+	g_autofree char *stat = read_in(folder, "memory.stat");
+	int64_t used = number_in(folder, files->usage, 0);
+
+	for (size_t i = 0; i < G_N_ELEMENTS(files->cache); i++) {
+		const int64_t cached = pf_keyed_number(stat, files->cache[i]);
+
+		used -= MAX(cached, 0);
+	}
+	return limit - CLAMP(used, 0, limit);
+}
+
+int64_t pf_cgroup_headroom(char **folder)
+{
+	g_auto(PfCgroup) cgroup = pf_cgroup_find((uint32_t)getpid(), "memory");
+	int64_t least = NO_LIMIT;
+
+	while (cgroup.path && cgroup.mount) {
+		g_autofree char *here = g_build_filename(cgroup.mount, cgroup.path, NULL);
+		const int64_t room = room_in(here, cgroup.unified ? &version_2 : &version_1);
+		char *last = strrchr(cgroup.path, '/');
+
+		if (room < least) {
+			least = room;
+			g_free(*folder);
+			*folder = g_steal_pointer(&here);
+		}
+		if (!last)
+			break;
+		*last = '\0';
+	}
+	return least == NO_LIMIT ? PF_UNKNOWN : least;
+}

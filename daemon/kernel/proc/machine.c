@@ -1,0 +1,151 @@
+#include "daemon/kernel/proc/machine.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/error.h"
+#include "common/units.h"
+
+/* PROC_PID_INIT_INO */
+#define INITIAL_PID_NAMESPACE UINT64_C(0xEFFFFFFC)
+
+char *pf_read_text(const char *path)
+{
+	char *text = NULL;
+
+	return g_file_get_contents(path, &text, NULL, NULL) ? g_strstrip(text) : NULL;
+}
+
+char *pf_sysctl(const char *name)
+{
+	g_autofree char *path = g_strdelimit(g_strconcat("/proc/sys/", name, NULL), ".", '/');
+	char *value = pf_read_text(path);
+
+	return value ? value : g_strdup("unknown");
+}
+
+int64_t pf_keyed_number(const char *text, const char *key)
+{
+	for (const char *line = text; line; line = strchr(line, '\n')) {
+		line += *line == '\n';
+		if (g_str_has_prefix(line, key))
+			return g_ascii_strtoll(line + strlen(key), NULL, 10);
+	}
+	return PF_UNKNOWN;
+}
+
+uint32_t pf_cpu_limit(void)
+{
+	/* glibc counts /sys/devices/system/cpu/possible. */
+	return (uint32_t)MAX(sysconf(_SC_NPROCESSORS_CONF), 1);
+}
+
+bool pf_cpu_is_online(uint32_t cpu)
+{
+	g_autofree char *path = g_strdup_printf("/sys/devices/system/cpu/cpu%u/topology", cpu);
+
+	return g_file_test(path, G_FILE_TEST_EXISTS);
+}
+
+uint32_t pf_online_cpus(void)
+{
+	return (uint32_t)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
+}
+
+/* Three samplers on each CPU, and two counters. */
+static uint32_t descriptors_per_thread(void)
+{
+	return 3 * pf_cpu_limit() + 2;
+}
+
+void pf_raise_file_limit(void)
+{
+	g_autofree char *text = pf_sysctl("fs.nr_open");
+	const rlim_t most = g_ascii_strtoull(text, NULL, 10);
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) < 0 ||
+	    (most > limit.rlim_max &&
+	     setrlimit(RLIMIT_NOFILE, &(struct rlimit){ most, most }) == 0))
+		return;
+	limit.rlim_cur = limit.rlim_max;
+	setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+int64_t pf_attachable_threads(void)
+{
+	struct rlimit limit = { 0 };
+
+	getrlimit(RLIMIT_NOFILE, &limit);
+	return (int64_t)(limit.rlim_cur / descriptors_per_thread());
+}
+
+uint64_t pf_user_limit(void)
+{
+	/* Only with wider addresses, as with 5-level paging, is a hint above 47 bits followed. */
+	const uintptr_t narrow = UINT64_C(1) << 47;
+	void *page =
+		mmap(GSIZE_TO_POINTER(narrow), 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	const bool wide = page != MAP_FAILED && (uintptr_t)page >= narrow;
+
+	if (page != MAP_FAILED)
+		munmap(page, 4096);
+	return (wide ? UINT64_C(1) << 56 : narrow) - 4096;
+}
+
+int64_t pf_huge_page_faults(void)
+{
+	g_autofree char *vmstat = pf_read_text("/proc/vmstat");
+
+	return pf_keyed_number(vmstat, "thp_fault_alloc ");
+}
+
+bool pf_is_locked_down(void)
+{
+	g_autofree char *modes = pf_read_text("/sys/kernel/security/lockdown");
+
+	return modes && strstr(modes, "[confidentiality]");
+}
+
+bool pf_check_pid_namespace(GError **error)
+{
+	struct stat info;
+
+	/* A kernel without PID namespaces has no such link, but has /proc/self. */
+	if (stat("/proc/self/ns/pid", &info) == 0 ? info.st_ino == INITIAL_PID_NAMESPACE
+						  : access("/proc/self", F_OK) == 0)
+		return true;
+	return pf_fail(
+		error, PF_ERROR_UNSUPPORTED,
+		"this is a child PID namespace, such as a container, where ftrace's pids are "
+		"not perf's; run pfdiff on the host, which can trace into containers");
+}
+
+bool pf_check_file_limit(int code, GError **error)
+{
+	struct rlimit limit = { 0 };
+
+	if (code == ENFILE) {
+		g_autofree char *most = pf_sysctl("fs.file-max");
+
+		return pf_fail(
+			error, PF_ERROR_LIMIT,
+			"the machine is out of descriptors: fs.file-max is %s; raise it with "
+			"sysctl",
+			most);
+	}
+	if (code != EMFILE)
+		return true;
+	getrlimit(RLIMIT_NOFILE, &limit);
+	return pf_fail(error, PF_ERROR_LIMIT,
+		       "out of descriptors, of which each thread needs %u: the file limit "
+		       "(RLIMIT_NOFILE) is %" PRIu64
+		       "; raise it with 'ulimit -Hn', or LimitNOFILE= "
+		       "for the service, up to fs.nr_open",
+		       descriptors_per_thread(), (uint64_t)limit.rlim_cur);
+}

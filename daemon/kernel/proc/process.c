@@ -1,0 +1,258 @@
+#include "daemon/kernel/proc/process.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/pidfd.h>
+
+#include "common/error.h"
+#include "common/fd.h"
+#include "common/object.h"
+#include "common/text.h"
+#include "daemon/base/clock.h"
+#include "daemon/kernel/proc/machine.h"
+#include "daemon/kernel/proc/paging.h"
+
+/* Fields of /proc/PID/stat, numbered as in proc(5). */
+enum {
+	STAT_STATE = 3,
+	STAT_FLAGS = 9,
+	STAT_MINFLT = 10,
+	STAT_CMAJFLT = 13,
+	STAT_UTIME = 14,
+	STAT_THREADS = 20,
+	STAT_STARTTIME = 22,
+	STAT_EXIT_CODE = 52,
+};
+
+enum {
+	PF_KTHREAD = 0x00200000,
+	LONGEST_COMMAND = 4096,
+};
+
+/* Returns the length read, or -1. The text ends with a NUL. */
+static ssize_t read_at(int directory, const char *path, char *text, size_t size)
+{
+	pf_autofd int fd = openat(directory, path, O_RDONLY | O_CLOEXEC);
+	const ssize_t length = fd < 0 ? -1 : read(fd, text, size - 1);
+
+	text[MAX(length, 0)] = '\0';
+	return length;
+}
+
+static bool read_stat(int directory, const char *path, PfStat *stat)
+{
+	char text[2048];
+	int64_t fields[STAT_EXIT_CODE + 1] = { 0 };
+
+	read_at(directory, path, text, sizeof(text));
+
+	/* The name between the brackets can hold anything, brackets too. */
+	const char *open = strchr(text, '(');
+	char *at = strrchr(text, ')');
+
+	if (!open || !at || strlen(at) < 4)
+		return false;
+	*stat = (PfStat){ .state = at[2] };
+	g_strlcpy(stat->comm, open + 1, MIN(sizeof(stat->comm), (size_t)(at - open)));
+	at += 3;
+	for (size_t i = STAT_STATE + 1; i <= STAT_EXIT_CODE; i++)
+		fields[i] = (int64_t)g_ascii_strtoull(at, &at, 10);
+	for (size_t i = STAT_MINFLT; i <= STAT_CMAJFLT; i++)
+		stat->faults += fields[i];
+	stat->kernel_thread = fields[STAT_FLAGS] & PF_KTHREAD;
+	stat->user_ticks = fields[STAT_UTIME];
+	stat->threads = fields[STAT_THREADS];
+	stat->start_ticks = fields[STAT_STARTTIME];
+	stat->wait_status = fields[STAT_EXIT_CODE];
+	return true;
+}
+
+bool pf_process_stat(const PfProcess *process, PfStat *stat)
+{
+	return read_stat(process->directory, "stat", stat);
+}
+
+bool pf_thread_stat(uint32_t tid, PfStat *stat)
+{
+	char path[64];
+
+	g_snprintf(path, sizeof(path), "/proc/%u/task/%u/stat", tid, tid);
+	return read_stat(AT_FDCWD, path, stat);
+}
+
+int64_t pf_pid_start_ticks(uint32_t pid)
+{
+	PfStat stat;
+
+	return pf_thread_stat(pid, &stat) && stat.state != 'Z' ? stat.start_ticks : 0;
+}
+
+static int64_t pid_of(int pidfd)
+{
+	g_autofree char *path = g_strdup_printf("/proc/self/fdinfo/%d", pidfd);
+	g_autofree char *info = pf_read_text(path);
+
+	return pf_keyed_number(info, "Pid:");
+}
+
+PfProcess *pf_process_from_pidfd(int pidfd, GError **error)
+{
+	g_autoptr(PfProcess) process = g_new0(PfProcess, 1);
+	const int64_t pid = pid_of(pidfd);
+	g_autofree char *path = g_strdup_printf("/proc/%" PRId64, pid);
+	PfStat stat;
+
+	process->pidfd = pidfd;
+	process->pid = (uint32_t)pid;
+	process->directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (process->directory < 0 && !pf_check_file_limit(errno, error))
+		return NULL;
+	/* Still alive after the open, so the directory is that process's and no successor's. */
+	if (pid <= 0 || !pf_process_stat(process, &stat) || pid_of(pidfd) != pid ||
+	    pf_thread_pid(process->pid) != process->pid) {
+		if (pf_check_pid_namespace(error))
+			pf_fail(error, PF_ERROR_NOT_FOUND,
+				"that process has gone; check the pid with ps");
+		return NULL;
+	}
+	process->start_ticks = stat.start_ticks;
+	return g_steal_pointer(&process);
+}
+
+PfProcess *pf_process_from_pid(int64_t pid, GError **error)
+{
+	const int pidfd = pid > 0 && pid <= INT32_MAX ? pidfd_open((pid_t)pid, 0) : -1;
+
+	if (pidfd >= 0)
+		return pf_process_from_pidfd(pidfd, error);
+	pf_fail(error, PF_ERROR_NOT_FOUND, "no process has pid %" PRId64 "; check it with ps", pid);
+	return NULL;
+}
+
+void pf_process_free(PfProcess *process)
+{
+	if (!process)
+		return;
+	pf_close(&process->pidfd);
+	pf_close(&process->directory);
+	g_free(process);
+}
+
+bool pf_process_check_traceable(const PfProcess *process, GError **error)
+{
+	PfStat stat;
+
+	if (!pf_process_stat(process, &stat))
+		return pf_fail(error, PF_ERROR_NOT_FOUND, "pid %u has just exited", process->pid);
+
+	g_autofree char *name = pf_text_escape(stat.comm);
+
+	if (stat.kernel_thread)
+		return pf_fail(error, PF_ERROR_UNSUPPORTED,
+			       "pid %u (%s) is a kernel thread, which has no user memory to fault "
+			       "in; choose a user process",
+			       process->pid, name);
+	/* A first thread that has exited before the others shows as a zombie too. */
+	if (stat.state == 'Z' && stat.threads <= 1)
+		return pf_fail(error, PF_ERROR_NOT_FOUND,
+			       "pid %u (%s) is a zombie: it has already exited; trace it from its "
+			       "start with '-- COMMAND'",
+			       process->pid, name);
+	if (process->pid == (uint32_t)getpid())
+		return pf_fail(error, PF_ERROR_UNSUPPORTED,
+			       "pid %u is the daemon itself; trace it from a second one",
+			       process->pid);
+	return true;
+}
+
+char **pf_process_argv(const PfProcess *process)
+{
+	g_autoptr(GStrvBuilder) words = g_strv_builder_new();
+	char text[LONGEST_COMMAND];
+	ssize_t length = read_at(process->directory, "cmdline", text, sizeof(text));
+	PfStat stat;
+
+	/* A program that has set its title leaves a run of NULs behind it. */
+	while (length > 0 && !text[length - 1])
+		length--;
+	for (const char *word = text; word < text + length; word += strlen(word) + 1)
+		g_strv_builder_add(words, word);
+	if (length <= 0 && pf_process_stat(process, &stat))
+		g_strv_builder_add(words, stat.comm);
+	return g_strv_builder_end(words);
+}
+
+void pf_process_list_threads(const PfProcess *process, GArray *tids)
+{
+	struct dirent **entries = NULL;
+	const int count = scandirat(process->directory, "task", &entries, NULL, NULL);
+
+	for (int i = 0; i < count; i++) {
+		const uint32_t tid = (uint32_t)g_ascii_strtoull(entries[i]->d_name, NULL, 10);
+
+		if (tid)
+			g_array_append_val(tids, tid);
+		free(entries[i]);
+	}
+	free(entries);
+}
+
+uint32_t pf_thread_pid(uint32_t tid)
+{
+	char path[64], text[512];
+
+	g_snprintf(path, sizeof(path), "/proc/%u/status", tid);
+	read_at(AT_FDCWD, path, text, sizeof(text));
+	return (uint32_t)MAX(pf_keyed_number(text, "Tgid:"), 0);
+}
+
+/* start-end perms offset major:minor inode name */
+static bool parse_map(char *line, GHashTable *hugetlbfs, PfMapEvent *map)
+{
+	char *at = line;
+
+	map->start = g_ascii_strtoull(at, &at, 16);
+	if (*at != '-')
+		return false;
+	map->length = g_ascii_strtoull(at + 1, &at, 16) - map->start;
+	if (strlen(at) < sizeof(" rwxp"))
+		return false;
+	map->prot = (at[1] == 'r' ? PROT_READ : 0) | (at[2] == 'w' ? PROT_WRITE : 0) |
+		    (at[3] == 'x' ? PROT_EXEC : 0);
+	map->shared = at[4] == 's';
+	map->offset = g_ascii_strtoull(at + 5, &at, 16);
+
+	const unsigned major = (unsigned)g_ascii_strtoull(at, &at, 16);
+	char device[32];
+
+	if (*at != ':')
+		return false;
+	g_snprintf(device, sizeof(device), "%u:%u", major,
+		   (unsigned)g_ascii_strtoull(at + 1, &at, 16));
+	map->hugetlb = g_hash_table_contains(hugetlbfs, device);
+	map->inode = g_ascii_strtoull(at, &at, 10);
+	map->name = at + strspn(at, " ");
+	map->hugetlb |= strcmp(map->name, PF_ANONYMOUS_HUGETLB_FILE) == 0;
+	return true;
+}
+
+bool pf_thread_read_maps(uint32_t tid, void (*each)(const PfMapEvent *map, void *data), void *data)
+{
+	g_autofree char *path = g_strdup_printf("/proc/%u/maps", tid);
+	g_autoptr(GHashTable) hugetlbfs = pf_thread_hugetlbfs_devices(tid);
+	PfMapEvent map = { .userfaultfd = pf_thread_has_userfaultfd(tid),
+			   .build_id = "",
+			   .wall_ns = pf_clock_ns(CLOCK_REALTIME) };
+	g_autofree char *text = pf_read_text(path);
+	char *rest = text;
+
+	for (char *line; (line = strsep(&rest, "\n"));)
+		if (parse_map(line, hugetlbfs, &map))
+			each(&map, data);
+	return text != NULL;
+}
