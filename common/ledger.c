@@ -47,7 +47,8 @@ static void offer_example(PfLedgerRow *row, const PfFault *fault)
 static bool has_cause(const PfSummary *summary, PfCause cause)
 {
 	for (size_t i = 0; i < PF_TALLY_CELLS; i++)
-		if (summary->tally.cells[i] && summary->tally.cells[i]->sort.cause == cause)
+		if (summary->pairing.tally.cells[i] &&
+		    summary->pairing.tally.cells[i]->sort.cause == cause)
 			return true;
 	return false;
 }
@@ -56,9 +57,9 @@ static PfDoubt find_doubt(const PfSummary *summary, int64_t rest)
 {
 	if (has_cause(summary, PF_CAUSE_PERF_DETACHED))
 		return PF_DOUBT_DETACHED;
-	if (has_cause(summary, PF_CAUSE_WINDOW_EDGE) || summary->rusage_moved)
+	if (has_cause(summary, PF_CAUSE_WINDOW_EDGE) || summary->kernel.rusage_moved)
 		return PF_DOUBT_WINDOW;
-	if (summary->children != MAX(summary->children_reaped, 0))
+	if (summary->kernel.children != MAX(summary->kernel.children_reaped, 0))
 		return PF_DOUBT_CHILDREN;
 	return rest < 0 ? PF_DOUBT_NEGATIVE : PF_DOUBT_NONE;
 }
@@ -67,15 +68,15 @@ static PfAccounting account(const PfSummary *summary)
 {
 	PfAccounting sum = { PF_UNKNOWN, PF_UNKNOWN, 0, PF_DOUBT_UNREAD };
 
-	if (summary->minor < 0 || summary->major < 0 ||
-	    summary->counter - summary->minor < summary->major)
+	if (summary->kernel.minor < 0 || summary->kernel.major < 0 ||
+	    summary->kernel.counter - summary->kernel.minor < summary->kernel.major)
 		return sum;
-	sum.failed = summary->counter - summary->minor - summary->major;
-	if (summary->rusage < 0 || summary->rusage_before_exec < 0)
+	sum.failed = summary->kernel.counter - summary->kernel.minor - summary->kernel.major;
+	if (summary->kernel.rusage < 0 || summary->kernel.rusage_before_exec < 0)
 		return sum;
 
-	const int64_t rest =
-		summary->rusage - summary->rusage_before_exec - summary->minor - summary->major;
+	const int64_t rest = summary->kernel.rusage - summary->kernel.rusage_before_exec -
+			     summary->kernel.minor - summary->kernel.major;
 
 	sum.doubt = find_doubt(summary, rest);
 	if (sum.doubt == PF_DOUBT_NONE)
@@ -90,29 +91,30 @@ static void check_counter(PfLedger *ledger, const PfSummary *summary)
 {
 	int64_t samples = 0;
 
-	if ((summary->state != PF_STATE_EXITED && summary->state != PF_STATE_STOPPED) ||
-	    summary->options.perf_freq_hz || summary->counter < 0 || summary->perf_lost < 0 ||
-	    summary->duplicates < 0)
+	if ((summary->run.state != PF_STATE_EXITED && summary->run.state != PF_STATE_STOPPED) ||
+	    summary->options.perf_freq_hz || summary->kernel.counter < 0 ||
+	    summary->kernel.perf_lost < 0 || summary->pairing.duplicates < 0)
 		return;
 	for (size_t i = 0; i < PF_TALLY_CELLS; i++) {
-		const PfTallyCell *cell = summary->tally.cells[i];
+		const PfTallyCell *cell = summary->pairing.tally.cells[i];
 
 		if (cell && cell->sort.seen_by != PF_SEEN_FTRACE)
 			samples += cell->count;
 	}
-	ledger->gap = summary->counter - samples - summary->perf_lost - summary->duplicates;
+	ledger->gap = summary->kernel.counter - samples - summary->kernel.perf_lost -
+		      summary->pairing.duplicates;
 	ledger->gap_checked = true;
 }
 
 void pf_ledger_build(PfLedger *ledger, const PfSummary *summary, const PfView *view)
 {
 	*ledger = (PfLedger){
-		.perf_lost = summary->options.perf_freq_hz ? summary->frequency_lost
-							   : summary->perf_lost,
+		.perf_lost = summary->options.perf_freq_hz ? summary->kernel.frequency_lost
+							   : summary->kernel.perf_lost,
 		.accounting = account(summary),
 	};
 	for (size_t i = 0; i < PF_TALLY_CELLS; i++) {
-		const PfTallyCell *cell = summary->tally.cells[i];
+		const PfTallyCell *cell = summary->pairing.tally.cells[i];
 
 		if (!cell)
 			continue;
@@ -131,7 +133,7 @@ void pf_ledger_build(PfLedger *ledger, const PfSummary *summary, const PfView *v
 			offer_example(row, &cell->examples[e]);
 	}
 	check_counter(ledger, summary);
-	if (summary->ftrace_unavailable)
+	if (summary->kernel.ftrace_unavailable)
 		ledger->ftrace = ledger->both = PF_UNKNOWN;
 }
 

@@ -11,38 +11,38 @@ enum {
 static const char *const state_names[] = { "running", "exited", "stopped", "interrupted" };
 
 static const PfJsonCount counts[] = {
-	PF_JSON_COUNT(PfSummary, id),
-	PF_JSON_COUNT(PfSummary, uid),
-	PF_JSON_COUNT(PfSummary, pid),
-	PF_JSON_COUNT(PfSummary, start_ticks),
-	PF_JSON_COUNT(PfSummary, wait_status),
-	PF_JSON_COUNT(PfSummary, process_wall_ns),
-	PF_JSON_COUNT(PfSummary, started_wall_ns),
-	PF_JSON_COUNT(PfSummary, duration_ns),
-	PF_JSON_COUNT(PfSummary, thread_time_ns),
-	PF_JSON_COUNT(PfSummary, buffer_bytes),
-	PF_JSON_COUNT(PfSummary, pending),
-	PF_JSON_COUNT(PfSummary, duplicates),
-	PF_JSON_COUNT(PfSummary, ftrace_lost),
-	PF_JSON_COUNT(PfSummary, perf_lost),
-	PF_JSON_COUNT(PfSummary, frequency_lost),
-	PF_JSON_COUNT(PfSummary, outcomes_lost),
-	PF_JSON_COUNT(PfSummary, tasks_lost),
-	PF_JSON_COUNT(PfSummary, counter),
-	PF_JSON_COUNT(PfSummary, minor),
-	PF_JSON_COUNT(PfSummary, major),
-	PF_JSON_COUNT(PfSummary, rusage),
-	PF_JSON_COUNT(PfSummary, rusage_before_exec),
-	PF_JSON_COUNT(PfSummary, children),
-	PF_JSON_COUNT(PfSummary, children_reaped),
-	PF_JSON_COUNT(PfSummary, left_running),
-	PF_JSON_COUNT(PfSummary, huge_strides),
-	PF_JSON_COUNT(PfSummary, huge_pages),
-	PF_JSON_COUNT(PfSummary, around_strides),
-	PF_JSON_COUNT(PfSummary, late_majors),
-	PF_JSON_COUNT(PfSummary, unlogged),
-	PF_JSON_COUNT(PfSummary, log_bytes),
-	PF_JSON_COUNT(PfSummary, log_end_ns),
+	{ "id", offsetof(PfSummary, subject.id) },
+	{ "uid", offsetof(PfSummary, subject.uid) },
+	{ "pid", offsetof(PfSummary, subject.pid) },
+	{ "start_ticks", offsetof(PfSummary, subject.start_ticks) },
+	{ "wait_status", offsetof(PfSummary, run.wait_status) },
+	{ "process_wall_ns", offsetof(PfSummary, subject.process_wall_ns) },
+	{ "started_wall_ns", offsetof(PfSummary, subject.started_wall_ns) },
+	{ "duration_ns", offsetof(PfSummary, run.duration_ns) },
+	{ "thread_time_ns", offsetof(PfSummary, run.thread_time_ns) },
+	{ "buffer_bytes", offsetof(PfSummary, subject.buffer_bytes) },
+	{ "pending", offsetof(PfSummary, pairing.pending) },
+	{ "duplicates", offsetof(PfSummary, pairing.duplicates) },
+	{ "ftrace_lost", offsetof(PfSummary, kernel.ftrace_lost) },
+	{ "perf_lost", offsetof(PfSummary, kernel.perf_lost) },
+	{ "frequency_lost", offsetof(PfSummary, kernel.frequency_lost) },
+	{ "outcomes_lost", offsetof(PfSummary, kernel.outcomes_lost) },
+	{ "tasks_lost", offsetof(PfSummary, run.tasks_lost) },
+	{ "counter", offsetof(PfSummary, kernel.counter) },
+	{ "minor", offsetof(PfSummary, kernel.minor) },
+	{ "major", offsetof(PfSummary, kernel.major) },
+	{ "rusage", offsetof(PfSummary, kernel.rusage) },
+	{ "rusage_before_exec", offsetof(PfSummary, kernel.rusage_before_exec) },
+	{ "children", offsetof(PfSummary, kernel.children) },
+	{ "children_reaped", offsetof(PfSummary, kernel.children_reaped) },
+	{ "left_running", offsetof(PfSummary, run.left_running) },
+	{ "huge_strides", offsetof(PfSummary, pairing.huge_strides) },
+	{ "huge_pages", offsetof(PfSummary, kernel.huge_pages) },
+	{ "around_strides", offsetof(PfSummary, pairing.around_strides) },
+	{ "late_majors", offsetof(PfSummary, pairing.late_majors) },
+	{ "unlogged", offsetof(PfSummary, pairing.unlogged) },
+	{ "log_bytes", offsetof(PfSummary, log.bytes) },
+	{ "log_end_ns", offsetof(PfSummary, log.end_ns) },
 	{ NULL, 0 },
 };
 
@@ -63,8 +63,8 @@ PfSummary *pf_summary_new(void)
 	PfSummary *summary = g_new0(PfSummary, 1);
 
 	pf_json_get_counts(NULL, counts, summary);
-	summary->functions = g_array_new(FALSE, TRUE, sizeof(PfFunctionRow));
-	g_array_set_clear_func(summary->functions, clear_row);
+	summary->pairing.functions = g_array_new(FALSE, TRUE, sizeof(PfFunctionRow));
+	g_array_set_clear_func(summary->pairing.functions, clear_row);
 	return summary;
 }
 
@@ -72,13 +72,13 @@ void pf_summary_free(PfSummary *summary)
 {
 	if (!summary)
 		return;
-	g_free(summary->boot_id);
-	g_strfreev(summary->argv);
+	g_free(summary->subject.boot_id);
+	g_strfreev(summary->subject.argv);
 	pf_options_clear(&summary->options);
-	pf_tally_clear(&summary->tally);
-	g_array_unref(summary->functions);
-	g_free(summary->ftrace_unavailable);
-	g_free(summary->log_end_reason);
+	pf_tally_clear(&summary->pairing.tally);
+	g_array_unref(summary->pairing.functions);
+	g_free(summary->kernel.ftrace_unavailable);
+	g_free(summary->log.end_reason);
 	json_object_put(summary->scope);
 	g_free(summary);
 }
@@ -88,23 +88,24 @@ json_object *pf_summary_to_json(const PfSummary *summary)
 	json_object *json = json_object_new_object();
 
 	pf_json_set_int(json, "version", SUMMARY_VERSION);
-	pf_json_set_string(json, "state", state_names[summary->state]);
+	pf_json_set_string(json, "state", state_names[summary->run.state]);
 	pf_json_set_counts(json, counts, summary);
-	pf_json_set_string(json, "boot_id", summary->boot_id);
-	pf_json_set_strv(json, "argv", (const char *const *)summary->argv);
-	pf_json_set_bool(json, "launched", summary->launched);
-	pf_json_set_bool(json, "mappings_dropped", summary->mappings_dropped);
-	pf_json_set_bool(json, "rusage_moved", summary->rusage_moved);
-	pf_json_set_string(json, "ftrace_unavailable", summary->ftrace_unavailable);
-	pf_json_set_string(json, "log_end_reason", summary->log_end_reason);
+	pf_json_set_string(json, "boot_id", summary->subject.boot_id);
+	pf_json_set_strv(json, "argv", (const char *const *)summary->subject.argv);
+	pf_json_set_bool(json, "launched", summary->subject.launched);
+	pf_json_set_bool(json, "mappings_dropped", summary->pairing.mappings_dropped);
+	pf_json_set_bool(json, "rusage_moved", summary->kernel.rusage_moved);
+	pf_json_set_string(json, "ftrace_unavailable", summary->kernel.ftrace_unavailable);
+	pf_json_set_string(json, "log_end_reason", summary->log.end_reason);
 	pf_options_to_json(&summary->options, pf_json_set_object(json, "options"));
 	json_object_object_add(json, "scope", json_object_get(summary->scope));
-	pf_tally_to_json(&summary->tally, json);
+	pf_tally_to_json(&summary->pairing.tally, json);
 
 	json_object *functions = pf_json_set_array(json, "functions");
 
-	for (guint i = 0; i < summary->functions->len; i++) {
-		const PfFunctionRow *row = &g_array_index(summary->functions, PfFunctionRow, i);
+	for (guint i = 0; i < summary->pairing.functions->len; i++) {
+		const PfFunctionRow *row =
+			&g_array_index(summary->pairing.functions, PfFunctionRow, i);
 		json_object *item = pf_json_append_object(functions);
 
 		pf_json_set_string(item, "name", row->name);
@@ -129,7 +130,7 @@ static void functions_from_json(PfSummary *summary, const json_object *json)
 		pf_json_get_counts(pf_json_get(item, "followers", json_type_object), call_counts,
 				   &row.followers);
 		if (row.name)
-			g_array_append_val(summary->functions, row);
+			g_array_append_val(summary->pairing.functions, row);
 	}
 }
 
@@ -142,7 +143,7 @@ static bool parse_state(PfSummary *summary, const json_object *json, GError **er
 			       "a newer pfdiff wrote this capture; upgrade to read it");
 	for (size_t i = 0; version > 0 && i < G_N_ELEMENTS(state_names); i++) {
 		if (g_strcmp0(pf_json_string(json, "state"), state_names[i]) == 0) {
-			summary->state = (PfState)i;
+			summary->run.state = (PfState)i;
 			return true;
 		}
 	}
@@ -156,16 +157,16 @@ PfSummary *pf_summary_from_json(const json_object *json, GError **error)
 	if (!parse_state(summary, json, error) ||
 	    !pf_options_from_json(&summary->options, pf_json_get(json, "options", json_type_object),
 				  error) ||
-	    !pf_tally_from_json(&summary->tally, json, error))
+	    !pf_tally_from_json(&summary->pairing.tally, json, error))
 		return NULL;
 	pf_json_get_counts(json, counts, summary);
-	summary->boot_id = g_strdup(pf_json_string(json, "boot_id"));
-	summary->argv = pf_json_strv(json, "argv");
-	summary->launched = pf_json_bool(json, "launched");
-	summary->mappings_dropped = pf_json_bool(json, "mappings_dropped");
-	summary->rusage_moved = pf_json_bool(json, "rusage_moved");
-	summary->ftrace_unavailable = g_strdup(pf_json_string(json, "ftrace_unavailable"));
-	summary->log_end_reason = g_strdup(pf_json_string(json, "log_end_reason"));
+	summary->subject.boot_id = g_strdup(pf_json_string(json, "boot_id"));
+	summary->subject.argv = pf_json_strv(json, "argv");
+	summary->subject.launched = pf_json_bool(json, "launched");
+	summary->pairing.mappings_dropped = pf_json_bool(json, "mappings_dropped");
+	summary->kernel.rusage_moved = pf_json_bool(json, "rusage_moved");
+	summary->kernel.ftrace_unavailable = g_strdup(pf_json_string(json, "ftrace_unavailable"));
+	summary->log.end_reason = g_strdup(pf_json_string(json, "log_end_reason"));
 	summary->scope = json_object_get(pf_json_get(json, "scope", json_type_object));
 	functions_from_json(summary, json);
 	return g_steal_pointer(&summary);
@@ -178,9 +179,9 @@ const char *pf_state_name(PfState state)
 
 int64_t pf_summary_exit_status(const PfSummary *summary)
 {
-	const int status = (int)summary->wait_status;
+	const int status = (int)summary->run.wait_status;
 
-	if (summary->wait_status < 0)
+	if (summary->run.wait_status < 0)
 		return PF_UNKNOWN;
 	return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
 }

@@ -28,7 +28,7 @@ typedef struct {
 	int64_t other_tasks;
 } PfFunctionRow;
 
-/* Any number may be PF_UNKNOWN. */
+/* What was captured, and for whom. The process feed writes this, and the next. */
 typedef struct {
 	int64_t id;
 	int64_t uid;
@@ -37,19 +37,36 @@ typedef struct {
 	char *boot_id;
 	char **argv;
 	bool launched;
-	PfOptions options;
-	PfState state;
-	int64_t wait_status;
 	int64_t process_wall_ns; /* when the process started, on CLOCK_REALTIME */
 	int64_t started_wall_ns; /* when the capture did */
+	int64_t buffer_bytes;
+} PfSubject;
+
+/* How the target ran. */
+typedef struct {
+	PfState state;
+	int64_t wait_status;
 	int64_t duration_ns;
 	int64_t thread_time_ns; /* the lifetimes of all threads within the duration, summed */
-	int64_t buffer_bytes;
+	int64_t left_running;	/* descendants that outlived a command, and so its capture */
+	int64_t tasks_lost;	/* records of forks, exits and mappings that the kernel dropped */
+} PfRun;
 
+/* What the reconciler made of the two streams. */
+typedef struct {
 	PfTally tally;
 	GArray *functions; /* of PfFunctionRow */
 	int64_t pending;
 	int64_t duplicates;
+	int64_t huge_strides;
+	int64_t around_strides;
+	bool mappings_dropped; /* there were more than the core follows */
+	int64_t late_majors;   /* ended after they had been logged as minor */
+	int64_t unlogged;      /* counted, but kept from an owner who is not root */
+} PfPairing;
+
+/* The kernel's own counts, as the fault feed read them. */
+typedef struct {
 	char *ftrace_unavailable; /* the reason, or NULL */
 
 	/* Records that the kernel dropped, by ring. */
@@ -57,9 +74,7 @@ typedef struct {
 	int64_t perf_lost;
 	int64_t frequency_lost;
 	int64_t outcomes_lost;
-	int64_t tasks_lost;
 
-	/* The kernel's own counts. */
 	int64_t counter;
 	int64_t minor;
 	int64_t major;
@@ -68,20 +83,24 @@ typedef struct {
 	bool rusage_moved; /* while the counters were being read */
 	int64_t children;
 	int64_t children_reaped;
-
-	/* Evidence for the notes. */
-	int64_t left_running; /* descendants that outlived a command, and so its capture */
-	int64_t huge_strides;
 	int64_t huge_pages; /* given out on the whole machine */
-	int64_t around_strides;
-	bool mappings_dropped; /* there were more than the daemon follows */
-	int64_t late_majors;   /* ended after they had been logged as minor */
-	int64_t unlogged;      /* counted, but kept from an owner who is not root */
+} PfKernelCounts;
 
-	int64_t log_bytes;  /* written by the time of this summary */
-	int64_t log_end_ns; /* where the fault log stops short, and why */
-	char *log_end_reason;
+/* How far the recorder got with the fault log. */
+typedef struct {
+	int64_t bytes;	/* written by the time of this summary */
+	int64_t end_ns; /* where the log stops short, and why */
+	char *end_reason;
+} PfLogExtent;
 
+/* Each part has one writer. Any number may be PF_UNKNOWN. */
+typedef struct {
+	PfOptions options;
+	PfSubject subject;
+	PfRun run;
+	PfPairing pairing;
+	PfKernelCounts kernel;
+	PfLogExtent log;
 	json_object *scope; /* the result of a capture with a scope: see doc/json.md */
 } PfSummary;
 

@@ -64,8 +64,9 @@ static json_object *time_faults(PfSource *source, GError **error)
 
 	pf_json_set_count(result, "unfinished", times.untimed);
 	pf_json_set_count(result, "lost",
-			  summary->perf_lost < 0 ? PF_UNKNOWN
-						 : summary->perf_lost + summary->outcomes_lost);
+			  summary->kernel.perf_lost < 0
+				  ? PF_UNKNOWN
+				  : summary->kernel.perf_lost + summary->kernel.outcomes_lost);
 	pf_source_warn(source);
 	return g_steal_pointer(&result);
 }
@@ -172,8 +173,8 @@ static void print_text(PfOutput *output, const PfSummary *summary, const json_ob
 	const int64_t calls = pf_json_count(result, "calls");
 	const int64_t total_ns = pf_json_count(outer, "total_ns");
 	/* Threads spend time side by side, so their total is a share of all their lifetimes. */
-	const int64_t whole_ns = MAX(summary->duration_ns, summary->thread_time_ns);
-	g_autofree char *whole = whole_ns > summary->duration_ns
+	const int64_t whole_ns = MAX(summary->run.duration_ns, summary->run.thread_time_ns);
+	g_autofree char *whole = whole_ns > summary->run.duration_ns
 					 ? g_strdup_printf("the thread time (%s over all threads)",
 							   pf_format_time(whole_ns).text)
 					 : g_strdup("the run time");

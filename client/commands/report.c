@@ -40,8 +40,8 @@ static void print_json(PfOutput *output, const Report *report, const PfSummary *
 	pf_json_set_string(result, "by", by);
 	pf_json_set_count(result, "total", pf_groups_total(report->groups)->faults);
 	pf_json_set_count(result, "other_profiler",
-			  summary->ftrace_unavailable ? PF_UNKNOWN
-						      : report->stacks->other_profiler);
+			  summary->kernel.ftrace_unavailable ? PF_UNKNOWN
+							     : report->stacks->other_profiler);
 	pf_json_set_groups(result, "rows", report->groups, most, timed);
 	pf_json_set_capture(result, summary);
 	if (summary->options.stacks) {

@@ -19,7 +19,7 @@ static bool check_running(PfSession *session, bool *running, GError **error)
 
 	if (!summary)
 		return false;
-	*running = summary->state == PF_STATE_RUNNING;
+	*running = summary->run.state == PF_STATE_RUNNING;
 
 	const char *missing =
 		pf_options_find_missing(&session->arguments->options, &summary->options);
@@ -27,7 +27,7 @@ static bool check_running(PfSession *session, bool *running, GError **error)
 	return !*running || !missing ||
 	       pf_fail(error, PF_ERROR_FAILED,
 		       "pid %" PRId64 " is already watched without %s; 'pfctl stop' it first",
-		       summary->pid, missing);
+		       summary->subject.pid, missing);
 }
 
 bool pf_run_watch(PfArguments *arguments, int *status, GError **error)

@@ -191,9 +191,10 @@ bool pf_saver_end(PfSaver *saver, const PfSummary *summary, GError **error)
 	void *key;
 
 	for (size_t i = 0; i < PF_TALLY_CELLS; i++)
-		for (uint32_t e = 0;
-		     summary->tally.cells[i] && e < summary->tally.cells[i]->example_count; e++)
-			pf_saver_name(saver, &summary->tally.cells[i]->examples[e]);
+		for (uint32_t e = 0; summary->pairing.tally.cells[i] &&
+				     e < summary->pairing.tally.cells[i]->example_count;
+		     e++)
+			pf_saver_name(saver, &summary->pairing.tally.cells[i]->examples[e]);
 	g_hash_table_iter_init(&iter, saver->unnamed);
 	while (g_hash_table_iter_next(&iter, &key, NULL)) {
 		const Unnamed *code = key;

@@ -25,7 +25,7 @@ static void add_command(GStrvBuilder *words, const PfSummary *summary, bool brie
 {
 	size_t total = 0, longest = 0;
 
-	for (char **word = summary->argv; word && *word; word++) {
+	for (char **word = summary->subject.argv; word && *word; word++) {
 		g_autofree char *quoted = quote(*word);
 
 		total += pf_width(quoted) + 1;
@@ -35,14 +35,15 @@ static void add_command(GStrvBuilder *words, const PfSummary *summary, bool brie
 		g_strv_builder_add(words, "COMMAND");
 		return;
 	}
-	for (char **word = summary->argv; *word; word++)
+	for (char **word = summary->subject.argv; *word; word++)
 		add_taken(words, quote(*word));
 }
 
 static bool has_other_threads(const PfSummary *summary)
 {
 	for (size_t i = 0; i < PF_TALLY_CELLS; i++)
-		if (summary->tally.cells[i] && !summary->tally.cells[i]->sort.first_thread)
+		if (summary->pairing.tally.cells[i] &&
+		    !summary->pairing.tally.cells[i]->sort.first_thread)
 			return true;
 	return false;
 }
@@ -50,7 +51,7 @@ static bool has_other_threads(const PfSummary *summary)
 /* A file that is cut early names no target at all. */
 static bool is_command(const PfSummary *summary)
 {
-	return summary->launched || summary->pid < 0;
+	return summary->subject.launched || summary->subject.pid < 0;
 }
 
 static char *pid_filter(const PfSummary *summary, const PfView *view)
@@ -60,8 +61,8 @@ static char *pid_filter(const PfSummary *summary, const PfView *view)
 	/* Unlike perf's -p, trace-cmd's -P takes threads, not a process. */
 	if (!view->no_follow && has_other_threads(summary))
 		return g_strdup_printf("-P $(ls /proc/%" PRId64 "/task | paste -sd,)",
-				       summary->pid);
-	return g_strdup_printf("-P %" PRId64, summary->pid);
+				       summary->subject.pid);
+	return g_strdup_printf("-P %" PRId64, summary->subject.pid);
 }
 
 char **pf_equivalent_ftrace(const PfSummary *summary, const PfView *view, bool brief)
@@ -99,6 +100,6 @@ char **pf_equivalent_perf(const PfSummary *summary, const PfView *view, bool bri
 	if (is_command(summary))
 		add_command(words, summary, brief);
 	else
-		add_taken(words, g_strdup_printf("-p %" PRId64, summary->pid));
+		add_taken(words, g_strdup_printf("-p %" PRId64, summary->subject.pid));
 	return g_strv_builder_end(words);
 }

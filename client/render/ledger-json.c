@@ -16,19 +16,19 @@ json_object *pf_json_new_result(void)
 void pf_json_set_capture(json_object *result, const PfSummary *summary)
 {
 	json_object *capture = pf_json_set_object(result, "capture");
-	g_autofree char *command = pf_text_command((const char *const *)summary->argv);
+	g_autofree char *command = pf_text_command((const char *const *)summary->subject.argv);
 
-	pf_json_set_count(capture, "id", summary->id);
-	pf_json_set_count(capture, "pid", summary->pid);
+	pf_json_set_count(capture, "id", summary->subject.id);
+	pf_json_set_count(capture, "pid", summary->subject.pid);
 	pf_json_set_string(capture, "command", command);
-	pf_json_set_bool(capture, "running", summary->state == PF_STATE_RUNNING);
-	pf_json_set_count(capture, "pending", summary->pending);
+	pf_json_set_bool(capture, "running", summary->run.state == PF_STATE_RUNNING);
+	pf_json_set_count(capture, "pending", summary->pairing.pending);
 	pf_json_set_count(capture, "exit_status", pf_summary_exit_status(summary));
-	pf_json_set_count(capture, "duration_ns", summary->duration_ns);
-	pf_json_set_count(capture, "thread_time_ns", summary->thread_time_ns);
-	pf_json_set_count(capture, "left_running", summary->left_running);
-	pf_json_set_string(capture, "state", pf_state_name(summary->state));
-	pf_json_set_count(capture, "log_end_ns", summary->log_end_ns);
+	pf_json_set_count(capture, "duration_ns", summary->run.duration_ns);
+	pf_json_set_count(capture, "thread_time_ns", summary->run.thread_time_ns);
+	pf_json_set_count(capture, "left_running", summary->run.left_running);
+	pf_json_set_string(capture, "state", pf_state_name(summary->run.state));
+	pf_json_set_count(capture, "log_end_ns", summary->log.end_ns);
 }
 
 static void set_equivalent(json_object *side, char **words)
@@ -45,17 +45,17 @@ static void set_sides(json_object *result, const PfSummary *summary, const PfVie
 	json_object *ftrace = pf_json_set_object(result, "ftrace");
 	json_object *perf = pf_json_set_object(result, "perf");
 
-	pf_json_set_bool(ftrace, "available", !summary->ftrace_unavailable);
+	pf_json_set_bool(ftrace, "available", !summary->kernel.ftrace_unavailable);
 	pf_json_set_count(ftrace, "count", ledger->ftrace);
-	pf_json_set_count(ftrace, "lost", summary->ftrace_lost);
+	pf_json_set_count(ftrace, "lost", summary->kernel.ftrace_lost);
 	set_equivalent(ftrace, pf_equivalent_ftrace(summary, view, false));
-	if (summary->ftrace_unavailable)
-		pf_json_set_string(ftrace, "reason", summary->ftrace_unavailable);
+	if (summary->kernel.ftrace_unavailable)
+		pf_json_set_string(ftrace, "reason", summary->kernel.ftrace_unavailable);
 	pf_json_set_bool(perf, "available", true);
 	pf_json_set_count(perf, "count", ledger->perf);
 	pf_json_set_count(perf, "lost", ledger->perf_lost);
-	pf_json_set_count(perf, "duplicates", summary->duplicates);
-	pf_json_set_count(perf, "counter", summary->counter);
+	pf_json_set_count(perf, "duplicates", summary->pairing.duplicates);
+	pf_json_set_count(perf, "counter", summary->kernel.counter);
 	if (ledger->gap_checked)
 		pf_json_set_int(perf, "gap", ledger->gap);
 	else
@@ -98,9 +98,9 @@ static void set_accounting(json_object *result, const PfSummary *summary, const 
 {
 	json_object *accounting = pf_json_set_object(result, "accounting");
 
-	pf_json_set_count(accounting, "rusage", summary->rusage);
+	pf_json_set_count(accounting, "rusage", summary->kernel.rusage);
 	pf_json_set_count(accounting, "failed", sum->failed);
-	pf_json_set_count(accounting, "before_exec", summary->rusage_before_exec);
+	pf_json_set_count(accounting, "before_exec", summary->kernel.rusage_before_exec);
 	pf_json_set_count(accounting, "prefaulted", sum->prefaulted);
 	if (sum->doubt == PF_DOUBT_UNREAD)
 		pf_json_set_count(accounting, "other", PF_UNKNOWN);
@@ -112,8 +112,9 @@ static void set_functions(json_object *result, const PfSummary *summary, const P
 {
 	json_object *functions = pf_json_set_array(result, "functions");
 
-	for (guint i = 0; i < summary->functions->len; i++) {
-		const PfFunctionRow *row = &g_array_index(summary->functions, PfFunctionRow, i);
+	for (guint i = 0; i < summary->pairing.functions->len; i++) {
+		const PfFunctionRow *row =
+			&g_array_index(summary->pairing.functions, PfFunctionRow, i);
 		const PfCallCounts counts = pf_view_calls(view, summary, row);
 		json_object *item = pf_json_append_object(functions);
 
@@ -140,8 +141,8 @@ json_object *pf_ledger_to_json(const PfSource *source, const PfView *view)
 	set_sides(result, summary, view, &ledger);
 	pf_json_set_count(result, "both", ledger.both);
 	set_causes(result, source, &ledger);
-	pf_json_set_count(result, "minor", summary->minor);
-	pf_json_set_count(result, "major", summary->major);
+	pf_json_set_count(result, "minor", summary->kernel.minor);
+	pf_json_set_count(result, "major", summary->kernel.major);
 	set_accounting(result, summary, &ledger.accounting);
 	set_functions(result, summary, view);
 	g_ptr_array_add(notes, NULL);

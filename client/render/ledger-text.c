@@ -105,8 +105,8 @@ static void print_functions(PfOutput *output, const PfSummary *summary, const Pf
 					      all ? ">other tasks" : NULL));
 	g_autoptr(GArray) rows = g_array_new(FALSE, FALSE, sizeof(PfFunctionRow));
 
-	for (guint i = 0; i < summary->functions->len; i++) {
-		PfFunctionRow row = g_array_index(summary->functions, PfFunctionRow, i);
+	for (guint i = 0; i < summary->pairing.functions->len; i++) {
+		PfFunctionRow row = g_array_index(summary->pairing.functions, PfFunctionRow, i);
 
 		row.first_thread = pf_view_calls(view, summary, &row);
 		g_array_append_val(rows, row);
@@ -169,10 +169,10 @@ void pf_print_ledger(PfOutput *output, const PfSource *source, const PfView *vie
 	pf_print(output, "%s\n\n", headline);
 	print_counts(output, &ledger);
 	print_verdict(output, &ledger);
-	if (summary->state == PF_STATE_INTERRUPTED)
+	if (summary->run.state == PF_STATE_INTERRUPTED)
 		pf_print(output, "That is for a part of the run only; see the note.\n");
 	pf_print(output, "\n");
-	if (summary->functions->len)
+	if (summary->pairing.functions->len)
 		print_functions(output, summary, view);
 	for (PfCause cause = PF_CAUSE_NONE + 1; cause < PF_CAUSE_COUNT; cause++)
 		if (has_faults(&ledger, cause))

@@ -18,16 +18,17 @@ enum {
 
 static char *describe_end(const PfSummary *summary)
 {
-	const int status = (int)summary->wait_status;
+	const int status = (int)summary->run.wait_status;
 
-	if (summary->state == PF_STATE_RUNNING)
+	if (summary->run.state == PF_STATE_RUNNING)
 		return g_strdup("has been watched for");
-	if (summary->state == PF_STATE_STOPPED)
+	if (summary->run.state == PF_STATE_STOPPED)
 		return g_strdup("was traced for");
-	if (summary->state == PF_STATE_INTERRUPTED)
-		return g_strdup(summary->duration_ns < 0 ? "was traced in part"
-							 : "was traced, then interrupted, after");
-	if (summary->wait_status < 0)
+	if (summary->run.state == PF_STATE_INTERRUPTED)
+		return g_strdup(summary->run.duration_ns < 0
+					? "was traced in part"
+					: "was traced, then interrupted, after");
+	if (summary->run.wait_status < 0)
 		return g_strdup("exited after");
 	if (!WIFSIGNALED(status))
 		return g_strdup_printf("exited with %d after", WEXITSTATUS(status));
@@ -38,14 +39,14 @@ static char *describe_end(const PfSummary *summary)
 
 char *pf_headline(const PfSummary *summary)
 {
-	if (summary->pid < 0)
+	if (summary->subject.pid < 0)
 		return g_strdup("A recording that is cut before it names its target");
 
-	g_autofree char *command = pf_text_command((const char *const *)summary->argv);
+	g_autofree char *command = pf_text_command((const char *const *)summary->subject.argv);
 	g_autofree char *end = describe_end(summary);
 	g_autofree char *rest = g_strdup_printf(
-		" (pid %" PRId64 ") %s %s", summary->pid, end,
-		summary->duration_ns < 0 ? "" : pf_format_time(summary->duration_ns).text);
+		" (pid %" PRId64 ") %s %s", summary->subject.pid, end,
+		summary->run.duration_ns < 0 ? "" : pf_format_time(summary->run.duration_ns).text);
 	g_autofree char *shown = pf_fit(command, PF_WIDTH - MIN(strlen(rest), PF_WIDTH - 8), false);
 
 	return g_strchomp(g_strconcat(shown, rest, NULL));
@@ -56,19 +57,19 @@ char *pf_accounting_sentence(const PfSummary *summary, const PfLedger *ledger)
 	const PfAccounting *sum = &ledger->accounting;
 	GString *text = g_string_new(NULL);
 
-	if (summary->rusage < 0)
+	if (summary->kernel.rusage < 0)
 		g_string_append(text, "unavailable");
 	else
-		g_string_append_printf(text, "%" PRId64, summary->rusage);
+		g_string_append_printf(text, "%" PRId64, summary->kernel.rusage);
 	if (sum->failed < 0)
 		return g_string_free(text, FALSE);
 	g_string_append_printf(text, "%s %" PRId64 " minor + %" PRId64 " major",
 			       sum->doubt == PF_DOUBT_UNREAD ? "; perf counted" : " =",
-			       summary->minor, summary->major);
+			       summary->kernel.minor, summary->kernel.major);
 	if (sum->doubt != PF_DOUBT_UNREAD) {
-		if (summary->launched)
+		if (summary->subject.launched)
 			g_string_append_printf(text, " + %" PRId64 " before exec",
-					       summary->rusage_before_exec);
+					       summary->kernel.rusage_before_exec);
 		if (sum->doubt == PF_DOUBT_NONE)
 			g_string_append_printf(
 				text,
@@ -96,16 +97,16 @@ G_GNUC_PRINTF(2, 3) static void add(GPtrArray *notes, const char *format, ...)
 
 static void add_loss(GPtrArray *notes, const PfSummary *summary, const PfLedger *ledger)
 {
-	const int64_t perf = MAX(MAX(ledger->perf_lost, summary->perf_lost), 0);
-	const int64_t ftrace = MAX(summary->ftrace_lost, 0);
+	const int64_t perf = MAX(MAX(ledger->perf_lost, summary->kernel.perf_lost), 0);
+	const int64_t ftrace = MAX(summary->kernel.ftrace_lost, 0);
 	int64_t size = pf_buffer_range.min;
 
 	if (!perf && !ftrace)
 		return;
 	/* Enough to have held all that was lost, had the reader stalled just once. */
 	while (size < pf_buffer_range.max &&
-	       (size / 2 < summary->buffer_bytes ||
-		(size - summary->buffer_bytes) / RECORD_BYTES < MAX(perf, ftrace)))
+	       (size / 2 < summary->subject.buffer_bytes ||
+		(size - summary->subject.buffer_bytes) / RECORD_BYTES < MAX(perf, ftrace)))
 		size *= 2;
 	add(notes,
 	    "Buffers overflowed: perf lost %" PRId64 " samples and ftrace %" PRId64 " events. A "
@@ -130,31 +131,31 @@ static void add_doubt(GPtrArray *notes, const PfSummary *summary, PfDoubt doubt)
 	if (reasons[doubt])
 		add(notes, "Prefaulted pages cannot be told from the other rest: %s.",
 		    reasons[doubt]);
-	else if (summary->rusage < 0 && summary->state == PF_STATE_EXITED)
+	else if (summary->kernel.rusage < 0 && summary->run.state == PF_STATE_EXITED)
 		add(notes, "The process was reaped before its rusage could be read.");
-	if (summary->duplicates > 0)
+	if (summary->pairing.duplicates > 0)
 		add(notes,
 		    "A thread born during the attach had two sets of perf events: %s dropped, and "
 		    "the count of minor faults is unavailable.",
-		    pf_format_count(summary->duplicates, "duplicate").text);
+		    pf_format_count(summary->pairing.duplicates, "duplicate").text);
 }
 
 static void add_fewer_than_pages(GPtrArray *notes, const PfSummary *summary, const PfLedger *ledger)
 {
-	if (summary->huge_strides >= LEAST_HUGE_STRIDES && summary->huge_pages > 0)
+	if (summary->pairing.huge_strides >= LEAST_HUGE_STRIDES && summary->kernel.huge_pages > 0)
 		add(notes,
 		    "Transparent huge pages: %" PRId64 " faults came 2 MiB after the one before, "
 		    "while the kernel gave out huge pages. One such fault maps 512 pages; "
 		    "MADV_NOHUGEPAGE turns that off.",
-		    summary->huge_strides);
-	if (summary->around_strides >= LEAST_AROUND_STRIDES &&
-	    summary->around_strides >= pf_tally_total(&summary->tally) / 20)
+		    summary->pairing.huge_strides);
+	if (summary->pairing.around_strides >= LEAST_AROUND_STRIDES &&
+	    summary->pairing.around_strides >= pf_tally_total(&summary->pairing.tally) / 20)
 		add(notes,
 		    "Fault-around: %" PRId64 " reads of a cached file faulted 16 pages after the "
 		    "one before. One such fault maps up to 16 pages.",
-		    summary->around_strides);
+		    summary->pairing.around_strides);
 	if (ledger->accounting.prefaulted >= LEAST_PREFAULTED &&
-	    ledger->accounting.prefaulted / 4 >= summary->children)
+	    ledger->accounting.prefaulted / 4 >= summary->kernel.children)
 		add(notes,
 		    "Prefaulting: MAP_POPULATE, mlock and exec's arguments map pages without a "
 		    "fault. Only rusage counts those, here %" PRId64 " times.",
@@ -168,17 +169,17 @@ GPtrArray *pf_ledger_notes(const PfSummary *summary, const PfLedger *ledger,
 
 	for (guint i = 0; i < warnings->len; i++)
 		add(notes, "%s.", (const char *)warnings->pdata[i]);
-	if (summary->ftrace_unavailable)
-		add(notes, "ftrace is unavailable: %s.", summary->ftrace_unavailable);
-	if (summary->pending > 0)
+	if (summary->kernel.ftrace_unavailable)
+		add(notes, "ftrace is unavailable: %s.", summary->kernel.ftrace_unavailable);
+	if (summary->pairing.pending > 0)
 		add(notes, "%s still waiting for a partner, and in no row yet.",
-		    pf_format_count(summary->pending, "ftrace event").text);
+		    pf_format_count(summary->pairing.pending, "ftrace event").text);
 	if (ledger->gap)
 		add(notes,
 		    "perf's counter reads %" PRId64 ", which is %" PRId64 " %s than its samples, "
 		    "losses and duplicates together. No row explains that. It can happen when a "
 		    "capture stops while the target is faulting.",
-		    summary->counter, ABS(ledger->gap), ledger->gap > 0 ? "more" : "less");
+		    summary->kernel.counter, ABS(ledger->gap), ledger->gap > 0 ? "more" : "less");
 	add_loss(notes, summary, ledger);
 	add_doubt(notes, summary, ledger->accounting.doubt);
 	add_fewer_than_pages(notes, summary, ledger);

@@ -69,10 +69,10 @@ void pf_symbols_set_capture(PfSymbols *symbols, const PfSummary *summary)
 	GHashTableIter iter;
 	void *jit;
 
-	symbols->jit_span = (PfWallSpan){ summary->process_wall_ns, INT64_MAX };
-	if (summary->state == PF_STATE_EXITED)
+	symbols->jit_span = (PfWallSpan){ summary->subject.process_wall_ns, INT64_MAX };
+	if (summary->run.state == PF_STATE_EXITED)
 		symbols->jit_span.until_ns =
-			summary->started_wall_ns + summary->duration_ns + PF_SECOND;
+			summary->subject.started_wall_ns + summary->run.duration_ns + PF_SECOND;
 	g_hash_table_iter_init(&iter, symbols->jits);
 	while (g_hash_table_iter_next(&iter, NULL, &jit))
 		((Jit *)jit)->map.next_try_us = 0;

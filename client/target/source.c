@@ -199,13 +199,13 @@ static bool run_capture(PfSource *source, int *status, GError **error)
 static void introduce_watch(const PfSummary *summary)
 {
 	g_autoptr(GDateTime) started =
-		g_date_time_new_from_unix_local(summary->started_wall_ns / PF_SECOND);
+		g_date_time_new_from_unix_local(summary->subject.started_wall_ns / PF_SECOND);
 	g_autofree char *when = started ? g_date_time_format(started, "%F %T") : NULL;
 
 	pf_say("from capture %" PRId64 " (%s), which watched pid %" PRId64 " from %s%s",
-	       summary->id, pf_state_name(summary->state), summary->pid,
+	       summary->subject.id, pf_state_name(summary->run.state), summary->subject.pid,
 	       when ? when : "an unknown time",
-	       summary->state >= PF_STATE_STOPPED ? "; give --duration to trace afresh" : "");
+	       summary->run.state >= PF_STATE_STOPPED ? "; give --duration to trace afresh" : "");
 }
 
 /* A watch that ended while its process lives on gives way to a request for a new window. */
@@ -213,10 +213,10 @@ static bool is_answered_by_watch(const PfSource *source)
 {
 	const PfSummary *watch = source->summary;
 
-	if (!watch || source->session->pidfd < 0 || watch->state < PF_STATE_STOPPED ||
+	if (!watch || source->session->pidfd < 0 || watch->run.state < PF_STATE_STOPPED ||
 	    !source->arguments->options.duration_ns)
 		return watch != NULL;
-	pf_say("tracing afresh; ask for the earlier watch with --id %" PRId64, watch->id);
+	pf_say("tracing afresh; ask for the earlier watch with --id %" PRId64, watch->subject.id);
 	return false;
 }
 
@@ -230,7 +230,7 @@ static bool read_watch(PfSource *source, GError **error)
 	if (!open_log(source, error))
 		return false;
 	/* The summary was taken just now; what a running watch logs after it is left out. */
-	pf_reader_end_at(source->reader, source->summary->log_bytes);
+	pf_reader_end_at(source->reader, source->summary->log.bytes);
 	return !source->saver || follow(source, error);
 }
 
@@ -245,22 +245,22 @@ static bool recount(PfSource *source, GError **error)
 	PfSummary *cut = pf_summary_new(), *first = source->summary;
 
 	source->summary = cut;
-	cut->state = PF_STATE_INTERRUPTED;
+	cut->run.state = PF_STATE_INTERRUPTED;
 	if (first) {
-		cut->id = first->id;
-		cut->pid = first->pid;
-		cut->launched = first->launched;
-		cut->argv = g_steal_pointer(&first->argv);
-		cut->ftrace_unavailable = g_steal_pointer(&first->ftrace_unavailable);
+		cut->subject.id = first->subject.id;
+		cut->subject.pid = first->subject.pid;
+		cut->subject.launched = first->subject.launched;
+		cut->subject.argv = g_steal_pointer(&first->subject.argv);
+		cut->kernel.ftrace_unavailable = g_steal_pointer(&first->kernel.ftrace_unavailable);
 		cut->options = first->options;
 		first->options = (PfOptions){ 0 };
 		pf_summary_free(first);
 	}
-	if (!pf_reader_replay(source->reader, tally_fault, &cut->tally, error))
+	if (!pf_reader_replay(source->reader, tally_fault, &cut->pairing.tally, error))
 		return false;
 	add_warning(source, "%s is cut short; this is from the %s in its whole blocks",
 		    source->arguments->input,
-		    pf_format_count(pf_tally_total(&cut->tally), "fault").text);
+		    pf_format_count(pf_tally_total(&cut->pairing.tally), "fault").text);
 	return true;
 }
 
@@ -284,34 +284,35 @@ static bool read_file(PfSource *source, GError **error)
 static void add_capture_warnings(PfSource *source)
 {
 	const PfSummary *summary = source->summary;
-	g_autofree char *children = g_strdup_printf("%" PRId64 " children", summary->left_running);
+	g_autofree char *children =
+		g_strdup_printf("%" PRId64 " children", summary->run.left_running);
 
-	if (summary->state == PF_STATE_INTERRUPTED && !source->warnings->len)
+	if (summary->run.state == PF_STATE_INTERRUPTED && !source->warnings->len)
 		add_warning(source,
 			    "this capture was interrupted when its daemon ended, and may lack "
 			    "its last second");
-	if (summary->left_running > 0)
+	if (summary->run.left_running > 0)
 		add_warning(source,
 			    "the command left %s running; the capture ended with the command, so "
 			    "whatever happened later is not counted",
-			    summary->left_running == 1 ? "1 child" : children);
-	if (summary->log_end_reason)
+			    summary->run.left_running == 1 ? "1 child" : children);
+	if (summary->log.end_reason)
 		add_warning(source, "the fault log ends after %s, while the counts went on (%s)",
-			    pf_format_time(summary->log_end_ns).text, summary->log_end_reason);
-	if (summary->unlogged > 0)
+			    pf_format_time(summary->log.end_ns).text, summary->log.end_reason);
+	if (summary->pairing.unlogged > 0)
 		add_warning(source,
 			    "%s counted but not shown: without root, addresses are given only "
 			    "where perf was provably attached",
-			    pf_format_count(summary->unlogged, "fault").text);
-	if (summary->mappings_dropped)
+			    pf_format_count(summary->pairing.unlogged, "fault").text);
+	if (summary->pairing.mappings_dropped)
 		add_warning(
 			source,
 			"the target had more mappings at once than the 400000 that are followed, so some faults show as unmapped");
-	if (summary->tasks_lost > 0)
+	if (summary->run.tasks_lost > 0)
 		add_warning(source,
 			    "%s of forks, exits and mappings lost, so some names and causes may "
 			    "be missing; raise --buffer-size",
-			    pf_format_count(summary->tasks_lost, "record").text);
+			    pf_format_count(summary->run.tasks_lost, "record").text);
 }
 
 bool pf_source_run(PfSource *source, const PfNeeds *needs, int *status, GError **error)
@@ -364,13 +365,15 @@ void pf_source_warn(const PfSource *source)
 
 	for (guint i = 0; i < source->warnings->len; i++)
 		pf_say("%s", (const char *)source->warnings->pdata[i]);
-	if (summary->perf_lost > 0 || summary->ftrace_lost > 0 || summary->outcomes_lost > 0)
+	if (summary->kernel.perf_lost > 0 || summary->kernel.ftrace_lost > 0 ||
+	    summary->kernel.outcomes_lost > 0)
 		pf_say("buffers overflowed, so faults may be missing or incomplete: perf lost %" PRId64
 		       " records and ftrace %" PRId64 "; raise --buffer-size",
-		       summary->perf_lost + summary->outcomes_lost, MAX(summary->ftrace_lost, 0));
-	if (summary->late_majors > 0)
+		       summary->kernel.perf_lost + summary->kernel.outcomes_lost,
+		       MAX(summary->kernel.ftrace_lost, 0));
+	if (summary->pairing.late_majors > 0)
 		pf_say("%s slept so long, as under userfaultfd, that the log has it as minor",
-		       pf_format_count(summary->late_majors, "major fault").text);
+		       pf_format_count(summary->pairing.late_majors, "major fault").text);
 }
 
 bool pf_source_replay(PfSource *source, PfFaultFunc each, void *data, GError **error)

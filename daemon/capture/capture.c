@@ -77,21 +77,21 @@ static char *take_summary(const Run *run, PfState state)
 	g_autoptr(PfSummary) summary = pf_summary_new();
 	PfStat stat;
 
-	summary->id = request->id;
-	summary->uid = request->owner.uid;
-	summary->pid = request->target->pid;
-	summary->start_ticks = request->target->start_ticks;
-	summary->boot_id = g_strdup(run->boot_id);
-	summary->argv = g_strdupv(request->argv);
-	summary->launched = request->launched;
-	summary->state = state;
-	summary->process_wall_ns = pf_ticks_to_wall_ns(request->target->start_ticks);
-	summary->started_wall_ns = run->started_wall_ns;
-	summary->log_bytes = engine->log_bytes;
-	summary->buffer_bytes = request->buffer_bytes;
-	summary->tasks_lost = pf_perf_side_totals(engine->perf, PF_STREAM_TASKS).lost;
+	summary->subject.id = request->id;
+	summary->subject.uid = request->owner.uid;
+	summary->subject.pid = request->target->pid;
+	summary->subject.start_ticks = request->target->start_ticks;
+	summary->subject.boot_id = g_strdup(run->boot_id);
+	summary->subject.argv = g_strdupv(request->argv);
+	summary->subject.launched = request->launched;
+	summary->run.state = state;
+	summary->subject.process_wall_ns = pf_ticks_to_wall_ns(request->target->start_ticks);
+	summary->subject.started_wall_ns = run->started_wall_ns;
+	summary->log.bytes = engine->log_bytes;
+	summary->subject.buffer_bytes = request->buffer_bytes;
+	summary->run.tasks_lost = pf_perf_side_totals(engine->perf, PF_STREAM_TASKS).lost;
 	if (state == PF_STATE_EXITED && pf_process_stat(request->target, &stat))
-		summary->wait_status = stat.wait_status;
+		summary->run.wait_status = stat.wait_status;
 	pf_engine_summarize_run(engine, summary);
 	engine->class->summarize(engine, summary);
 

@@ -132,7 +132,7 @@ static int64_t count_left_running(const PfEngine *engine)
 
 void pf_engine_summarize_run(const PfEngine *engine, PfSummary *summary)
 {
-	const bool exited = summary->state == PF_STATE_EXITED;
+	const bool exited = summary->run.state == PF_STATE_EXITED;
 	const int64_t start_ns = pf_tasks_start_ns(engine->tasks);
 	const int64_t last_ns = pf_tasks_last_ns(engine->tasks);
 	int64_t end_ns = engine->stopped_ns ? MAX(engine->stopped_ns, last_ns) : pf_now_ns();
@@ -140,9 +140,9 @@ void pf_engine_summarize_run(const PfEngine *engine, PfSummary *summary)
 	/* The daemon hears of an exit some time after the kernel has recorded it. */
 	if (exited && pf_tasks_saw_exit(engine->tasks))
 		end_ns = last_ns;
-	summary->duration_ns = start_ns ? MAX(end_ns - start_ns, 0) : 0;
-	if (summary->tasks_lost == 0)
-		summary->thread_time_ns = pf_tasks_thread_time_ns(engine->tasks, end_ns);
-	if (exited && summary->launched)
-		summary->left_running = count_left_running(engine);
+	summary->run.duration_ns = start_ns ? MAX(end_ns - start_ns, 0) : 0;
+	if (summary->run.tasks_lost == 0)
+		summary->run.thread_time_ns = pf_tasks_thread_time_ns(engine->tasks, end_ns);
+	if (exited && summary->subject.launched)
+		summary->run.left_running = count_left_running(engine);
 }

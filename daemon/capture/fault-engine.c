@@ -214,31 +214,32 @@ static void summarize_counters(const FaultEngine *self, PfSummary *summary)
 	const int64_t rusage = self->base.stopped_ns ? self->rusage_at_stop : read_rusage(self);
 
 	/* A thread with two sets of events has doubled this, by how much nobody can say. */
-	summary->minor = summary->duplicates ? PF_UNKNOWN : read_counter(self, COUNTER_MINOR);
-	summary->major = read_counter(self, COUNTER_MAJOR);
-	if (summary->duplicates && summary->major)
-		summary->major = PF_UNKNOWN;
+	summary->kernel.minor =
+		summary->pairing.duplicates ? PF_UNKNOWN : read_counter(self, COUNTER_MINOR);
+	summary->kernel.major = read_counter(self, COUNTER_MAJOR);
+	if (summary->pairing.duplicates && summary->kernel.major)
+		summary->kernel.major = PF_UNKNOWN;
 
 	const PfPerfTotals faults = self->base.stopped_ns
 					    ? self->faults_at_stop
 					    : pf_perf_side_totals(perf, PF_STREAM_FAULTS);
 
-	summary->counter = faults.count;
-	summary->perf_lost = faults.lost;
-	summary->frequency_lost = pf_perf_side_totals(perf, PF_STREAM_FREQUENCY).lost;
-	summary->outcomes_lost = pf_perf_side_totals(perf, PF_STREAM_MINOR).lost +
-				 pf_perf_side_totals(perf, PF_STREAM_MAJOR).lost;
-	summary->rusage_moved = !self->base.stopped_ns && read_rusage(self) != rusage;
+	summary->kernel.counter = faults.count;
+	summary->kernel.perf_lost = faults.lost;
+	summary->kernel.frequency_lost = pf_perf_side_totals(perf, PF_STREAM_FREQUENCY).lost;
+	summary->kernel.outcomes_lost = pf_perf_side_totals(perf, PF_STREAM_MINOR).lost +
+					pf_perf_side_totals(perf, PF_STREAM_MAJOR).lost;
+	summary->kernel.rusage_moved = !self->base.stopped_ns && read_rusage(self) != rusage;
 	if (self->rusage_at_start < 0)
 		return;
 	if (self->base.request->launched) {
-		summary->rusage = rusage;
-		summary->rusage_before_exec = self->rusage_at_start +
-					      read_counter(self, COUNTER_MINOR_BEFORE_EXEC) +
-					      read_counter(self, COUNTER_MAJOR_BEFORE_EXEC);
+		summary->kernel.rusage = rusage;
+		summary->kernel.rusage_before_exec = self->rusage_at_start +
+						     read_counter(self, COUNTER_MINOR_BEFORE_EXEC) +
+						     read_counter(self, COUNTER_MAJOR_BEFORE_EXEC);
 	} else {
-		summary->rusage = rusage < 0 ? PF_UNKNOWN : rusage - self->rusage_at_start;
-		summary->rusage_before_exec = 0;
+		summary->kernel.rusage = rusage < 0 ? PF_UNKNOWN : rusage - self->rusage_at_start;
+		summary->kernel.rusage_before_exec = 0;
 	}
 }
 
@@ -248,12 +249,13 @@ static void summarize(PfEngine *engine, PfSummary *summary)
 
 	pf_reconciler_summarize(self->reconciler, summary);
 	summarize_counters(self, summary);
-	summary->ftrace_unavailable = g_strdup(self->ftrace_unavailable);
-	summary->ftrace_lost = self->tracer ? pf_tracer_lost(self->tracer) : PF_UNKNOWN;
-	summary->children = pf_tasks_children(engine->tasks);
-	summary->children_reaped = self->sees_waits ? pf_tasks_reaped(engine->tasks) : PF_UNKNOWN;
-	if (summary->huge_strides && self->huge_pages_at_start >= 0)
-		summary->huge_pages = pf_huge_page_faults() - self->huge_pages_at_start;
+	summary->kernel.ftrace_unavailable = g_strdup(self->ftrace_unavailable);
+	summary->kernel.ftrace_lost = self->tracer ? pf_tracer_lost(self->tracer) : PF_UNKNOWN;
+	summary->kernel.children = pf_tasks_children(engine->tasks);
+	summary->kernel.children_reaped =
+		self->sees_waits ? pf_tasks_reaped(engine->tasks) : PF_UNKNOWN;
+	if (summary->pairing.huge_strides && self->huge_pages_at_start >= 0)
+		summary->kernel.huge_pages = pf_huge_page_faults() - self->huge_pages_at_start;
 	if (self->recorder)
 		pf_recorder_summarize(self->recorder, summary);
 }

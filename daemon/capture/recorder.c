@@ -109,6 +109,6 @@ void pf_recorder_summarize(const PfRecorder *recorder, PfSummary *summary)
 {
 	if (!recorder->end_reason)
 		return;
-	summary->log_end_ns = recorder->end_ns;
-	summary->log_end_reason = g_strdup(recorder->end_reason->message);
+	summary->log.end_ns = recorder->end_ns;
+	summary->log.end_reason = g_strdup(recorder->end_reason->message);
 }

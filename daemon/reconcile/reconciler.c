@@ -436,22 +436,22 @@ void pf_reconciler_finish(PfReconciler *self)
 
 void pf_reconciler_summarize(const PfReconciler *self, PfSummary *summary)
 {
-	pf_tally_copy(&summary->tally, &self->tally);
-	pf_calls_export(self->calls, summary->functions);
-	summary->pending = 0;
+	pf_tally_copy(&summary->pairing.tally, &self->tally);
+	pf_calls_export(self->calls, summary->pairing.functions);
+	summary->pairing.pending = 0;
 	for (const GList *item = self->lanes.head; item; item = item->next) {
 		const PfSlot *slot = ((const Lane *)item->data)->open;
 
 		/* Once it has its sample, a fault's row is certain; only its outcome is not. */
 		if (slot && slot->sampled_ns)
-			pf_tally_add(&summary->tally, &slot->fault, false);
+			pf_tally_add(&summary->pairing.tally, &slot->fault, false);
 		else if (slot)
-			summary->pending++;
+			summary->pairing.pending++;
 	}
-	summary->mappings_dropped = self->evidence.mappings_dropped;
-	summary->duplicates = self->duplicates;
-	summary->late_majors = self->late_majors;
-	summary->unlogged = self->unlogged;
-	summary->huge_strides = self->strides.huge;
-	summary->around_strides = self->strides.around;
+	summary->pairing.mappings_dropped = self->evidence.mappings_dropped;
+	summary->pairing.duplicates = self->duplicates;
+	summary->pairing.late_majors = self->late_majors;
+	summary->pairing.unlogged = self->unlogged;
+	summary->pairing.huge_strides = self->strides.huge;
+	summary->pairing.around_strides = self->strides.around;
 }

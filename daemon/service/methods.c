@@ -284,18 +284,18 @@ static json_object *describe_entry(PfEntry *entry)
 	if (!summary)
 		return row;
 
-	g_autofree char *command = pf_text_command((const char *const *)summary->argv);
+	g_autofree char *command = pf_text_command((const char *const *)summary->subject.argv);
 
 	pf_json_set_int(row, "id", entry->id);
 	pf_json_set_int(row, "pid", entry->pid);
 	pf_json_set_string(row, "command", command);
 	pf_json_set_int(row, "uid", entry->uid);
-	pf_json_set_bool(row, "running", summary->state == PF_STATE_RUNNING);
-	pf_json_set_int(row, "faults", pf_tally_reported(&summary->tally));
-	pf_json_set_string(row, "state", pf_state_name(summary->state));
+	pf_json_set_bool(row, "running", summary->run.state == PF_STATE_RUNNING);
+	pf_json_set_int(row, "faults", pf_tally_reported(&summary->pairing.tally));
+	pf_json_set_string(row, "state", pf_state_name(summary->run.state));
 	pf_json_set_bool(row, "watch", entry->watch);
-	pf_json_set_count(row, "started_wall_ns", summary->started_wall_ns);
-	pf_json_set_count(row, "duration_ns", summary->duration_ns);
+	pf_json_set_count(row, "started_wall_ns", summary->subject.started_wall_ns);
+	pf_json_set_count(row, "duration_ns", summary->run.duration_ns);
 	if (!entry->capture)
 		entry->row = json_object_get(row);
 	return row;

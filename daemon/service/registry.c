@@ -47,17 +47,18 @@ static bool load_entry(PfRegistry *registry, int64_t id, const char *boot_id, GE
 
 	if (!summary)
 		return false;
-	if (summary->state == PF_STATE_RUNNING)
+	if (summary->run.state == PF_STATE_RUNNING)
 		pf_json_set_string(json, "state", pf_state_name(PF_STATE_INTERRUPTED));
 
 	PfEntry *entry = g_new(PfEntry, 1);
 
 	*entry = (PfEntry){
 		.id = id,
-		.uid = (uid_t)summary->uid,
-		.pid = (uint32_t)summary->pid,
-		.start_ticks =
-			g_strcmp0(summary->boot_id, boot_id) ? PF_UNKNOWN : summary->start_ticks,
+		.uid = (uid_t)summary->subject.uid,
+		.pid = (uint32_t)summary->subject.pid,
+		.start_ticks = g_strcmp0(summary->subject.boot_id, boot_id)
+				       ? PF_UNKNOWN
+				       : summary->subject.start_ticks,
 		.watch = true,
 		.summary = g_strdup(pf_json_text(json)),
 		.saved = true,
@@ -66,7 +67,7 @@ static bool load_entry(PfRegistry *registry, int64_t id, const char *boot_id, GE
 		.ended_wall_ns = stat(path, &info) == 0 ? info.st_mtime * PF_SECOND : 0,
 	};
 	/* An idle watch does not touch its file, so it counts as ending now. */
-	if (summary->state == PF_STATE_RUNNING) {
+	if (summary->run.state == PF_STATE_RUNNING) {
 		entry->ended_wall_ns = pf_clock_ns(CLOCK_REALTIME);
 		entry->saved = pf_summary_file_write(path, entry->summary);
 	}

@@ -74,7 +74,7 @@ TEST(a_thread_with_two_sets_of_events_keeps_them_through_its_exec)
 	rig_pair(rig, ROOT, user_fault(0x1000));
 	rig_sample(rig, ROOT, user_fault(0x1000));
 	assert_int_equal(rig_ledger(rig).perf, 1);
-	assert_int_equal(rig->summary->duplicates, 1);
+	assert_int_equal(rig->summary->pairing.duplicates, 1);
 }
 
 TEST(a_tid_that_is_opened_again_after_its_exit_is_alive)
@@ -127,10 +127,10 @@ TEST(a_counter_that_disagrees_with_the_samples_is_a_gap)
 	rig_pair(rig, ROOT, user_fault(0x1000));
 	rig_pair(rig, ROOT, kernel_fault(0x2000));
 	rig_ledger(rig);
-	rig->summary->counter = 10;
-	rig->summary->perf_lost = 3;
+	rig->summary->kernel.counter = 10;
+	rig->summary->kernel.perf_lost = 3;
 	assert_false(rig_ledger(rig).gap_checked);
-	rig->summary->state = PF_STATE_STOPPED;
+	rig->summary->run.state = PF_STATE_STOPPED;
 	assert_int_equal(rig_ledger(rig).gap, 10 - 2 - 3);
 }
 

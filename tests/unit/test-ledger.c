@@ -4,7 +4,7 @@
 static void count(PfSummary *summary, int times, PfFault fault)
 {
 	while (times--)
-		pf_tally_add(&summary->tally, &fault, true);
+		pf_tally_add(&summary->pairing.tally, &fault, true);
 }
 
 /* Powers of two, so that a sum names its terms. */
@@ -66,13 +66,13 @@ static PfAccounting account(PfSummary *summary, int64_t rusage, int64_t children
 {
 	PfLedger ledger;
 
-	summary->counter = 31;
-	summary->minor = 25;
-	summary->major = 1;
-	summary->rusage = rusage;
-	summary->rusage_before_exec = 10;
-	summary->children = children;
-	summary->children_reaped = 0;
+	summary->kernel.counter = 31;
+	summary->kernel.minor = 25;
+	summary->kernel.major = 1;
+	summary->kernel.rusage = rusage;
+	summary->kernel.rusage_before_exec = 10;
+	summary->kernel.children = children;
+	summary->kernel.children_reaped = 0;
 	pf_ledger_build(&ledger, summary, &(PfView){ 0 });
 	assert_int_equal(ledger.accounting.failed, 5);
 	return ledger.accounting;
@@ -98,8 +98,8 @@ TEST(a_summary_survives_json)
 	g_autoptr(PfSummary) again = pf_summary_from_json(json, NULL);
 	g_autoptr(json_object) json_again = pf_summary_to_json(again);
 
-	assert_int_equal(pf_tally_total(&again->tally), 63);
-	assert_int_equal(again->counter, PF_UNKNOWN);
+	assert_int_equal(pf_tally_total(&again->pairing.tally), 63);
+	assert_int_equal(again->kernel.counter, PF_UNKNOWN);
 	assert_string_equal(pf_json_text(json), pf_json_text(json_again));
 }
 

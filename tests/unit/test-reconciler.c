@@ -286,7 +286,7 @@ TEST(a_thread_opened_twice_is_counted_once)
 		rig_sample(rig, 101, user_fault(0x1000));
 	}
 	expect(rig, 2, PF_CAUSE_UNEXPLAINED, 0, 0);
-	assert_int_equal(rig->summary->duplicates, 2);
+	assert_int_equal(rig->summary->pairing.duplicates, 2);
 }
 
 TEST(strangers_are_other_tasks)
@@ -311,8 +311,8 @@ TEST(a_waiting_event_holds_nothing_up)
 	pf_reconciler_expire(rig->reconciler, rig->now_ns);
 	assert_int_equal(rig->faults->len, 1);
 	pf_reconciler_summarize(rig->reconciler, running);
-	assert_int_equal(running->pending, 1);
-	assert_int_equal(pf_tally_total(&running->tally), 2);
+	assert_int_equal(running->pairing.pending, 1);
+	assert_int_equal(pf_tally_total(&running->pairing.tally), 2);
 	expect(rig, 2, PF_CAUSE_FAULTS_DISABLED, 1, 0);
 	assert_int_equal(rig->late, 1);
 	assert_true(rig_fault(rig, 1)->time_ns < rig_fault(rig, 0)->time_ns);
@@ -334,7 +334,8 @@ TEST(calls_are_sorted_by_fault)
 	rig_feed(rig, handled);
 	assert_int_equal(rig_ledger(rig).both, 2);
 
-	const PfFunctionRow *row = &g_array_index(rig->summary->functions, PfFunctionRow, 0);
+	const PfFunctionRow *row =
+		&g_array_index(rig->summary->pairing.functions, PfFunctionRow, 0);
 
 	assert_int_equal(row->first_thread.calls, 4);
 	assert_int_equal(row->first_thread.retries, 1);

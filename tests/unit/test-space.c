@@ -111,7 +111,7 @@ TEST(a_target_cannot_grow_the_mappings_without_end)
 			rig_map(rig, child, page << 13, 0x1000, "//anon");
 	}
 	rig_ledger(rig);
-	assert_true(rig->summary->mappings_dropped);
+	assert_true(rig->summary->pairing.mappings_dropped);
 }
 
 TEST(shared_mappings_and_those_of_the_dead_leave_room)
