@@ -65,10 +65,11 @@ foreach name : ['first', 'second']
 endforeach
 
 cmocka = dependency('cmocka', include_type: 'system')
-foreach name : ['attach', 'history', 'ledger', 'meter', 'reconciler', 'recording', 'space', 'text']
+foreach name : ['attach', 'history', 'ledger', 'meter', 'reconciler', 'recording', 'space', 'text', 'x86']
     unit = executable(
         'test-' + name,
         'unit/test-@0@.c'.format(name),
+        'unit/list-feed.c',
         'unit/rig.c',
         c_args: strict,
         dependencies: [cmocka, daemon],

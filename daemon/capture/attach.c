@@ -7,15 +7,16 @@
 #include "daemon/kernel/proc/machine.h"
 
 enum {
-	/* A target that outruns this many passes keeps a few threads at the window's edge. */
+	/* If threads still appear after this many passes, their faults count as window-edge. */
 	MOST_PASSES = 32,
 	THREADS_BETWEEN_DRAINS = 16,
-	/* For a fork that was under way during a pass to end, and show its child. */
+	/* The time given to a fork that was under way during a pass to end and show its child. */
 	FORK_GRACE_US = 10000,
 };
 
 typedef struct {
-	PfEngine *engine;
+	const PfAttachSetup *setup;
+	PfAttached *result;
 	GHashTable *tried;  /* tids */
 	GHashTable *mapped; /* for each pid, the tid that its mappings were read through */
 	guint opened;	    /* threads */
@@ -27,9 +28,9 @@ static GArray *new_tids(void)
 	return g_array_new(FALSE, FALSE, sizeof(uint32_t));
 }
 
-bool pf_attach_ftrace(PfEngine *engine, PfTracer *tracer, GError **error)
+bool pf_attach_ftrace(const PfRequest *request, PfTracer *tracer, GError **error)
 {
-	const bool functions = pf_options_has_functions(&engine->request->options);
+	const bool functions = pf_options_has_functions(&request->options);
 
 	/* Each append can drop a child forked meanwhile, so end on a pass that needs none. */
 	for (int pass = 0; pass < MOST_PASSES; pass++) {
@@ -40,7 +41,7 @@ bool pf_attach_ftrace(PfEngine *engine, PfTracer *tracer, GError **error)
 		bool vanished = false;
 		PfStat stat;
 
-		pf_process_list_threads(engine->request->target, threads);
+		pf_process_list_threads(request->target, threads);
 		pf_tracer_list_followed(tracer, functions, listed);
 		for (guint i = 0; i < listed->len; i++)
 			g_hash_table_add(known, &g_array_index(listed, uint32_t, i));
@@ -57,7 +58,7 @@ bool pf_attach_ftrace(PfEngine *engine, PfTracer *tracer, GError **error)
 		/* An empty filter would trace every task on the machine. */
 		if (!missing->len && !listed->len)
 			return pf_fail(error, PF_ERROR_NOT_FOUND, "pid %u has just exited",
-				       engine->request->target->pid);
+				       request->target->pid);
 		/* An unlisted thread that has gone may have started another first. */
 		if (!missing->len && !vanished)
 			break;
@@ -68,7 +69,7 @@ bool pf_attach_ftrace(PfEngine *engine, PfTracer *tracer, GError **error)
 }
 
 typedef struct {
-	PfEngine *engine;
+	PfMerge *merge;
 	PfEvent event;
 } Injection;
 
@@ -77,13 +78,13 @@ static void inject_map(const PfMapEvent *map, void *data)
 	Injection *injection = data;
 
 	injection->event.map = *map;
-	injection->engine->class->feed(&injection->event, injection->engine);
+	pf_merge_inject(injection->merge, &injection->event);
 }
 
-static bool inject_maps(PfEngine *engine, uint32_t pid, uint32_t tid, GError **error)
+static bool inject_maps(const PfAttachSetup *setup, uint32_t pid, uint32_t tid, GError **error)
 {
 	Injection injection = {
-		engine,
+		setup->merge,
 		{ .type = PF_EVENT_MAP,
 		  .time_ns = pf_now_ns(),
 		  .pid = pid,
@@ -96,11 +97,11 @@ static bool inject_maps(PfEngine *engine, uint32_t pid, uint32_t tid, GError **e
 }
 
 /* What was opened or read is safe to use only if the owner's rights held until afterwards. */
-static bool check_again(const PfEngine *engine, uint32_t tid, GError **error)
+static bool check_again(const PfAttachSetup *setup, uint32_t tid, GError **error)
 {
 	g_autoptr(GError) refusal = NULL;
 
-	if (pf_rights_check(&engine->request->owner, tid, &refusal) ||
+	if (pf_rights_check(&setup->request->owner, tid, &refusal) ||
 	    refusal->code == PF_ERROR_NOT_FOUND)
 		return true;
 	g_propagate_error(error, g_steal_pointer(&refusal));
@@ -129,8 +130,8 @@ static bool open_first_thread(Attach *attach, uint32_t tid, bool *attached, GErr
 	if (gone)
 		return true;
 	/* The exit of the tid's earlier owner must not be taken for this one's. */
-	pf_engine_drain(attach->engine);
-	if (!pf_perf_side_attach(attach->engine->perf, tid, attached, error))
+	pf_merge_drain(attach->setup->merge);
+	if (!pf_perf_side_attach(attach->setup->perf, tid, attached, error))
 		return false;
 
 	pf_autofd int after = open_marker(tid, before);
@@ -144,16 +145,27 @@ static bool open_first_thread(Attach *attach, uint32_t tid, bool *attached, GErr
 
 static bool open_thread(Attach *attach, uint32_t pid, uint32_t tid, bool *attached, GError **error)
 {
-	PfEngine *engine = attach->engine;
+	const PfAttachSetup *setup = attach->setup;
 
-	if (tid == pid && !engine->request->launched)
+	if (tid == pid && !setup->request->launched)
 		return open_first_thread(attach, tid, attached, error);
-	return pf_perf_side_attach(engine->perf, tid, attached, error);
+	return pf_perf_side_attach(setup->perf, tid, attached, error);
+}
+
+static bool charge_thread(Attach *attach, GError **error)
+{
+	const PfRequest *request = attach->setup->request;
+
+	if (!pf_request_check_wanted(request, error) ||
+	    !pf_quota_take(request->quota, request->owner.uid, PF_RESOURCE_THREADS, 1, error))
+		return false;
+	attach->result->charged++;
+	return true;
 }
 
 static bool attach_thread(Attach *attach, uint32_t tid, bool late, GError **error)
 {
-	PfEngine *engine = attach->engine;
+	const PfAttachSetup *setup = attach->setup;
 	const uint32_t pid = pf_thread_pid(tid);
 	g_autoptr(GError) refusal = NULL;
 	bool attached = false;
@@ -163,18 +175,17 @@ static bool attach_thread(Attach *attach, uint32_t tid, bool late, GError **erro
 		return pf_check_file_limit(errno, error);
 	if (stat.state == 'Z')
 		return true;
-	if (!pf_rights_check(&engine->request->owner, tid, &refusal)) {
+	if (!pf_rights_check(&setup->request->owner, tid, &refusal)) {
 		/* A child that has just become privileged is left to ftrace, which only counts. */
-		if (refusal->code == PF_ERROR_NOT_FOUND || pid != engine->request->target->pid)
+		if (refusal->code == PF_ERROR_NOT_FOUND || pid != setup->request->target->pid)
 			return true;
 		g_propagate_error(error, g_steal_pointer(&refusal));
 		return false;
 	}
-	if (!pf_engine_take(engine, PF_RESOURCE_THREADS, 1, error) ||
-	    !open_thread(attach, pid, tid, &attached, error))
+	if (!charge_thread(attach, error) || !open_thread(attach, pid, tid, &attached, error))
 		return false;
 	if (!attached)
-		return check_again(engine, tid, error);
+		return check_again(setup, tid, error);
 
 	/* A first thread that has exited is not attached to, but it still names the process. */
 	PfStat first;
@@ -188,15 +199,16 @@ static bool attach_thread(Attach *attach, uint32_t tid, bool late, GError **erro
 					  .process = leaderless ? first.comm : NULL,
 					  .late = late } };
 
-	engine->class->feed(&event, engine);
+	pf_merge_inject(setup->merge, &event);
+	attach->result->doubled |= late;
 	attach->opened++;
 	attach->unsettled = true;
 	if (tid == pid || !g_hash_table_contains(attach->mapped, GUINT_TO_POINTER(pid))) {
 		g_hash_table_insert(attach->mapped, GUINT_TO_POINTER(pid), GUINT_TO_POINTER(tid));
-		if (!inject_maps(engine, pid, tid, error))
+		if (!inject_maps(setup, pid, tid, error))
 			return false;
 	}
-	return check_again(engine, tid, error);
+	return check_again(setup, tid, error);
 }
 
 /* A first thread's tid that is still in use after its exit has passed to another thread. */
@@ -205,26 +217,27 @@ static bool is_covered(const PfThread *thread, uint32_t tid)
 	return thread && thread->cover == PF_COVER_WHOLE && !(thread->exited && thread->pid == tid);
 }
 
-static bool attach_new_threads(Attach *attach, const PfTracer *filter, bool late, GError **error)
+static bool attach_new_threads(Attach *attach, bool late, GError **error)
 {
-	PfEngine *engine = attach->engine;
+	const PfAttachSetup *setup = attach->setup;
 	g_autoptr(GArray) tids = new_tids();
 	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
 
-	pf_process_list_threads(engine->request->target, tids);
-	/* Said at once, and not after a million opens. */
+	pf_process_list_threads(setup->request->target, tids);
+	/* Refuse now, rather than after a million opens. */
 	if (!late && tids->len > pf_attachable_threads())
 		return pf_check_file_limit(EMFILE, error);
-	if (filter)
-		pf_tracer_list_followed(filter, false, tids);
+	if (setup->filter)
+		pf_tracer_list_followed(setup->filter, false, tids);
 	for (guint i = 0; i < tids->len; i++) {
 		const uint32_t tid = g_array_index(tids, uint32_t, i);
 
-		/* This keeps the rings from filling, and brings in the births that prove cover. */
+		/* This keeps the rings from filling, and reads the forks that show which
+		 * threads have inherited the events. */
 		if (i % THREADS_BETWEEN_DRAINS == 0)
-			pf_engine_drain(engine);
+			pf_merge_drain(setup->merge);
 
-		const PfThread *thread = pf_tasks_find(engine->tasks, tid);
+		const PfThread *thread = pf_tasks_find(setup->tasks, tid);
 
 		if (!g_hash_table_add(seen, GUINT_TO_POINTER(tid)) || is_covered(thread, tid))
 			continue;
@@ -243,24 +256,24 @@ static bool read_maps_again(const Attach *attach, GError **error)
 	GHashTableIter iter;
 	void *pid, *tid;
 
-	pf_engine_drain(attach->engine);
+	pf_merge_drain(attach->setup->merge);
 	g_hash_table_iter_init(&iter, attach->mapped);
 	while (g_hash_table_iter_next(&iter, &pid, &tid)) {
 		if (pf_thread_pid(GPOINTER_TO_UINT(tid)) != GPOINTER_TO_UINT(pid) ||
-		    !pf_rights_check(&attach->engine->request->owner, GPOINTER_TO_UINT(tid), NULL))
+		    !pf_rights_check(&attach->setup->request->owner, GPOINTER_TO_UINT(tid), NULL))
 			continue;
-		if (!inject_maps(attach->engine, GPOINTER_TO_UINT(pid), GPOINTER_TO_UINT(tid),
+		if (!inject_maps(attach->setup, GPOINTER_TO_UINT(pid), GPOINTER_TO_UINT(tid),
 				 error) ||
-		    !check_again(attach->engine, GPOINTER_TO_UINT(tid), error))
+		    !check_again(attach->setup, GPOINTER_TO_UINT(tid), error))
 			return false;
 	}
 	return true;
 }
 
 /* A thread that perf covered only in part can exit with no record, and would seem to live on. */
-static void report_unrecorded_exits(PfEngine *engine)
+static void report_unrecorded_exits(const PfAttachSetup *setup)
 {
-	g_autoptr(GList) threads = pf_tasks_list(engine->tasks);
+	g_autoptr(GList) threads = pf_tasks_list(setup->tasks);
 	g_autoptr(GArray) gone = new_tids();
 	PfStat stat;
 
@@ -277,42 +290,39 @@ static void report_unrecorded_exits(PfEngine *engine)
 					.tid = g_array_index(gone, uint32_t, i),
 					.from_proc = true };
 
-		engine->class->feed(&event, engine);
+		pf_merge_inject(setup->merge, &event);
 	}
 }
 
 /* A thread that turned privileged just as it was opened may since have forked, and gone. */
-static bool check_heirs(PfEngine *engine, GError **error)
+static bool check_descendants(const PfAttachSetup *setup, GError **error)
 {
-	if (engine->request->owner.uid == 0)
+	if (!pf_request_policy(setup->request).restricted)
 		return true;
-	pf_engine_drain(engine);
+	pf_merge_drain(setup->merge);
 
-	g_autoptr(GList) threads = pf_tasks_list(engine->tasks);
+	g_autoptr(GList) threads = pf_tasks_list(setup->tasks);
 
 	for (const GList *item = threads; item; item = item->next) {
 		const PfThread *thread = item->data;
 
-		if (!thread->exited && !thread->detached &&
-		    !check_again(engine, thread->tid, error))
+		if (!thread->exited && !thread->detached && !check_again(setup, thread->tid, error))
 			return false;
 	}
 	return true;
 }
 
-bool pf_attach_perf(PfEngine *engine, const PfTracer *filter, GError **error)
+bool pf_attach_perf(const PfAttachSetup *setup, PfAttached *attached, GError **error)
 {
 	g_autoptr(GHashTable) tried = g_hash_table_new(NULL, NULL);
 	g_autoptr(GHashTable) mapped = g_hash_table_new(NULL, NULL);
-	Attach attach = { .engine = engine, .tried = tried, .mapped = mapped };
-	const int passes = engine->request->launched ? 1 : MOST_PASSES;
+	Attach attach = { .setup = setup, .result = attached, .tried = tried, .mapped = mapped };
+	const int passes = setup->request->launched ? 1 : MOST_PASSES;
 	bool waited = false;
 
-	pf_tasks_begin(engine->tasks, engine->request->target->pid,
-		       engine->request->launched ? 0 : engine->origin_ns);
 	for (int pass = 0; pass < passes; pass++) {
 		attach.unsettled = false;
-		if (!attach_new_threads(&attach, filter, pass > 0, error))
+		if (!attach_new_threads(&attach, pass > 0, error))
 			return false;
 		if (!attach.unsettled && waited)
 			break;
@@ -322,9 +332,9 @@ bool pf_attach_perf(PfEngine *engine, const PfTracer *filter, GError **error)
 	}
 	if (!g_hash_table_size(mapped))
 		return pf_fail(error, PF_ERROR_NOT_FOUND, "pid %u has just exited",
-			       engine->request->target->pid);
-	report_unrecorded_exits(engine);
+			       setup->request->target->pid);
+	report_unrecorded_exits(setup);
 	return ((attach.opened == 1 && g_hash_table_size(tried) == 1) ||
 		read_maps_again(&attach, error)) &&
-	       check_heirs(engine, error);
+	       check_descendants(setup, error);
 }

@@ -7,11 +7,8 @@
 #include "common/error.h"
 #include "common/fd.h"
 #include "daemon/base/clock.h"
-#include "daemon/base/closer.h"
-#include "daemon/capture/fault-engine.h"
 #include "daemon/capture/waiter.h"
 #include "daemon/kernel/proc/machine.h"
-#include "daemon/scope/scope-engine.h"
 
 #define BUSY_TICK_NS (25 * PF_MS)
 /* ftrace wakes an idle capture at its first event; these are for what only perf sees. */
@@ -42,22 +39,12 @@ struct PfCapture {
 /* What the capture's thread keeps to itself. */
 typedef struct {
 	PfCapture *capture;
-	PfEngine *engine;
-	char *boot_id;
-	int64_t started_wall_ns;
+	PfProcessFeed *process;
+	const PfEngineClass *class;
+	void *engine;
 	int64_t deadline_ns;
 	int64_t checkpoint_ns; /* 0 while the file is up to date */
 } Run;
-
-void pf_request_clear(PfRequest *request)
-{
-	pf_process_free(g_steal_pointer(&request->target));
-	g_strfreev(g_steal_pointer(&request->argv));
-	pf_options_clear(&request->options);
-	pf_closer_discard(request->owner.uid, request->binary_fd);
-	request->binary_fd = -1;
-	pf_close(&request->log_fd);
-}
 
 bool pf_summary_file_write(const char *path, const char *summary)
 {
@@ -73,27 +60,12 @@ bool pf_summary_file_write(const char *path, const char *summary)
 static char *take_summary(const Run *run, PfState state)
 {
 	const PfRequest *request = &run->capture->request;
-	PfEngine *engine = run->engine;
 	g_autoptr(PfSummary) summary = pf_summary_new();
-	PfStat stat;
 
-	summary->subject.id = request->id;
-	summary->subject.uid = request->owner.uid;
-	summary->subject.pid = request->target->pid;
-	summary->subject.start_ticks = request->target->start_ticks;
-	summary->subject.boot_id = g_strdup(run->boot_id);
-	summary->subject.argv = g_strdupv(request->argv);
-	summary->subject.launched = request->launched;
-	summary->run.state = state;
-	summary->subject.process_wall_ns = pf_ticks_to_wall_ns(request->target->start_ticks);
-	summary->subject.started_wall_ns = run->started_wall_ns;
-	summary->log.bytes = engine->log_bytes;
-	summary->subject.buffer_bytes = request->buffer_bytes;
-	summary->run.tasks_lost = pf_perf_side_totals(engine->perf, PF_STREAM_TASKS).lost;
-	if (state == PF_STATE_EXITED && pf_process_stat(request->target, &stat))
-		summary->run.wait_status = stat.wait_status;
-	pf_engine_summarize_run(engine, summary);
-	engine->class->summarize(engine, summary);
+	pf_process_feed_describe(run->process, &summary->subject);
+	pf_process_feed_summarize(run->process, state, &summary->run);
+	summary->log.bytes = 0;
+	run->class->summarize(run->engine, summary);
 
 	g_autoptr(json_object) json = pf_summary_to_json(summary);
 
@@ -116,8 +88,8 @@ static void publish(Run *run, PfState state, uint64_t ticket)
 
 	g_free(capture->summary);
 	capture->summary = summary;
-	capture->status = (PfCaptureStatus){ phase, run->engine->progress, ticket,
-					     run->engine->log_bytes, saved };
+	capture->status =
+		(PfCaptureStatus){ phase, run->class->progress(run->engine), ticket, saved };
 	g_mutex_unlock(&capture->lock);
 	if (awaited)
 		eventfd_write(capture->notify_fd, 1);
@@ -136,9 +108,9 @@ static int64_t time_to_sleep(const Run *run, bool busy)
 static PfState follow(Run *run)
 {
 	PfCapture *capture = run->capture;
-	PfEngine *engine = run->engine;
 	g_autoptr(PfWaiter) waiter =
-		pf_waiter_new(capture->wake_fd, capture->request.target->pidfd, engine->rings);
+		pf_waiter_new(capture->wake_fd, pf_process_feed_end_fd(run->process),
+			      pf_process_feed_base(run->process)->cursors);
 
 	for (bool busy = true;;) {
 		if (pf_waiter_wait(waiter, time_to_sleep(run, busy), !busy))
@@ -148,7 +120,7 @@ static PfState follow(Run *run)
 		const PfState stop_reason = capture->stop_reason;
 		const uint64_t ticket = capture->tickets;
 		const bool asked = ticket != capture->status.refreshed;
-		capture->status.progress = engine->progress;
+		capture->status.progress = run->class->progress(run->engine);
 		g_mutex_unlock(&capture->lock);
 
 		const int64_t now_ns = pf_now_ns();
@@ -158,9 +130,9 @@ static PfState follow(Run *run)
 			return stop_reason;
 		if (now_ns >= run->deadline_ns)
 			return PF_STATE_STOPPED;
-		busy = pf_engine_drain(engine);
-		busy |= engine->class->tend(engine, due);
-		if (engine->must_stop)
+		busy = pf_process_feed_drain(run->process);
+		busy |= run->class->catch_up && run->class->catch_up(run->engine, due);
+		if (run->class->must_stop && run->class->must_stop(run->engine))
 			return PF_STATE_STOPPED;
 		if (due)
 			publish(run, PF_STATE_RUNNING, ticket);
@@ -169,62 +141,43 @@ static PfState follow(Run *run)
 	}
 }
 
-static bool arm(Run *run, GError **error)
+static void run_armed(Run *run)
 {
-	PfRequest *request = &run->capture->request;
+	const int64_t duration_ns = run->capture->request.options.duration_ns;
 
-	if (!pf_check_pid_namespace(error))
-		return false;
-	/* Before anything else is said about the process, such as its name. */
-	g_autoptr(GError) refusal = NULL;
+	run->deadline_ns = duration_ns ? pf_now_ns() + duration_ns : INT64_MAX;
+	publish(run, PF_STATE_RUNNING, 0);
 
-	if (!pf_rights_check(&request->owner, request->target->pid, &refusal) &&
-	    refusal->code == PF_ERROR_DENIED) {
-		g_propagate_error(error, g_steal_pointer(&refusal));
-		return false;
-	}
-	if (!pf_process_check_traceable(request->target, error))
-		return false;
-	if (!request->argv[0]) {
-		g_strfreev(request->argv);
-		request->argv = pf_process_argv(request->target);
-	}
-	if (!pf_engine_arm(run->engine, error))
-		return false;
-	run->boot_id = pf_sysctl("kernel.random.boot_id");
-	run->started_wall_ns = pf_clock_ns(CLOCK_REALTIME);
-	run->deadline_ns = request->options.duration_ns ? pf_now_ns() + request->options.duration_ns
-							: INT64_MAX;
-	return true;
+	const PfState state = follow(run);
+
+	run->class->stop(run->engine);
+	publish(run, state, UINT64_MAX);
 }
 
 static void *run_capture(void *data)
 {
 	PfCapture *capture = data;
-	Run run = { .capture = capture };
+	Run run = { .capture = capture,
+		    .class = capture->request.options.scope ? &pf_call_engine_class
+							    : &pf_fault_engine_class };
+	PfProgress progress = { 0 };
 	GError *error = NULL;
 
 	setpriority(PRIO_PROCESS, (id_t)gettid(), READER_NICE);
-	run.engine = pf_engine_new(capture->request.options.scope ? &pf_scope_engine_class
-								  : &pf_fault_engine_class,
-				   &capture->request);
-	if (arm(&run, &error)) {
-		publish(&run, PF_STATE_RUNNING, 0);
-
-		const PfState state = follow(&run);
-
-		run.engine->class->stop(run.engine);
-		publish(&run, state, UINT64_MAX);
+	run.process = pf_process_feed_new(&capture->request, &error);
+	if (run.process) {
+		run.engine = run.class->create(run.process);
+		if (run.class->arm(run.engine, &error))
+			run_armed(&run);
+		progress = run.class->progress(run.engine);
+		pf_process_feed_close(run.process);
+		run.class->free(run.engine);
+		pf_process_feed_free(run.process);
 	}
-
-	const int64_t log_bytes = run.engine->log_bytes;
-
-	pf_engine_free(run.engine);
-	g_free(run.boot_id);
 	g_mutex_lock(&capture->lock);
 	capture->error = error;
 	capture->status.phase = PF_PHASE_GONE;
-	capture->status.log_bytes = log_bytes;
+	capture->status.progress = progress;
 	g_mutex_unlock(&capture->lock);
 	eventfd_write(capture->notify_fd, 1);
 	return NULL;

@@ -17,8 +17,7 @@ typedef struct {
 	PfPhase phase;
 	PfProgress progress;
 	uint64_t refreshed; /* the newest ticket that the summary answers */
-	int64_t log_bytes;
-	bool saved; /* the last summary is in `summary_path` */
+	bool saved;	    /* the last summary is in `summary_path` */
 } PfCaptureStatus;
 
 typedef struct PfCapture PfCapture;
@@ -32,7 +31,6 @@ PfCapture *pf_capture_start(const PfRequest *request, const char *summary_path, 
 /* Both block until it has gone, so stop it first. */
 void pf_capture_wait(PfCapture *capture);
 void pf_capture_free(PfCapture *capture);
-void pf_request_clear(PfRequest *request);
 
 /* These return at once. */
 void pf_capture_stop(PfCapture *capture, PfState reason);
@@ -47,5 +45,3 @@ bool pf_capture_check(PfCapture *capture, GError **error);
 
 /* Replaces the file in one step, without waiting for the disk. */
 bool pf_summary_file_write(const char *path, const char *summary);
-
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(PfRequest, pf_request_clear)

@@ -1,28 +1,27 @@
 #include "daemon/capture/merge.h"
 
 #include "common/units.h"
-#include "daemon/base/clock.h"
 
-/* A ring and its earliest unread event. */
+/* A cursor and its earliest unread event. */
 typedef struct {
-	PfRing *ring;
+	PfEventCursor *cursor;
 	PfEvent event;
 	bool has_event;
 } Head;
 
 struct PfMerge {
-	const GPtrArray *rings;
+	const PfFeed *feed;
 	PfEventFunc each;
 	void *data;
 	GPtrArray *heads;
 	Head **heap; /* earliest first */
 };
 
-PfMerge *pf_merge_new(const GPtrArray *rings, PfEventFunc each, void *data)
+PfMerge *pf_merge_new(const PfFeed *feed, PfEventFunc each, void *data)
 {
 	PfMerge *merge = g_new0(PfMerge, 1);
 
-	*merge = (PfMerge){ rings, each, data, g_ptr_array_new_with_free_func(g_free), NULL };
+	*merge = (PfMerge){ feed, each, data, g_ptr_array_new_with_free_func(g_free), NULL };
 	return merge;
 }
 
@@ -40,7 +39,7 @@ static inline bool is_before(const Head *a, const Head *b)
 {
 	if (a->event.time_ns != b->event.time_ns)
 		return a->event.time_ns < b->event.time_ns;
-	return a->ring->stream < b->ring->stream;
+	return a->cursor->stream < b->cursor->stream;
 }
 
 static void sift_down(Head **heap, size_t count, size_t at)
@@ -56,39 +55,42 @@ static void sift_down(Head **heap, size_t count, size_t at)
 	}
 }
 
-static bool is_due(Head *head, int64_t until_ns)
+static bool is_due(const PfMerge *merge, Head *head, int64_t until_ns)
 {
 	if (!head->has_event || head->event.time_ns <= until_ns)
 		return head->has_event;
-	/* Linux 6.12 can stamp a sample with another profiler's clock. It must not dam the ring. */
-	if (head->event.time_ns > until_ns + PF_MS && head->event.time_ns > pf_now_ns() + PF_MS)
+	/* Linux 6.12 can stamp a sample with another profiler's clock. Such a sample must not hold
+	 * up the rest. */
+	if (head->event.time_ns > until_ns + PF_MS &&
+	    head->event.time_ns > merge->feed->now_ns() + PF_MS)
 		head->event.time_ns = until_ns;
 	return head->event.time_ns <= until_ns;
 }
 
-static void adopt_rings(PfMerge *merge)
+static void adopt_cursors(PfMerge *merge)
 {
-	while (merge->heads->len < merge->rings->len) {
+	while (merge->heads->len < merge->feed->cursors->len) {
 		Head *head = g_new0(Head, 1);
 
-		head->ring = merge->rings->pdata[merge->heads->len];
+		head->cursor = merge->feed->cursors->pdata[merge->heads->len];
 		g_ptr_array_add(merge->heads, head);
 		merge->heap = g_renew(Head *, merge->heap, merge->heads->len);
 	}
 }
 
-bool pf_merge_drain(PfMerge *merge, int64_t until_ns)
+bool pf_merge_drain(PfMerge *merge)
 {
+	const int64_t until_ns = merge->feed->now_ns ? merge->feed->now_ns() : INT64_MAX;
 	bool busy = false;
 	size_t count = 0;
 
-	adopt_rings(merge);
+	adopt_cursors(merge);
 	for (guint i = 0; i < merge->heads->len; i++) {
 		Head *head = merge->heads->pdata[i];
 
-		head->has_event = head->has_event || head->ring->next(head->ring, &head->event);
+		head->has_event = head->has_event || head->cursor->next(head->cursor, &head->event);
 		busy |= head->has_event;
-		if (is_due(head, until_ns))
+		if (is_due(merge, head, until_ns))
 			merge->heap[count++] = head;
 	}
 	for (size_t i = count / 2; i-- > 0;)
@@ -97,10 +99,15 @@ bool pf_merge_drain(PfMerge *merge, int64_t until_ns)
 		Head *head = merge->heap[0];
 
 		merge->each(&head->event, merge->data);
-		head->has_event = head->ring->next(head->ring, &head->event);
-		if (!is_due(head, until_ns))
+		head->has_event = head->cursor->next(head->cursor, &head->event);
+		if (!is_due(merge, head, until_ns))
 			merge->heap[0] = merge->heap[--count];
 		sift_down(merge->heap, count, 0);
 	}
 	return busy;
+}
+
+void pf_merge_inject(PfMerge *merge, const PfEvent *event)
+{
+	merge->each(event, merge->data);
 }

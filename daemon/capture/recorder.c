@@ -5,11 +5,12 @@
 #include "common/recording/encoder.h"
 #include "daemon/base/clock.h"
 
-/* Soon enough to read as live; long enough that a block's definitions are worth their bytes. */
+/* A follower sees faults this late at most. Smaller blocks would repeat their names too often. */
 #define FLUSH_NS (250 * PF_MS)
 
 struct PfRecorder {
-	PfEngine *engine;
+	const PfRequest *request;
+	int64_t bytes;
 	PfEncoder *encoders[2]; /* in order, and late */
 	PfBlockCodec *codec;
 	GByteArray *packed;
@@ -21,21 +22,20 @@ struct PfRecorder {
 
 static bool append(PfRecorder *recorder, const void *data, size_t size, GError **error)
 {
-	PfEngine *engine = recorder->engine;
-	const PfRequest *request = engine->request;
+	const PfRequest *request = recorder->request;
 
 	if (!pf_quota_take(request->quota, request->owner.uid, PF_RESOURCE_DISK, (int64_t)size,
 			   error))
 		return false;
 	if (pf_write_all(request->log_fd, data, size)) {
-		engine->log_bytes += (int64_t)size;
+		recorder->bytes += (int64_t)size;
 		return true;
 	}
 	pf_fail(error, PF_ERROR_FAILED, "the daemon cannot write to its disk: %s",
 		g_strerror(errno));
 	pf_quota_adjust(request->quota, request->owner.uid, PF_RESOURCE_DISK, -(int64_t)size);
 	/* Giving back the torn block's room lets the summary be written. Readers skip it anyway. */
-	(void)!ftruncate(request->log_fd, engine->log_bytes);
+	(void)!ftruncate(request->log_fd, recorder->bytes);
 	return false;
 }
 
@@ -55,11 +55,11 @@ static void write_blocks(PfRecorder *recorder)
 		recorder->end_ns = first_ns;
 }
 
-PfRecorder *pf_recorder_new(PfEngine *engine)
+PfRecorder *pf_recorder_new(const PfRequest *request)
 {
 	PfRecorder *recorder = g_new0(PfRecorder, 1);
 
-	recorder->engine = engine;
+	recorder->request = request;
 	recorder->encoders[false] = pf_encoder_new(PF_BLOCK_FAULTS);
 	recorder->encoders[true] = pf_encoder_new(PF_BLOCK_LATE_FAULTS);
 	recorder->codec = pf_block_codec_new();
@@ -105,10 +105,16 @@ bool pf_recorder_flush(PfRecorder *recorder, bool now)
 	return recorder->due_ns != 0;
 }
 
-void pf_recorder_summarize(const PfRecorder *recorder, PfSummary *summary)
+int64_t pf_recorder_bytes(const PfRecorder *recorder)
 {
+	return recorder->bytes;
+}
+
+void pf_recorder_summarize(const PfRecorder *recorder, PfLogExtent *log)
+{
+	log->bytes = recorder->bytes;
 	if (!recorder->end_reason)
 		return;
-	summary->log.end_ns = recorder->end_ns;
-	summary->log.end_reason = g_strdup(recorder->end_reason->message);
+	log->end_ns = recorder->end_ns;
+	log->end_reason = g_strdup(recorder->end_reason->message);
 }

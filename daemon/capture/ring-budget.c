@@ -120,7 +120,7 @@ static PfLabel in_mib(int64_t bytes)
 	return pf_format_quantity(bytes / PF_MIB * PF_MIB, PF_UNIT_BYTES);
 }
 
-static char *describe_need(const PfRingRequest *request, int64_t bytes)
+static char *describe_need(const PfRequest *request, int64_t bytes)
 {
 	return g_strdup_printf("rings of %s need %s on %s",
 			       pf_format_quantity(request->buffer_bytes, PF_UNIT_BYTES).text,
@@ -128,32 +128,32 @@ static char *describe_need(const PfRingRequest *request, int64_t bytes)
 			       pf_format_count(pf_online_cpus(), "CPU").text);
 }
 
-static char *describe_remedy(const PfRingRequest *request, int64_t usable)
+static char *describe_remedy(const PfRequest *request, int64_t usable)
 {
 	for (int64_t size = pf_perf_ring_size(request->buffer_bytes) / 2;
 	     size >= LEAST_BUFFER_BYTES; size /= 2)
-		if (memory_needed(request->options, size) <= usable)
+		if (memory_needed(&request->options, size) <= usable)
 			return g_strdup_printf("--buffer-size %s would fit",
 					       pf_format_quantity(size, PF_UNIT_BYTES).text);
 	return g_strdup("no --buffer-size would fit, so end another capture or free some memory");
 }
 
 /* With the lock held. Takes the owner's quota if all is well. */
-static bool admit(const PfRingRequest *request, int64_t bytes, const Room *room, GError **error)
+static bool admit(const PfRequest *request, int64_t bytes, const Room *room, GError **error)
 {
 	const int64_t allowed =
-		pf_quota_room(request->quota, request->uid, PF_RESOURCE_BUFFER_MEMORY);
+		pf_quota_room(request->quota, request->owner.uid, PF_RESOURCE_BUFFER_MEMORY);
 	g_autofree char *need = describe_need(request, bytes);
 	g_autofree char *remedy = describe_remedy(request, MIN(allowed, room->usable));
 	g_autoptr(GError) refusal = NULL;
 
-	if (!pf_quota_take(request->quota, request->uid, PF_RESOURCE_BUFFER_MEMORY, bytes,
+	if (!pf_quota_take(request->quota, request->owner.uid, PF_RESOURCE_BUFFER_MEMORY, bytes,
 			   &refusal))
 		return pf_fail(error, PF_ERROR_LIMIT, "%s (%s; %s)", refusal->message, need,
 			       remedy);
 	if (bytes <= room->usable)
 		return true;
-	pf_quota_adjust(request->quota, request->uid, PF_RESOURCE_BUFFER_MEMORY, -bytes);
+	pf_quota_adjust(request->quota, request->owner.uid, PF_RESOURCE_BUFFER_MEMORY, -bytes);
 	return pf_fail(error, PF_ERROR_LIMIT,
 		       "not enough memory: %s, but %s%s has %s available, of which new rings may "
 		       "take %s; %s",
@@ -192,7 +192,7 @@ static bool wait_for_turn(PfRingBudget *budget, const int *cancelled, GError **e
 	return true;
 }
 
-static bool promise(const PfRingRequest *request, int64_t bytes, GError **error)
+static bool promise(const PfRequest *request, int64_t bytes, GError **error)
 {
 	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&totals.lock);
 	const Room room = measure_room();
@@ -203,13 +203,13 @@ static bool promise(const PfRingRequest *request, int64_t bytes, GError **error)
 	return admitted;
 }
 
-PfRingBudget *pf_ring_budget_new(const PfRingRequest *request, GError **error)
+PfRingBudget *pf_ring_budget_new(const PfRequest *request, GError **error)
 {
-	const int64_t bytes = memory_needed(request->options, request->buffer_bytes);
+	const int64_t bytes = memory_needed(&request->options, request->buffer_bytes);
 	PfRingBudget *budget = g_new(PfRingBudget, 1);
 
-	*budget = (PfRingBudget){ request->quota, request->uid, bytes, false, -1 };
-	if ((!is_large(bytes) || wait_for_turn(budget, request->cancelled, error)) &&
+	*budget = (PfRingBudget){ request->quota, request->owner.uid, bytes, false, -1 };
+	if ((!is_large(bytes) || wait_for_turn(budget, &request->cancelled, error)) &&
 	    promise(request, bytes, error))
 		return budget;
 	pf_close(&budget->turn_fd);

@@ -4,9 +4,8 @@
  */
 #pragma once
 
-#include "common/options.h"
-#include "daemon/base/quota.h"
 #include "daemon/base/ring.h"
+#include "daemon/feeds/request.h"
 
 typedef struct {
 	int64_t bytes[PF_STREAM_COUNT]; /* on each CPU; 0 where the capture has no such ring */
@@ -14,19 +13,11 @@ typedef struct {
 
 PfRingPlan pf_ring_plan(const PfOptions *options, int64_t buffer_bytes);
 
-typedef struct {
-	const PfOptions *options;
-	int64_t buffer_bytes;
-	PfQuota *quota;
-	uid_t uid;
-	const int *cancelled; /* read atomically; ends a wait for another capture */
-} PfRingRequest;
-
 /* The memory set aside for one capture's rings. */
 typedef struct PfRingBudget PfRingBudget;
 
 /* The error gives the sizes, and a --buffer-size that would fit. */
-PfRingBudget *pf_ring_budget_new(const PfRingRequest *request, GError **error);
+PfRingBudget *pf_ring_budget_new(const PfRequest *request, GError **error);
 /* Says that the rings now exist, so that the kernel's own figures include them. */
 void pf_ring_budget_spent(PfRingBudget *budget);
 /* After the rings have been freed. Accepts NULL. */

@@ -56,7 +56,7 @@ static bool has_moved_on(Look *look, int64_t now_ns)
 	return false;
 }
 
-bool pf_settler_run(PfSettler *settler, PfEngine *engine, PfReconciler *reconciler, bool now)
+bool pf_settler_run(PfSettler *settler, PfProcessFeed *feed, PfReconciler *reconciler, bool now)
 {
 	g_autoptr(GArray) open = g_array_new(FALSE, FALSE, sizeof(PfOpenFault));
 	g_autoptr(GArray) settled = g_array_new(FALSE, FALSE, sizeof(PfOpenFault));
@@ -85,7 +85,7 @@ bool pf_settler_run(PfSettler *settler, PfEngine *engine, PfReconciler *reconcil
 	}
 	/* What those threads did before they moved on may still be in the rings. */
 	if (settled->len)
-		recent |= pf_engine_drain(engine);
+		recent |= pf_process_feed_drain(feed);
 	for (guint i = 0; i < settled->len; i++)
 		pf_reconciler_settle(reconciler, &g_array_index(settled, PfOpenFault, i));
 	return recent;

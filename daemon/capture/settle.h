@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "daemon/capture/engine.h"
+#include "daemon/feeds/process-feed.h"
 #include "daemon/reconcile/reconciler.h"
 
 typedef struct PfSettler PfSettler;
@@ -12,4 +12,4 @@ typedef struct PfSettler PfSettler;
 PfSettler *pf_settler_new(void);
 void pf_settler_free(PfSettler *settler);
 /* `now` skips the waits between looks. Returns whether a recent fault is still open. */
-bool pf_settler_run(PfSettler *settler, PfEngine *engine, PfReconciler *reconciler, bool now);
+bool pf_settler_run(PfSettler *settler, PfProcessFeed *feed, PfReconciler *reconciler, bool now);

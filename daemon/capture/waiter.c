@@ -27,7 +27,7 @@ static void add_rings(PfWaiter *waiter, const GPtrArray *rings, bool ftrace)
 	for (guint i = 0; i < rings->len; i++) {
 		const PfRing *ring = rings->pdata[i];
 
-		if ((ring->stream == PF_STREAM_FTRACE) == ftrace)
+		if ((ring->cursor.stream == PF_STREAM_FTRACE) == ftrace)
 			add(waiter, ring->fd);
 	}
 }

@@ -1,5 +1,4 @@
-/* What a capture's thread sleeps on: its rings, its target's exit, and word from the main thread.
- */
+/* A capture's thread sleeps on its rings, on its target's exit, and on the main thread. */
 #pragma once
 
 #include "daemon/base/ring.h"

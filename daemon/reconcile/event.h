@@ -1,8 +1,7 @@
-/* What the kernel readers make of ring records. Everything past them sees only these. */
+/* What feeds make of the kernel's records. The core sees only these. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "common/fault.h"
 
 typedef enum {
 	/* One fault, step by step. These use `fault`. */
@@ -42,6 +41,56 @@ typedef enum {
 	PF_EVENT_USERFAULTFD, /* a range is being registered with one */
 } PfEventType;
 
+/* What an event is about, which decides the part of the core that takes it. */
+typedef enum {
+	PF_TOPIC_FAULT, /* a fault, or a kernel function that may be called for one */
+	PF_TOPIC_SCOPE,
+	PF_TOPIC_LOSS,
+	PF_TOPIC_THREAD,
+	PF_TOPIC_MEMORY,
+} PfTopic;
+
+static inline PfTopic pf_event_topic(PfEventType type)
+{
+	switch (type) {
+	case PF_EVENT_TRACE:
+	case PF_EVENT_SAMPLE:
+	case PF_EVENT_FREQUENCY_SAMPLE:
+	case PF_EVENT_MINOR:
+	case PF_EVENT_MAJOR:
+	case PF_EVENT_SIGNAL:
+	case PF_EVENT_CALL:
+		return PF_TOPIC_FAULT;
+	case PF_EVENT_COUNTERS:
+	case PF_EVENT_OWN_ENTRY:
+		return PF_TOPIC_SCOPE;
+	case PF_EVENT_GAP:
+		return PF_TOPIC_LOSS;
+	case PF_EVENT_ATTACHED:
+	case PF_EVENT_FORK:
+	case PF_EVENT_NEWTASK:
+	case PF_EVENT_SCHED_FORK:
+	case PF_EVENT_RENAME:
+	case PF_EVENT_EXEC:
+	case PF_EVENT_SCHED_EXEC:
+	case PF_EVENT_EXIT:
+	case PF_EVENT_SCHED_EXIT:
+	case PF_EVENT_REAPED:
+		return PF_TOPIC_THREAD;
+	case PF_EVENT_MAP:
+	case PF_EVENT_UNMAP_ENTER:
+	case PF_EVENT_UNMAP_EXIT:
+	case PF_EVENT_SHMDT_ENTER:
+	case PF_EVENT_SHMDT_EXIT:
+	case PF_EVENT_REMAP_ENTER:
+	case PF_EVENT_REMAP_EXIT:
+	case PF_EVENT_BRK:
+	case PF_EVENT_USERFAULTFD:
+		return PF_TOPIC_MEMORY;
+	}
+	g_assert_not_reached();
+}
+
 /* Each has a ring on every CPU, so that a loss names what was lost. */
 typedef enum {
 	PF_STREAM_FTRACE,
@@ -55,22 +104,24 @@ typedef enum {
 	PF_STREAM_COUNT,
 } PfStream;
 
-/* x86 page fault error code */
-enum {
-	PF_CODE_PRESENT = 1 << 0,
-	PF_CODE_WRITE = 1 << 1,
-	PF_CODE_FETCH = 1 << 4,
-};
+/* Code addresses, innermost first. All but the first are return addresses. */
+typedef struct {
+	uint32_t count;
+	const uint64_t *addresses;
+} PfCallChain;
 
 typedef struct {
 	uint64_t address;
 	uint64_t ip;
-	uint32_t error_code;
+	PfAccess access;
+	bool present;	     /* the page was mapped, and the access was not allowed */
+	bool kernel_address; /* `address` lies outside the user's part of the address space */
+	bool kernel_ip;	     /* and the same for `ip` */
 	bool kernel_mode;
 	bool atomic; /* preemption was off */
 	bool interrupt;
-	uint32_t depth;
-	const uint64_t *frames; /* perf's callchain, context markers included */
+	PfCallChain kernel_chain;
+	PfCallChain user_chain;
 } PfFaultEvent;
 
 typedef struct {
@@ -106,6 +157,15 @@ typedef struct {
 	uint64_t exit_number;	 /* counted from 1; 0 at an entry that is no exit */
 } PfProbeHit;
 
+/* The values of a PfCountersEvent, in order. */
+enum {
+	PF_GROUP_LEADER,
+	PF_GROUP_ENTER,
+	PF_GROUP_EXIT,
+	PF_GROUP_SWITCH, /* this and the rest only where there are counters */
+	PF_GROUP_FIRST_COUNTER,
+};
+
 typedef struct {
 	uint32_t count;
 	const uint64_t *values; /* the whole group, leader first */
@@ -115,7 +175,7 @@ typedef struct {
 
 /* Its pointers are valid until the reader's next event. */
 typedef struct {
-	int64_t time_ns; /* CLOCK_MONOTONIC_RAW */
+	int64_t time_ns; /* on the feed's clock */
 	PfEventType type;
 	uint32_t tid;
 	uint32_t pid; /* 0 from ftrace, which does not record it */

@@ -2,13 +2,6 @@
 
 #include <sys/mman.h>
 
-#define VSYSCALL_PAGE UINT64_C(0xffffffffff600000)
-
-static bool is_kernel_address(const PfEvidence *evidence, uint64_t address)
-{
-	return address >= evidence->user_limit && (address & ~UINT64_C(0xfff)) != VSYSCALL_PAGE;
-}
-
 static bool lost_since(const PfEvidence *evidence, PfStream stream, int64_t time_ns)
 {
 	return evidence->loss[stream].records > 0 && evidence->loss[stream].until_ns >= time_ns;
@@ -26,17 +19,17 @@ static bool claim(PfLoss *loss)
 /* perf walks the stack before it looks for room in the ring, so a lost sample has a walk too. */
 bool pf_claim_own_walk(const PfEvidence *evidence, PfSlot *open, int64_t time_ns)
 {
-	if (!evidence->stacks || !open || open->walked)
+	if (!evidence->sight.stack_walks || !open || open->walked)
 		return false;
 	open->walked = open->sampled_ns ? open->sampled_ns <= time_ns
 					: lost_since(evidence, PF_STREAM_FAULTS, open->began_ns);
 	return open->walked;
 }
 
-PfCause pf_cause_of_stack_walk(const PfEvidence *evidence, const PfKernelNames *kernel,
-			       const PfEvent *event, PfSlot *open)
+PfCause pf_cause_of_stack_walk(const PfEvidence *evidence, const PfEvent *event, PfSlot *open)
 {
 	const PfFaultEvent *fault = &event->fault;
+	const PfKernelNames *kernel = &evidence->sight.kernel;
 	uint64_t offset;
 
 	if (!fault->atomic && !fault->interrupt)
@@ -55,14 +48,14 @@ PfCause pf_cause_of_stack_walk(const PfEvidence *evidence, const PfKernelNames *
 	return g_str_has_suffix(name, "_4") ? PF_CAUSE_NONE : PF_CAUSE_OTHER_PROFILER;
 }
 
-PfCause pf_cause_when_traced(const PfEvidence *evidence, const PfThread *thread,
-			     const PfFaultEvent *fault, bool before_exec, PfCause stack_walk)
+PfCause pf_cause_when_traced(const PfThread *thread, const PfFaultEvent *fault, bool before_exec,
+			     PfCause stack_walk)
 {
 	if (before_exec)
 		return PF_CAUSE_BEFORE_EXEC;
 	if (stack_walk != PF_CAUSE_NONE)
 		return stack_walk;
-	if (is_kernel_address(evidence, fault->address))
+	if (fault->kernel_address)
 		return PF_CAUSE_KERNEL_ADDRESS;
 	if (fault->interrupt)
 		return PF_CAUSE_INTERRUPT;
@@ -94,7 +87,7 @@ PfCause pf_cause_without_sample(PfEvidence *evidence, PfThread *thread, const Pf
 	const bool kernel_mode = slot->fault.kernel_mode;
 	/* With task records lost, a thread of unknown birth proves nothing. */
 	const bool missed_by_attach =
-		!evidence->launched && evidence->loss[PF_STREAM_TASKS].records == 0;
+		!evidence->sight.starts_at_exec && evidence->loss[PF_STREAM_TASKS].records == 0;
 
 	if (thread->cover == PF_COVER_NONE && missed_by_attach)
 		return PF_CAUSE_WINDOW_EDGE;
@@ -107,14 +100,14 @@ PfCause pf_cause_without_sample(PfEvidence *evidence, PfThread *thread, const Pf
 		thread->cover = PF_COVER_NONE;
 		return PF_CAUSE_WINDOW_EDGE;
 	}
-	/* perf was watching, and only disabled faults leave between the tracepoint and its count.
+	/* Between the tracepoint and perf's count, the handler returns only if faults are disabled.
 	 */
 	return kernel_mode && slot->watched ? PF_CAUSE_FAULTS_DISABLED : PF_CAUSE_UNEXPLAINED;
 }
 
 static bool is_kernel_worker(const PfEvidence *evidence, const PfThread *thread)
 {
-	if (evidence->all_tasks || thread->sched_fork_seen)
+	if (evidence->sight.all_tasks || thread->sched_fork_seen)
 		return false;
 	if (thread->newtask_seen && !lost_since(evidence, PF_STREAM_FTRACE, thread->born_ns))
 		return true;
@@ -128,7 +121,7 @@ PfCause pf_cause_without_trace(PfEvidence *evidence, const PfThread *thread,
 {
 	const int64_t previous_ns = MAX(history->last_fault_ns, thread->born_ns);
 
-	if (!evidence->has_ftrace)
+	if (!evidence->sight.tracepoints)
 		return PF_CAUSE_NONE;
 	if (time_ns < evidence->armed_ns || time_ns >= evidence->stopped_ns)
 		return PF_CAUSE_WINDOW_EDGE;
@@ -138,7 +131,8 @@ PfCause pf_cause_without_trace(PfEvidence *evidence, const PfThread *thread,
 	    claim(&evidence->loss[PF_STREAM_FTRACE]))
 		return PF_CAUSE_FTRACE_LOST;
 	/* It passed the tracepoint just before ftrace came on, or it missed the pid filter. */
-	if (!evidence->launched && !history->traced && thread->born_ns < evidence->armed_ns)
+	if (!evidence->sight.starts_at_exec && !history->traced &&
+	    thread->born_ns < evidence->armed_ns)
 		return PF_CAUSE_WINDOW_EDGE;
 	return PF_CAUSE_UNEXPLAINED;
 }
@@ -149,16 +143,23 @@ static bool mapping_forbids(const PfSlot *slot)
 	       (slot->fault.access == PF_ACCESS_WRITE && !(slot->prot & PROT_WRITE));
 }
 
+/* For these causes the kernel turns the fault away before it looks at any mapping. */
+static bool is_never_handled(PfCause cause)
+{
+	return cause == PF_CAUSE_KERNEL_ADDRESS || cause == PF_CAUSE_OBSERVER ||
+	       cause == PF_CAUSE_INTERRUPT || cause == PF_CAUSE_FAULTS_DISABLED;
+}
+
 PfOutcome pf_infer_outcome(const PfEvidence *evidence, const PfSlot *slot, bool cut_off)
 {
 	const PfFault *fault = &slot->fault;
 
-	if (fault->cause >= PF_CAUSE_KERNEL_ADDRESS && fault->cause <= PF_CAUSE_FAULTS_DISABLED)
+	if (is_never_handled(fault->cause))
 		return PF_OUTCOME_FAILED;
 	if (cut_off || !slot->watched || (!slot->sampled_ns && fault->kernel_mode) ||
 	    lost_since(evidence, PF_STREAM_MAJOR, slot->began_ns))
 		return PF_OUTCOME_UNKNOWN;
-	if (evidence->minors_sampled && !lost_since(evidence, PF_STREAM_MINOR, slot->began_ns))
+	if (evidence->sight.minor_ends && !lost_since(evidence, PF_STREAM_MINOR, slot->began_ns))
 		return PF_OUTCOME_FAILED;
 	/* A refused access from user mode would have shown as a signal. */
 	if ((fault->seen_by != PF_SEEN_PERF && !fault->kernel_mode) || !mapping_forbids(slot))
@@ -171,8 +172,9 @@ PfOutcome pf_infer_outcome(const PfEvidence *evidence, const PfSlot *slot, bool 
 /* The kernel also counts a fault as major when it only had to try again, with no I/O. */
 static bool may_be_swap_in(const PfEvidence *evidence, const PfSlot *slot)
 {
-	return !slot->hugetlb && evidence->swap.between &&
-	       evidence->swap.between(slot->began_ns, slot->ended_ns, evidence->swap.data);
+	return !slot->hugetlb && evidence->sight.swap.between &&
+	       evidence->sight.swap.between(slot->began_ns, slot->ended_ns,
+					    evidence->sight.swap.data);
 }
 
 PfKind pf_infer_kind(const PfEvidence *evidence, const PfSlot *slot)

@@ -16,17 +16,11 @@ typedef struct {
 
 /* What holds for the whole capture. Times are those of the events. */
 typedef struct {
-	bool launched;
-	bool all_tasks;
-	bool has_ftrace;
-	bool minors_sampled;
-	bool stacks;
+	PfSight sight;
 	bool mappings_dropped;
-	uint64_t user_limit; /* TASK_SIZE_MAX */
-	int64_t armed_ns;    /* both sides are on from here... */
-	int64_t stopped_ns;  /* ...to here */
+	int64_t armed_ns;   /* both sides are on from here... */
+	int64_t stopped_ns; /* ...to here */
 	PfLoss loss[PF_STREAM_COUNT];
-	PfSwapCheck swap;
 } PfEvidence;
 
 /* A thread's past faults. */
@@ -39,13 +33,12 @@ typedef struct {
  * Whose stack walk a traced fault is, or PF_CAUSE_NONE. `open` is the fault that the thread was in,
  * or NULL.
  */
-PfCause pf_cause_of_stack_walk(const PfEvidence *evidence, const PfKernelNames *kernel,
-			       const PfEvent *event, PfSlot *open);
+PfCause pf_cause_of_stack_walk(const PfEvidence *evidence, const PfEvent *event, PfSlot *open);
 /* Whether a walk at that time is for the sample of `open`, which has one faulting walk at most. */
 bool pf_claim_own_walk(const PfEvidence *evidence, PfSlot *open, int64_t time_ns);
 /* Why a traced fault cannot get a sample, or PF_CAUSE_NONE if one may follow. */
-PfCause pf_cause_when_traced(const PfEvidence *evidence, const PfThread *thread,
-			     const PfFaultEvent *fault, bool before_exec, PfCause stack_walk);
+PfCause pf_cause_when_traced(const PfThread *thread, const PfFaultEvent *fault, bool before_exec,
+			     PfCause stack_walk);
 /* Why none followed after all. `cut_off`: the capture stopped while the thread was running. */
 PfCause pf_cause_without_sample(PfEvidence *evidence, PfThread *thread, const PfSlot *slot,
 				bool cut_off);

@@ -5,10 +5,6 @@
  */
 #include "daemon/reconcile/memory.h"
 
-#include "common/units.h"
-
-#define HUGE_PAGE ((uint64_t)(2 * PF_MIB))
-
 void pf_memory_call_clear(PfMemoryCall *call)
 {
 	pf_regions_clear(&call->before);
@@ -36,11 +32,6 @@ static void detach_segment(PfSpace *space, const PfMemoryCall *call)
 	}
 }
 
-static uint64_t whole_pages(const PfRegion *region, uint64_t length)
-{
-	return region->hugetlb ? (length + HUGE_PAGE - 1) & ~(HUGE_PAGE - 1) : pf_page_up(length);
-}
-
 /* From Linux 6.17 the range can hold several mappings. Gaps between them change nothing. */
 static void remap(PfSpace *space, const PfMemoryCall *call, uint64_t to, int64_t time_ns)
 {
@@ -53,8 +44,10 @@ static void remap(PfSpace *space, const PfMemoryCall *call, uint64_t to, int64_t
 		return;
 	}
 
-	const uint64_t old_length = whole_pages(region, call->arguments.length);
-	const uint64_t new_length = whole_pages(region, call->arguments.new_length);
+	const uint64_t old_length =
+		pf_space_round_up(space, call->arguments.length, region->hugetlb);
+	const uint64_t new_length =
+		pf_space_round_up(space, call->arguments.new_length, region->hugetlb);
 	/* An old length of 0 asks for a second mapping of the same shared pages. */
 	const uint64_t end = from + MIN(MAX(old_length, 1), new_length);
 
@@ -79,12 +72,11 @@ static void remap(PfSpace *space, const PfMemoryCall *call, uint64_t to, int64_t
 	}
 }
 
-static void end_call(PfSpace *space, PfMemoryCall *call, const PfEvent *event)
+static void end_call(PfSpace *space, PfMemoryCall *call, const PfEvent *event, PfEventType entry)
 {
 	const uint64_t result = event->map.start;
-	/* Each exit follows its own entry in PfEventType. They differ here only after a loss. */
-	const bool succeeded =
-		call->pending && event->type == call->type + 1 && (int64_t)result >= 0;
+	/* After a loss, the entry on record may be that of another call. */
+	const bool succeeded = call->pending && call->type == entry && (int64_t)result >= 0;
 
 	if (succeeded && call->type == PF_EVENT_UNMAP_ENTER)
 		pf_space_unmap(space, call->arguments.start, call->arguments.length,
@@ -110,9 +102,13 @@ void pf_memory_apply(PfSpace *space, PfMemoryCall *call, const PfEvent *event)
 		begin_call(space, call, event);
 		break;
 	case PF_EVENT_UNMAP_EXIT:
+		end_call(space, call, event, PF_EVENT_UNMAP_ENTER);
+		break;
 	case PF_EVENT_SHMDT_EXIT:
+		end_call(space, call, event, PF_EVENT_SHMDT_ENTER);
+		break;
 	case PF_EVENT_REMAP_EXIT:
-		end_call(space, call, event);
+		end_call(space, call, event, PF_EVENT_REMAP_ENTER);
 		break;
 	case PF_EVENT_BRK:
 		pf_space_set_break(space, event->map.start, event->time_ns);

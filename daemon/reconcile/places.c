@@ -1,6 +1,5 @@
 #include "daemon/reconcile/places.h"
 
-#include <linux/perf_event.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -25,35 +24,29 @@ PfPlace pf_place_in_kernel(const PfKernelNames *kernel, uint64_t address)
 	return place;
 }
 
-PfStack *pf_stack_from_callchain(const PfFaultEvent *fault, PfSpace *space,
-				 const PfKernelNames *kernel, uint64_t user_limit)
+/* A return address can lie past its function's end, so a caller is placed one byte before it. */
+static uint64_t frame_address(const PfCallChain *chain, uint32_t index)
+{
+	return chain->addresses[index] - (index > 0);
+}
+
+PfStack *pf_stack_from_chains(const PfFaultEvent *fault, PfSpace *space,
+			      const PfKernelNames *kernel)
 {
 	PfPlace frames[PF_MAX_FRAMES];
 	uint32_t depth = 0;
-	bool in_kernel = false;
-	uint64_t back = 0;
 
-	for (uint32_t i = 0; i < fault->depth && depth < PF_MAX_FRAMES; i++) {
-		const uint64_t frame = fault->frames[i];
-
-		if (frame >= (uint64_t)PERF_CONTEXT_MAX) {
-			in_kernel = frame == (uint64_t)PERF_CONTEXT_KERNEL;
-			back = 0;
-			continue;
-		}
-		if (!in_kernel && frame >= user_limit)
-			break;
-
-		/* A return address can lie past its function's end; the call itself cannot. */
-		const PfRegion *region =
-			space && !in_kernel ? pf_space_find(space, frame - back) : NULL;
+	for (uint32_t i = 0; i < fault->kernel_chain.count && depth < PF_MAX_FRAMES; i++)
+		frames[depth++] =
+			pf_place_in_kernel(kernel, frame_address(&fault->kernel_chain, i));
+	for (uint32_t i = 0; i < fault->user_chain.count && depth < PF_MAX_FRAMES; i++) {
+		const uint64_t address = frame_address(&fault->user_chain, i);
+		const PfRegion *region = space ? pf_space_find(space, address) : NULL;
 
 		/* From the first caller that is not code, the walk has only read garbage. */
-		if (!in_kernel && back && !(region && (region->prot & PROT_EXEC)))
+		if (i > 0 && !(region && (region->prot & PROT_EXEC)))
 			break;
-		frames[depth++] = in_kernel ? pf_place_in_kernel(kernel, frame - back)
-					    : pf_place_in_region(region, frame - back);
-		back = 1;
+		frames[depth++] = pf_place_in_region(region, address);
 	}
 	if (!depth)
 		return NULL;

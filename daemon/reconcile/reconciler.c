@@ -10,7 +10,6 @@
 typedef struct {
 	PfThread *thread;
 	PfSlot *open;
-	bool open_provable; /* perf was provably attached when it began */
 	PfSlot *early_walk; /* a stack walk in the open fault that came ahead of any sample */
 	bool settled_as_minor;
 	PfHistory history;
@@ -33,24 +32,13 @@ struct PfReconciler {
 	int64_t unlogged;
 };
 
-/* An owner who is not root gets an address only from a thread that perf was still attached to. */
-static bool restrict_fault(PfReconciler *self, PfSlot *slot, bool provable)
+static void conclude(PfReconciler *self, PfSlot *slot)
 {
-	if (!self->setup.restricted)
-		return true;
-	/* Until it is armed, the capture has not yet checked the owner's rights a second time. */
-	if ((!provable && !slot->sampled_ns) || slot->began_ns < self->evidence.armed_ns) {
-		self->unlogged++;
-		return false;
-	}
-	pf_slot_hide_kernel_addresses(slot, self->setup.user_limit);
-	return true;
-}
+	const PfPolicy *policy = &self->setup.policy;
+	const bool shown = pf_policy_allows(policy, slot->proven, slot->began_ns);
 
-static void conclude(PfReconciler *self, PfSlot *slot, bool provable)
-{
-	const bool shown = restrict_fault(self, slot, provable);
-
+	self->unlogged += !shown;
+	pf_policy_hide_addresses(policy, &slot->fault, slot->kernel_address, slot->kernel_ip);
 	pf_tally_add(&self->tally, &slot->fault, shown);
 	pf_queue_close(&self->queue, slot, shown);
 }
@@ -63,7 +51,7 @@ static void close_early_walk(PfReconciler *self, Lane *lane)
 		return;
 	if (pf_claim_own_walk(&self->evidence, lane->open, walk->began_ns))
 		walk->fault.cause = PF_CAUSE_OBSERVER;
-	conclude(self, walk, lane->open_provable);
+	conclude(self, walk);
 }
 
 static void close_fault(PfReconciler *self, Lane *lane, bool cut_off)
@@ -83,9 +71,10 @@ static void close_fault(PfReconciler *self, Lane *lane, bool cut_off)
 	if (fault->outcome == PF_OUTCOME_UNKNOWN)
 		fault->outcome = pf_infer_outcome(&self->evidence, slot, cut_off);
 	fault->kind = pf_infer_kind(&self->evidence, slot);
-	pf_strides_add(&self->strides, &lane->strides, fault->kind, slot->address);
+	pf_strides_add(&self->strides, &lane->strides, fault->kind, slot->address,
+		       self->setup.sight.pages);
 	pf_calls_in_fault_clear(&lane->calls);
-	conclude(self, slot, lane->open_provable);
+	conclude(self, slot);
 }
 
 static void retire_lane(PfThread *thread, void *data)
@@ -115,7 +104,8 @@ static PfSlot *begin_fault(PfReconciler *self, const PfThread *thread, const PfE
 {
 	PfSlot *slot = pf_queue_open(&self->queue);
 
-	pf_slot_begin(slot, event, thread, &self->setup.kernel, pf_tasks_start_ns(self->tasks));
+	pf_slot_begin(slot, event, thread, &self->setup.sight.kernel,
+		      pf_tasks_start_ns(self->tasks));
 	slot->fault.first_thread = event->tid == self->setup.root_tid;
 	return slot;
 }
@@ -125,8 +115,10 @@ static void count_other_task(PfReconciler *self, const PfEvent *event)
 	static const PfThread stranger;
 	PfSlot slot = { .fault.cause = PF_CAUSE_OTHER_TASK };
 
-	pf_slot_begin(&slot, event, &stranger, &self->setup.kernel, pf_tasks_start_ns(self->tasks));
-	pf_tally_add(&self->tally, &slot.fault, !self->setup.restricted);
+	pf_slot_begin(&slot, event, &stranger, &self->setup.sight.kernel,
+		      pf_tasks_start_ns(self->tasks));
+	pf_tally_add(&self->tally, &slot.fault,
+		     pf_policy_allows(&self->setup.policy, false, event->time_ns));
 	pf_fault_clear(&slot.fault);
 }
 
@@ -134,28 +126,25 @@ static void count_other_task(PfReconciler *self, const PfEvent *event)
 static bool may_precede_its_sample(const PfReconciler *self, const Lane *lane, const PfEvent *event,
 				   PfCause cause)
 {
-	return cause == PF_CAUSE_OTHER_PROFILER && self->setup.stacks && !event->fault.interrupt &&
-	       lane->open && !lane->open->sampled_ns;
+	return cause == PF_CAUSE_OTHER_PROFILER && self->setup.sight.stack_walks &&
+	       !event->fault.interrupt && lane->open && !lane->open->sampled_ns;
 }
 
 static void feed_trace(PfReconciler *self, Lane *lane, const PfEvent *event)
 {
 	/* These come on top of whatever the thread was doing, perhaps another fault. */
 	const bool nested = event->fault.atomic || event->fault.interrupt;
-	const PfCause stack_walk =
-		pf_cause_of_stack_walk(&self->evidence, &self->setup.kernel, event, lane->open);
+	const PfCause stack_walk = pf_cause_of_stack_walk(&self->evidence, event, lane->open);
 	const PfCause cause = pf_cause_when_traced(
-		&self->evidence, lane->thread, &event->fault,
-		self->setup.launched && !pf_tasks_saw_exec(self->tasks), stack_walk);
+		lane->thread, &event->fault,
+		self->setup.sight.starts_at_exec && !pf_tasks_saw_exec(self->tasks), stack_walk);
 
 	if (!nested)
 		close_fault(self, lane, false);
 
 	PfSlot *slot = begin_fault(self, lane->thread, event);
-	/* The record of a detach comes before it, unless it was lost. */
-	const bool provable = slot->watched && lane->thread->cover == PF_COVER_WHOLE &&
-			      self->evidence.loss[PF_STREAM_TASKS].records == 0;
 
+	slot->proven = pf_policy_records_prove(self->tasks, lane->thread);
 	slot->fault.cause = cause;
 	lane->history.traced = true;
 	if (nested) {
@@ -165,12 +154,11 @@ static void feed_trace(PfReconciler *self, Lane *lane, const PfEvent *event)
 			close_early_walk(self, lane);
 			lane->early_walk = slot;
 		} else {
-			conclude(self, slot, provable);
+			conclude(self, slot);
 		}
 		return;
 	}
 	lane->open = slot;
-	lane->open_provable = provable;
 	lane->history.last_fault_ns = event->time_ns;
 }
 
@@ -184,7 +172,7 @@ static void begin_untraced(PfReconciler *self, Lane *lane, const PfEvent *event)
 {
 	close_fault(self, lane, false);
 	lane->open = begin_fault(self, lane->thread, event);
-	lane->open_provable = true;
+	lane->open->proven = true;
 	lane->open->fault.cause = pf_cause_without_trace(&self->evidence, lane->thread,
 							 &lane->history, event->time_ns);
 	lane->history.last_fault_ns = event->time_ns;
@@ -205,8 +193,7 @@ static void feed_sample(PfReconciler *self, Lane *lane, const PfEvent *event)
 
 	PfSlot *slot = lane->open;
 
-	/* A sample outweighs the task records, some of which may be lost; but a detach is for good.
-	 */
+	/* A sample proves that perf is on the thread, whatever the task records have said. */
 	if (slot->fault.seen_by == PF_SEEN_FTRACE) {
 		slot->fault.seen_by = PF_SEEN_BOTH;
 		slot->fault.cause = PF_CAUSE_NONE;
@@ -215,15 +202,14 @@ static void feed_sample(PfReconciler *self, Lane *lane, const PfEvent *event)
 	if (thread->cover == PF_COVER_NONE)
 		thread->cover = PF_COVER_DOUBTFUL;
 	thread->exited = false;
-	slot->watched = true;
+	slot->watched = slot->proven = true;
 	slot->sampled_ns = event->time_ns;
 	close_early_walk(self, lane);
 	slot->fault.pid = event->pid;
-	if (event->fault.depth)
+	if (event->fault.kernel_chain.count || event->fault.user_chain.count)
 		pf_queue_set_stack(&self->queue, slot,
-				   pf_stack_from_callchain(&event->fault, thread->space,
-							   &self->setup.kernel,
-							   self->setup.user_limit));
+				   pf_stack_from_chains(&event->fault, thread->space,
+							&self->setup.sight.kernel));
 }
 
 /* It can come before or after the period-1 sample of the same fault. */
@@ -247,7 +233,7 @@ static void feed_outcome(PfReconciler *self, Lane *lane, const PfEvent *event, P
 	lane->settled_as_minor = false;
 	slot->fault.outcome = outcome;
 	slot->ended_ns = event->time_ns;
-	if (self->setup.minors_sampled)
+	if (self->setup.sight.minor_ends)
 		slot->fault.latency_ns =
 			MAX(event->time_ns - MAX(slot->began_ns, slot->sampled_ns), 0);
 	close_fault(self, lane, false);
@@ -285,6 +271,7 @@ static void feed_gap(PfReconciler *self, const PfEvent *event)
 
 	loss->until_ns = MAX(loss->until_ns, event->gap.until_ns);
 	loss->records += event->gap.records;
+	pf_tasks_apply(self->tasks, event);
 }
 
 static void feed_fault_event(PfReconciler *self, Lane *lane, const PfEvent *event)
@@ -323,23 +310,36 @@ static bool is_other_task(PfReconciler *self, const PfEvent *event)
 	if (event->pid || pf_tasks_find(self->tasks, event->tid))
 		return false;
 	/* A thread that died as it was listed stays in the pid filter, and its number is reused. */
-	return self->setup.all_tasks || (event->time_ns - PF_SECOND > evidence->armed_ns &&
-					 !evidence->loss[PF_STREAM_TASKS].records &&
-					 !evidence->loss[PF_STREAM_FTRACE].records);
+	return self->setup.sight.all_tasks || (event->time_ns - PF_SECOND > evidence->armed_ns &&
+					       !evidence->loss[PF_STREAM_TASKS].records &&
+					       !evidence->loss[PF_STREAM_FTRACE].records);
 }
 
-void pf_reconciler_feed(PfReconciler *self, const PfEvent *event)
+void pf_reconciler_feed(const PfEvent *event, void *reconciler)
 {
-	if (event->type == PF_EVENT_GAP)
+	PfReconciler *self = reconciler;
+
+	switch (pf_event_topic(event->type)) {
+	case PF_TOPIC_FAULT:
+		pf_tasks_apply(self->tasks, event);
+		if (!is_other_task(self, event))
+			feed_fault_event(self, lane_of(self, pf_tasks_ensure(self->tasks, event)),
+					 event);
+		else if (event->type == PF_EVENT_TRACE)
+			count_other_task(self, event);
+		else if (event->type == PF_EVENT_CALL)
+			pf_calls_add_other_task(self->calls, event);
+		break;
+	case PF_TOPIC_LOSS:
 		feed_gap(self, event);
-	else if (event->type >= PF_EVENT_ATTACHED)
+		break;
+	case PF_TOPIC_THREAD:
+	case PF_TOPIC_MEMORY:
 		feed_task_event(self, event);
-	else if (!is_other_task(self, event))
-		feed_fault_event(self, lane_of(self, pf_tasks_ensure(self->tasks, event)), event);
-	else if (event->type == PF_EVENT_TRACE)
-		count_other_task(self, event);
-	else if (event->type == PF_EVENT_CALL)
-		pf_calls_add_other_task(self->calls, event);
+		break;
+	case PF_TOPIC_SCOPE:
+		break;
+	}
 }
 
 PfReconciler *pf_reconciler_new(const PfReconcilerSetup *setup, PfTasks *tasks)
@@ -348,17 +348,11 @@ PfReconciler *pf_reconciler_new(const PfReconcilerSetup *setup, PfTasks *tasks)
 
 	self->setup = *setup;
 	self->tasks = tasks;
-	self->evidence = (PfEvidence){ .launched = setup->launched,
-				       .all_tasks = setup->all_tasks,
-				       .has_ftrace = setup->has_ftrace,
-				       .minors_sampled = setup->minors_sampled,
-				       .stacks = setup->stacks,
-				       .user_limit = setup->user_limit,
-				       .swap = setup->swap,
+	self->evidence = (PfEvidence){ .sight = setup->sight,
 				       .armed_ns = INT64_MAX,
 				       .stopped_ns = INT64_MAX };
 	self->queue = (PfQueue){ .sink = setup->sink, .sink_data = setup->sink_data };
-	self->calls = pf_calls_new(&setup->kernel);
+	self->calls = pf_calls_new(&setup->sight.kernel);
 	pf_tasks_on_retire(tasks, retire_lane, self);
 	return self;
 }
@@ -377,7 +371,7 @@ void pf_reconciler_free(PfReconciler *self)
 
 void pf_reconciler_armed(PfReconciler *self, int64_t time_ns)
 {
-	self->evidence.armed_ns = time_ns;
+	self->evidence.armed_ns = self->setup.policy.checked_ns = time_ns;
 }
 
 void pf_reconciler_stopped(PfReconciler *self, int64_t time_ns)
@@ -393,7 +387,7 @@ void pf_reconciler_expect_function(PfReconciler *self, const char *name)
 /* A record will close it, however long it sleeps, as under userfaultfd. */
 static bool awaits_its_end(const PfReconciler *self, const PfSlot *slot)
 {
-	return self->setup.minors_sampled && slot->sampled_ns && !slot->fault.kernel_mode;
+	return self->setup.sight.minor_ends && slot->sampled_ns && !slot->fault.kernel_mode;
 }
 
 void pf_reconciler_list_open(const PfReconciler *self, GArray *open)
@@ -434,24 +428,24 @@ void pf_reconciler_finish(PfReconciler *self)
 	}
 }
 
-void pf_reconciler_summarize(const PfReconciler *self, PfSummary *summary)
+void pf_reconciler_summarize(const PfReconciler *self, PfPairing *pairing)
 {
-	pf_tally_copy(&summary->pairing.tally, &self->tally);
-	pf_calls_export(self->calls, summary->pairing.functions);
-	summary->pairing.pending = 0;
+	pf_tally_copy(&pairing->tally, &self->tally);
+	pf_calls_export(self->calls, pairing->functions);
+	pairing->pending = 0;
 	for (const GList *item = self->lanes.head; item; item = item->next) {
 		const PfSlot *slot = ((const Lane *)item->data)->open;
 
 		/* Once it has its sample, a fault's row is certain; only its outcome is not. */
 		if (slot && slot->sampled_ns)
-			pf_tally_add(&summary->pairing.tally, &slot->fault, false);
+			pf_tally_add(&pairing->tally, &slot->fault, false);
 		else if (slot)
-			summary->pairing.pending++;
+			pairing->pending++;
 	}
-	summary->pairing.mappings_dropped = self->evidence.mappings_dropped;
-	summary->pairing.duplicates = self->duplicates;
-	summary->pairing.late_majors = self->late_majors;
-	summary->pairing.unlogged = self->unlogged;
-	summary->pairing.huge_strides = self->strides.huge;
-	summary->pairing.around_strides = self->strides.around;
+	pairing->mappings_dropped = self->evidence.mappings_dropped;
+	pairing->duplicates = self->duplicates;
+	pairing->late_majors = self->late_majors;
+	pairing->unlogged = self->unlogged;
+	pairing->huge_strides = self->strides.huge;
+	pairing->around_strides = self->strides.around;
 }

@@ -9,20 +9,13 @@
 
 #include "common/summary.h"
 #include "daemon/reconcile/places.h"
+#include "daemon/reconcile/policy.h"
 #include "daemon/reconcile/queue.h"
-#include "daemon/reconcile/tasks.h"
 
 typedef struct {
+	PfSight sight;
+	PfPolicy policy;
 	uint32_t root_tid;
-	bool launched; /* perf comes on at the root's exec */
-	bool all_tasks;
-	bool has_ftrace;
-	bool minors_sampled;
-	bool stacks;
-	bool restricted; /* the owner is not root: see doc/security.md */
-	uint64_t user_limit;
-	PfKernelNames kernel;
-	PfSwapCheck swap; /* zeroed where there is no swap */
 	PfFaultSink sink; /* may be NULL */
 	void *sink_data;
 } PfReconcilerSetup;
@@ -38,7 +31,8 @@ void pf_reconciler_armed(PfReconciler *self, int64_t time_ns);
 void pf_reconciler_stopped(PfReconciler *self, int64_t time_ns);
 void pf_reconciler_expect_function(PfReconciler *self, const char *name);
 
-void pf_reconciler_feed(PfReconciler *self, const PfEvent *event);
+/* A PfEventFunc. */
+void pf_reconciler_feed(const PfEvent *event, void *reconciler);
 
 /* A thread's last fault, which no later event has closed. */
 typedef struct {
@@ -55,7 +49,7 @@ void pf_reconciler_expire(PfReconciler *self, int64_t time_ns);
 /* No more events will come. */
 void pf_reconciler_finish(PfReconciler *self);
 
-/* Fills in the tallies, functions and other counts of a new summary. */
-void pf_reconciler_summarize(const PfReconciler *self, PfSummary *summary);
+/* Fills in that part of a new summary. */
+void pf_reconciler_summarize(const PfReconciler *self, PfPairing *pairing);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfReconciler, pf_reconciler_free)

@@ -4,13 +4,6 @@
 
 #include "common/units.h"
 
-static PfAccess access_of(uint32_t error_code)
-{
-	if (error_code & PF_CODE_FETCH)
-		return PF_ACCESS_EXEC;
-	return error_code & PF_CODE_WRITE ? PF_ACCESS_WRITE : PF_ACCESS_READ;
-}
-
 void pf_slot_locate(PfSlot *slot, PfSpace *space)
 {
 	const PfRegion *region = space ? pf_space_find(space, slot->address) : NULL;
@@ -33,8 +26,10 @@ void pf_slot_begin(PfSlot *slot, const PfEvent *event, const PfThread *thread,
 
 	slot->address = event->fault.address;
 	slot->ip = event->fault.ip;
+	slot->kernel_address = event->fault.kernel_address;
+	slot->kernel_ip = event->fault.kernel_ip;
 	slot->began_ns = event->time_ns;
-	slot->watched = thread->cover != PF_COVER_NONE && !thread->exited && !thread->detached;
+	slot->watched = pf_thread_is_watched(thread);
 	pf_slot_locate(slot, thread->space);
 
 	/* With -a, other tasks fault while a command still waits at its gate. */
@@ -51,20 +46,6 @@ void pf_slot_begin(PfSlot *slot, const PfEvent *event, const PfThread *thread,
 	fault->code = fault->kernel_mode ? pf_place_in_kernel(kernel, slot->ip)
 					 : pf_place_in_space(thread->space, slot->ip);
 	fault->seen_by = event->type == PF_EVENT_TRACE ? PF_SEEN_FTRACE : PF_SEEN_PERF;
-	if (event->type == PF_EVENT_TRACE) {
-		fault->access = access_of(event->fault.error_code);
-		fault->present = event->fault.error_code & PF_CODE_PRESENT;
-	}
-}
-
-void pf_slot_hide_kernel_addresses(PfSlot *slot, uint64_t user_limit)
-{
-	PfFault *fault = &slot->fault;
-
-	fault->data_hidden = fault->data.address >= user_limit;
-	fault->code_hidden = fault->code.address >= user_limit;
-	if (fault->data_hidden)
-		fault->data.address = fault->data.offset = 0;
-	if (fault->code_hidden)
-		fault->code.address = fault->code.offset = 0;
+	fault->access = event->fault.access;
+	fault->present = event->fault.present;
 }

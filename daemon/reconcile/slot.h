@@ -10,14 +10,17 @@ typedef struct PfSlot {
 	/* What pairs its events: the raw values, which `fault` may hide. */
 	uint64_t address;
 	uint64_t ip;
-	int64_t began_ns; /* on the events' clock, as the next */
+	bool kernel_address;
+	bool kernel_ip;
+	int64_t began_ns; /* on the feed's clock, as the next two */
 	int64_t sampled_ns;
 	int64_t ended_ns; /* 0 unless a record ended it */
 
 	bool walked; /* the stack walk of its sample has faulted */
 
 	/* The thread and its memory as they were then. */
-	bool watched; /* perf was attached */
+	bool watched; /* perf was attached, as far as the records show */
+	bool proven;  /* and no lost record can say otherwise: see policy.h */
 	bool mapped;
 	bool shared;
 	bool hugetlb;
@@ -32,15 +35,8 @@ typedef struct PfSlot {
 	bool aside;
 } PfSlot;
 
-/* Whether the machine may have read a page back from swap between two times. */
-typedef struct {
-	bool (*between)(int64_t from_ns, int64_t to_ns, void *data);
-	void *data;
-} PfSwapCheck;
-
 /* Fills a zeroed slot from the fault's first event. */
 void pf_slot_begin(PfSlot *slot, const PfEvent *event, const PfThread *thread,
 		   const PfKernelNames *kernel, int64_t origin_ns);
 /* Looks for its mapping. Again only if it has none yet. */
 void pf_slot_locate(PfSlot *slot, PfSpace *space);
-void pf_slot_hide_kernel_addresses(PfSlot *slot, uint64_t user_limit);

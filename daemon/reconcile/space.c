@@ -69,6 +69,14 @@ uint32_t pf_space_id(const PfSpace *space)
 	return space->id;
 }
 
+uint64_t pf_space_round_up(const PfSpace *space, uint64_t bytes, bool huge)
+{
+	const PfPageSizes *pages = &space->budget->pages;
+	const uint64_t mask = (huge ? pages->huge_bytes : pages->base_bytes) - 1;
+
+	return (bytes + mask) & ~mask;
+}
+
 const PfRegions *pf_space_regions(const PfSpace *space)
 {
 	return &space->regions;
@@ -122,7 +130,7 @@ static void cut_out(PfSpace *space, const PfRegion *region, uint64_t start, uint
 
 void pf_space_unmap(PfSpace *space, uint64_t start, uint64_t length, int64_t until_ns)
 {
-	const uint64_t end = start + pf_page_up(length);
+	const uint64_t end = start + pf_space_round_up(space, length, false);
 
 	space->recent[0] = space->recent[1] = NULL;
 	for (uint64_t at = start; at < end;) {
@@ -138,7 +146,8 @@ void pf_space_unmap(PfSpace *space, uint64_t start, uint64_t length, int64_t unt
 
 void pf_space_insert(PfSpace *space, const PfRegion *region)
 {
-	if (region->start >= region->end || region->end > pf_page_up(region->end))
+	if (region->start >= region->end ||
+	    region->end > pf_space_round_up(space, region->end, false))
 		return;
 	pf_space_unmap(space, region->start, region->end - region->start, INT64_MAX);
 	add(space, region);
@@ -210,7 +219,7 @@ void pf_space_map(PfSpace *space, const PfMapEvent *map, int64_t time_ns)
 /* perf reports no shrinking, and newer kernels do not yet call the first growth the heap. */
 void pf_space_set_break(PfSpace *space, uint64_t address, int64_t time_ns)
 {
-	const uint64_t old = space->program_break, end = pf_page_up(address);
+	const uint64_t old = space->program_break, end = pf_space_round_up(space, address, false);
 
 	if (old && end > old) {
 		const PfMapEvent heap = { .start = old,

@@ -1,11 +1,12 @@
 /* One address space: what is mapped where, now. */
 #pragma once
 
-#include "daemon/reconcile/event.h"
+#include "daemon/reconcile/feed.h"
 #include "daemon/reconcile/regions.h"
 
-/* Shared by a capture's spaces, so that a target cannot grow the daemon without end. */
+/* What a capture's spaces share. It limits their regions, so a target cannot use up all memory. */
 typedef struct {
+	PfPageSizes pages;
 	uint32_t spaces;  /* ever made */
 	uint32_t regions; /* one that several spaces share counts once */
 	bool exceeded;
@@ -39,9 +40,7 @@ void pf_space_unmap(PfSpace *space, uint64_t start, uint64_t length, int64_t unt
 /* Follows the program break, given each result of brk(). */
 void pf_space_set_break(PfSpace *space, uint64_t address, int64_t time_ns);
 
-static inline uint64_t pf_page_up(uint64_t address)
-{
-	return (address + 4095) & ~UINT64_C(4095);
-}
+/* Rounds up to whole pages, or whole huge pages. */
+uint64_t pf_space_round_up(const PfSpace *space, uint64_t bytes, bool huge);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfSpace, pf_space_unref)

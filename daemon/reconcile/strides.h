@@ -1,7 +1,7 @@
 /* Spots the two fault patterns that leave fewer faults than pages. Evidence for notes only. */
 #pragma once
 
-#include "common/fault.h"
+#include "daemon/reconcile/feed.h"
 
 typedef struct {
 	int64_t huge;	/* anonymous faults one huge page after the last */
@@ -15,12 +15,12 @@ typedef struct {
 } PfStrideState;
 
 static inline void pf_strides_add(PfStrides *strides, PfStrideState *last, PfKind kind,
-				  uint64_t address)
+				  uint64_t address, PfPageSizes pages)
 {
-	const uint64_t huge_page = 512, window = 16, page = address >> 12;
+	const uint64_t window = 65536, page = address & ~(pages.base_bytes - 1);
 
 	if (kind == PF_KIND_ANONYMOUS) {
-		strides->huge += page == last->anonymous + huge_page;
+		strides->huge += page == last->anonymous + pages.huge_bytes;
 		last->anonymous = page;
 	} else if (kind == PF_KIND_PAGE_CACHE) {
 		strides->around += page == last->cached + window;

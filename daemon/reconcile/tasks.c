@@ -24,6 +24,7 @@ struct PfTasks {
 	void *retire_data;
 	PfSpaceBudget budget;
 	bool saw_exec;
+	bool lost_records;
 	int64_t children;
 	int64_t reaped;
 	uint32_t root_pid;
@@ -32,10 +33,11 @@ struct PfTasks {
 	int64_t past_lives_ns; /* the thread time of those that have exited */
 };
 
-PfTasks *pf_tasks_new(void)
+PfTasks *pf_tasks_new(PfPageSizes pages)
 {
 	PfTasks *tasks = g_new0(PfTasks, 1);
 
+	tasks->budget.pages = pages;
 	tasks->threads = g_hash_table_new(g_int_hash, g_int_equal);
 	return tasks;
 }
@@ -372,11 +374,16 @@ static void apply_stranger(PfTasks *tasks, const PfEvent *event)
 		forget(tasks, former);
 }
 
-void pf_tasks_apply(PfTasks *tasks, const PfEvent *event)
+/* Widens the run to include this time. */
+static void note_activity(PfTasks *tasks, int64_t time_ns)
 {
-	if (event->type < PF_EVENT_ATTACHED)
-		return;
+	if (!tasks->start_ns)
+		tasks->start_ns = time_ns;
+	tasks->last_ns = MAX(tasks->last_ns, time_ns);
+}
 
+static void apply_change(PfTasks *tasks, const PfEvent *event)
+{
 	/* What perf reports is the target's by construction; ftrace may see strangers. */
 	PfThread *thread =
 		event->pid ? pf_tasks_ensure(tasks, event) : pf_tasks_find(tasks, event->tid);
@@ -386,7 +393,7 @@ void pf_tasks_apply(PfTasks *tasks, const PfEvent *event)
 		return;
 	}
 	if (!tasks->start_ns && !event->from_proc)
-		pf_tasks_note_activity(tasks, event->time_ns);
+		note_activity(tasks, event->time_ns);
 	switch (event->type) {
 	case PF_EVENT_ATTACHED:
 		apply_attached(tasks, thread, event);
@@ -423,17 +430,28 @@ void pf_tasks_apply(PfTasks *tasks, const PfEvent *event)
 	}
 }
 
+void pf_tasks_apply(PfTasks *tasks, const PfEvent *event)
+{
+	switch (pf_event_topic(event->type)) {
+	case PF_TOPIC_FAULT:
+	case PF_TOPIC_SCOPE:
+		if (pf_tasks_find(tasks, event->tid))
+			note_activity(tasks, event->time_ns);
+		break;
+	case PF_TOPIC_LOSS:
+		tasks->lost_records |= event->gap.stream == PF_STREAM_TASKS;
+		break;
+	case PF_TOPIC_THREAD:
+	case PF_TOPIC_MEMORY:
+		apply_change(tasks, event);
+		break;
+	}
+}
+
 void pf_tasks_begin(PfTasks *tasks, uint32_t root_pid, int64_t start_ns)
 {
 	tasks->root_pid = root_pid;
 	tasks->start_ns = start_ns;
-}
-
-void pf_tasks_note_activity(PfTasks *tasks, int64_t time_ns)
-{
-	if (!tasks->start_ns)
-		tasks->start_ns = time_ns;
-	tasks->last_ns = MAX(tasks->last_ns, time_ns);
 }
 
 int64_t pf_tasks_start_ns(const PfTasks *tasks)
@@ -473,6 +491,11 @@ int64_t pf_tasks_thread_time_ns(const PfTasks *tasks, int64_t end_ns)
 bool pf_tasks_saw_exec(const PfTasks *tasks)
 {
 	return tasks->saw_exec;
+}
+
+bool pf_tasks_lost_records(const PfTasks *tasks)
+{
+	return tasks->lost_records;
 }
 
 bool pf_tasks_dropped_mappings(const PfTasks *tasks)

@@ -50,7 +50,7 @@ typedef struct {
 typedef struct PfTasks PfTasks;
 typedef void (*PfRetireFunc)(PfThread *thread, void *data);
 
-PfTasks *pf_tasks_new(void);
+PfTasks *pf_tasks_new(PfPageSizes pages);
 void pf_tasks_free(PfTasks *tasks);
 /* `retire` runs just before a thread with `user` set is forgotten. */
 void pf_tasks_on_retire(PfTasks *tasks, PfRetireFunc retire, void *data);
@@ -63,8 +63,14 @@ GList *pf_tasks_list(const PfTasks *tasks);
 PfThread *pf_tasks_find(PfTasks *tasks, uint32_t tid);
 /* Finds the event's thread, or adds one whose birth was missed. */
 PfThread *pf_tasks_ensure(PfTasks *tasks, const PfEvent *event);
-/* Takes the thread and memory events, in time order, and ignores the others. */
+/* Takes every event, in time order. A fault or a call only widens the run. */
 void pf_tasks_apply(PfTasks *tasks, const PfEvent *event);
+
+/* Whether perf may still be on the thread, as far as the records show. */
+static inline bool pf_thread_is_watched(const PfThread *thread)
+{
+	return thread->cover != PF_COVER_NONE && !thread->exited && !thread->detached;
+}
 
 /* Whether no record has told of its exit. */
 bool pf_thread_is_alive(const PfThread *thread);
@@ -74,8 +80,6 @@ bool pf_thread_is_alive(const PfThread *thread);
  * the first thing that it does after leaving its gate.
  */
 void pf_tasks_begin(PfTasks *tasks, uint32_t root_pid, int64_t start_ns);
-/* Widens the run to include a fault or a call at this time. */
-void pf_tasks_note_activity(PfTasks *tasks, int64_t time_ns);
 /* 0 while a command waits at its gate. */
 int64_t pf_tasks_start_ns(const PfTasks *tasks);
 /* The latest activity, or the latest exit of one of the target's own threads. */
@@ -87,6 +91,8 @@ int64_t pf_tasks_thread_time_ns(const PfTasks *tasks, int64_t end_ns);
 
 /* Whether a launched command has reached its exec. */
 bool pf_tasks_saw_exec(const PfTasks *tasks);
+/* Whether perf has dropped a record of a fork, an exec, an exit or a mapping. */
+bool pf_tasks_lost_records(const PfTasks *tasks);
 bool pf_tasks_dropped_mappings(const PfTasks *tasks);
 /* Processes forked in the tree, and wait calls that succeeded in it. */
 int64_t pf_tasks_children(const PfTasks *tasks);

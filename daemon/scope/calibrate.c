@@ -62,31 +62,34 @@ static void make_calls(PfScope scope, int count)
 static void measure(const PfGroupSetup *setup, const PfProbeSite *site, PfProbeCost *cost)
 {
 	const PfScope scope = site->scope;
-	const PfMeterSetup metering = { .scope = scope,
+	g_autoptr(GPtrArray) rings = pf_ring_list_new();
+	const PfFeed feed = { { .cpus = pf_cpu_limit(), .pages = pf_page_sizes() },
+			      rings,
+			      pf_now_ns };
+	const PfMeterSetup metering = { .sight = feed.sight,
+					.scope = scope,
 					.entry_offset = site->offset,
 					.exits = site->exits,
-					.cpus = pf_cpu_limit(),
 					.counters = setup->counters->len };
 	const PfEvent self = { .type = PF_EVENT_ATTACHED,
 			       .pid = (uint32_t)getpid(),
 			       .tid = (uint32_t)gettid(),
 			       .task = { .comm = "" } };
-	g_autoptr(GPtrArray) rings = pf_ring_list_new();
 	g_autoptr(PfPerfGroup) group = pf_perf_group_new(setup, rings, NULL);
-	g_autoptr(PfTasks) tasks = pf_tasks_new();
+	g_autoptr(PfTasks) tasks = pf_tasks_new(feed.sight.pages);
 	g_autoptr(PfMeter) meter = pf_meter_new(&metering, tasks);
 	const PfMeterResult *result = pf_meter_result(meter);
 
 	if (!group)
 		return;
 
-	PfMerge *merge = pf_merge_new(rings, pf_meter_feed, meter);
+	PfMerge *merge = pf_merge_new(&feed, pf_meter_feed, meter);
 
 	pf_meter_feed(&self, meter);
 	make_calls(scope, WARM_UP_CALLS);
 	pf_meter_set_window(meter, pf_now_ns(), INT64_MAX);
 	make_calls(scope, CALLS);
-	pf_merge_drain(merge, pf_now_ns());
+	pf_merge_drain(merge);
 	pf_merge_free(merge);
 	cost->duration_ns = pf_durations_percentile(result->calls.outermost, 50);
 	for (guint i = 0; cost->duration_ns >= 0 && i < setup->counters->len; i++)

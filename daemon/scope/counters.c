@@ -109,7 +109,7 @@ static void find_support(const PfCounters *counters, Event *event)
 PfCounters *pf_counters_new(const PfRequest *request, GError **error)
 {
 	g_autoptr(PfCounters) counters = g_new0(PfCounters, 1);
-	const bool is_root = request->owner.uid == 0;
+	const bool is_root = !pf_request_policy(request).restricted;
 
 	counters->attrs = g_array_new(FALSE, FALSE, sizeof(struct perf_event_attr));
 	counters->kinds = pf_core_kinds();

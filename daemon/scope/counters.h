@@ -1,7 +1,8 @@
 /* The events that `pfctl stat` asks for: which are counted, their totals, and their rows. */
 #pragma once
 
-#include "daemon/capture/engine.h"
+#include "daemon/feeds/request.h"
+#include "daemon/kernel/perf/side.h"
 #include "daemon/scope/calibrate.h"
 
 typedef struct PfCounters PfCounters;

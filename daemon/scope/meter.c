@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "daemon/kernel/perf/group.h"
-
 enum {
 	MOST_OPEN_CALLS = 1 << 18,
 	MOST_VALUES = PF_GROUP_FIRST_COUNTER + PF_MAX_COUNTERS,
@@ -95,7 +93,7 @@ PfMeter *pf_meter_new(const PfMeterSetup *setup, PfTasks *tasks)
 
 	meter->setup = *setup;
 	meter->tasks = tasks;
-	meter->last = g_malloc0_n(setup->cpus, sizeof(*meter->last));
+	meter->last = g_malloc0_n(setup->sight.cpus, sizeof(*meter->last));
 	meter->from_ns = INT64_MAX;
 	meter->result.calls = (PfCallTotals){ .counters = setup->counters,
 					      .outermost = pf_durations_new(),
@@ -117,7 +115,7 @@ void pf_meter_free(PfMeter *meter)
 
 void pf_meter_set_window(PfMeter *meter, int64_t from_ns, int64_t until_ns)
 {
-	meter->from_ns = from_ns;
+	meter->from_ns = meter->setup.policy.checked_ns = from_ns;
 	meter->until_ns = until_ns;
 }
 
@@ -127,7 +125,7 @@ static PfThread *target_thread(PfMeter *meter, const PfEvent *event)
 	PfThread *thread = pf_tasks_find(meter->tasks, event->tid);
 
 	if (!thread || thread->pid != event->pid || thread->exited ||
-	    (meter->setup.launched && !pf_tasks_saw_exec(meter->tasks)))
+	    (meter->setup.sight.starts_at_exec && !pf_tasks_saw_exec(meter->tasks)))
 		return NULL;
 	meter->result.detached |= thread->detached;
 	return thread->detached ? NULL : thread;
@@ -246,14 +244,14 @@ static void take_exit(PfMeter *meter, const PfThread *thread, const PfEvent *eve
 	}
 }
 
-/*
- * A lost task record may be that of a setuid exec, after which a member must learn no more. From
- * then on a call counts only if an event that the thread inherited has fired for it too, since
- * the kernel removes those at such an exec.
+/* Where the task records do not prove enough, the thread's own entry event must vouch for a call.
  */
-static bool is_in_doubt(const PfMeter *meter, const Caller *caller)
+static bool is_in_doubt(const PfMeter *meter, const PfThread *thread, const PfEvent *event)
 {
-	return meter->setup.restricted && meter->result.tasks_lost && !caller->vouched_for;
+	const Caller *caller = thread->user;
+	const bool proven = caller->vouched_for || pf_policy_records_prove(meter->tasks, thread);
+
+	return !pf_policy_allows(&meter->setup.policy, proven, event->time_ns);
 }
 
 static void take_entry_sample(PfMeter *meter, PfThread *thread, const PfEvent *event)
@@ -261,7 +259,7 @@ static void take_entry_sample(PfMeter *meter, PfThread *thread, const PfEvent *e
 	Caller *caller = thread->user;
 
 	enter(meter, thread, event);
-	caller->entered_in_doubt = is_in_doubt(meter, caller);
+	caller->entered_in_doubt = is_in_doubt(meter, thread, event);
 	meter->result.entries += !caller->entered_in_doubt;
 	/* The function's first instruction may be an exit as well. */
 	if (meter->setup.exits)
@@ -272,7 +270,7 @@ static void take_exit_sample(PfMeter *meter, PfThread *thread, const PfEvent *ev
 {
 	Caller *caller = thread->user;
 
-	if (is_in_doubt(meter, caller))
+	if (is_in_doubt(meter, thread, event))
 		give_up_all(meter, thread);
 	else if (meter->setup.exits)
 		take_exit(meter, thread, event);
@@ -306,7 +304,7 @@ static void feed_sample(PfMeter *meter, const PfEvent *event)
 	const uint32_t count = MIN(event->counters.count, MOST_VALUES);
 	int64_t rise[MOST_VALUES] = { 0 };
 
-	if (event->cpu >= meter->setup.cpus)
+	if (event->cpu >= meter->setup.sight.cpus)
 		return;
 	for (uint32_t i = 0; i < count; i++) {
 		rise[i] = (int64_t)(event->counters.values[i] - meter->last[event->cpu][i]);
@@ -371,7 +369,7 @@ static void adopt_calls_of_survivor(PfMeter *meter, PfThread *first)
 	}
 }
 
-static void feed_exec(PfMeter *meter, const PfEvent *event)
+static void prepare_for_exec(PfMeter *meter, const PfEvent *event)
 {
 	PfThread *thread = pf_tasks_find(meter->tasks, event->tid);
 
@@ -380,39 +378,29 @@ static void feed_exec(PfMeter *meter, const PfEvent *event)
 	/* The stack that a user function's calls stood on is gone. */
 	if (thread && meter->setup.scope == PF_SCOPE_USER_FUNCTION)
 		give_up_all(meter, thread);
-	pf_tasks_apply(meter->tasks, event);
 }
 
 static void feed_gap(PfMeter *meter, const PfEvent *event)
 {
 	if (event->gap.stream == PF_STREAM_SCOPE)
 		meter->lost_until_ns = MAX(meter->lost_until_ns, event->gap.until_ns);
-	meter->result.tasks_lost |= event->gap.stream == PF_STREAM_TASKS;
 }
 
 void pf_meter_feed(const PfEvent *event, void *data)
 {
 	PfMeter *meter = data;
 
-	switch (event->type) {
-	case PF_EVENT_COUNTERS:
+	if (event->type == PF_EVENT_EXEC)
+		prepare_for_exec(meter, event);
+	pf_tasks_apply(meter->tasks, event);
+	if (event->type == PF_EVENT_COUNTERS)
 		feed_sample(meter, event);
-		break;
-	case PF_EVENT_OWN_ENTRY:
+	else if (event->type == PF_EVENT_OWN_ENTRY)
 		feed_own_entry(meter, event);
-		break;
-	case PF_EVENT_SAMPLE:
+	else if (event->type == PF_EVENT_SAMPLE)
 		feed_fault(meter, event);
-		break;
-	case PF_EVENT_EXEC:
-		feed_exec(meter, event);
-		break;
-	case PF_EVENT_GAP:
+	else if (event->type == PF_EVENT_GAP)
 		feed_gap(meter, event);
-		break;
-	default:
-		pf_tasks_apply(meter->tasks, event);
-	}
 }
 
 void pf_meter_finish(PfMeter *meter)

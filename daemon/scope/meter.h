@@ -7,17 +7,16 @@
  */
 #pragma once
 
-#include "daemon/reconcile/tasks.h"
+#include "daemon/reconcile/policy.h"
 #include "daemon/scope/frames.h"
 
 typedef struct {
+	PfSight sight;
+	PfPolicy policy;
 	PfScope scope;
 	/* For a user function: its entry in the file, and its exits. NULL with a return probe. */
 	uint64_t entry_offset;
 	const PfExits *exits;
-	bool launched;	 /* count from the root's exec */
-	bool restricted; /* the owner is not root, and PF_EVENT_OWN_ENTRY vouches for each call */
-	uint32_t cpus;
 	uint32_t counters;
 	uint32_t fault_counters; /* a bit for each that a fault on the [uprobes] page raises */
 } PfMeterSetup;
@@ -32,7 +31,6 @@ typedef struct {
 	int64_t left_by_jump; /* ended at a jump that could not be followed */
 	int64_t probe_faults; /* left out of the counts inside */
 	bool detached;
-	bool tasks_lost; /* so some of the target's threads may be unknown */
 } PfMeterResult;
 
 typedef struct PfMeter PfMeter;

@@ -127,7 +127,7 @@ static void collect(PfRegistry *registry, PfEntry *entry)
 			     entry->pid);
 	entry->summary = pf_capture_summary(entry->capture);
 	entry->saved = status.saved;
-	entry->log_bytes = status.log_bytes;
+	entry->log_bytes = status.progress.log_bytes;
 	entry->ended_wall_ns = pf_clock_ns(CLOCK_REALTIME);
 	pf_capture_free(g_steal_pointer(&entry->capture));
 	/* An ended watch has a limit of its own. Any other capture counts until it is forgotten. */

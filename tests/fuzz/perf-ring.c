@@ -13,7 +13,8 @@ static void feed_record(PfReconciler *reconciler, const struct perf_event_header
 {
 	/* The high bits of misc are free to say which ring it came from. */
 	PfPerfDecoder decoder = { .stream = (PfStream)((record->misc >> 4 & 15) % PF_STREAM_COUNT),
-				  .stacks = record->misc >> 8 & 1 };
+				  .stacks = record->misc >> 8 & 1,
+				  .user_limit = UINT64_C(1) << 47 };
 	PfEvent event = { 0 };
 
 	if (!pf_perf_decode(&decoder, record, &event))
@@ -23,16 +24,16 @@ static void feed_record(PfReconciler *reconciler, const struct perf_event_header
 	/* Now and then as ftrace's, so that there is something to pair. */
 	if (event.type == PF_EVENT_SAMPLE && (record->misc >> 9 & 1))
 		event.type = PF_EVENT_TRACE;
-	pf_reconciler_feed(reconciler, &event);
+	pf_reconciler_feed(&event, reconciler);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	g_autoptr(PfObject) function = pf_object_new_named(PF_OBJECT_KERNEL, "function");
-	g_autoptr(PfTasks) tasks = pf_tasks_new();
-	const PfReconcilerSetup setup = { .has_ftrace = true,
-					  .user_limit = UINT64_C(1) << 47,
-					  .kernel = { look_up, function } };
+	const PfReconcilerSetup setup = { .sight = { .tracepoints = true,
+						     .pages = { 1 << 12, 1 << 21 },
+						     .kernel = { look_up, function } } };
+	g_autoptr(PfTasks) tasks = pf_tasks_new(setup.sight.pages);
 	g_autoptr(PfReconciler) reconciler = pf_reconciler_new(&setup, tasks);
 	struct perf_event_header header;
 

@@ -29,14 +29,17 @@ Rig *rig_new(PfReconcilerSetup setup)
 		rig->functions[i] = pf_object_new_named(PF_OBJECT_KERNEL, names[i]);
 	rig->faults = g_array_new(FALSE, FALSE, sizeof(PfFault));
 	g_array_set_clear_func(rig->faults, (GDestroyNotify)pf_fault_clear);
-	rig->tasks = pf_tasks_new();
+	if (!setup.sight.pages.base_bytes)
+		setup.sight.pages = USUAL_PAGES;
+	rig->tasks = pf_tasks_new(setup.sight.pages);
 	setup.root_tid = ROOT;
-	setup.has_ftrace = true;
-	setup.user_limit = USER_LIMIT;
-	setup.kernel = (PfKernelNames){ look_up, rig };
+	setup.policy.checked_ns = INT64_MAX;
+	setup.sight.tracepoints = true;
+	setup.sight.kernel = (PfKernelNames){ look_up, rig };
 	setup.sink = keep;
 	setup.sink_data = rig;
 	rig->reconciler = pf_reconciler_new(&setup, rig->tasks);
+	rig->feed = list_feed_new(pf_reconciler_feed, rig->reconciler);
 	rig_perf_task(rig, PF_EVENT_ATTACHED, ROOT, "root");
 	pf_reconciler_armed(rig->reconciler, ARMED_NS);
 	rig->now_ns = ARMED_NS;
@@ -45,6 +48,7 @@ Rig *rig_new(PfReconcilerSetup setup)
 
 void rig_free(Rig *rig)
 {
+	list_feed_free(rig->feed);
 	pf_reconciler_free(rig->reconciler);
 	pf_tasks_free(rig->tasks);
 	g_array_unref(rig->faults);
@@ -56,12 +60,15 @@ void rig_free(Rig *rig)
 
 void rig_feed(Rig *rig, PfEvent event)
 {
-	event.time_ns = rig->now_ns += 10;
-	pf_reconciler_feed(rig->reconciler, &event);
+	if (!event.time_ns)
+		event.time_ns = rig->now_ns += 10;
+	list_feed_add(rig->feed, &event);
 }
 
 void rig_trace(Rig *rig, uint32_t tid, PfFaultEvent fault)
 {
+	if (fault.access == PF_ACCESS_UNKNOWN)
+		fault.access = PF_ACCESS_READ;
 	rig_feed(rig, (PfEvent){ .type = PF_EVENT_TRACE, .tid = tid, .fault = fault });
 }
 
@@ -119,7 +126,7 @@ PfLedger rig_ledger(Rig *rig)
 		rig_perf_task(rig, PF_EVENT_EXIT, ROOT, NULL);
 		pf_reconciler_finish(rig->reconciler);
 		rig->summary = pf_summary_new();
-		pf_reconciler_summarize(rig->reconciler, rig->summary);
+		pf_reconciler_summarize(rig->reconciler, &rig->summary->pairing);
 	}
 	pf_ledger_build(&ledger, rig->summary, &(PfView){ .ftrace_kernel = true });
 	return ledger;

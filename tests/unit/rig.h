@@ -1,4 +1,4 @@
-/* A reconciler with no kernel behind it, and short ways to feed it. */
+/* The core behind a feed that is only a list of events, and short ways to add to that list. */
 #pragma once
 
 #include <setjmp.h>
@@ -10,6 +10,7 @@
 
 #include "common/ledger.h"
 #include "daemon/reconcile/reconciler.h"
+#include "tests/unit/list-feed.h"
 
 enum {
 	ROOT = 100,
@@ -19,7 +20,6 @@ enum {
 #define TEST(name) static void name(void **state G_GNUC_UNUSED)
 
 #define USER_IP UINT64_C(0x401000)
-#define USER_LIMIT UINT64_C(0x7ffffffff000)
 /* The made-up kernel's functions. */
 #define COPY_IP UINT64_C(0xffffffff81000000)
 #define WALK_IP (COPY_IP + 1)
@@ -28,6 +28,7 @@ enum {
 #define GUP_IP (COPY_IP + 4)
 
 typedef struct {
+	ListFeed *feed;
 	PfTasks *tasks;
 	PfReconciler *reconciler;
 	PfObject *functions[5];
@@ -41,7 +42,7 @@ typedef struct {
 Rig *rig_new(PfReconcilerSetup setup);
 void rig_free(Rig *rig);
 
-/* Each feeds one event, a little after the last. */
+/* Each feeds one event, a little after the last unless it has a time of its own. */
 void rig_feed(Rig *rig, PfEvent event);
 void rig_trace(Rig *rig, uint32_t tid, PfFaultEvent fault);
 void rig_sample(Rig *rig, uint32_t tid, PfFaultEvent fault);

@@ -2,7 +2,6 @@
  * A property test. It invents a true history, splits it over the rings of several CPUs, drops
  * stretches of either side, merges it in batches, and checks that the ledger names the truth.
  */
-#include "daemon/capture/merge.h"
 #include "tests/unit/rig.h"
 
 enum {
@@ -13,7 +12,7 @@ enum {
 };
 
 typedef struct {
-	PfRing base;
+	PfEventCursor base;
 	GArray *events;
 	guint read;
 	int64_t dropping; /* records still to drop */
@@ -46,11 +45,20 @@ enum {
 	TASKS,
 };
 
-static bool next_event(PfRing *base, PfEvent *event)
+static int64_t clock_ns;
+
+static int64_t read_clock(void)
+{
+	return clock_ns;
+}
+
+/* As in a real ring, an event can appear a little after the clock was read, but not long after. */
+static bool next_event(PfEventCursor *base, PfEvent *event)
 {
 	FakeRing *ring = (FakeRing *)base;
 
-	if (ring->read == ring->events->len)
+	if (ring->read == ring->events->len ||
+	    g_array_index(ring->events, PfEvent, ring->read).time_ns > clock_ns + PF_MS / 2)
 		return false;
 	*event = g_array_index(ring->events, PfEvent, ring->read++);
 	return true;
@@ -171,11 +179,6 @@ static void invent(History *history)
 	}
 }
 
-static void feed(const PfEvent *event, void *rig)
-{
-	pf_reconciler_feed(((Rig *)rig)->reconciler, event);
-}
-
 static void check(Rig *rig, const PfLedger *truth, guint32 seed)
 {
 	const PfLedger ledger = rig_ledger(rig);
@@ -203,7 +206,7 @@ static void check(Rig *rig, const PfLedger *truth, guint32 seed)
 static void try_seed(guint32 seed, bool lossy)
 {
 	static const PfStream streams[] = { PF_STREAM_FTRACE, PF_STREAM_FAULTS, PF_STREAM_TASKS };
-	g_autoptr(Rig) rig = rig_new((PfReconcilerSetup){ .launched = false });
+	g_autoptr(Rig) rig = rig_new((PfReconcilerSetup){ .sight.starts_at_exec = false });
 	g_autoptr(GRand) random = g_rand_new_with_seed(seed);
 	g_autoptr(GPtrArray) rings = g_ptr_array_new();
 	History history = {
@@ -213,16 +216,18 @@ static void try_seed(guint32 seed, bool lossy)
 	for (size_t i = 0; i < G_N_ELEMENTS(streams) * CPUS; i++) {
 		FakeRing *ring = &history.rings[i / CPUS][i % CPUS];
 
-		ring->base = (PfRing){ .next = next_event, .stream = streams[i / CPUS] };
+		ring->base = (PfEventCursor){ .next = next_event, .stream = streams[i / CPUS] };
 		ring->events = g_array_new(FALSE, FALSE, sizeof(PfEvent));
 		g_ptr_array_add(rings, ring);
 	}
 	invent(&history);
 
-	PfMerge *merge = pf_merge_new(rings, feed, rig);
+	const PfFeed feed = { .cursors = rings, .now_ns = read_clock };
+	PfMerge *merge = pf_merge_new(&feed, pf_reconciler_feed, rig->reconciler);
 
-	while (rig->now_ns < history.now_ns)
-		pf_merge_drain(merge, rig->now_ns += roll(&history, 100000));
+	for (clock_ns = rig->now_ns; clock_ns < history.now_ns; pf_merge_drain(merge))
+		clock_ns += roll(&history, 100000);
+	rig->now_ns = clock_ns;
 	pf_merge_free(merge);
 	check(rig, &history.truth, seed);
 	for (guint i = 0; i < rings->len; i++)

@@ -1,9 +1,9 @@
 /* Calls paired with their returns, and percentiles, with no kernel. */
-#include "daemon/kernel/perf/group.h"
 #include "daemon/scope/meter.h"
 #include "tests/unit/rig.h"
 
 typedef struct {
+	ListFeed *feed;
 	PfTasks *tasks;
 	PfMeter *meter;
 	uint64_t values[2][PF_GROUP_FIRST_COUNTER + 1]; /* by CPU */
@@ -12,6 +12,7 @@ typedef struct {
 
 static void clear_bench(Bench *bench)
 {
+	list_feed_free(bench->feed);
 	pf_meter_free(bench->meter);
 	pf_tasks_free(bench->tasks);
 }
@@ -20,16 +21,17 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Bench, clear_bench)
 
 static Bench new_bench(void)
 {
-	Bench bench = { .tasks = pf_tasks_new() };
+	Bench bench = { .tasks = pf_tasks_new(USUAL_PAGES) };
 
-	bench.meter = pf_meter_new(
-		&(PfMeterSetup){ .scope = PF_SCOPE_KERNEL_FUNCTION, .cpus = 2, .counters = 1 },
-		bench.tasks);
-	pf_meter_feed(&(PfEvent){ .type = PF_EVENT_ATTACHED,
-				  .pid = ROOT,
-				  .tid = ROOT,
-				  .task = { .comm = "" } },
-		      bench.meter);
+	bench.meter = pf_meter_new(&(PfMeterSetup){ .scope = PF_SCOPE_KERNEL_FUNCTION,
+						    .sight.cpus = 2,
+						    .counters = 1 },
+				   bench.tasks);
+	bench.feed = list_feed_new(pf_meter_feed, bench.meter);
+	list_feed_add(bench.feed, &(PfEvent){ .type = PF_EVENT_ATTACHED,
+					      .pid = ROOT,
+					      .tid = ROOT,
+					      .task = { .comm = "" } });
 	pf_meter_set_window(bench.meter, 0, INT64_MAX);
 	return bench;
 }
@@ -43,14 +45,13 @@ static void sample(Bench *bench, uint32_t tid, uint32_t cpu, size_t sampler, int
 	values[sampler]++;
 	values[PF_GROUP_FIRST_COUNTER] += (uint64_t)work;
 	bench->now_ns += work;
-	pf_meter_feed(
-		&(PfEvent){ .type = PF_EVENT_COUNTERS,
-			    .time_ns = bench->now_ns,
-			    .pid = tid,
-			    .tid = tid,
-			    .cpu = cpu,
-			    .counters = { PF_GROUP_FIRST_COUNTER + 1, values, stack_pointer } },
-		bench->meter);
+	list_feed_add(bench->feed, &(PfEvent){ .type = PF_EVENT_COUNTERS,
+					       .time_ns = bench->now_ns,
+					       .pid = tid,
+					       .tid = tid,
+					       .cpu = cpu,
+					       .counters = { PF_GROUP_FIRST_COUNTER + 1, values,
+							     stack_pointer } });
 }
 
 TEST(a_call_is_followed_across_sleep_and_migration)
@@ -122,8 +123,8 @@ TEST(a_call_across_a_loss_is_not_timed)
 	const PfMeterResult *result = pf_meter_result(bench.meter);
 
 	sample(&bench, ROOT, 0, PF_GROUP_ENTER, 1, 0);
-	pf_meter_feed(&(PfEvent){ .type = PF_EVENT_GAP, .gap = { PF_STREAM_SCOPE, 5, 2 } },
-		      bench.meter);
+	list_feed_add(bench.feed,
+		      &(PfEvent){ .type = PF_EVENT_GAP, .gap = { PF_STREAM_SCOPE, 5, 2 } });
 	sample(&bench, ROOT, 1, PF_GROUP_EXIT, 10, 0);
 	assert_int_equal(result->broken, 1);
 	assert_int_equal(pf_durations_count(result->calls.outermost), 0);

@@ -1,6 +1,4 @@
 /* One short stream for each rule of pairing. */
-#include <linux/perf_event.h>
-
 #include "tests/unit/rig.h"
 
 #define RIG(...) g_autoptr(Rig) rig = rig_new((PfReconcilerSetup){ __VA_ARGS__ })
@@ -19,7 +17,7 @@ static void expect(Rig *rig, int64_t both, PfCause cause, int64_t ftrace, int64_
 
 TEST(pairs_however_long_the_thread_was_preempted)
 {
-	RIG(.launched = false);
+	RIG(.sight.starts_at_exec = false);
 	rig_fork(rig, ROOT, 101, true);
 	rig_trace(rig, ROOT, user_fault(0x1000));
 	rig_pair(rig, 101, user_fault(0x1000));
@@ -33,7 +31,7 @@ TEST(pairs_however_long_the_thread_was_preempted)
 
 TEST(what_has_no_evidence_is_unexplained)
 {
-	RIG(.launched = false);
+	RIG(.sight.starts_at_exec = false);
 	rig_trace(rig, ROOT, user_fault(0x1000));
 	rig_sample(rig, ROOT, user_fault(0x2000));
 	expect(rig, 0, PF_CAUSE_UNEXPLAINED, 1, 1);
@@ -41,7 +39,7 @@ TEST(what_has_no_evidence_is_unexplained)
 
 TEST(before_exec_ends_at_the_exec_record)
 {
-	RIG(.launched = true);
+	RIG(.sight.starts_at_exec = true);
 	rig_trace(rig, ROOT, user_fault(0x1000));
 	rig_trace(rig, ROOT, kernel_fault(0x2000));
 	rig_perf_task(rig, PF_EVENT_EXEC, ROOT, "new");
@@ -51,18 +49,20 @@ TEST(before_exec_ends_at_the_exec_record)
 	assert_string_equal(rig_fault(rig, 2)->comm, "new");
 }
 
-TEST(the_vsyscall_page_is_no_kernel_address)
+TEST(only_the_feed_says_what_is_a_kernel_address)
 {
-	RIG(.launched = false);
-	rig_trace(rig, ROOT, user_fault(USER_LIMIT));
-	rig_pair(rig, ROOT, user_fault(USER_LIMIT - 1));
-	rig_pair(rig, ROOT, user_fault(0xffffffffff600400));
-	expect(rig, 2, PF_CAUSE_KERNEL_ADDRESS, 1, 0);
+	RIG(.sight.starts_at_exec = false);
+	PfFaultEvent marked = user_fault(0x1000);
+
+	marked.kernel_address = true;
+	rig_trace(rig, ROOT, marked);
+	rig_pair(rig, ROOT, user_fault(UINT64_MAX));
+	expect(rig, 1, PF_CAUSE_KERNEL_ADDRESS, 1, 0);
 }
 
 TEST(an_interrupt_does_not_part_a_pair)
 {
-	RIG(.launched = false);
+	RIG(.sight.starts_at_exec = false);
 	PfFaultEvent nested = kernel_fault(0x5000);
 
 	nested.interrupt = true;
@@ -74,7 +74,7 @@ TEST(an_interrupt_does_not_part_a_pair)
 
 TEST(a_disabled_attempt_and_its_retry_are_two_faults)
 {
-	RIG(.launched = false);
+	RIG(.sight.starts_at_exec = false);
 	rig_trace(rig, ROOT, kernel_fault(0x1000));
 	rig_pair(rig, ROOT, kernel_fault(0x1000));
 	expect(rig, 1, PF_CAUSE_FAULTS_DISABLED, 1, 0);
@@ -82,12 +82,11 @@ TEST(a_disabled_attempt_and_its_retry_are_two_faults)
 
 TEST(only_the_walkers_own_read_is_the_observer)
 {
-	static const uint64_t frames[] = { (uint64_t)PERF_CONTEXT_USER, USER_IP };
-	RIG(.stacks = true);
+	static const uint64_t frames[] = { USER_IP };
+	RIG(.sight.stack_walks = true);
 	PfFaultEvent sampled = user_fault(0x1000), nested = kernel_fault(0x5000);
 
-	sampled.frames = frames;
-	sampled.depth = G_N_ELEMENTS(frames);
+	sampled.user_chain = (PfCallChain){ G_N_ELEMENTS(frames), frames };
 	rig_pair(rig, ROOT, sampled);
 	nested.atomic = true;
 	nested.ip = WALK_IP;
@@ -100,7 +99,7 @@ TEST(only_the_walkers_own_read_is_the_observer)
 
 TEST(a_sample_accounts_for_one_walk_even_if_it_is_lost)
 {
-	RIG(.stacks = true);
+	RIG(.sight.stack_walks = true);
 	PfFaultEvent walk = {
 		.address = 0x5000, .ip = WALK_IP, .kernel_mode = true, .atomic = true
 	};
@@ -120,7 +119,7 @@ TEST(a_sample_accounts_for_one_walk_even_if_it_is_lost)
 
 TEST(a_walk_that_is_read_before_its_sample_is_still_the_observer)
 {
-	RIG(.stacks = true);
+	RIG(.sight.stack_walks = true);
 	PfFaultEvent walk = {
 		.address = 0x5000, .ip = WALK_IP, .kernel_mode = true, .atomic = true
 	};
@@ -131,7 +130,7 @@ TEST(a_walk_that_is_read_before_its_sample_is_still_the_observer)
 	rig_trace(rig, ROOT, user_fault(0x1000));
 	sample.time_ns = ++rig->now_ns;
 	rig_trace(rig, ROOT, walk);
-	pf_reconciler_feed(rig->reconciler, &sample);
+	rig_feed(rig, sample);
 	expect(rig, 1, PF_CAUSE_OBSERVER, 1, 0);
 }
 
@@ -162,7 +161,7 @@ TEST(the_first_release_reads_a_newer_cause_as_its_stand_in)
 
 TEST(a_thread_is_kept_past_both_exit_records)
 {
-	RIG(.launched = false);
+	RIG(.sight.starts_at_exec = false);
 	rig_fork(rig, ROOT, 101, true);
 	rig_feed(rig, (PfEvent){ .type = PF_EVENT_SCHED_EXIT, .tid = 101 });
 	rig_perf_task(rig, PF_EVENT_EXIT, 101, NULL);
@@ -189,14 +188,14 @@ static void detach(Rig *rig)
 
 TEST(a_detach_covers_the_loader_and_the_children)
 {
-	RIG(.launched = false);
+	RIG(.sight.starts_at_exec = false);
 	detach(rig);
 	expect(rig, 0, PF_CAUSE_PERF_DETACHED, 3, 0);
 }
 
 TEST(a_member_gets_only_counts_after_a_detach)
 {
-	RIG(.restricted = true);
+	RIG(.policy.restricted = true);
 	detach(rig);
 	expect(rig, 0, PF_CAUSE_PERF_DETACHED, 3, 0);
 	assert_int_equal(rig->faults->len, 0);
@@ -205,7 +204,7 @@ TEST(a_member_gets_only_counts_after_a_detach)
 
 TEST(a_member_gets_no_address_if_a_detach_may_have_been_lost)
 {
-	RIG(.restricted = true);
+	RIG(.policy.restricted = true);
 	rig_trace(rig, ROOT, user_fault(COPY_IP));
 	rig_gap(rig, PF_STREAM_TASKS, 10, 2);
 	rig_trace(rig, ROOT, user_fault(0x2000));
@@ -219,7 +218,7 @@ TEST(a_member_gets_no_address_if_a_detach_may_have_been_lost)
 
 TEST(a_member_gets_nothing_from_a_late_sample_or_a_stranger)
 {
-	RIG(.restricted = true);
+	RIG(.policy.restricted = true);
 	detach(rig);
 	rig_sample(rig, ROOT, user_fault(0x9000));
 	rig_trace(rig, ROOT, user_fault(0x4000));
@@ -233,7 +232,7 @@ TEST(a_member_gets_nothing_from_a_late_sample_or_a_stranger)
 
 TEST(a_birth_without_sched_fork_is_a_worker)
 {
-	RIG(.launched = false);
+	RIG(.sight.starts_at_exec = false);
 	rig_fork(rig, ROOT, 101, false);
 	rig_sample(rig, 101, kernel_fault(0x1000));
 	expect(rig, 0, PF_CAUSE_KERNEL_WORKER, 0, 1);
@@ -241,7 +240,7 @@ TEST(a_birth_without_sched_fork_is_a_worker)
 
 TEST(unless_ftrace_lost_it)
 {
-	RIG(.launched = false);
+	RIG(.sight.starts_at_exec = false);
 	rig_fork(rig, ROOT, 101, false);
 	rig_gap(rig, PF_STREAM_FTRACE, 100, 2);
 	rig_sample(rig, 101, kernel_fault(0x1000));
@@ -250,7 +249,7 @@ TEST(unless_ftrace_lost_it)
 
 TEST(a_loss_explains_no_more_than_was_lost_and_only_then)
 {
-	RIG(.launched = false);
+	RIG(.sight.starts_at_exec = false);
 	rig_gap(rig, PF_STREAM_FAULTS, 100, 2);
 	for (uint64_t page = 1; page <= 3; page++)
 		rig_trace(rig, ROOT, user_fault(page << 12));
@@ -264,7 +263,7 @@ TEST(a_loss_explains_no_more_than_was_lost_and_only_then)
 
 TEST(the_edges_of_the_window)
 {
-	RIG(.launched = false);
+	RIG(.sight.starts_at_exec = false);
 	rig_fork(rig, ROOT, 101, true);
 	/* Traced just before ftrace came on, and sampled just after. */
 	rig_sample(rig, ROOT, user_fault(0x1000));
@@ -276,7 +275,7 @@ TEST(the_edges_of_the_window)
 
 TEST(a_thread_opened_twice_is_counted_once)
 {
-	RIG(.launched = false);
+	RIG(.sight.starts_at_exec = false);
 	rig_feed(rig, (PfEvent){ .type = PF_EVENT_ATTACHED,
 				 .tid = 101,
 				 .pid = 101,
@@ -291,7 +290,7 @@ TEST(a_thread_opened_twice_is_counted_once)
 
 TEST(strangers_are_other_tasks)
 {
-	RIG(.all_tasks = true);
+	RIG(.sight.all_tasks = true);
 	rig_trace(rig, 7, user_fault(0x1000));
 	rig_pair(rig, ROOT, user_fault(0x1000));
 	expect(rig, 1, PF_CAUSE_OTHER_TASK, 1, 0);
@@ -300,7 +299,7 @@ TEST(strangers_are_other_tasks)
 
 TEST(a_waiting_event_holds_nothing_up)
 {
-	RIG(.launched = false);
+	RIG(.sight.starts_at_exec = false);
 	g_autoptr(PfSummary) running = pf_summary_new();
 
 	rig_fork(rig, ROOT, 101, true);
@@ -310,7 +309,7 @@ TEST(a_waiting_event_holds_nothing_up)
 	assert_int_equal(rig->faults->len, 0);
 	pf_reconciler_expire(rig->reconciler, rig->now_ns);
 	assert_int_equal(rig->faults->len, 1);
-	pf_reconciler_summarize(rig->reconciler, running);
+	pf_reconciler_summarize(rig->reconciler, &running->pairing);
 	assert_int_equal(running->pairing.pending, 1);
 	assert_int_equal(pf_tally_total(&running->pairing.tally), 2);
 	expect(rig, 2, PF_CAUSE_FAULTS_DISABLED, 1, 0);
@@ -320,7 +319,7 @@ TEST(a_waiting_event_holds_nothing_up)
 
 TEST(calls_are_sorted_by_fault)
 {
-	RIG(.minors_sampled = true);
+	RIG(.sight.minor_ends = true);
 	const PfEvent handled = { .type = PF_EVENT_CALL,
 				  .tid = ROOT,
 				  .call = { HANDLE_IP, HANDLER_IP } };
@@ -348,7 +347,7 @@ int main(void)
 		cmocka_unit_test(pairs_however_long_the_thread_was_preempted),
 		cmocka_unit_test(what_has_no_evidence_is_unexplained),
 		cmocka_unit_test(before_exec_ends_at_the_exec_record),
-		cmocka_unit_test(the_vsyscall_page_is_no_kernel_address),
+		cmocka_unit_test(only_the_feed_says_what_is_a_kernel_address),
 		cmocka_unit_test(an_interrupt_does_not_part_a_pair),
 		cmocka_unit_test(a_disabled_attempt_and_its_retry_are_two_faults),
 		cmocka_unit_test(only_the_walkers_own_read_is_the_observer),

@@ -140,7 +140,7 @@ TEST(a_change_to_one_copy_leaves_the_others_alone)
 		PAGES = 256
 	};
 	g_autoptr(GRand) dice = g_rand_new_with_seed(1);
-	PfSpaceBudget budget = { 0 };
+	PfSpaceBudget budget = { USUAL_PAGES };
 	PfSpace *spaces[SPACES];
 	int64_t mapped_ns[SPACES][PAGES] = { 0 };
 
@@ -196,7 +196,7 @@ TEST(a_major_fault_alone_does_not_prove_swap)
 
 	for (size_t i = 0; i < G_N_ELEMENTS(rows); i++) {
 		g_autoptr(Rig) rig = rig_new((PfReconcilerSetup){
-			.swap = { is_swapping, rows[i].swapping ? &i : NULL } });
+			.sight.swap = { is_swapping, rows[i].swapping ? &i : NULL } });
 		const PfFaultEvent fault = user_fault(0x10000);
 
 		feed_memory(rig, PF_EVENT_MAP,
@@ -216,32 +216,48 @@ TEST(kinds_come_from_evidence)
 {
 	static const struct {
 		const char *mapping;
-		uint32_t error_code;
+		PfAccess access;
+		bool present;
 		PfEventType end;
 		PfKind kind;
 	} rows[] = {
-		{ "//anon", PF_CODE_WRITE, PF_EVENT_MINOR, PF_KIND_ANONYMOUS },
-		{ "//anon", PF_CODE_WRITE | PF_CODE_PRESENT, PF_EVENT_MINOR,
-		  PF_KIND_COPY_ON_WRITE },
-		{ "//anon", 0, PF_EVENT_MAJOR, PF_KIND_SWAP },
-		{ "/file", 0, PF_EVENT_MINOR, PF_KIND_PAGE_CACHE },
-		{ "/file", PF_CODE_WRITE, PF_EVENT_MINOR, PF_KIND_COPY_ON_WRITE },
-		{ "/file", 0, PF_EVENT_MAJOR, PF_KIND_DISK },
-		{ "/file", 0, PF_EVENT_SIGNAL, PF_KIND_REFUSED },
-		{ "/memfd:x", 0, PF_EVENT_MAJOR, PF_KIND_SWAP },
-		{ "[vdso]", 0, PF_EVENT_MINOR, PF_KIND_UNKNOWN },
+		{ "//anon", PF_ACCESS_WRITE, false, PF_EVENT_MINOR, PF_KIND_ANONYMOUS },
+		{ "//anon", PF_ACCESS_WRITE, true, PF_EVENT_MINOR, PF_KIND_COPY_ON_WRITE },
+		{ "//anon", PF_ACCESS_READ, false, PF_EVENT_MAJOR, PF_KIND_SWAP },
+		{ "/file", PF_ACCESS_READ, false, PF_EVENT_MINOR, PF_KIND_PAGE_CACHE },
+		{ "/file", PF_ACCESS_WRITE, false, PF_EVENT_MINOR, PF_KIND_COPY_ON_WRITE },
+		{ "/file", PF_ACCESS_READ, false, PF_EVENT_MAJOR, PF_KIND_DISK },
+		{ "/file", PF_ACCESS_READ, false, PF_EVENT_SIGNAL, PF_KIND_REFUSED },
+		{ "/memfd:x", PF_ACCESS_READ, false, PF_EVENT_MAJOR, PF_KIND_SWAP },
+		{ "[vdso]", PF_ACCESS_READ, false, PF_EVENT_MINOR, PF_KIND_UNKNOWN },
 	};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(rows); i++) {
-		g_autoptr(Rig) rig = rig_new((PfReconcilerSetup){ .swap = { is_swapping, &i } });
+		g_autoptr(Rig) rig =
+			rig_new((PfReconcilerSetup){ .sight.swap = { is_swapping, &i } });
 		PfFaultEvent fault = user_fault(0x10000);
 
-		fault.error_code = rows[i].error_code;
+		fault.access = rows[i].access;
+		fault.present = rows[i].present;
 		rig_map(rig, ROOT, 0x10000, 0x1000, rows[i].mapping);
 		rig_pair(rig, ROOT, fault);
 		rig_feed(rig, (PfEvent){ .type = rows[i].end, .tid = ROOT, .fault = fault });
 		assert_int_equal(rig_fault(rig, 0)->kind, rows[i].kind);
 	}
+}
+
+TEST(lengths_are_rounded_to_the_feeds_page_size)
+{
+	g_autoptr(Rig) rig = rig_new((PfReconcilerSetup){ .sight.pages = { 1 << 16, 1 << 29 } });
+
+	rig_map(rig, ROOT, 0x100000, 0x20000, "/file");
+	feed_memory(rig, PF_EVENT_UNMAP_ENTER, (PfMapEvent){ .start = 0x100000, .length = 1 });
+	feed_memory(rig, PF_EVENT_UNMAP_EXIT, (PfMapEvent){ 0 });
+	rig_pair(rig, ROOT, user_fault(0x10ffff));
+	rig_pair(rig, ROOT, user_fault(0x110000));
+	rig_ledger(rig);
+	assert_null(rig_fault(rig, 0)->data.object);
+	assert_non_null(rig_fault(rig, 1)->data.object);
 }
 
 int main(void)
@@ -257,6 +273,7 @@ int main(void)
 		cmocka_unit_test(a_change_to_one_copy_leaves_the_others_alone),
 		cmocka_unit_test(a_major_fault_alone_does_not_prove_swap),
 		cmocka_unit_test(kinds_come_from_evidence),
+		cmocka_unit_test(lengths_are_rounded_to_the_feeds_page_size),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

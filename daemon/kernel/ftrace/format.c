@@ -11,6 +11,7 @@
 
 #include "common/error.h"
 #include "daemon/kernel/proc/machine.h"
+#include "daemon/kernel/x86.h"
 
 typedef enum {
 	PAGE_FAULT_USER,
@@ -85,6 +86,7 @@ typedef struct {
 
 struct PfTraceFormats {
 	Field type, flags, preempt_count, tid;
+	uint64_t user_limit;
 	Format formats[TRACEPOINT_COUNT];
 	const char *events[TRACEPOINT_COUNT + 1];
 };
@@ -156,13 +158,15 @@ PfTraceFormats *pf_trace_formats_load(GError **error)
 	size_t count = 0;
 	int code = 0;
 
+	formats->user_limit = pf_user_limit();
 	tep_set_loglevel(TEP_LOG_NONE);
 	for (Tracepoint t = 0; t < TRACEPOINT_COUNT; t++) {
 		errno = 0;
 		if (load_format(formats, tep, t)) {
 			if (t != FUNCTION)
 				formats->events[count++] = tracepoints[t].path;
-		} else if (t <= PAGE_FAULT_KERNEL || errno == EMFILE || errno == ENFILE) {
+		} else if (tracepoints[t].type == PF_EVENT_TRACE || errno == EMFILE ||
+			   errno == ENFILE) {
 			code = errno ? errno : ENOENT;
 		}
 	}
@@ -251,15 +255,13 @@ bool pf_trace_decode(const PfTraceFormats *formats, const void *record, size_t s
 	switch (t) {
 	case PAGE_FAULT_USER:
 	case PAGE_FAULT_KERNEL:
-		event->fault = (PfFaultEvent){
-			.address = values[0],
-			.ip = values[1],
-			.error_code = (uint32_t)values[2],
-			.kernel_mode = t == PAGE_FAULT_KERNEL,
-			.atomic = t == PAGE_FAULT_KERNEL &&
-				  (read_field(record, formats->preempt_count) & PREEMPT_COUNT_MASK),
-			.interrupt = read_field(record, formats->flags) & INTERRUPT_FLAGS,
-		};
+		event->fault = pf_x86_fault(values[0], values[1], formats->user_limit);
+		pf_x86_read_error_code(&event->fault, values[2]);
+		event->fault.kernel_mode = t == PAGE_FAULT_KERNEL;
+		event->fault.atomic =
+			t == PAGE_FAULT_KERNEL &&
+			(read_field(record, formats->preempt_count) & PREEMPT_COUNT_MASK);
+		event->fault.interrupt = read_field(record, formats->flags) & INTERRUPT_FLAGS;
 		return true;
 	case FUNCTION:
 		event->call.ip = values[0];

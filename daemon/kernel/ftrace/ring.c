@@ -48,7 +48,7 @@ static void announce_gap(TraceRing *ring, PfEvent *event)
 	ring->announced += event->gap.records;
 }
 
-static bool next(PfRing *base, PfEvent *event)
+static bool next(PfEventCursor *base, PfEvent *event)
 {
 	TraceRing *ring = (TraceRing *)base;
 
@@ -65,7 +65,7 @@ static bool next(PfRing *base, PfEvent *event)
 				return true;
 		}
 		/* A CPU that has never been online gives ENODEV, until it is. */
-		if (read(base->fd, ring->page, ring->page_size) <= 0 ||
+		if (read(ring->base.fd, ring->page, ring->page_size) <= 0 ||
 		    kbuffer_load_subbuffer(ring->parser, ring->page) < 0)
 			return false;
 
@@ -108,7 +108,7 @@ PfRing *pf_trace_ring_new(struct tracefs_instance *instance, const PfTraceFormat
 
 	TraceRing *ring = g_new0(TraceRing, 1);
 
-	ring->base = (PfRing){ next, free_ring, fd, PF_STREAM_FTRACE };
+	ring->base = (PfRing){ { next, PF_STREAM_FTRACE }, free_ring, fd };
 	ring->instance = instance;
 	ring->formats = formats;
 	ring->cpu = cpu;

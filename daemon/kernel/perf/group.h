@@ -6,15 +6,6 @@
 
 #include "daemon/kernel/perf/ring.h"
 
-/* The values of a PfCountersEvent, in order. */
-enum {
-	PF_GROUP_LEADER,
-	PF_GROUP_ENTER,
-	PF_GROUP_EXIT,
-	PF_GROUP_SWITCH, /* this and the rest only where there are counters */
-	PF_GROUP_FIRST_COUNTER,
-};
-
 typedef struct {
 	int cgroup_fd; /* -1 for the calling thread alone */
 	uint64_t enter_id;

@@ -4,6 +4,8 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "daemon/kernel/x86.h"
+
 typedef struct {
 	uint32_t pid;
 	uint32_t tid;
@@ -87,6 +89,19 @@ static bool stamp(PfEvent *event, PfEventType type, Ids ids, uint64_t time)
 	return true;
 }
 
+/* perf's callchain is a count and that many words. A marker stands before each mode's frames. */
+static PfCallChain find_chain(const uint64_t *callchain, uint64_t marker, uint64_t address_limit)
+{
+	const uint64_t *at = callchain + 1, *end = at + callchain[0];
+	PfCallChain chain = { 0 };
+
+	while (at < end && *at++ != marker)
+		continue;
+	for (chain.addresses = at; at < end && *at < address_limit; at++)
+		chain.count++;
+	return chain;
+}
+
 static bool decode_fault(const PfPerfDecoder *decoder, const struct perf_event_header *record,
 			 size_t size, PfEvent *event)
 {
@@ -96,19 +111,18 @@ static bool decode_fault(const PfPerfDecoder *decoder, const struct perf_event_h
 
 	if (size < sizeof(*sample))
 		return false;
-	event->fault = (PfFaultEvent){
-		.address = sample->address,
-		.ip = sample->ip,
-		.kernel_mode =
-			(record->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL,
-	};
+	event->fault = pf_x86_fault(sample->address, sample->ip, decoder->user_limit);
+	event->fault.kernel_mode =
+		(record->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
 	if (exact && decoder->stacks) {
 		const size_t room = (size - sizeof(*sample)) / sizeof(*chain);
 
 		if (room == 0 || chain[0] >= room)
 			return false;
-		event->fault.depth = (uint32_t)chain[0];
-		event->fault.frames = chain + 1;
+		event->fault.kernel_chain = find_chain(chain, (uint64_t)PERF_CONTEXT_KERNEL,
+						       (uint64_t)PERF_CONTEXT_MAX);
+		event->fault.user_chain =
+			find_chain(chain, (uint64_t)PERF_CONTEXT_USER, decoder->user_limit);
 	}
 	return stamp(event, exact ? PF_EVENT_SAMPLE : PF_EVENT_FREQUENCY_SAMPLE, sample->ids,
 		     sample->time);

@@ -19,6 +19,7 @@ uint64_t pf_perf_sample_type(PfStream stream, bool stacks);
 typedef struct {
 	PfStream stream;
 	bool stacks;
+	uint64_t user_limit; /* the first address that is not the user's */
 } PfPerfDecoder;
 
 /*

@@ -56,7 +56,7 @@ void pf_perf_ring_add_totals(const PfPerfRing *ring, PfPerfTotals *totals)
 static void exchange(PfPerfRing *ring)
 {
 	const uint64_t largest =
-		ring->base.stream == PF_STREAM_SCOPE ? LARGEST_GROUP_RECORD : LARGEST_RECORD;
+		ring->base.cursor.stream == PF_STREAM_SCOPE ? LARGEST_GROUP_RECORD : LARGEST_RECORD;
 
 	__atomic_store_n(&ring->control->data_tail, ring->position, __ATOMIC_SEQ_CST);
 	ring->head = __atomic_load_n(&ring->control->data_head, __ATOMIC_SEQ_CST);
@@ -70,7 +70,7 @@ static bool announce(PfPerfRing *ring, int64_t lost, int64_t until_ns, PfEvent *
 {
 	*event = (PfEvent){ .type = PF_EVENT_GAP,
 			    .cpu = ring->cpu,
-			    .gap = { ring->base.stream, until_ns,
+			    .gap = { ring->base.cursor.stream, until_ns,
 				     MAX(lost - ring->announced_lost, 0) } };
 	ring->announced_lost += event->gap.records;
 	return event->gap.records > 0;
@@ -85,9 +85,10 @@ static bool announce_final_gap(PfPerfRing *ring, PfEvent *event)
 		return false;
 	ring->was_full = false;
 	pf_perf_ring_add_totals(ring, &totals);
-	/* A group's events are not the ring's to ask, so being full must do as the evidence. */
+	/* This ring does not hold a scope's events, so it cannot read their count of lost records.
+	 * Having been full is then taken as a loss. */
 	return announce(ring, totals.lost, pf_now_ns(), event) ||
-	       ring->base.stream == PF_STREAM_SCOPE;
+	       ring->base.cursor.stream == PF_STREAM_SCOPE;
 }
 
 static const struct perf_event_header *take_record(PfPerfRing *ring)
@@ -112,7 +113,7 @@ static int64_t to_wall_ns(PfPerfRing *ring, int64_t time_ns)
 	return time_ns + ring->wall_offset_ns;
 }
 
-static bool next(PfRing *base, PfEvent *event)
+static bool next(PfEventCursor *base, PfEvent *event)
 {
 	PfPerfRing *ring = (PfPerfRing *)base;
 
@@ -180,8 +181,10 @@ PfPerfRing *pf_perf_ring_new(PfStream stream, bool stacks, uint32_t cpu, int64_t
 {
 	PfPerfRing *ring = g_new0(PfPerfRing, 1);
 
-	ring->base = (PfRing){ next, free_ring, -1, stream };
-	ring->decoder = (PfPerfDecoder){ .stream = stream, .stacks = stacks };
+	ring->base = (PfRing){ { next, stream }, free_ring, -1 };
+	ring->decoder = (PfPerfDecoder){ .stream = stream,
+					 .stacks = stacks,
+					 .user_limit = pf_user_limit() };
 	ring->cpu = cpu;
 	ring->events = g_array_new(FALSE, FALSE, sizeof(int));
 	ring->size = (uint64_t)pf_perf_ring_size(bytes);

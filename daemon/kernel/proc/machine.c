@@ -85,6 +85,14 @@ int64_t pf_attachable_threads(void)
 	return (int64_t)(limit.rlim_cur / descriptors_per_thread());
 }
 
+/* A huge page takes the place of one page table, which is a page of eight-byte entries. */
+PfPageSizes pf_page_sizes(void)
+{
+	const uint64_t page = (uint64_t)getpagesize();
+
+	return (PfPageSizes){ page, page / sizeof(uint64_t) * page };
+}
+
 uint64_t pf_user_limit(void)
 {
 	/* Only with wider addresses, as with 5-level paging, is a hint above 47 bits followed. */

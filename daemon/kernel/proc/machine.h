@@ -1,9 +1,7 @@
 /* Facts about this machine and its settings. */
 #pragma once
 
-#include <glib.h>
-#include <stdbool.h>
-#include <stdint.h>
+#include "daemon/reconcile/feed.h"
 
 /* The trimmed text of a small file, or NULL. */
 char *pf_read_text(const char *path);
@@ -22,6 +20,7 @@ void pf_raise_file_limit(void);
 /* How many threads the file limit lets the daemon attach to. */
 int64_t pf_attachable_threads(void);
 
+PfPageSizes pf_page_sizes(void);
 /* TASK_SIZE_MAX: the first address that is not the user's. */
 uint64_t pf_user_limit(void);
 /* Huge pages given out at faults since boot, on the whole machine, or PF_UNKNOWN. */

@@ -1,0 +1,136 @@
+/* A capture of a scope's calls: the probe feed and the call meter. */
+#include "daemon/base/clock.h"
+#include "daemon/capture/engine.h"
+#include "daemon/feeds/probe-feed.h"
+#include "daemon/scope/meter.h"
+
+typedef struct {
+	PfProcessFeed *process;
+	PfProbeFeed *probes;
+	PfMeter *meter;
+	int64_t armed_ns;
+	bool stopped_for_writer;
+} CallEngine;
+
+static void *create(PfProcessFeed *process)
+{
+	CallEngine *self = g_new0(CallEngine, 1);
+
+	self->process = process;
+	self->probes = pf_probe_feed_new(process);
+	return self;
+}
+
+static bool arm(void *engine, GError **error)
+{
+	CallEngine *self = engine;
+	const PfRequest *request = pf_process_feed_request(self->process);
+
+	if (!pf_probe_feed_open(self->probes, error))
+		return false;
+
+	const PfCounters *counters = pf_probe_feed_counters(self->probes);
+	const PfMeterSetup setup = { .sight = pf_process_feed_base(self->process)->sight,
+				     .policy = pf_request_policy(request),
+				     .scope = request->options.scope,
+				     .entry_offset = (uint64_t)request->options.scope_offset,
+				     .exits = request->options.scope_exits,
+				     .counters = pf_counters_attrs(counters)->len,
+				     .fault_counters = pf_counters_user_faults(counters) };
+
+	self->meter = pf_meter_new(&setup, pf_process_feed_tasks(self->process));
+	if (!pf_process_feed_attach(self->process, NULL, pf_meter_feed, self->meter, error))
+		return false;
+	/* Calls count only from here, when all counters are on, until just before they go off. */
+	self->armed_ns = pf_now_ns();
+	pf_meter_set_window(self->meter, self->armed_ns, INT64_MAX);
+	return true;
+}
+
+static bool must_stop(void *engine)
+{
+	CallEngine *self = engine;
+
+	self->stopped_for_writer = pf_probe_feed_blocks_a_writer(self->probes);
+	return self->stopped_for_writer;
+}
+
+static void stop(void *engine)
+{
+	CallEngine *self = engine;
+
+	pf_meter_set_window(self->meter, self->armed_ns, pf_process_feed_end(self->process));
+	pf_probe_feed_stop(self->probes);
+	pf_meter_finish(self->meter);
+}
+
+static PfProgress progress(const void *engine)
+{
+	const CallEngine *self = engine;
+
+	return (PfProgress){ .calls = self->meter ? pf_meter_result(self->meter)->calls.completed
+						  : 0 };
+}
+
+static void set_durations(const PfMeter *meter, json_object *json)
+{
+	const PfDurations *nested = pf_meter_result(meter)->calls.nested;
+	g_autoptr(PfDurations) durations = pf_meter_outermost(meter);
+
+	pf_json_set_count(json, "outermost_calls", pf_durations_count(durations));
+	pf_durations_to_json(durations, pf_json_set_object(json, "outermost"));
+	pf_durations_to_json(nested, pf_json_set_object(json, "nested"));
+	pf_durations_merge(durations, nested);
+	pf_durations_to_json(durations, json);
+}
+
+static void summarize(const void *engine, PfSummary *summary)
+{
+	const CallEngine *self = engine;
+	const PfProbeCost *cost = pf_probe_feed_cost(self->probes);
+	const bool doubled = pf_process_feed_is_doubled(self->process);
+	const bool tasks_lost = pf_tasks_lost_records(pf_process_feed_tasks(self->process));
+	const PfMeterResult *result = pf_meter_result(self->meter);
+	const int64_t hits = pf_probe_feed_samples(self->probes);
+	/* While it runs, the kernel's counts are ahead of what has been read. */
+	const int64_t lost = pf_process_feed_has_ended(self->process) && hits >= 0
+				     ? hits - result->samples
+				     : PF_UNKNOWN;
+	const int64_t entries = pf_probe_feed_entries(self->probes);
+	const int64_t missed =
+		lost == 0 && !doubled ? MAX(entries - result->entries, 0) : PF_UNKNOWN;
+	const PfCounted counted = { .inside = hits >= 0 ? result->calls.inside : NULL,
+				    .cost = cost,
+				    .probe_faults = result->probe_faults,
+				    .doubled = doubled };
+	json_object *json = summary->scope = json_object_new_object();
+
+	set_durations(self->meter, json);
+	pf_json_set_count(json, "unfinished", result->unfinished + result->calls.open);
+	pf_json_set_count(json, "unmatched", result->unmatched);
+	pf_json_set_count(json, "lost", lost);
+	pf_json_set_count(json, "broken", result->broken);
+	pf_json_set_count(json, "left_by_jump", result->left_by_jump);
+	/* After a loss of task records, nothing shows that a missed call was made elsewhere. */
+	pf_json_set_count(json, "unfollowed", tasks_lost && missed ? PF_UNKNOWN : missed);
+	pf_json_set_count(json, "unidentified", tasks_lost ? missed : 0);
+	pf_json_set_bool(json, "detached", result->detached);
+	pf_json_set_bool(json, "stopped_for_writer", self->stopped_for_writer);
+	pf_json_set_bool(json, "counters_fit", hits >= 0);
+	pf_json_set_count(json, "probe_cost_ns", cost->duration_ns);
+	pf_json_set_count(json, "probe_faults", result->probe_faults);
+	pf_counters_to_json(pf_probe_feed_counters(self->probes), &counted, json);
+}
+
+static void free_engine(void *engine)
+{
+	CallEngine *self = engine;
+
+	pf_meter_free(self->meter);
+	pf_probe_feed_free(self->probes);
+	g_free(self);
+}
+
+const PfEngineClass pf_call_engine_class = {
+	create, arm, NULL, must_stop, stop, progress, summarize, free_engine,
+};

@@ -1,0 +1,257 @@
+#include "daemon/feeds/fault-feed.h"
+
+#include "common/error.h"
+#include "daemon/capture/attach.h"
+#include "daemon/kernel/ftrace/function-filter.h"
+#include "daemon/kernel/perf/clock.h"
+#include "daemon/kernel/proc/kallsyms.h"
+#include "daemon/kernel/proc/machine.h"
+#include "daemon/kernel/proc/paging.h"
+
+enum {
+	/* If the counter still moves after this many tries, the ledger shows the gap. */
+	MOST_DISABLES = 16,
+};
+
+/* In the order in which they are added to the perf side. */
+typedef enum {
+	COUNTER_MINOR,
+	COUNTER_MAJOR,
+	COUNTER_MINOR_BEFORE_EXEC,
+	COUNTER_MAJOR_BEFORE_EXEC,
+} Counter;
+
+struct PfFaultFeed {
+	PfProcessFeed *process;
+	PfFeed *base;
+	const PfRequest *request;
+	PfRingPlan plan;
+	PfPerfSide *perf; /* the process feed's */
+	PfTracer *tracer; /* NULL if ftrace is unavailable */
+	char *ftrace_unavailable;
+	char **functions;
+	bool sees_waits;
+	PfKernelCache *kernel_names;
+	PfSwapIns swap_ins;
+	int64_t rusage_at_start;
+	int64_t rusage_at_stop;
+	PfPerfTotals faults_at_stop;
+	int64_t huge_pages_at_start;
+};
+
+PfFaultFeed *pf_fault_feed_new(PfProcessFeed *process)
+{
+	PfFaultFeed *self = g_new0(PfFaultFeed, 1);
+
+	self->process = process;
+	self->base = pf_process_feed_base(process);
+	self->request = pf_process_feed_request(process);
+	self->plan = pf_ring_plan(&self->request->options, self->request->buffer_bytes);
+	self->kernel_names = pf_kernel_cache_new();
+	return self;
+}
+
+void pf_fault_feed_free(PfFaultFeed *self)
+{
+	pf_tracer_free(self->tracer);
+	pf_kernel_cache_free(self->kernel_names);
+	g_free(self->ftrace_unavailable);
+	g_strfreev(self->functions);
+	g_free(self);
+}
+
+static int64_t read_rusage(const PfFaultFeed *self)
+{
+	PfStat stat;
+
+	return pf_process_stat(self->request->target, &stat) ? stat.faults : PF_UNKNOWN;
+}
+
+/* Returns the GError, if any. */
+static void *create_tracer(void *data)
+{
+	PfFaultFeed *self = data;
+	const PfRequest *request = self->request;
+	GError *failure = NULL;
+
+	self->tracer = pf_tracer_new(request->id, request->buffer_bytes, &failure);
+	/* perf's side alone is still worth having, unless the request is about ftrace's. */
+	if (failure && failure->code == PF_ERROR_UNSUPPORTED && !request->options.all_tasks &&
+	    !pf_options_has_functions(&request->options)) {
+		self->ftrace_unavailable = g_strdup(failure->message);
+		g_clear_error(&failure);
+	}
+	return failure;
+}
+
+static bool open_perf(PfFaultFeed *self, GError **error)
+{
+	const PfRequest *request = self->request;
+	const PfPerfSetup setup = {
+		.stacks = request->options.stacks,
+		.frequency_hz = request->options.perf_freq_hz,
+	};
+
+	self->perf = pf_process_feed_open(self->process, setup, &self->plan, error);
+	if (!self->perf)
+		return false;
+
+	const Counter last = request->launched ? COUNTER_MAJOR_BEFORE_EXEC : COUNTER_MAJOR;
+
+	for (Counter c = COUNTER_MINOR; c <= last; c++) {
+		const bool minor = c == COUNTER_MINOR || c == COUNTER_MINOR_BEFORE_EXEC;
+		struct perf_event_attr attr = pf_perf_attr(minor ? PERF_COUNT_SW_PAGE_FAULTS_MIN
+								 : PERF_COUNT_SW_PAGE_FAULTS_MAJ);
+
+		attr.remove_on_exec = c >= COUNTER_MINOR_BEFORE_EXEC;
+		pf_perf_side_add_counter(self->perf, &attr);
+	}
+	return true;
+}
+
+/* The two are opened side by side, because each spends most of its time waiting for a grace period.
+ */
+static bool open_both_sides(PfFaultFeed *self, GError **error)
+{
+	GThread *helper = g_thread_try_new("instance", create_tracer, self, NULL);
+	const bool opened = open_perf(self, error);
+	g_autoptr(GError) failure = helper ? g_thread_join(helper) : create_tracer(self);
+
+	if (!opened || !failure)
+		return opened;
+	g_propagate_error(error, g_steal_pointer(&failure));
+	return false;
+}
+
+static bool prepare_ftrace(PfFaultFeed *self, GError **error)
+{
+	const PfOptions *options = &self->request->options;
+
+	if (pf_clock_is_perfs() && !pf_tracer_set(self->tracer, "trace_clock", "perf", error))
+		return false;
+	if (pf_options_has_functions(options)) {
+		self->functions = pf_function_filter_set(
+			self->tracer, (const char *const *)options->functions, error);
+		if (!self->functions)
+			return false;
+	}
+	self->sees_waits = pf_tracer_has_event(self->tracer, "syscalls/sys_exit_wait4");
+	return (options->all_tasks || pf_attach_ftrace(self->request, self->tracer, error)) &&
+	       (!self->functions || pf_function_tracer_enable(self->tracer, error)) &&
+	       pf_tracer_open(self->tracer, self->base->cursors, error);
+}
+
+bool pf_fault_feed_open(PfFaultFeed *self, GError **error)
+{
+	PfSight *sight = &self->base->sight;
+
+	if (!open_both_sides(self, error) || (self->tracer && !prepare_ftrace(self, error)))
+		return false;
+	self->huge_pages_at_start = pf_huge_page_faults();
+	pf_swap_ins_read(&self->swap_ins);
+	sight->tracepoints = self->tracer != NULL;
+	sight->all_tasks = self->request->options.all_tasks;
+	sight->minor_ends = self->plan.bytes[PF_STREAM_MINOR] != 0;
+	sight->stack_walks = self->request->options.stacks;
+	sight->kernel = (PfKernelNames){ pf_kernel_cache_lookup, self->kernel_names };
+	sight->swap = (PfSwapCheck){ pf_swap_ins_between, &self->swap_ins };
+	return true;
+}
+
+char *const *pf_fault_feed_functions(const PfFaultFeed *self)
+{
+	return self->functions;
+}
+
+bool pf_fault_feed_start(PfFaultFeed *self, PfEventFunc each, void *data, GError **error)
+{
+	const PfTracer *filter = self->request->options.all_tasks ? NULL : self->tracer;
+
+	if (!pf_process_feed_attach(self->process, filter, each, data, error))
+		return false;
+	self->rusage_at_start = read_rusage(self);
+	return !self->tracer || pf_tracer_start(self->tracer, error);
+}
+
+/*
+ * A task that is inside fork can copy an event just before it is disabled, and its child then goes
+ * on counting. So the totals are final only if they were the same on both sides of a drain.
+ */
+static PfPerfTotals stop_perf(PfFaultFeed *self)
+{
+	PfPerfTotals before, after;
+	int tries = 0;
+
+	do {
+		pf_perf_side_disable(self->perf);
+		before = pf_perf_side_totals(self->perf, PF_STREAM_FAULTS);
+		pf_process_feed_drain(self->process);
+		after = pf_perf_side_totals(self->perf, PF_STREAM_FAULTS);
+	} while ((before.count != after.count || before.lost != after.lost) &&
+		 ++tries < MOST_DISABLES);
+	return after;
+}
+
+void pf_fault_feed_stop(PfFaultFeed *self)
+{
+	if (self->tracer)
+		pf_tracer_stop(self->tracer);
+	self->rusage_at_stop = read_rusage(self);
+	self->faults_at_stop = stop_perf(self);
+}
+
+static int64_t read_counter(const PfFaultFeed *self, Counter counter)
+{
+	return pf_perf_side_counter(self->perf, counter).value;
+}
+
+static void summarize_counters(const PfFaultFeed *self, const PfPairing *pairing,
+			       PfKernelCounts *counts)
+{
+	const PfPerfSide *perf = self->perf;
+	const int64_t rusage =
+		pf_process_feed_has_ended(self->process) ? self->rusage_at_stop : read_rusage(self);
+
+	/* A thread with two sets of events has doubled this, and nothing tells by how much. */
+	counts->minor = pairing->duplicates ? PF_UNKNOWN : read_counter(self, COUNTER_MINOR);
+	counts->major = read_counter(self, COUNTER_MAJOR);
+	if (pairing->duplicates && counts->major)
+		counts->major = PF_UNKNOWN;
+
+	const PfPerfTotals faults = pf_process_feed_has_ended(self->process)
+					    ? self->faults_at_stop
+					    : pf_perf_side_totals(perf, PF_STREAM_FAULTS);
+
+	counts->counter = faults.count;
+	counts->perf_lost = faults.lost;
+	counts->frequency_lost = pf_perf_side_totals(perf, PF_STREAM_FREQUENCY).lost;
+	counts->outcomes_lost = pf_perf_side_totals(perf, PF_STREAM_MINOR).lost +
+				pf_perf_side_totals(perf, PF_STREAM_MAJOR).lost;
+	counts->rusage_moved =
+		!pf_process_feed_has_ended(self->process) && read_rusage(self) != rusage;
+	if (self->rusage_at_start < 0)
+		return;
+	if (self->request->launched) {
+		counts->rusage = rusage;
+		counts->rusage_before_exec = self->rusage_at_start +
+					     read_counter(self, COUNTER_MINOR_BEFORE_EXEC) +
+					     read_counter(self, COUNTER_MAJOR_BEFORE_EXEC);
+	} else {
+		counts->rusage = rusage < 0 ? PF_UNKNOWN : rusage - self->rusage_at_start;
+		counts->rusage_before_exec = 0;
+	}
+}
+
+void pf_fault_feed_summarize(const PfFaultFeed *self, const PfPairing *pairing,
+			     PfKernelCounts *counts)
+{
+	const PfTasks *tasks = pf_process_feed_tasks(self->process);
+
+	summarize_counters(self, pairing, counts);
+	counts->ftrace_unavailable = g_strdup(self->ftrace_unavailable);
+	counts->ftrace_lost = self->tracer ? pf_tracer_lost(self->tracer) : PF_UNKNOWN;
+	counts->children = pf_tasks_children(tasks);
+	counts->children_reaped = self->sees_waits ? pf_tasks_reaped(tasks) : PF_UNKNOWN;
+	if (pairing->huge_strides && self->huge_pages_at_start >= 0)
+		counts->huge_pages = pf_huge_page_faults() - self->huge_pages_at_start;
+}

@@ -1,0 +1,22 @@
+/* Adds page faults to a process feed: from an ftrace instance, and from perf's samples. */
+#pragma once
+
+#include "daemon/feeds/process-feed.h"
+
+typedef struct PfFaultFeed PfFaultFeed;
+
+/* Borrows `process`. */
+PfFaultFeed *pf_fault_feed_new(PfProcessFeed *process);
+/* After the process feed has been closed. */
+void pf_fault_feed_free(PfFaultFeed *self);
+
+/* Opens both sides, paused, and declares in the process feed what they can see. */
+bool pf_fault_feed_open(PfFaultFeed *self, GError **error);
+/* The kernel functions that -l matched. Borrowed, and NULL without -l. */
+char *const *pf_fault_feed_functions(const PfFaultFeed *self);
+/* Attaches perf, and then turns ftrace on, so that every traced fault can have a sample. */
+bool pf_fault_feed_start(PfFaultFeed *self, PfEventFunc each, void *data, GError **error);
+/* Turns ftrace off and then perf, and hands on the last events. */
+void pf_fault_feed_stop(PfFaultFeed *self);
+void pf_fault_feed_summarize(const PfFaultFeed *self, const PfPairing *pairing,
+			     PfKernelCounts *counts);

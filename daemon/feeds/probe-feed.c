@@ -1,0 +1,122 @@
+#include "daemon/feeds/probe-feed.h"
+
+#include "common/fd.h"
+#include "daemon/kernel/ftrace/format.h"
+#include "daemon/kernel/ftrace/probes.h"
+#include "daemon/kernel/perf/cgroup.h"
+#include "daemon/kernel/perf/event-names.h"
+#include "daemon/kernel/perf/group.h"
+
+struct PfProbeFeed {
+	PfProcessFeed *process;
+	const PfRequest *request;
+	PfRingPlan plan;
+	PfPerfSide *perf; /* the process feed's */
+	PfCounters *counters;
+	size_t entries; /* the index of the inherited counter of entries */
+	PfProbes *probes;
+	PfProbeCost cost;
+	PfPerfGroup *group;
+};
+
+PfProbeFeed *pf_probe_feed_new(PfProcessFeed *process)
+{
+	PfProbeFeed *self = g_new0(PfProbeFeed, 1);
+
+	self->process = process;
+	self->request = pf_process_feed_request(process);
+	self->plan = pf_ring_plan(&self->request->options, self->request->buffer_bytes);
+	return self;
+}
+
+void pf_probe_feed_free(PfProbeFeed *self)
+{
+	pf_perf_group_free(self->group);
+	pf_probes_free(self->probes);
+	pf_counters_free(self->counters);
+	g_free(self);
+}
+
+/* These counters are inherited: one for each event's total, and one for the entries. */
+static bool open_totals(PfProbeFeed *self, GError **error)
+{
+	const struct perf_event_attr entries = pf_tracepoint_attr(self->probes->enter_id);
+	const PfPerfSetup setup = { .entry_id = self->probes->enter_id };
+
+	/* Faults are sampled only to keep the probes' own out of a count of faults. */
+	if (!pf_counters_user_faults(self->counters))
+		self->plan.bytes[PF_STREAM_FAULTS] = 0;
+	if (!pf_request_policy(self->request).restricted)
+		self->plan.bytes[PF_STREAM_OWN_ENTRIES] = 0;
+	self->perf = pf_process_feed_open(self->process, setup, &self->plan, error);
+	if (!self->perf)
+		return false;
+	pf_counters_add_totals(self->counters, self->perf);
+	self->entries = pf_perf_side_add_counter(self->perf, &entries);
+	return true;
+}
+
+static bool open_group(PfProbeFeed *self, GError **error)
+{
+	const PfRequest *request = self->request;
+	pf_autofd int cgroup = pf_cgroup_open(request->target->pid, error);
+	const PfGroupSetup setup = { .cgroup_fd = cgroup,
+				     .enter_id = self->probes->enter_id,
+				     .exit_id = self->probes->exit_id,
+				     .user_stack = request->options.scope == PF_SCOPE_USER_FUNCTION,
+				     .counters = pf_counters_attrs(self->counters),
+				     .ring_bytes = self->plan.bytes[PF_STREAM_SCOPE] };
+
+	if (cgroup < 0 || !pf_request_check_wanted(request, error))
+		return false;
+	self->group =
+		pf_perf_group_new(&setup, pf_process_feed_base(self->process)->cursors, error);
+	return self->group != NULL;
+}
+
+bool pf_probe_feed_open(PfProbeFeed *self, GError **error)
+{
+	const PfRequest *request = self->request;
+	const PfOptions *options = &request->options;
+	const PfProbeSite site = { options->scope,	 options->scope_name,
+				   request->binary_fd,	 (uint64_t)options->scope_offset,
+				   options->scope_exits, .may_be_rewritten = true };
+
+	if (!pf_tracefs_check(error) || !(self->counters = pf_counters_new(request, error)) ||
+	    !(self->probes = pf_probes_new(request->id, "scope", &site, error)))
+		return false;
+	self->cost = pf_calibrate(request->id, options, pf_counters_attrs(self->counters));
+	return open_totals(self, error) && open_group(self, error);
+}
+
+bool pf_probe_feed_blocks_a_writer(const PfProbeFeed *self)
+{
+	return pf_probes_block_a_writer(self->probes);
+}
+
+void pf_probe_feed_stop(PfProbeFeed *self)
+{
+	pf_perf_side_disable(self->perf);
+	pf_perf_group_disable(self->group);
+	pf_process_feed_drain(self->process);
+}
+
+const PfCounters *pf_probe_feed_counters(const PfProbeFeed *self)
+{
+	return self->counters;
+}
+
+const PfProbeCost *pf_probe_feed_cost(const PfProbeFeed *self)
+{
+	return &self->cost;
+}
+
+int64_t pf_probe_feed_samples(const PfProbeFeed *self)
+{
+	return pf_perf_group_hits(self->group);
+}
+
+int64_t pf_probe_feed_entries(const PfProbeFeed *self)
+{
+	return pf_perf_side_counter(self->perf, self->entries).value;
+}

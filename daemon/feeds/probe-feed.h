@@ -1,0 +1,30 @@
+/* Adds a scope's entries and exits to a process feed, each with a reading of the counters. */
+#pragma once
+
+#include "daemon/feeds/process-feed.h"
+#include "daemon/scope/counters.h"
+
+typedef struct PfProbeFeed PfProbeFeed;
+
+/* Borrows `process`. */
+PfProbeFeed *pf_probe_feed_new(PfProcessFeed *process);
+/* After the process feed has been closed. */
+void pf_probe_feed_free(PfProbeFeed *self);
+
+/*
+ * Sets the probes, measures their cost, and starts the counters on the target's cgroup. The process
+ * feed's attach then starts the totals, so each call that they count also has its samples.
+ */
+bool pf_probe_feed_open(PfProbeFeed *self, GError **error);
+/* Whether some process waits to write the probed file. It goes on once the feed is freed. */
+bool pf_probe_feed_blocks_a_writer(const PfProbeFeed *self);
+/* Stops the totals and then the cgroup's counters, and hands on the last events. */
+void pf_probe_feed_stop(PfProbeFeed *self);
+
+/* Both are borrowed. */
+const PfCounters *pf_probe_feed_counters(const PfProbeFeed *self);
+const PfProbeCost *pf_probe_feed_cost(const PfProbeFeed *self);
+/* How many samples the kernel has taken. PF_UNKNOWN if a CPU had no room for the counters. */
+int64_t pf_probe_feed_samples(const PfProbeFeed *self);
+/* How often the target has entered the scope, even outside its cgroup. */
+int64_t pf_probe_feed_entries(const PfProbeFeed *self);

@@ -1,0 +1,207 @@
+#include "daemon/feeds/process-feed.h"
+
+#include <string.h>
+
+#include "common/error.h"
+#include "daemon/base/clock.h"
+#include "daemon/capture/attach.h"
+#include "daemon/kernel/perf/clock.h"
+#include "daemon/kernel/proc/machine.h"
+
+struct PfProcessFeed {
+	PfFeed base;
+	const PfRequest *request;
+	char **argv;
+	char *boot_id;
+	PfRingBudget *budget;
+	PfTasks *tasks;
+	PfMerge *merge;
+	PfPerfSide *perf;
+	PfAttached attached;
+	int64_t started_wall_ns;
+	int64_t ended_ns; /* 0 while it runs */
+};
+
+/* A refusal comes before anything else is said about the process, such as its name. */
+static bool check_target(const PfRequest *request, GError **error)
+{
+	g_autoptr(GError) refusal = NULL;
+
+	if (!pf_rights_check(&request->owner, request->target->pid, &refusal) &&
+	    refusal->code == PF_ERROR_DENIED) {
+		g_propagate_error(error, g_steal_pointer(&refusal));
+		return false;
+	}
+	return pf_process_check_traceable(request->target, error);
+}
+
+PfProcessFeed *pf_process_feed_new(const PfRequest *request, GError **error)
+{
+	if (!pf_check_pid_namespace(error) || !check_target(request, error) ||
+	    !pf_clock_choose(error))
+		return NULL;
+
+	g_autoptr(PfProcessFeed) feed = g_new0(PfProcessFeed, 1);
+
+	feed->base = (PfFeed){ .sight = { .starts_at_exec = request->launched,
+					  .cpus = pf_cpu_limit(),
+					  .pages = pf_page_sizes() },
+			       .cursors = pf_ring_list_new(),
+			       .now_ns = pf_now_ns };
+	feed->request = request;
+	feed->argv = request->argv[0] ? g_strdupv(request->argv) : pf_process_argv(request->target);
+	feed->boot_id = pf_sysctl("kernel.random.boot_id");
+	feed->tasks = pf_tasks_new(feed->base.sight.pages);
+	feed->budget = pf_ring_budget_new(request, error);
+	return feed->budget && pf_request_check_wanted(request, error) ? g_steal_pointer(&feed)
+								       : NULL;
+}
+
+void pf_process_feed_close(PfProcessFeed *feed)
+{
+	pf_merge_free(g_steal_pointer(&feed->merge));
+	pf_perf_side_free(g_steal_pointer(&feed->perf));
+	g_ptr_array_set_size(feed->base.cursors, 0);
+}
+
+void pf_process_feed_free(PfProcessFeed *feed)
+{
+	if (!feed)
+		return;
+	pf_process_feed_close(feed);
+	g_ptr_array_unref(feed->base.cursors);
+	pf_ring_budget_free(feed->budget);
+	pf_quota_adjust(feed->request->quota, feed->request->owner.uid, PF_RESOURCE_THREADS,
+			-feed->attached.charged);
+	pf_tasks_free(feed->tasks);
+	pf_clock_release();
+	g_strfreev(feed->argv);
+	g_free(feed->boot_id);
+	g_free(feed);
+}
+
+PfFeed *pf_process_feed_base(PfProcessFeed *feed)
+{
+	return &feed->base;
+}
+
+const PfRequest *pf_process_feed_request(const PfProcessFeed *feed)
+{
+	return feed->request;
+}
+
+PfTasks *pf_process_feed_tasks(const PfProcessFeed *feed)
+{
+	return feed->tasks;
+}
+
+int pf_process_feed_end_fd(const PfProcessFeed *feed)
+{
+	return feed->request->target->pidfd;
+}
+
+PfPerfSide *pf_process_feed_open(PfProcessFeed *feed, PfPerfSetup setup, const PfRingPlan *plan,
+				 GError **error)
+{
+	setup.launched = feed->request->launched;
+	memcpy(setup.ring_bytes, plan->bytes, sizeof(setup.ring_bytes));
+	/* These two belong to the tracer and to the scope's group. */
+	setup.ring_bytes[PF_STREAM_FTRACE] = setup.ring_bytes[PF_STREAM_SCOPE] = 0;
+	if (pf_request_check_wanted(feed->request, error))
+		feed->perf = pf_perf_side_new(&setup, feed->base.cursors, error);
+	return feed->perf;
+}
+
+bool pf_process_feed_attach(PfProcessFeed *feed, const PfTracer *filter, PfEventFunc each,
+			    void *data, GError **error)
+{
+	const PfRequest *request = feed->request;
+
+	feed->merge = pf_merge_new(&feed->base, each, data);
+	pf_tasks_begin(feed->tasks, request->target->pid, request->launched ? 0 : pf_now_ns());
+
+	const PfAttachSetup setup = { request, feed->tasks, feed->merge, feed->perf, filter };
+
+	if (!pf_attach_perf(&setup, &feed->attached, error))
+		return false;
+	pf_ring_budget_spent(feed->budget);
+	feed->started_wall_ns = pf_clock_ns(CLOCK_REALTIME);
+	return true;
+}
+
+bool pf_process_feed_is_doubled(const PfProcessFeed *feed)
+{
+	return feed->attached.doubled;
+}
+
+bool pf_process_feed_drain(PfProcessFeed *feed)
+{
+	return pf_merge_drain(feed->merge);
+}
+
+int64_t pf_process_feed_end(PfProcessFeed *feed)
+{
+	feed->ended_ns = pf_now_ns();
+	return feed->ended_ns;
+}
+
+bool pf_process_feed_has_ended(const PfProcessFeed *feed)
+{
+	return feed->ended_ns != 0;
+}
+
+void pf_process_feed_describe(const PfProcessFeed *feed, PfSubject *subject)
+{
+	const PfRequest *request = feed->request;
+
+	*subject =
+		(PfSubject){ .id = request->id,
+			     .uid = request->owner.uid,
+			     .pid = request->target->pid,
+			     .start_ticks = request->target->start_ticks,
+			     .boot_id = g_strdup(feed->boot_id),
+			     .argv = g_strdupv(feed->argv),
+			     .launched = request->launched,
+			     .process_wall_ns = pf_ticks_to_wall_ns(request->target->start_ticks),
+			     .started_wall_ns = feed->started_wall_ns,
+			     .buffer_bytes = request->buffer_bytes };
+}
+
+/* /proc confirms each, because the record of an exit can be lost. */
+static int64_t count_left_running(const PfProcessFeed *feed)
+{
+	g_autoptr(GList) threads = pf_tasks_list(feed->tasks);
+	g_autoptr(GHashTable) pids = g_hash_table_new(NULL, NULL);
+	PfStat stat;
+
+	for (const GList *item = threads; item; item = item->next) {
+		const PfThread *thread = item->data;
+
+		if (thread->pid && pf_thread_is_alive(thread) &&
+		    pf_thread_stat(thread->tid, &stat) && stat.state != 'Z')
+			g_hash_table_add(pids, GUINT_TO_POINTER(thread->pid));
+	}
+	return g_hash_table_size(pids);
+}
+
+void pf_process_feed_summarize(const PfProcessFeed *feed, PfState state, PfRun *run)
+{
+	const bool exited = state == PF_STATE_EXITED;
+	const int64_t start_ns = pf_tasks_start_ns(feed->tasks);
+	const int64_t last_ns = pf_tasks_last_ns(feed->tasks);
+	int64_t end_ns = feed->ended_ns ? MAX(feed->ended_ns, last_ns) : pf_now_ns();
+	PfStat stat;
+
+	/* The daemon hears of an exit some time after the kernel has recorded it. */
+	if (exited && pf_tasks_saw_exit(feed->tasks))
+		end_ns = last_ns;
+	run->state = state;
+	run->duration_ns = start_ns ? MAX(end_ns - start_ns, 0) : 0;
+	run->tasks_lost = pf_perf_side_totals(feed->perf, PF_STREAM_TASKS).lost;
+	if (run->tasks_lost == 0)
+		run->thread_time_ns = pf_tasks_thread_time_ns(feed->tasks, end_ns);
+	if (exited && pf_process_stat(feed->request->target, &stat))
+		run->wait_status = stat.wait_status;
+	if (exited && feed->request->launched)
+		run->left_running = count_left_running(feed);
+}

@@ -1,0 +1,52 @@
+/*
+ * The feed for one process and its descendants. It owns the capture's perf events and rings, and
+ * yields the threads' births, exits and mappings. A fault feed or a probe feed adds its own events
+ * to it. A feed stays in its capture's thread.
+ */
+#pragma once
+
+#include "common/summary.h"
+#include "daemon/capture/merge.h"
+#include "daemon/capture/ring-budget.h"
+#include "daemon/feeds/request.h"
+#include "daemon/kernel/ftrace/tracer.h"
+#include "daemon/kernel/perf/side.h"
+
+typedef struct PfProcessFeed PfProcessFeed;
+
+/* Checks the owner's rights, chooses the thread's clock, and sets memory aside for all rings. */
+PfProcessFeed *pf_process_feed_new(const PfRequest *request, GError **error);
+/* Closes the perf events and all rings. The kernel objects behind the rings can go after that. */
+void pf_process_feed_close(PfProcessFeed *feed);
+/* Gives the quotas back. Call it last of all. */
+void pf_process_feed_free(PfProcessFeed *feed);
+
+/* All of these are borrowed. The cursors of the base are PfRing. */
+PfFeed *pf_process_feed_base(PfProcessFeed *feed);
+const PfRequest *pf_process_feed_request(const PfProcessFeed *feed);
+PfTasks *pf_process_feed_tasks(const PfProcessFeed *feed);
+/* A descriptor that becomes readable when the target has ended. */
+int pf_process_feed_end_fd(const PfProcessFeed *feed);
+
+/* Opens the perf rings of `plan`. The feed owns the result, and fills in the rest of `setup`. */
+PfPerfSide *pf_process_feed_open(PfProcessFeed *feed, PfPerfSetup setup, const PfRingPlan *plan,
+				 GError **error);
+/*
+ * Opens perf on every thread. From here on `each` gets the events, and must apply them to the
+ * feed's tasks. `filter`, if not NULL, is an instance whose pid filter already has the target.
+ */
+bool pf_process_feed_attach(PfProcessFeed *feed, const PfTracer *filter, PfEventFunc each,
+			    void *data, GError **error);
+/* Whether a thread may hold two sets of events, and so count twice in a counter. */
+bool pf_process_feed_is_doubled(const PfProcessFeed *feed);
+/* Hands on all that has happened so far. Returns whether there was anything. */
+bool pf_process_feed_drain(PfProcessFeed *feed);
+
+/* Notes that the capture ends now, and returns that time. */
+int64_t pf_process_feed_end(PfProcessFeed *feed);
+bool pf_process_feed_has_ended(const PfProcessFeed *feed);
+
+void pf_process_feed_describe(const PfProcessFeed *feed, PfSubject *subject);
+void pf_process_feed_summarize(const PfProcessFeed *feed, PfState state, PfRun *run);
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfProcessFeed, pf_process_feed_free)

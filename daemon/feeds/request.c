@@ -1,0 +1,21 @@
+#include "daemon/feeds/request.h"
+
+#include "common/error.h"
+#include "common/fd.h"
+#include "daemon/base/closer.h"
+
+void pf_request_clear(PfRequest *request)
+{
+	pf_process_free(g_steal_pointer(&request->target));
+	g_strfreev(g_steal_pointer(&request->argv));
+	pf_options_clear(&request->options);
+	pf_closer_discard(request->owner.uid, request->binary_fd);
+	request->binary_fd = -1;
+	pf_close(&request->log_fd);
+}
+
+bool pf_request_check_wanted(const PfRequest *request, GError **error)
+{
+	return !g_atomic_int_get(&request->cancelled) ||
+	       pf_fail(error, PF_ERROR_FAILED, "the capture was stopped before it had started");
+}

@@ -1,0 +1,33 @@
+/* What a client has asked to capture, and who it is. */
+#pragma once
+
+#include "common/options.h"
+#include "daemon/base/quota.h"
+#include "daemon/kernel/proc/process.h"
+#include "daemon/kernel/proc/rights.h"
+#include "daemon/reconcile/policy.h"
+
+typedef struct {
+	int64_t id;
+	PfOwner owner;
+	PfProcess *target;
+	bool launched; /* the target waits at a gate before its exec */
+	char **argv;
+	PfOptions options;
+	int64_t buffer_bytes;
+	int binary_fd; /* the file of a user function, or -1 */
+	int log_fd;    /* where faults are recorded, or -1 */
+	PfQuota *quota;
+	int cancelled; /* set atomically once the capture has been asked to stop */
+} PfRequest;
+
+void pf_request_clear(PfRequest *request);
+/* Fails once the capture has been asked to stop. For use between the slow steps of arming. */
+bool pf_request_check_wanted(const PfRequest *request, GError **error);
+
+static inline PfPolicy pf_request_policy(const PfRequest *request)
+{
+	return pf_policy_for(request->owner.uid);
+}
+
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(PfRequest, pf_request_clear)

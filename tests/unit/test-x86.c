@@ -1,0 +1,42 @@
+/* What the feeds make of x86's addresses and error codes. */
+#include "daemon/kernel/x86.h"
+#include "tests/unit/rig.h"
+
+TEST(the_vsyscall_page_is_no_kernel_address)
+{
+	const uint64_t limit = 0x7ffffffff000;
+
+	assert_false(pf_x86_is_kernel_address(limit - 1, limit));
+	assert_true(pf_x86_is_kernel_address(limit, limit));
+	assert_false(pf_x86_is_kernel_address(0xffffffffff600400, limit));
+	assert_true(pf_x86_is_kernel_address(0xffffffffff601000, limit));
+}
+
+TEST(the_error_code_gives_the_access)
+{
+	static const struct {
+		uint64_t code;
+		PfAccess access;
+		bool present;
+	} rows[] = { { 0x04, PF_ACCESS_READ, false },
+		     { 0x07, PF_ACCESS_WRITE, true },
+		     { 0x14, PF_ACCESS_EXEC, false } };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(rows); i++) {
+		PfFaultEvent fault = { 0 };
+
+		pf_x86_read_error_code(&fault, rows[i].code);
+		assert_int_equal(fault.access, rows[i].access);
+		assert_int_equal(fault.present, rows[i].present);
+	}
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(the_vsyscall_page_is_no_kernel_address),
+		cmocka_unit_test(the_error_code_gives_the_access),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
