@@ -72,7 +72,7 @@ foreach name : ['attach', 'history', 'ledger', 'meter', 'reconciler', 'recording
         'unit/list-feed.c',
         'unit/rig.c',
         c_args: strict,
-        dependencies: [cmocka, daemon],
+        dependencies: [cmocka, common],
     )
     test(name, unit)
 endforeach

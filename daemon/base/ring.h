@@ -1,7 +1,7 @@
 /* One CPU's kernel ring of either side, read in place. */
 #pragma once
 
-#include "daemon/reconcile/feed.h"
+#include "common/core/feed.h"
 
 typedef struct PfRing PfRing;
 struct PfRing {

@@ -1,8 +1,8 @@
 /* A capture of a scope's calls: the probe feed and the call meter. */
+#include "common/core/meter.h"
 #include "daemon/base/clock.h"
 #include "daemon/capture/engine.h"
 #include "daemon/feeds/probe-feed.h"
-#include "daemon/scope/meter.h"
 
 typedef struct {
 	PfProcessFeed *process;

@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "common/core/reconciler.h"
 #include "daemon/feeds/process-feed.h"
-#include "daemon/reconcile/reconciler.h"
 
 typedef struct PfSettler PfSettler;
 

@@ -1,7 +1,7 @@
 #include "daemon/feeds/fault-feed.h"
 
 #include "common/error.h"
-#include "daemon/capture/attach.h"
+#include "daemon/feeds/attach.h"
 #include "daemon/kernel/ftrace/function-filter.h"
 #include "daemon/kernel/perf/clock.h"
 #include "daemon/kernel/proc/kallsyms.h"

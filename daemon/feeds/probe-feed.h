@@ -1,8 +1,8 @@
 /* Adds a scope's entries and exits to a process feed, each with a reading of the counters. */
 #pragma once
 
+#include "daemon/feeds/counters.h"
 #include "daemon/feeds/process-feed.h"
-#include "daemon/scope/counters.h"
 
 typedef struct PfProbeFeed PfProbeFeed;
 

@@ -4,7 +4,7 @@
 
 #include "common/error.h"
 #include "daemon/base/clock.h"
-#include "daemon/capture/attach.h"
+#include "daemon/feeds/attach.h"
 #include "daemon/kernel/perf/clock.h"
 #include "daemon/kernel/proc/machine.h"
 

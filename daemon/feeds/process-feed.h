@@ -5,10 +5,10 @@
  */
 #pragma once
 
+#include "common/core/merge.h"
 #include "common/summary.h"
-#include "daemon/capture/merge.h"
-#include "daemon/capture/ring-budget.h"
 #include "daemon/feeds/request.h"
+#include "daemon/feeds/ring-budget.h"
 #include "daemon/kernel/ftrace/tracer.h"
 #include "daemon/kernel/perf/side.h"
 

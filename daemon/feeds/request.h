@@ -1,11 +1,11 @@
 /* What a client has asked to capture, and who it is. */
 #pragma once
 
+#include "common/core/policy.h"
 #include "common/options.h"
 #include "daemon/base/quota.h"
 #include "daemon/kernel/proc/process.h"
 #include "daemon/kernel/proc/rights.h"
-#include "daemon/reconcile/policy.h"
 
 typedef struct {
 	int64_t id;

@@ -1,7 +1,7 @@
 /* The meaning of an x86 fault's addresses and error code. No code past the feeds knows them. */
 #pragma once
 
-#include "daemon/reconcile/event.h"
+#include "common/core/event.h"
 
 /* The vsyscall page lies among the kernel's addresses, but its faults take the user's path. */
 static inline bool pf_x86_is_kernel_address(uint64_t address, uint64_t user_limit)

@@ -1,6 +1,6 @@
 /* perf ring records, decoded as each stream and fed to the reconciler. */
+#include "common/core/reconciler.h"
 #include "daemon/kernel/perf/record.h"
-#include "daemon/reconcile/reconciler.h"
 #include "tests/fuzz/fuzz.h"
 
 static PfObject *look_up(uint64_t address, uint64_t *offset, void *function)

@@ -1,7 +1,7 @@
 /* A feed that is only a list of events. It has no kernel object, no file and no clock. */
 #pragma once
 
-#include "daemon/capture/merge.h"
+#include "common/core/merge.h"
 
 #define USUAL_PAGES ((PfPageSizes){ 4096, UINT64_C(2) << 20 })
 

@@ -8,8 +8,8 @@
 
 #include <cmocka.h>
 
+#include "common/core/reconciler.h"
 #include "common/ledger.h"
-#include "daemon/reconcile/reconciler.h"
 #include "tests/unit/list-feed.h"
 
 enum {

@@ -1,5 +1,5 @@
 /* Calls paired with their returns, and percentiles, with no kernel. */
-#include "daemon/scope/meter.h"
+#include "common/core/meter.h"
 #include "tests/unit/rig.h"
 
 typedef struct {

@@ -4,7 +4,7 @@
 #include <glib.h>
 #include <stddef.h>
 
-#include "daemon/reconcile/event.h"
+#include "common/core/event.h"
 
 typedef struct PfTraceFormats PfTraceFormats;
 

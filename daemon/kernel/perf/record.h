@@ -3,7 +3,7 @@
 
 #include <linux/perf_event.h>
 
-#include "daemon/reconcile/event.h"
+#include "common/core/event.h"
 
 /* For every event in a stream's ring. For a scope, `stacks` asks for a user function's probe data.
  */

@@ -1,7 +1,7 @@
 /* Facts about this machine and its settings. */
 #pragma once
 
-#include "daemon/reconcile/feed.h"
+#include "common/core/feed.h"
 
 /* The trimmed text of a small file, or NULL. */
 char *pf_read_text(const char *path);

@@ -4,8 +4,8 @@
 #include <glib.h>
 #include <sys/types.h>
 
+#include "common/core/event.h"
 #include "common/fault.h"
-#include "daemon/reconcile/event.h"
 
 typedef struct {
 	char state;

@@ -1,0 +1,202 @@
+#include "common/core/evidence.h"
+
+#include <sys/mman.h>
+
+static bool lost_since(const PfEvidence *evidence, PfStream stream, int64_t time_ns)
+{
+	return evidence->loss[stream].records > 0 && evidence->loss[stream].until_ns >= time_ns;
+}
+
+/* A loss explains no more faults than the kernel says it dropped records. */
+static bool claim(PfLoss *loss)
+{
+	if (loss->claimed >= loss->records)
+		return false;
+	loss->claimed++;
+	return true;
+}
+
+/* perf walks the stack before it looks for room in the ring, so a lost sample has a walk too. */
+bool pf_claim_own_walk(const PfEvidence *evidence, PfSlot *open, int64_t time_ns)
+{
+	if (!evidence->sight.stack_walks || !open || open->walked)
+		return false;
+	open->walked = open->sampled_ns ? open->sampled_ns <= time_ns
+					: lost_since(evidence, PF_STREAM_FAULTS, open->began_ns);
+	return open->walked;
+}
+
+PfCause pf_cause_of_stack_walk(const PfEvidence *evidence, const PfEvent *event, PfSlot *open)
+{
+	const PfFaultEvent *fault = &event->fault;
+	const PfKernelNames *kernel = &evidence->sight.kernel;
+	uint64_t offset;
+
+	if (!fault->atomic && !fault->interrupt)
+		return PF_CAUSE_NONE;
+
+	const char *name = kernel->lookup(fault->ip, &offset, kernel->data)->name;
+
+	if (!g_str_has_prefix(name, "__get_user_nocheck_") &&
+	    !g_str_has_prefix(name, "perf_callchain_user"))
+		return PF_CAUSE_NONE;
+	if (fault->interrupt)
+		return PF_CAUSE_OTHER_PROFILER;
+	if (pf_claim_own_walk(evidence, open, event->time_ns))
+		return PF_CAUSE_OBSERVER;
+	/* A futex is read with the same four-byte function as a frame of a 32-bit program. */
+	return g_str_has_suffix(name, "_4") ? PF_CAUSE_NONE : PF_CAUSE_OTHER_PROFILER;
+}
+
+PfCause pf_cause_when_traced(const PfThread *thread, const PfFaultEvent *fault, bool before_exec,
+			     PfCause stack_walk)
+{
+	if (before_exec)
+		return PF_CAUSE_BEFORE_EXEC;
+	if (stack_walk != PF_CAUSE_NONE)
+		return stack_walk;
+	if (fault->kernel_address)
+		return PF_CAUSE_KERNEL_ADDRESS;
+	if (fault->interrupt)
+		return PF_CAUSE_INTERRUPT;
+	if (fault->atomic)
+		return PF_CAUSE_FAULTS_DISABLED;
+	if (thread->exited && fault->kernel_mode)
+		return PF_CAUSE_AFTER_EXIT;
+	return thread->detached ? PF_CAUSE_PERF_DETACHED : PF_CAUSE_NONE;
+}
+
+/*
+ * A user-mode fault always reaches perf's count, so its sample must be among the lost. A
+ * kernel-mode one may not have got that far, and must not use up a user-mode fault's claim.
+ */
+static bool claim_lost_sample(PfLoss *loss, bool kernel_mode)
+{
+	if (kernel_mode)
+		return claim(loss);
+	if (loss->claimed_by_user >= loss->records)
+		return false;
+	loss->claimed_by_user++;
+	loss->claimed++;
+	return true;
+}
+
+PfCause pf_cause_without_sample(PfEvidence *evidence, PfThread *thread, const PfSlot *slot,
+				bool cut_off)
+{
+	const bool kernel_mode = slot->fault.kernel_mode;
+	/* With task records lost, a thread of unknown birth proves nothing. */
+	const bool missed_by_attach =
+		!evidence->sight.starts_at_exec && evidence->loss[PF_STREAM_TASKS].records == 0;
+
+	if (thread->cover == PF_COVER_NONE && missed_by_attach)
+		return PF_CAUSE_WINDOW_EDGE;
+	if (lost_since(evidence, PF_STREAM_FAULTS, slot->began_ns) &&
+	    claim_lost_sample(&evidence->loss[PF_STREAM_FAULTS], kernel_mode))
+		return PF_CAUSE_PERF_LOST;
+	if (cut_off)
+		return PF_CAUSE_WINDOW_EDGE;
+	if (thread->cover == PF_COVER_DOUBTFUL && !kernel_mode && missed_by_attach) {
+		thread->cover = PF_COVER_NONE;
+		return PF_CAUSE_WINDOW_EDGE;
+	}
+	/* Between the tracepoint and perf's count, the handler returns only if faults are disabled.
+	 */
+	return kernel_mode && slot->watched ? PF_CAUSE_FAULTS_DISABLED : PF_CAUSE_UNEXPLAINED;
+}
+
+static bool is_kernel_worker(const PfEvidence *evidence, const PfThread *thread)
+{
+	if (evidence->sight.all_tasks || thread->sched_fork_seen)
+		return false;
+	if (thread->newtask_seen && !lost_since(evidence, PF_STREAM_FTRACE, thread->born_ns))
+		return true;
+	return g_str_has_prefix(thread->comm, "iou-wrk-") ||
+	       g_str_has_prefix(thread->comm, "iou-sqp-") ||
+	       g_str_has_prefix(thread->comm, "vhost-");
+}
+
+PfCause pf_cause_without_trace(PfEvidence *evidence, const PfThread *thread,
+			       const PfHistory *history, int64_t time_ns)
+{
+	const int64_t previous_ns = MAX(history->last_fault_ns, thread->born_ns);
+
+	if (!evidence->sight.tracepoints)
+		return PF_CAUSE_NONE;
+	if (time_ns < evidence->armed_ns || time_ns >= evidence->stopped_ns)
+		return PF_CAUSE_WINDOW_EDGE;
+	if (!history->traced && is_kernel_worker(evidence, thread))
+		return PF_CAUSE_KERNEL_WORKER;
+	if (lost_since(evidence, PF_STREAM_FTRACE, previous_ns) &&
+	    claim(&evidence->loss[PF_STREAM_FTRACE]))
+		return PF_CAUSE_FTRACE_LOST;
+	/* It passed the tracepoint just before ftrace came on, or it missed the pid filter. */
+	if (!evidence->sight.starts_at_exec && !history->traced &&
+	    thread->born_ns < evidence->armed_ns)
+		return PF_CAUSE_WINDOW_EDGE;
+	return PF_CAUSE_UNEXPLAINED;
+}
+
+static bool mapping_forbids(const PfSlot *slot)
+{
+	return !slot->mapped || slot->prot == PROT_NONE ||
+	       (slot->fault.access == PF_ACCESS_WRITE && !(slot->prot & PROT_WRITE));
+}
+
+/* For these causes the kernel turns the fault away before it looks at any mapping. */
+static bool is_never_handled(PfCause cause)
+{
+	return cause == PF_CAUSE_KERNEL_ADDRESS || cause == PF_CAUSE_OBSERVER ||
+	       cause == PF_CAUSE_INTERRUPT || cause == PF_CAUSE_FAULTS_DISABLED;
+}
+
+PfOutcome pf_infer_outcome(const PfEvidence *evidence, const PfSlot *slot, bool cut_off)
+{
+	const PfFault *fault = &slot->fault;
+
+	if (is_never_handled(fault->cause))
+		return PF_OUTCOME_FAILED;
+	if (cut_off || !slot->watched || (!slot->sampled_ns && fault->kernel_mode) ||
+	    lost_since(evidence, PF_STREAM_MAJOR, slot->began_ns))
+		return PF_OUTCOME_UNKNOWN;
+	if (evidence->sight.minor_ends && !lost_since(evidence, PF_STREAM_MINOR, slot->began_ns))
+		return PF_OUTCOME_FAILED;
+	/* A refused access from user mode would have shown as a signal. */
+	if ((fault->seen_by != PF_SEEN_PERF && !fault->kernel_mode) || !mapping_forbids(slot))
+		return PF_OUTCOME_MINOR;
+	return evidence->loss[PF_STREAM_TASKS].records || evidence->mappings_dropped
+		       ? PF_OUTCOME_UNKNOWN
+		       : PF_OUTCOME_FAILED;
+}
+
+/* The kernel also counts a fault as major when it only had to try again, with no I/O. */
+static bool may_be_swap_in(const PfEvidence *evidence, const PfSlot *slot)
+{
+	return !slot->hugetlb && evidence->sight.swap.between &&
+	       evidence->sight.swap.between(slot->began_ns, slot->ended_ns,
+					    evidence->sight.swap.data);
+}
+
+PfKind pf_infer_kind(const PfEvidence *evidence, const PfSlot *slot)
+{
+	const PfFault *fault = &slot->fault;
+	const bool is_file = slot->backing != PF_BACKING_ANONYMOUS;
+
+	if (fault->outcome == PF_OUTCOME_FAILED)
+		return PF_KIND_REFUSED;
+	if (fault->outcome == PF_OUTCOME_UNKNOWN || !slot->mapped ||
+	    slot->backing == PF_BACKING_OTHER)
+		return PF_KIND_UNKNOWN;
+	if (fault->outcome == PF_OUTCOME_MAJOR && slot->backing == PF_BACKING_FILE)
+		return PF_KIND_DISK;
+	/* A page that was present did not come from swap, whatever the fault waited for. */
+	if (fault->outcome == PF_OUTCOME_MAJOR && !fault->present && may_be_swap_in(evidence, slot))
+		return slot->userfaultfd ? PF_KIND_UNKNOWN : PF_KIND_SWAP;
+	if (!slot->shared && (slot->prot & PROT_WRITE)) {
+		if (fault->access == PF_ACCESS_UNKNOWN)
+			return PF_KIND_UNKNOWN;
+		if (fault->access == PF_ACCESS_WRITE && (fault->present || is_file))
+			return PF_KIND_COPY_ON_WRITE;
+	}
+	return is_file ? PF_KIND_PAGE_CACHE : PF_KIND_ANONYMOUS;
+}

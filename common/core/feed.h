@@ -1,0 +1,55 @@
+/*
+ * What the core asks of a source of events. A feed owns its kernel objects or its file, yields
+ * plain events through its cursors, and declares what those events can show.
+ */
+#pragma once
+
+#include "common/core/event.h"
+#include "common/object.h"
+
+/* One sequence of events in time order, such as one CPU's ring. */
+typedef struct PfEventCursor PfEventCursor;
+struct PfEventCursor {
+	/* Returns false when there is nothing to read for now. */
+	bool (*next)(PfEventCursor *cursor, PfEvent *event);
+	PfStream stream;
+};
+
+typedef struct {
+	uint64_t base_bytes; /* a power of two, as the next */
+	uint64_t huge_bytes;
+} PfPageSizes;
+
+/* The function that holds a kernel address: borrowed, and never NULL. */
+typedef PfObject *(*PfKernelLookup)(uint64_t address, uint64_t *offset, void *data);
+
+typedef struct {
+	PfKernelLookup lookup;
+	void *data;
+} PfKernelNames;
+
+/* Whether the machine may have read a page back from swap between two times. */
+typedef struct {
+	bool (*between)(int64_t from_ns, int64_t to_ns, void *data);
+	void *data;
+} PfSwapCheck;
+
+/* What a feed can see. The core never takes the lack of something unseen for evidence. */
+typedef struct {
+	bool tracepoints;    /* there is an ftrace side */
+	bool all_tasks;	     /* it has no pid filter */
+	bool starts_at_exec; /* perf's samples begin at the target's exec */
+	bool minor_ends;     /* the end of each minor fault has an event */
+	bool stack_walks;    /* perf walks the user's stack for each sample */
+	uint32_t cpus;	     /* every event's CPU is below this */
+	PfPageSizes pages;
+	PfKernelNames kernel;
+	PfSwapCheck swap; /* zeroed where there is no swap */
+} PfSight;
+
+typedef struct {
+	PfSight sight;
+	GPtrArray *cursors; /* of PfEventCursor; more may be added while it is being read */
+	/* Reads the clock of the events. NULL for a feed whose events all lie in the past. */
+	int64_t (*now_ns)(void);
+} PfFeed;

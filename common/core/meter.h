@@ -1,0 +1,51 @@
+/*
+ * Pairs each entry into a scope with its own end, and adds up what the counters did between.
+ * Like the reconciler, it takes events in time order and makes no system call.
+ *
+ * Each sample has all of one CPU's counters, and one comes at every entry, exit and context
+ * switch. So the rise since that CPU's last sample belongs to the sampled thread alone.
+ */
+#pragma once
+
+#include "common/core/frames.h"
+#include "common/core/policy.h"
+
+typedef struct {
+	PfSight sight;
+	PfPolicy policy;
+	PfScope scope;
+	/* For a user function: its entry in the file, and its exits. NULL with a return probe. */
+	uint64_t entry_offset;
+	const PfExits *exits;
+	uint32_t counters;
+	uint32_t fault_counters; /* a bit for each that a fault on the [uprobes] page raises */
+} PfMeterSetup;
+
+typedef struct {
+	PfCallTotals calls;
+	int64_t samples;
+	int64_t entries;      /* by the target, also outside the window */
+	int64_t unfinished;   /* entered, and never ended */
+	int64_t unmatched;    /* returned, and never entered */
+	int64_t broken;	      /* under way while samples were lost */
+	int64_t left_by_jump; /* ended at a jump that could not be followed */
+	int64_t probe_faults; /* left out of the counts inside */
+	bool detached;
+} PfMeterResult;
+
+typedef struct PfMeter PfMeter;
+
+/* Borrows `tasks`, and keeps it up to date. Borrows the setup's exits. */
+PfMeter *pf_meter_new(const PfMeterSetup *setup, PfTasks *tasks);
+void pf_meter_free(PfMeter *meter);
+/* Only calls within the window count. It is empty at first. */
+void pf_meter_set_window(PfMeter *meter, int64_t from_ns, int64_t until_ns);
+/* A PfEventFunc. */
+void pf_meter_feed(const PfEvent *event, void *data);
+/* No more events will come, so the calls that are still open will not end. */
+void pf_meter_finish(PfMeter *meter);
+const PfMeterResult *pf_meter_result(const PfMeter *meter);
+/* The completed calls that no other spans so far. The caller owns the result. */
+PfDurations *pf_meter_outermost(const PfMeter *meter);
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfMeter, pf_meter_free)

@@ -1,0 +1,42 @@
+/* A fault while its events are still coming in. */
+#pragma once
+
+#include "common/core/places.h"
+#include "common/core/tasks.h"
+
+typedef struct PfSlot {
+	PfFault fault;
+
+	/* What pairs its events: the raw values, which `fault` may hide. */
+	uint64_t address;
+	uint64_t ip;
+	bool kernel_address;
+	bool kernel_ip;
+	int64_t began_ns; /* on the feed's clock, as the next two */
+	int64_t sampled_ns;
+	int64_t ended_ns; /* 0 unless a record ended it */
+
+	bool walked; /* the stack walk of its sample has faulted */
+
+	/* The thread and its memory as they were then. */
+	bool watched; /* perf was attached, as far as the records show */
+	bool proven;  /* and no lost record can say otherwise: see policy.h */
+	bool mapped;
+	bool shared;
+	bool hugetlb;
+	bool userfaultfd; /* serves some part of the address space */
+	uint32_t prot;
+	PfBacking backing;
+
+	/* Private to queue.c. */
+	struct PfSlot *next;
+	bool closed;
+	bool wanted;
+	bool aside;
+} PfSlot;
+
+/* Fills a zeroed slot from the fault's first event. */
+void pf_slot_begin(PfSlot *slot, const PfEvent *event, const PfThread *thread,
+		   const PfKernelNames *kernel, int64_t origin_ns);
+/* Looks for its mapping. Again only if it has none yet. */
+void pf_slot_locate(PfSlot *slot, PfSpace *space);

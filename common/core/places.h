@@ -1,0 +1,14 @@
+/* Addresses and callchains turned into places, with the mappings of the moment. */
+#pragma once
+
+#include "common/core/space.h"
+#include "common/fault.h"
+
+/* Each result holds a reference to its object. `region` and `space` may be NULL. */
+PfPlace pf_place_in_region(const PfRegion *region, uint64_t address);
+PfPlace pf_place_in_space(PfSpace *space, uint64_t address);
+PfPlace pf_place_in_kernel(const PfKernelNames *kernel, uint64_t address);
+
+/* The kernel's frames, and then the user's. NULL if there are none. */
+PfStack *pf_stack_from_chains(const PfFaultEvent *fault, PfSpace *space,
+			      const PfKernelNames *kernel);

@@ -1,0 +1,26 @@
+#include "common/core/policy.h"
+
+/* The record of a setuid exec comes before anything that the new program does, unless it is lost.
+ */
+bool pf_policy_records_prove(const PfTasks *tasks, const PfThread *thread)
+{
+	return pf_thread_is_watched(thread) && thread->cover == PF_COVER_WHOLE &&
+	       !pf_tasks_lost_records(tasks);
+}
+
+bool pf_policy_allows(const PfPolicy *policy, bool proven, int64_t time_ns)
+{
+	return !policy->restricted || (proven && time_ns >= policy->checked_ns);
+}
+
+void pf_policy_hide_addresses(const PfPolicy *policy, PfFault *fault, bool kernel_address,
+			      bool kernel_ip)
+{
+	/* Code that runs in kernel mode is kept as a name, and has no address to hide. */
+	fault->data_hidden = policy->restricted && kernel_address;
+	fault->code_hidden = policy->restricted && kernel_ip && !fault->kernel_mode;
+	if (fault->data_hidden)
+		fault->data.address = fault->data.offset = 0;
+	if (fault->code_hidden)
+		fault->code.address = fault->code.offset = 0;
+}

@@ -1,0 +1,33 @@
+/*
+ * Faults begin in time order but end in any order. The queue hands them on in the order in which
+ * they began; one that stays open too long is set aside, and handed on late.
+ */
+#pragma once
+
+#include "common/core/pending.h"
+
+/* The fault is valid during the call only. */
+typedef void (*PfFaultSink)(const PfFault *fault, bool late, void *data);
+
+/* Zeroed, with or without a sink, is empty. */
+typedef struct {
+	PfFaultSink sink;
+	void *sink_data;
+	PfSlot *head;
+	PfSlot *tail;
+	PfSlot *spare;
+	size_t weight;
+	size_t spare_count;
+	PfSlot blank;
+} PfQueue;
+
+/* Every slot must have been closed. */
+void pf_queue_clear(PfQueue *queue);
+/* A zeroed slot at the end of the queue, valid until it is closed. */
+PfSlot *pf_queue_open(PfQueue *queue);
+/* The slot then owns the stack. */
+void pf_queue_set_stack(PfQueue *queue, PfSlot *slot, PfStack *stack);
+/* Only a `wanted` fault reaches the sink. */
+void pf_queue_close(PfQueue *queue, PfSlot *slot, bool wanted);
+/* Sets aside what began before `time_ns` and holds others up. */
+void pf_queue_expire(PfQueue *queue, int64_t time_ns);

@@ -1,0 +1,238 @@
+#include "common/core/space.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+enum {
+	MOST_REGIONS = 400000,
+	SPARE_REGIONS = 10000,
+};
+
+struct PfSpace {
+	PfSpaceBudget *budget;
+	uint32_t id;
+	PfRegions regions;
+	/* Faults alternate between the data and the code that touches it. */
+	const PfRegion *recent[2];
+	uint64_t program_break;
+	bool userfaultfd;
+};
+
+bool pf_space_budget_is_low(const PfSpaceBudget *budget)
+{
+	return budget->regions > MOST_REGIONS / 4 * 3;
+}
+
+static void add(PfSpace *space, const PfRegion *region)
+{
+	if (space->budget->regions >= MOST_REGIONS)
+		space->budget->exceeded = true;
+	else
+		pf_regions_add(&space->regions, region);
+}
+
+PfSpace *pf_space_new(PfSpaceBudget *budget, const PfSpace *from)
+{
+	PfSpace *space = g_rc_box_new0(PfSpace);
+
+	space->budget = budget;
+	space->id = ++budget->spaces;
+	space->regions.nodes = &budget->regions;
+	if (from) {
+		space->regions = pf_regions_copy(&from->regions);
+		space->program_break = from->program_break;
+		space->userfaultfd = from->userfaultfd;
+	}
+	return space;
+}
+
+PfSpace *pf_space_ref(PfSpace *space)
+{
+	return g_rc_box_acquire(space);
+}
+
+static void clear_space(void *data)
+{
+	PfSpace *space = data;
+
+	pf_regions_clear(&space->regions);
+}
+
+void pf_space_unref(PfSpace *space)
+{
+	if (space)
+		g_rc_box_release_full(space, clear_space);
+}
+
+uint32_t pf_space_id(const PfSpace *space)
+{
+	return space->id;
+}
+
+uint64_t pf_space_round_up(const PfSpace *space, uint64_t bytes, bool huge)
+{
+	const PfPageSizes *pages = &space->budget->pages;
+	const uint64_t mask = (huge ? pages->huge_bytes : pages->base_bytes) - 1;
+
+	return (bytes + mask) & ~mask;
+}
+
+const PfRegions *pf_space_regions(const PfSpace *space)
+{
+	return &space->regions;
+}
+
+void pf_space_note_userfaultfd(PfSpace *space)
+{
+	space->userfaultfd = true;
+}
+
+bool pf_space_has_userfaultfd(const PfSpace *space)
+{
+	return space->userfaultfd;
+}
+
+const PfRegion *pf_space_find(PfSpace *space, uint64_t address)
+{
+	for (size_t i = 0; i < G_N_ELEMENTS(space->recent); i++)
+		if (space->recent[i] && address >= space->recent[i]->start &&
+		    address < space->recent[i]->end)
+			return space->recent[i];
+
+	const PfRegion *region = pf_regions_next(&space->regions, address);
+
+	if (!region || region->start > address)
+		return NULL;
+	space->recent[1] = space->recent[0];
+	space->recent[0] = region;
+	return region;
+}
+
+static void cut_out(PfSpace *space, const PfRegion *region, uint64_t start, uint64_t end)
+{
+	g_autoptr(PfObject) held G_GNUC_UNUSED = pf_object_ref(region->object);
+	PfRegion below = *region, above = *region;
+
+	pf_regions_remove(&space->regions, below.start);
+	below.end = start;
+	above.offset += end - above.start;
+	above.start = end;
+	if (below.start < below.end)
+		add(space, &below);
+	if (above.start < above.end)
+		add(space, &above);
+	/* Even a removal takes memory, when it has to copy what another space shares. */
+	if (space->budget->regions > MOST_REGIONS + SPARE_REGIONS) {
+		space->budget->exceeded = true;
+		pf_regions_clear(&space->regions);
+	}
+}
+
+void pf_space_unmap(PfSpace *space, uint64_t start, uint64_t length, int64_t until_ns)
+{
+	const uint64_t end = start + pf_space_round_up(space, length, false);
+
+	space->recent[0] = space->recent[1] = NULL;
+	for (uint64_t at = start; at < end;) {
+		const PfRegion *region = pf_regions_next(&space->regions, at);
+
+		if (!region || region->start >= end)
+			break;
+		at = region->end;
+		if (region->mapped_ns <= until_ns)
+			cut_out(space, region, start, end);
+	}
+}
+
+void pf_space_insert(PfSpace *space, const PfRegion *region)
+{
+	if (region->start >= region->end ||
+	    region->end > pf_space_round_up(space, region->end, false))
+		return;
+	pf_space_unmap(space, region->start, region->end - region->start, INT64_MAX);
+	add(space, region);
+}
+
+static bool is_anonymous(const char *name)
+{
+	return !*name || strcmp(name, "//anon") == 0 || strcmp(name, "[heap]") == 0 ||
+	       strcmp(name, "[stack]") == 0 || g_str_has_prefix(name, "[anon:") ||
+	       g_str_has_prefix(name, "[anon_shmem:");
+}
+
+static PfBacking file_backing(const PfRegion *region)
+{
+	const char *name = region->object->name;
+
+	if (strcmp(name, "/dev/zero") == 0 || strcmp(name, PF_SHARED_ANONYMOUS_FILE) == 0 ||
+	    strcmp(name, PF_ANONYMOUS_HUGETLB_FILE) == 0 || (region->hugetlb && !region->shared))
+		return PF_BACKING_ANONYMOUS;
+	if (region->hugetlb || g_str_has_prefix(name, "/memfd:") ||
+	    g_str_has_prefix(name, "/dev/shm/") || pf_object_is_segment(region->object))
+		return PF_BACKING_SHMEM;
+	return g_str_has_prefix(name, "/dev/") ? PF_BACKING_OTHER : PF_BACKING_FILE;
+}
+
+/* A loader puts .bss right behind the file's writable data. The symbol table has the last word. */
+static bool adopt_as_bss(PfSpace *space, PfRegion *region)
+{
+	const PfRegion *data = pf_space_find(space, region->start - 1);
+
+	if (!data || data->object->type != PF_OBJECT_FILE || data->shared ||
+	    !(data->prot & PROT_WRITE))
+		return false;
+	region->offset = data->offset + (region->start - data->start);
+	region->object = pf_object_new(PF_OBJECT_BSS, data->object->name, data->object->build_id,
+				       data->object->inode, data->object->mapped_wall_ns);
+	return true;
+}
+
+void pf_space_map(PfSpace *space, const PfMapEvent *map, int64_t time_ns)
+{
+	PfRegion region = { .start = map->start,
+			    .end = map->start + map->length,
+			    .offset = map->start,
+			    .mapped_ns = time_ns,
+			    .prot = map->prot,
+			    .shared = map->shared,
+			    .hugetlb = map->hugetlb,
+			    .backing = PF_BACKING_ANONYMOUS };
+
+	if (is_anonymous(map->name)) {
+		if (map->name[0] == '[')
+			region.object = pf_object_new_named(PF_OBJECT_ANONYMOUS, map->name);
+		else if (!adopt_as_bss(space, &region))
+			region.object = pf_object_new_named(PF_OBJECT_ANONYMOUS, "[anon]");
+	} else if (map->name[0] == '/' && map->name[1] != '/') {
+		region.object = pf_object_new(PF_OBJECT_FILE, map->name, map->build_id, map->inode,
+					      map->wall_ns);
+		region.offset = map->offset;
+		region.backing = file_backing(&region);
+	} else {
+		region.object = pf_object_new_named(PF_OBJECT_SPECIAL, map->name);
+		region.backing = PF_BACKING_OTHER;
+	}
+	pf_space_insert(space, &region);
+	pf_object_unref(region.object);
+}
+
+/* perf reports no shrinking, and newer kernels do not yet call the first growth the heap. */
+void pf_space_set_break(PfSpace *space, uint64_t address, int64_t time_ns)
+{
+	const uint64_t old = space->program_break, end = pf_space_round_up(space, address, false);
+
+	if (old && end > old) {
+		const PfMapEvent heap = { .start = old,
+					  .length = end - old,
+					  .prot = PROT_READ | PROT_WRITE,
+					  .name = "[heap]" };
+		const PfRegion *last = pf_space_find(space, end - 1);
+
+		/* If a call was lost, `old` is stale: trust only what perf has just mapped. */
+		if (last && last->start <= old && last->backing == PF_BACKING_ANONYMOUS)
+			pf_space_map(space, &heap, time_ns);
+	} else if (end < old) {
+		pf_space_unmap(space, end, old - end, time_ns);
+	}
+	space->program_break = end;
+}

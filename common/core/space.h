@@ -1,0 +1,46 @@
+/* One address space: what is mapped where, now. */
+#pragma once
+
+#include "common/core/feed.h"
+#include "common/core/regions.h"
+
+/* What a capture's spaces share. It limits their regions, so a target cannot use up all memory. */
+typedef struct {
+	PfPageSizes pages;
+	uint32_t spaces;  /* ever made */
+	uint32_t regions; /* one that several spaces share counts once */
+	bool exceeded;
+} PfSpaceBudget;
+
+/* Whether the next change to a space might not fit. */
+bool pf_space_budget_is_low(const PfSpaceBudget *budget);
+
+typedef struct PfSpace PfSpace;
+
+/* A copy of `from`, or empty if that is NULL. Counted. */
+PfSpace *pf_space_new(PfSpaceBudget *budget, const PfSpace *from);
+PfSpace *pf_space_ref(PfSpace *space);
+void pf_space_unref(PfSpace *space);
+uint32_t pf_space_id(const PfSpace *space);
+const PfRegions *pf_space_regions(const PfSpace *space);
+
+/* Some of it may be served by userfaultfd. Which part is not known, and a copy inherits this. */
+void pf_space_note_userfaultfd(PfSpace *space);
+bool pf_space_has_userfaultfd(const PfSpace *space);
+
+/* NULL if nothing is mapped there. Valid until the space changes. */
+const PfRegion *pf_space_find(PfSpace *space, uint64_t address);
+
+/* Replaces whatever it overlaps. */
+void pf_space_map(PfSpace *space, const PfMapEvent *map, int64_t time_ns);
+/* Likewise, for a region that has moved. Takes its own reference to the object. */
+void pf_space_insert(PfSpace *space, const PfRegion *region);
+/* Spares the regions that were mapped after `until_ns`. */
+void pf_space_unmap(PfSpace *space, uint64_t start, uint64_t length, int64_t until_ns);
+/* Follows the program break, given each result of brk(). */
+void pf_space_set_break(PfSpace *space, uint64_t address, int64_t time_ns);
+
+/* Rounds up to whole pages, or whole huge pages. */
+uint64_t pf_space_round_up(const PfSpace *space, uint64_t bytes, bool huge);
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfSpace, pf_space_unref)

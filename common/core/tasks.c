@@ -1,0 +1,514 @@
+#include "common/core/tasks.h"
+
+#include <sched.h>
+
+#include "common/units.h"
+
+/*
+ * A thread can still fault after its exit records, and nothing marks its very end. So the dead
+ * stay a while, and the newest of them keep their mappings too.
+ */
+enum {
+	DEAD_WITH_SPACE = 32,
+	DEAD_KEPT = 8192,
+};
+#define DEAD_KEPT_NS (5 * PF_SECOND)
+/* A fork that ends this long after the open cannot have begun before it. */
+#define LONGEST_FORK_NS PF_SECOND
+
+struct PfTasks {
+	GHashTable *threads; /* by tid */
+	PfThread *recent;
+	GQueue dead; /* newest first */
+	PfRetireFunc retire;
+	void *retire_data;
+	PfSpaceBudget budget;
+	bool saw_exec;
+	bool lost_records;
+	int64_t children;
+	int64_t reaped;
+	uint32_t root_pid;
+	int64_t start_ns;
+	int64_t last_ns;       /* the latest activity, or exit of one of the target's threads */
+	int64_t past_lives_ns; /* the thread time of those that have exited */
+};
+
+PfTasks *pf_tasks_new(PfPageSizes pages)
+{
+	PfTasks *tasks = g_new0(PfTasks, 1);
+
+	tasks->budget.pages = pages;
+	tasks->threads = g_hash_table_new(g_int_hash, g_int_equal);
+	return tasks;
+}
+
+void pf_tasks_on_retire(PfTasks *tasks, PfRetireFunc retire, void *data)
+{
+	tasks->retire = retire;
+	tasks->retire_data = data;
+}
+
+bool pf_thread_is_alive(const PfThread *thread)
+{
+	return !thread->gone_link.data;
+}
+
+static int64_t lifetime_ns(const PfTasks *tasks, const PfThread *thread, int64_t until_ns)
+{
+	if (!tasks->start_ns)
+		return 0;
+	return MAX(until_ns - MAX(thread->alive_since_ns, tasks->start_ns), 0);
+}
+
+static void revive(PfTasks *tasks, PfThread *thread)
+{
+	if (thread->gone_link.data)
+		g_queue_unlink(&tasks->dead, &thread->gone_link);
+	thread->gone_link.data = NULL;
+}
+
+static void forget(PfTasks *tasks, PfThread *thread)
+{
+	if (thread->user)
+		tasks->retire(thread, tasks->retire_data);
+	revive(tasks, thread);
+	g_hash_table_remove(tasks->threads, &thread->tid);
+	tasks->recent = NULL;
+	pf_space_unref(thread->space);
+	pf_memory_call_clear(&thread->memory_call);
+	g_rc_box_release(thread->process);
+	g_free(thread);
+}
+
+GList *pf_tasks_list(const PfTasks *tasks)
+{
+	return g_hash_table_get_values(tasks->threads);
+}
+
+void pf_tasks_clear(PfTasks *tasks)
+{
+	g_autoptr(GList) threads = pf_tasks_list(tasks);
+
+	for (const GList *item = threads; item; item = item->next)
+		forget(tasks, item->data);
+}
+
+void pf_tasks_free(PfTasks *tasks)
+{
+	if (!tasks)
+		return;
+	pf_tasks_clear(tasks);
+	g_hash_table_unref(tasks->threads);
+	g_free(tasks);
+}
+
+PfThread *pf_tasks_find(PfTasks *tasks, uint32_t tid)
+{
+	if (!tasks->recent || tasks->recent->tid != tid)
+		tasks->recent = g_hash_table_lookup(tasks->threads, &tid);
+	return tasks->recent;
+}
+
+static void set_space(PfThread *thread, PfSpace *space)
+{
+	pf_space_unref(thread->space);
+	thread->space = space;
+}
+
+static void set_comm(PfThread *thread, const char *comm)
+{
+	g_strlcpy(thread->comm, comm, sizeof(thread->comm));
+	if (thread->tid == thread->pid)
+		g_strlcpy(thread->process->comm, comm, sizeof(thread->process->comm));
+}
+
+static void join_process(PfThread *thread, const PfThread *sibling)
+{
+	g_rc_box_release(thread->process);
+	thread->process = g_rc_box_acquire(sibling->process);
+}
+
+static PfThread *add(PfTasks *tasks, uint32_t tid, int64_t born_ns)
+{
+	PfThread *thread = pf_tasks_find(tasks, tid);
+
+	if (thread)
+		forget(tasks, thread);
+	thread = g_new0(PfThread, 1);
+	thread->tid = tid;
+	thread->born_ns = thread->alive_since_ns = born_ns;
+	thread->process = g_rc_box_new0(PfThreadGroup);
+	g_hash_table_insert(tasks->threads, &thread->tid, thread);
+	return thread;
+}
+
+static gboolean is_of_process(void *key G_GNUC_UNUSED, void *value, void *pid)
+{
+	const PfThread *thread = value;
+
+	return thread->pid == *(const uint32_t *)pid && thread->space && !thread->exited;
+}
+
+PfThread *pf_tasks_ensure(PfTasks *tasks, const PfEvent *event)
+{
+	PfThread *thread = pf_tasks_find(tasks, event->tid);
+
+	if (!thread)
+		thread = add(tasks, event->tid, 0);
+	if (event->pid && !thread->pid) {
+		/* Not always the first thread: that one may have exited before the attach. */
+		const PfThread *sibling =
+			g_hash_table_find(tasks->threads, is_of_process, (void *)&event->pid);
+
+		thread->pid = event->pid;
+		if (sibling)
+			join_process(thread, sibling);
+		set_space(thread, sibling ? pf_space_ref(sibling->space)
+					  : pf_space_new(&tasks->budget, NULL));
+	}
+	return thread;
+}
+
+static void bury(PfTasks *tasks, PfThread *thread, int64_t time_ns)
+{
+	if (thread->gone_link.data)
+		return;
+	tasks->past_lives_ns += lifetime_ns(tasks, thread, time_ns);
+	if (thread->pid == tasks->root_pid)
+		tasks->last_ns = MAX(tasks->last_ns, time_ns);
+	/* If its tid lives on after an exec, that life is counted from here. */
+	thread->gone_ns = thread->alive_since_ns = time_ns;
+	thread->gone_link.data = thread;
+	g_queue_push_head_link(&tasks->dead, &thread->gone_link);
+
+	PfThread *older = g_queue_peek_nth(&tasks->dead, DEAD_WITH_SPACE);
+
+	if (older)
+		set_space(older, NULL);
+	while ((older = g_queue_peek_tail(&tasks->dead)) &&
+	       (tasks->dead.length > DEAD_KEPT || older->gone_ns < time_ns - DEAD_KEPT_NS))
+		forget(tasks, older);
+}
+
+/* A thread forks one child at a time, so only its first can have raced with the open. */
+static PfCover inherit_cover(PfThread *parent, int64_t time_ns)
+{
+	const int64_t opened_ns = parent->opened_ns;
+
+	if (time_ns >= opened_ns)
+		parent->opened_ns = 0;
+	if (opened_ns && time_ns < opened_ns + LONGEST_FORK_NS)
+		return PF_COVER_DOUBTFUL;
+	return parent->cover;
+}
+
+/* Up to three records tell of one birth, and a doubled parent repeats the first. */
+static PfThread *bear(PfTasks *tasks, PfThread *parent, const PfEvent *event, bool is_thread)
+{
+	const uint32_t tid = event->task.other_tid;
+	PfThread *child = pf_tasks_find(tasks, tid);
+
+	if (child == parent)
+		return child;
+	/* The attach can find a child in /proc before its birth is read from the ring. */
+	if (child && (child->opened_ns > event->time_ns ||
+		      (parent->last_child == tid && !child->gone_link.data)))
+		return child;
+	child = add(tasks, tid, event->time_ns);
+	parent->last_child = tid;
+	child->pid = is_thread ? parent->pid : tid;
+	if (is_thread)
+		join_process(child, parent);
+	set_comm(child, parent->comm);
+	child->cover = inherit_cover(parent, event->time_ns);
+	child->doubled = parent->doubled;
+	child->detached = parent->detached;
+	child->space = is_thread && parent->space ? pf_space_ref(parent->space)
+						  : pf_space_new(&tasks->budget, parent->space);
+	tasks->children += !is_thread;
+	return child;
+}
+
+static void apply_newtask(PfTasks *tasks, PfThread *parent, const PfEvent *event)
+{
+	const uint64_t flags = event->task.clone_flags;
+	PfThread *child = bear(tasks, parent, event, flags & CLONE_THREAD);
+
+	child->newtask_seen = true;
+	if ((flags & CLONE_VM) && parent->space)
+		set_space(child, pf_space_ref(parent->space));
+}
+
+static void apply_attached(PfTasks *tasks, PfThread *thread, const PfEvent *event)
+{
+	/* The exit on record is that of an earlier first thread, which an exec has replaced. */
+	revive(tasks, thread);
+	thread->exited = false;
+	set_comm(thread, event->task.comm);
+	if (event->task.process)
+		g_strlcpy(thread->process->comm, event->task.process,
+			  sizeof(thread->process->comm));
+	thread->cover = PF_COVER_WHOLE;
+	thread->doubled = event->task.late;
+	thread->opened_ns = event->time_ns;
+}
+
+/*
+ * An exec ends every other thread of the process, and perf records the exit of each one that it
+ * covers wholly. So such a thread with no exit on record is the one that called exec. Returns
+ * whether there was one, and passes its events on to `first`.
+ */
+static bool end_other_threads(PfTasks *tasks, PfThread *first, int64_t time_ns)
+{
+	g_autoptr(GPtrArray) others = g_ptr_array_new();
+	bool found = false;
+	GHashTableIter iter;
+	void *value;
+
+	g_hash_table_iter_init(&iter, tasks->threads);
+	while (g_hash_table_iter_next(&iter, NULL, &value)) {
+		const PfThread *other = value;
+
+		if (other != first && other->pid == first->pid && pf_thread_is_alive(other))
+			g_ptr_array_add(others, value);
+	}
+	for (guint i = 0; i < others->len; i++) {
+		PfThread *other = others->pdata[i];
+
+		found |= other->cover == PF_COVER_WHOLE;
+		first->doubled |= other->doubled;
+		bury(tasks, other, time_ns);
+	}
+	return found;
+}
+
+/*
+ * A thread other than the first that calls exec takes over the first one's tid, after that one's
+ * exit. It keeps its own perf events, so what was known of the first thread's no longer holds.
+ */
+static void apply_exec(PfTasks *tasks, PfThread *thread, const PfEvent *event)
+{
+	const bool in_doubt = !pf_thread_is_alive(thread) || thread->cover != PF_COVER_WHOLE;
+
+	if (!pf_thread_is_alive(thread))
+		thread->alive_since_ns = event->time_ns;
+	revive(tasks, thread);
+	/* The attach may have opened this tid just after it changed hands. */
+	if (in_doubt || thread->opened_ns) {
+		const bool covered = end_other_threads(tasks, thread, event->time_ns);
+
+		if (in_doubt)
+			thread->cover = covered ? PF_COVER_WHOLE : PF_COVER_DOUBTFUL;
+	}
+	set_comm(thread, event->task.comm);
+	set_space(thread, pf_space_new(&tasks->budget, NULL));
+	thread->exited = false;
+	thread->in_exec = true;
+	thread->opened_ns = 0;
+	tasks->saw_exec = true;
+}
+
+static void apply_sched_exec(PfTasks *tasks, PfThread *thread, const PfEvent *event)
+{
+	PfThread *former = pf_tasks_find(tasks, event->task.other_tid);
+
+	/* perf has no record of an exec by a thread that the attach did not reach. */
+	if (thread->exited && former && former->cover != PF_COVER_WHOLE)
+		thread->cover = former->cover;
+	else /* If perf's record of this exec was lost, its exit record was no exit. */
+		thread->detached |= thread->exited;
+	if (!pf_thread_is_alive(thread))
+		thread->alive_since_ns = event->time_ns;
+	thread->exited = false;
+	revive(tasks, thread);
+	tasks->saw_exec = true;
+	if (former && former != thread) {
+		thread->doubled |= former->doubled;
+		bury(tasks, former, event->time_ns);
+		forget(tasks, former);
+	}
+}
+
+static void apply_exit(PfTasks *tasks, PfThread *thread, const PfEvent *event)
+{
+	/* An exec that keeps its events maps the new stack before anything else can happen. */
+	if (thread->in_exec) {
+		thread->detached = true;
+		return;
+	}
+	thread->exited = true;
+	bury(tasks, thread, event->time_ns);
+}
+
+/* The dead give up their mappings, oldest first, before a living process has to go without. */
+static void make_room(PfTasks *tasks)
+{
+	if (!pf_space_budget_is_low(&tasks->budget) || !tasks->dead.length)
+		return;
+
+	const GList *item =
+		g_queue_peek_nth_link(&tasks->dead, MIN(tasks->dead.length, DEAD_WITH_SPACE) - 1);
+
+	for (; item && pf_space_budget_is_low(&tasks->budget); item = item->prev)
+		set_space(item->data, NULL);
+}
+
+static void apply_memory(PfTasks *tasks, PfThread *thread, const PfEvent *event)
+{
+	make_room(tasks);
+	if (!thread->space)
+		return;
+	if (event->type == PF_EVENT_MAP)
+		thread->in_exec = false;
+	pf_memory_apply(thread->space, &thread->memory_call, event);
+}
+
+/* With no pid filter, a stranger's child can be given the tid of a thread that has died. */
+static void apply_stranger(PfTasks *tasks, const PfEvent *event)
+{
+	PfThread *former = event->type == PF_EVENT_NEWTASK
+				   ? pf_tasks_find(tasks, event->task.other_tid)
+				   : NULL;
+
+	if (former && former->gone_link.data)
+		forget(tasks, former);
+}
+
+/* Widens the run to include this time. */
+static void note_activity(PfTasks *tasks, int64_t time_ns)
+{
+	if (!tasks->start_ns)
+		tasks->start_ns = time_ns;
+	tasks->last_ns = MAX(tasks->last_ns, time_ns);
+}
+
+static void apply_change(PfTasks *tasks, const PfEvent *event)
+{
+	/* What perf reports is the target's by construction; ftrace may see strangers. */
+	PfThread *thread =
+		event->pid ? pf_tasks_ensure(tasks, event) : pf_tasks_find(tasks, event->tid);
+
+	if (!thread) {
+		apply_stranger(tasks, event);
+		return;
+	}
+	if (!tasks->start_ns && !event->from_proc)
+		note_activity(tasks, event->time_ns);
+	switch (event->type) {
+	case PF_EVENT_ATTACHED:
+		apply_attached(tasks, thread, event);
+		break;
+	case PF_EVENT_FORK:
+		bear(tasks, thread, event, event->task.other_pid == event->pid);
+		break;
+	case PF_EVENT_NEWTASK:
+		apply_newtask(tasks, thread, event);
+		break;
+	case PF_EVENT_SCHED_FORK:
+		bear(tasks, thread, event, false)->sched_fork_seen = true;
+		break;
+	case PF_EVENT_RENAME:
+		set_comm(thread, event->task.comm);
+		break;
+	case PF_EVENT_EXEC:
+		apply_exec(tasks, thread, event);
+		break;
+	case PF_EVENT_SCHED_EXEC:
+		apply_sched_exec(tasks, thread, event);
+		break;
+	case PF_EVENT_EXIT:
+		apply_exit(tasks, thread, event);
+		break;
+	case PF_EVENT_SCHED_EXIT:
+		bury(tasks, thread, event->time_ns);
+		break;
+	case PF_EVENT_REAPED:
+		tasks->reaped++;
+		break;
+	default:
+		apply_memory(tasks, thread, event);
+	}
+}
+
+void pf_tasks_apply(PfTasks *tasks, const PfEvent *event)
+{
+	switch (pf_event_topic(event->type)) {
+	case PF_TOPIC_FAULT:
+	case PF_TOPIC_SCOPE:
+		if (pf_tasks_find(tasks, event->tid))
+			note_activity(tasks, event->time_ns);
+		break;
+	case PF_TOPIC_LOSS:
+		tasks->lost_records |= event->gap.stream == PF_STREAM_TASKS;
+		break;
+	case PF_TOPIC_THREAD:
+	case PF_TOPIC_MEMORY:
+		apply_change(tasks, event);
+		break;
+	}
+}
+
+void pf_tasks_begin(PfTasks *tasks, uint32_t root_pid, int64_t start_ns)
+{
+	tasks->root_pid = root_pid;
+	tasks->start_ns = start_ns;
+}
+
+int64_t pf_tasks_start_ns(const PfTasks *tasks)
+{
+	return tasks->start_ns;
+}
+
+int64_t pf_tasks_last_ns(const PfTasks *tasks)
+{
+	return tasks->last_ns;
+}
+
+bool pf_tasks_saw_exit(const PfTasks *tasks)
+{
+	g_autoptr(GList) threads = pf_tasks_list(tasks);
+
+	for (const GList *item = threads; item; item = item->next) {
+		const PfThread *thread = item->data;
+
+		if (thread->pid == tasks->root_pid && pf_thread_is_alive(thread))
+			return false;
+	}
+	return true;
+}
+
+int64_t pf_tasks_thread_time_ns(const PfTasks *tasks, int64_t end_ns)
+{
+	g_autoptr(GList) threads = pf_tasks_list(tasks);
+	int64_t sum_ns = tasks->past_lives_ns;
+
+	for (const GList *item = threads; item; item = item->next)
+		if (pf_thread_is_alive(item->data))
+			sum_ns += lifetime_ns(tasks, item->data, end_ns);
+	return sum_ns;
+}
+
+bool pf_tasks_saw_exec(const PfTasks *tasks)
+{
+	return tasks->saw_exec;
+}
+
+bool pf_tasks_lost_records(const PfTasks *tasks)
+{
+	return tasks->lost_records;
+}
+
+bool pf_tasks_dropped_mappings(const PfTasks *tasks)
+{
+	return tasks->budget.exceeded;
+}
+
+int64_t pf_tasks_children(const PfTasks *tasks)
+{
+	return tasks->children;
+}
+
+int64_t pf_tasks_reaped(const PfTasks *tasks)
+{
+	return tasks->reaped;
+}

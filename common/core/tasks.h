@@ -1,0 +1,101 @@
+/* The target's threads and their address spaces, kept from fork, exec, exit and mmap records. */
+#pragma once
+
+#include "common/core/memory.h"
+#include "common/fault.h"
+
+/* How much of a thread perf's events reach. */
+typedef enum {
+	PF_COVER_NONE,
+	/*
+	 * Its parent may have been inside fork while the events were being opened, so it has
+	 * copied all of them, some or none.
+	 */
+	PF_COVER_DOUBTFUL,
+	PF_COVER_WHOLE,
+} PfCover;
+
+/* Shared by the threads of a process, so it outlives a first thread that exits early. */
+typedef struct {
+	char comm[PF_COMM_SIZE]; /* the first thread's; empty if that was never seen */
+} PfThreadGroup;
+
+typedef struct {
+	uint32_t tid;
+	uint32_t pid; /* 0 if unknown */
+	char comm[PF_COMM_SIZE];
+	PfThreadGroup *process;
+	PfSpace *space; /* NULL if unknown, or long after its exit */
+	int64_t born_ns;
+
+	PfCover cover;
+	bool doubled;  /* it may hold an inherited event and one of its own */
+	bool exited;   /* perf has let go of it */
+	bool detached; /* an exec removed its events, or an ancestor's */
+	bool newtask_seen;
+	bool sched_fork_seen;
+
+	void *user; /* the consumer's own state, released through PfRetireFunc */
+
+	/* Private to tasks.c. */
+	int64_t opened_ns;	/* until its first fork after that */
+	int64_t alive_since_ns; /* where its share of the thread time begins */
+	int64_t gone_ns;
+	uint32_t last_child;
+	bool in_exec;
+	GList gone_link;
+	PfMemoryCall memory_call;
+} PfThread;
+
+typedef struct PfTasks PfTasks;
+typedef void (*PfRetireFunc)(PfThread *thread, void *data);
+
+PfTasks *pf_tasks_new(PfPageSizes pages);
+void pf_tasks_free(PfTasks *tasks);
+/* `retire` runs just before a thread with `user` set is forgotten. */
+void pf_tasks_on_retire(PfTasks *tasks, PfRetireFunc retire, void *data);
+/* Retires every thread. */
+void pf_tasks_clear(PfTasks *tasks);
+
+/* The caller owns the list, not the threads. */
+GList *pf_tasks_list(const PfTasks *tasks);
+/* NULL for a thread outside the target's tree. */
+PfThread *pf_tasks_find(PfTasks *tasks, uint32_t tid);
+/* Finds the event's thread, or adds one whose birth was missed. */
+PfThread *pf_tasks_ensure(PfTasks *tasks, const PfEvent *event);
+/* Takes every event, in time order. A fault or a call only widens the run. */
+void pf_tasks_apply(PfTasks *tasks, const PfEvent *event);
+
+/* Whether perf may still be on the thread, as far as the records show. */
+static inline bool pf_thread_is_watched(const PfThread *thread)
+{
+	return thread->cover != PF_COVER_NONE && !thread->exited && !thread->detached;
+}
+
+/* Whether no record has told of its exit. */
+bool pf_thread_is_alive(const PfThread *thread);
+
+/*
+ * Names the target, and the time from which it is measured. A command passes 0: it starts with
+ * the first thing that it does after leaving its gate.
+ */
+void pf_tasks_begin(PfTasks *tasks, uint32_t root_pid, int64_t start_ns);
+/* 0 while a command waits at its gate. */
+int64_t pf_tasks_start_ns(const PfTasks *tasks);
+/* The latest activity, or the latest exit of one of the target's own threads. */
+int64_t pf_tasks_last_ns(const PfTasks *tasks);
+/* Whether the exit of each of the target's own threads is on record. */
+bool pf_tasks_saw_exit(const PfTasks *tasks);
+/* The lifetimes of all threads in the tree, summed from the start until `end_ns`. */
+int64_t pf_tasks_thread_time_ns(const PfTasks *tasks, int64_t end_ns);
+
+/* Whether a launched command has reached its exec. */
+bool pf_tasks_saw_exec(const PfTasks *tasks);
+/* Whether perf has dropped a record of a fork, an exec, an exit or a mapping. */
+bool pf_tasks_lost_records(const PfTasks *tasks);
+bool pf_tasks_dropped_mappings(const PfTasks *tasks);
+/* Processes forked in the tree, and wait calls that succeeded in it. */
+int64_t pf_tasks_children(const PfTasks *tasks);
+int64_t pf_tasks_reaped(const PfTasks *tasks);
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfTasks, pf_tasks_free)

@@ -1,0 +1,340 @@
+#include "daemon/feeds/attach.h"
+
+#include "common/error.h"
+#include "common/fd.h"
+#include "daemon/base/clock.h"
+#include "daemon/kernel/perf/open.h"
+#include "daemon/kernel/proc/machine.h"
+
+enum {
+	/* If threads still appear after this many passes, their faults count as window-edge. */
+	MOST_PASSES = 32,
+	THREADS_BETWEEN_DRAINS = 16,
+	/* The time given to a fork that was under way during a pass to end and show its child. */
+	FORK_GRACE_US = 10000,
+};
+
+typedef struct {
+	const PfAttachSetup *setup;
+	PfAttached *result;
+	GHashTable *tried;  /* tids */
+	GHashTable *mapped; /* for each pid, the tid that its mappings were read through */
+	guint opened;	    /* threads */
+	bool unsettled;	    /* this pass found something that calls for another */
+} Attach;
+
+static GArray *new_tids(void)
+{
+	return g_array_new(FALSE, FALSE, sizeof(uint32_t));
+}
+
+bool pf_attach_ftrace(const PfRequest *request, PfTracer *tracer, GError **error)
+{
+	const bool functions = pf_options_has_functions(&request->options);
+
+	/* Each append can drop a child forked meanwhile, so end on a pass that needs none. */
+	for (int pass = 0; pass < MOST_PASSES; pass++) {
+		g_autoptr(GArray) threads = new_tids();
+		g_autoptr(GArray) listed = new_tids();
+		g_autoptr(GArray) missing = new_tids();
+		g_autoptr(GHashTable) known = g_hash_table_new(g_int_hash, g_int_equal);
+		bool vanished = false;
+		PfStat stat;
+
+		pf_process_list_threads(request->target, threads);
+		pf_tracer_list_followed(tracer, functions, listed);
+		for (guint i = 0; i < listed->len; i++)
+			g_hash_table_add(known, &g_array_index(listed, uint32_t, i));
+		for (guint i = 0; i < threads->len; i++) {
+			const uint32_t tid = g_array_index(threads, uint32_t, i);
+
+			if (g_hash_table_contains(known, &tid))
+				continue;
+			if (pf_thread_stat(tid, &stat))
+				g_array_append_val(missing, tid);
+			else
+				vanished = true;
+		}
+		/* An empty filter would trace every task on the machine. */
+		if (!missing->len && !listed->len)
+			return pf_fail(error, PF_ERROR_NOT_FOUND, "pid %u has just exited",
+				       request->target->pid);
+		/* An unlisted thread that has gone may have started another first. */
+		if (!missing->len && !vanished)
+			break;
+		if (missing->len && !pf_tracer_follow(tracer, missing, functions, error))
+			return false;
+	}
+	return true;
+}
+
+typedef struct {
+	PfMerge *merge;
+	PfEvent event;
+} Injection;
+
+static void inject_map(const PfMapEvent *map, void *data)
+{
+	Injection *injection = data;
+
+	injection->event.map = *map;
+	pf_merge_inject(injection->merge, &injection->event);
+}
+
+static bool inject_maps(const PfAttachSetup *setup, uint32_t pid, uint32_t tid, GError **error)
+{
+	Injection injection = {
+		setup->merge,
+		{ .type = PF_EVENT_MAP,
+		  .time_ns = pf_now_ns(),
+		  .pid = pid,
+		  .tid = tid,
+		  .from_proc = true },
+	};
+
+	return pf_thread_read_maps(tid, inject_map, &injection) ||
+	       pf_check_file_limit(errno, error);
+}
+
+/* What was opened or read is safe to use only if the owner's rights held until afterwards. */
+static bool check_again(const PfAttachSetup *setup, uint32_t tid, GError **error)
+{
+	g_autoptr(GError) refusal = NULL;
+
+	if (pf_rights_check(&setup->request->owner, tid, &refusal) ||
+	    refusal->code == PF_ERROR_NOT_FOUND)
+		return true;
+	g_propagate_error(error, g_steal_pointer(&refusal));
+	return false;
+}
+
+/* An event that counts nothing. Only an event on the same thread can join its group. */
+static int open_marker(uint32_t tid, int group)
+{
+	struct perf_event_attr attr = pf_perf_attr(PERF_COUNT_SW_DUMMY);
+
+	attr.disabled = 1;
+	return pf_perf_open(&attr, (int)tid, -1, group, 0);
+}
+
+/*
+ * An exec from another thread gives a first thread's tid to that thread. If it does so between
+ * two opens, neither thread has all the events, and *attached is false.
+ */
+static bool open_first_thread(Attach *attach, uint32_t tid, bool *attached, GError **error)
+{
+	pf_autofd int before = open_marker(tid, -1);
+	const bool gone = before < 0 && errno == ESRCH;
+
+	*attached = false;
+	if (gone)
+		return true;
+	/* The exit of the tid's earlier owner must not be taken for this one's. */
+	pf_merge_drain(attach->setup->merge);
+	if (!pf_perf_side_attach(attach->setup->perf, tid, attached, error))
+		return false;
+
+	pf_autofd int after = open_marker(tid, before);
+
+	if (!*attached || (before >= 0 && after >= 0))
+		return true;
+	*attached = false;
+	attach->unsettled = true;
+	return pf_check_file_limit(errno, error);
+}
+
+static bool open_thread(Attach *attach, uint32_t pid, uint32_t tid, bool *attached, GError **error)
+{
+	const PfAttachSetup *setup = attach->setup;
+
+	if (tid == pid && !setup->request->launched)
+		return open_first_thread(attach, tid, attached, error);
+	return pf_perf_side_attach(setup->perf, tid, attached, error);
+}
+
+static bool charge_thread(Attach *attach, GError **error)
+{
+	const PfRequest *request = attach->setup->request;
+
+	if (!pf_request_check_wanted(request, error) ||
+	    !pf_quota_take(request->quota, request->owner.uid, PF_RESOURCE_THREADS, 1, error))
+		return false;
+	attach->result->charged++;
+	return true;
+}
+
+static bool attach_thread(Attach *attach, uint32_t tid, bool late, GError **error)
+{
+	const PfAttachSetup *setup = attach->setup;
+	const uint32_t pid = pf_thread_pid(tid);
+	g_autoptr(GError) refusal = NULL;
+	bool attached = false;
+	PfStat stat;
+
+	if (!pid || !pf_thread_stat(tid, &stat))
+		return pf_check_file_limit(errno, error);
+	if (stat.state == 'Z')
+		return true;
+	if (!pf_rights_check(&setup->request->owner, tid, &refusal)) {
+		/* A child that has just become privileged is left to ftrace, which only counts. */
+		if (refusal->code == PF_ERROR_NOT_FOUND || pid != setup->request->target->pid)
+			return true;
+		g_propagate_error(error, g_steal_pointer(&refusal));
+		return false;
+	}
+	if (!charge_thread(attach, error) || !open_thread(attach, pid, tid, &attached, error))
+		return false;
+	if (!attached)
+		return check_again(setup, tid, error);
+
+	/* A first thread that has exited is not attached to, but it still names the process. */
+	PfStat first;
+	const bool leaderless = tid != pid && pf_thread_stat(pid, &first) && first.state == 'Z';
+	const PfEvent event = { .type = PF_EVENT_ATTACHED,
+				.time_ns = pf_now_ns(),
+				.pid = pid,
+				.tid = tid,
+				.from_proc = true,
+				.task = { .comm = stat.comm,
+					  .process = leaderless ? first.comm : NULL,
+					  .late = late } };
+
+	pf_merge_inject(setup->merge, &event);
+	attach->result->doubled |= late;
+	attach->opened++;
+	attach->unsettled = true;
+	if (tid == pid || !g_hash_table_contains(attach->mapped, GUINT_TO_POINTER(pid))) {
+		g_hash_table_insert(attach->mapped, GUINT_TO_POINTER(pid), GUINT_TO_POINTER(tid));
+		if (!inject_maps(setup, pid, tid, error))
+			return false;
+	}
+	return check_again(setup, tid, error);
+}
+
+/* A first thread's tid that is still in use after its exit has passed to another thread. */
+static bool is_covered(const PfThread *thread, uint32_t tid)
+{
+	return thread && thread->cover == PF_COVER_WHOLE && !(thread->exited && thread->pid == tid);
+}
+
+static bool attach_new_threads(Attach *attach, bool late, GError **error)
+{
+	const PfAttachSetup *setup = attach->setup;
+	g_autoptr(GArray) tids = new_tids();
+	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+
+	pf_process_list_threads(setup->request->target, tids);
+	/* Refuse now, rather than after a million opens. */
+	if (!late && tids->len > pf_attachable_threads())
+		return pf_check_file_limit(EMFILE, error);
+	if (setup->filter)
+		pf_tracer_list_followed(setup->filter, false, tids);
+	for (guint i = 0; i < tids->len; i++) {
+		const uint32_t tid = g_array_index(tids, uint32_t, i);
+
+		/* This keeps the rings from filling, and reads the forks that show which
+		 * threads have inherited the events. */
+		if (i % THREADS_BETWEEN_DRAINS == 0)
+			pf_merge_drain(setup->merge);
+
+		const PfThread *thread = pf_tasks_find(setup->tasks, tid);
+
+		if (!g_hash_table_add(seen, GUINT_TO_POINTER(tid)) || is_covered(thread, tid))
+			continue;
+		/* Even if it has gone by now, it may have started another thread unseen. */
+		if (!thread || thread->cover != PF_COVER_WHOLE)
+			attach->unsettled |= g_hash_table_add(attach->tried, GUINT_TO_POINTER(tid));
+		if (!attach_thread(attach, tid, late, error))
+			return false;
+	}
+	return true;
+}
+
+/* A thread that perf had not reached yet may have mapped something since the first reading. */
+static bool read_maps_again(const Attach *attach, GError **error)
+{
+	GHashTableIter iter;
+	void *pid, *tid;
+
+	pf_merge_drain(attach->setup->merge);
+	g_hash_table_iter_init(&iter, attach->mapped);
+	while (g_hash_table_iter_next(&iter, &pid, &tid)) {
+		if (pf_thread_pid(GPOINTER_TO_UINT(tid)) != GPOINTER_TO_UINT(pid) ||
+		    !pf_rights_check(&attach->setup->request->owner, GPOINTER_TO_UINT(tid), NULL))
+			continue;
+		if (!inject_maps(attach->setup, GPOINTER_TO_UINT(pid), GPOINTER_TO_UINT(tid),
+				 error) ||
+		    !check_again(attach->setup, GPOINTER_TO_UINT(tid), error))
+			return false;
+	}
+	return true;
+}
+
+/* A thread that perf covered only in part can exit with no record, and would seem to live on. */
+static void report_unrecorded_exits(const PfAttachSetup *setup)
+{
+	g_autoptr(GList) threads = pf_tasks_list(setup->tasks);
+	g_autoptr(GArray) gone = new_tids();
+	PfStat stat;
+
+	for (const GList *item = threads; item; item = item->next) {
+		const PfThread *thread = item->data;
+
+		if (pf_thread_is_alive(thread) && thread->cover != PF_COVER_WHOLE &&
+		    thread->tid != thread->pid && !pf_thread_stat(thread->tid, &stat))
+			g_array_append_val(gone, thread->tid);
+	}
+	for (guint i = 0; i < gone->len; i++) {
+		const PfEvent event = { .type = PF_EVENT_SCHED_EXIT,
+					.time_ns = pf_now_ns(),
+					.tid = g_array_index(gone, uint32_t, i),
+					.from_proc = true };
+
+		pf_merge_inject(setup->merge, &event);
+	}
+}
+
+/* A thread that turned privileged just as it was opened may since have forked, and gone. */
+static bool check_descendants(const PfAttachSetup *setup, GError **error)
+{
+	if (!pf_request_policy(setup->request).restricted)
+		return true;
+	pf_merge_drain(setup->merge);
+
+	g_autoptr(GList) threads = pf_tasks_list(setup->tasks);
+
+	for (const GList *item = threads; item; item = item->next) {
+		const PfThread *thread = item->data;
+
+		if (!thread->exited && !thread->detached && !check_again(setup, thread->tid, error))
+			return false;
+	}
+	return true;
+}
+
+bool pf_attach_perf(const PfAttachSetup *setup, PfAttached *attached, GError **error)
+{
+	g_autoptr(GHashTable) tried = g_hash_table_new(NULL, NULL);
+	g_autoptr(GHashTable) mapped = g_hash_table_new(NULL, NULL);
+	Attach attach = { .setup = setup, .result = attached, .tried = tried, .mapped = mapped };
+	const int passes = setup->request->launched ? 1 : MOST_PASSES;
+	bool waited = false;
+
+	for (int pass = 0; pass < passes; pass++) {
+		attach.unsettled = false;
+		if (!attach_new_threads(&attach, pass > 0, error))
+			return false;
+		if (!attach.unsettled && waited)
+			break;
+		waited = !attach.unsettled;
+		if (waited)
+			g_usleep(FORK_GRACE_US);
+	}
+	if (!g_hash_table_size(mapped))
+		return pf_fail(error, PF_ERROR_NOT_FOUND, "pid %u has just exited",
+			       setup->request->target->pid);
+	report_unrecorded_exits(setup);
+	return ((attach.opened == 1 && g_hash_table_size(tried) == 1) ||
+		read_maps_again(&attach, error)) &&
+	       check_descendants(setup, error);
+}

@@ -1,0 +1,26 @@
+/* Gets both sides onto every thread of a process that may be starting more all the while. */
+#pragma once
+
+#include "common/core/merge.h"
+#include "daemon/feeds/request.h"
+#include "daemon/kernel/ftrace/tracer.h"
+#include "daemon/kernel/perf/side.h"
+
+/* Lists the target's threads in the pid filters. */
+bool pf_attach_ftrace(const PfRequest *request, PfTracer *tracer, GError **error);
+
+typedef struct {
+	const PfRequest *request;
+	PfTasks *tasks; /* kept up to date by whatever takes the merge's events */
+	PfMerge *merge;
+	PfPerfSide *perf;
+	const PfTracer *filter; /* knows of children forked since pf_attach_ftrace; may be NULL */
+} PfAttachSetup;
+
+typedef struct {
+	int64_t charged; /* threads taken from the owner's quota, even if the attach failed */
+	bool doubled;	 /* a thread may hold an inherited set of events and one of its own */
+} PfAttached;
+
+/* Opens perf on each thread that has not inherited it, and injects the thread and its mappings. */
+bool pf_attach_perf(const PfAttachSetup *setup, PfAttached *attached, GError **error);

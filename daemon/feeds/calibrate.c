@@ -1,0 +1,127 @@
+#include "daemon/feeds/calibrate.h"
+
+#include <fcntl.h>
+#include <sys/syscall.h>
+
+#include "common/core/merge.h"
+#include "common/core/meter.h"
+#include "common/fd.h"
+#include "daemon/base/clock.h"
+#include "daemon/kernel/ftrace/probes.h"
+#include "daemon/kernel/perf/group.h"
+#include "daemon/kernel/proc/machine.h"
+#include "daemon/kernel/proc/process.h"
+
+enum {
+	WARM_UP_CALLS = 20,
+	CALLS = 300,
+};
+
+#ifdef __x86_64__
+#define EMPTY_KERNEL_FUNCTION "__x64_sys_getppid"
+#else
+#define EMPTY_KERNEL_FUNCTION "__arm64_sys_getppid"
+#endif
+
+#ifdef __x86_64__
+/* It starts as most functions do, with a push, which a uprobe emulates. */
+__asm__(".pushsection .text\n"
+	".globl pf_empty_function\n"
+	".hidden pf_empty_function\n"
+	"pf_empty_function: push %rbp; pop %rbp; ret\n"
+	".popsection");
+void pf_empty_function(void);
+#else
+__attribute__((noinline)) static void pf_empty_function(void)
+{
+	__asm__ volatile("");
+}
+#endif
+
+/* From the entry to the return. Only x86 has probes on exits. */
+#define EMPTY_FUNCTION_BODY 2
+
+static void find_offset(const PfMapEvent *map, void *data)
+{
+	const uint64_t within = (uintptr_t)pf_empty_function - map->start;
+
+	if (within < map->length)
+		((PfProbeSite *)data)->offset = map->offset + within;
+}
+
+static void make_calls(PfScope scope, int count)
+{
+	while (count--) {
+		if (scope == PF_SCOPE_USER_FUNCTION)
+			pf_empty_function();
+		else
+			syscall(SYS_getppid);
+	}
+}
+
+static void measure(const PfGroupSetup *setup, const PfProbeSite *site, PfProbeCost *cost)
+{
+	const PfScope scope = site->scope;
+	g_autoptr(GPtrArray) rings = pf_ring_list_new();
+	const PfFeed feed = { { .cpus = pf_cpu_limit(), .pages = pf_page_sizes() },
+			      rings,
+			      pf_now_ns };
+	const PfMeterSetup metering = { .sight = feed.sight,
+					.scope = scope,
+					.entry_offset = site->offset,
+					.exits = site->exits,
+					.counters = setup->counters->len };
+	const PfEvent self = { .type = PF_EVENT_ATTACHED,
+			       .pid = (uint32_t)getpid(),
+			       .tid = (uint32_t)gettid(),
+			       .task = { .comm = "" } };
+	g_autoptr(PfPerfGroup) group = pf_perf_group_new(setup, rings, NULL);
+	g_autoptr(PfTasks) tasks = pf_tasks_new(feed.sight.pages);
+	g_autoptr(PfMeter) meter = pf_meter_new(&metering, tasks);
+	const PfMeterResult *result = pf_meter_result(meter);
+
+	if (!group)
+		return;
+
+	PfMerge *merge = pf_merge_new(&feed, pf_meter_feed, meter);
+
+	pf_meter_feed(&self, meter);
+	make_calls(scope, WARM_UP_CALLS);
+	pf_meter_set_window(meter, pf_now_ns(), INT64_MAX);
+	make_calls(scope, CALLS);
+	pf_merge_drain(merge);
+	pf_merge_free(merge);
+	cost->duration_ns = pf_durations_percentile(result->calls.outermost, 50);
+	for (guint i = 0; cost->duration_ns >= 0 && i < setup->counters->len; i++)
+		cost->counts[i] = result->calls.inside[i] / result->calls.completed;
+}
+
+PfProbeCost pf_calibrate(int64_t capture_id, const PfOptions *options, const GArray *counters)
+{
+	const PfScope scope = options->scope;
+	g_autofree PfExits *exits = options->scope_exits ? g_new0(PfExits, 1) : NULL;
+	pf_autofd int self = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
+	PfProbeSite site = { scope, scope == PF_SCOPE_SYSCALL ? "getppid" : EMPTY_KERNEL_FUNCTION,
+			     self, 0, exits };
+	PfProbeCost cost = { .duration_ns = PF_UNKNOWN };
+
+	pf_thread_read_maps((uint32_t)getpid(), find_offset, &site);
+	if (exits)
+		exits->exits[exits->exit_count++] =
+			(PfExit){ site.offset + EMPTY_FUNCTION_BODY, PF_EXIT_RETURN, PF_ALWAYS };
+
+	g_autoptr(PfProbes) probes =
+		site.offset ? pf_probes_new(capture_id, "cost", &site, NULL) : NULL;
+
+	if (probes) {
+		const PfGroupSetup setup = { .cgroup_fd = -1,
+					     .enter_id = probes->enter_id,
+					     .exit_id = probes->exit_id,
+					     .user_stack = scope == PF_SCOPE_USER_FUNCTION,
+					     .counters = counters,
+					     .ring_bytes = 256 * PF_KIB };
+
+		measure(&setup, &site, &cost);
+	}
+	return cost;
+}

@@ -1,0 +1,247 @@
+#include "daemon/feeds/counters.h"
+
+#include "common/error.h"
+#include "daemon/kernel/perf/cores.h"
+#include "daemon/kernel/perf/event-names.h"
+#include "daemon/kernel/proc/machine.h"
+
+typedef struct {
+	char *name;
+	struct perf_event_attr attr;
+	bool narrowed; /* to user mode, because the owner may not count the kernel */
+	bool supported;
+	bool some_cores_only; /* not every kind of core can give its total */
+	size_t first_total;   /* its counters in the perf side: this one and those that follow */
+	size_t totals;
+} Event;
+
+struct PfCounters {
+	Event events[PF_MAX_COUNTERS];
+	size_t count;
+	GArray *attrs;
+	GArray *kinds; /* PfCoreKind */
+	const PfPerfSide *perf;
+};
+
+static bool is_clock(const struct perf_event_attr *attr)
+{
+	return attr->type == PERF_TYPE_SOFTWARE && attr->config <= PERF_COUNT_SW_TASK_CLOCK;
+}
+
+static bool counts_user_faults(const struct perf_event_attr *attr)
+{
+	return attr->type == PERF_TYPE_SOFTWARE && !attr->exclude_user &&
+	       (attr->config == PERF_COUNT_SW_PAGE_FAULTS ||
+		attr->config == PERF_COUNT_SW_PAGE_FAULTS_MIN);
+}
+
+/* What /proc and getrusage tell a process's owner at any perf_event_paranoid, kernel mode included.
+ */
+static bool is_in_proc(const struct perf_event_attr *attr)
+{
+	if (attr->type != PERF_TYPE_SOFTWARE)
+		return false;
+	switch (attr->config) {
+	case PERF_COUNT_SW_CPU_CLOCK:
+	case PERF_COUNT_SW_TASK_CLOCK:
+	case PERF_COUNT_SW_PAGE_FAULTS:
+	case PERF_COUNT_SW_PAGE_FAULTS_MIN:
+	case PERF_COUNT_SW_PAGE_FAULTS_MAJ:
+	case PERF_COUNT_SW_CONTEXT_SWITCHES:
+	case PERF_COUNT_SW_CPU_MIGRATIONS:
+		return true;
+	default:
+		return false;
+	}
+}
+
+/* The daemon opens events with root's rights, so it applies the kernel's rule for members itself.
+ */
+static bool limit_for_member(Event *event, GError **error)
+{
+	g_autofree char *paranoid = pf_sysctl("kernel.perf_event_paranoid");
+	const bool may_count_kernel =
+		g_ascii_string_to_signed(paranoid, 10, INT32_MIN, 1, NULL, NULL);
+
+	if (event->attr.type == PERF_TYPE_RAW)
+		return pf_fail(
+			error, PF_ERROR_DENIED,
+			"permission denied: only root may count a raw PMU code such as %s; name an event of 'perf list hw cache', or use sudo",
+			event->name);
+	if (may_count_kernel || event->attr.exclude_kernel)
+		return true;
+	if (event->attr.exclude_user)
+		return pf_fail(
+			error, PF_ERROR_DENIED,
+			"permission denied: %s counts in the kernel, which needs kernel.perf_event_paranoid at 1 or less, and it is %s; leave out :k, or use sudo",
+			event->name, paranoid);
+	event->narrowed = !is_in_proc(&event->attr);
+	event->attr.exclude_kernel = event->attr.exclude_hv = event->narrowed;
+	return true;
+}
+
+static guint kinds_of(const PfCounters *counters, const Event *event)
+{
+	return pf_is_hardware_event(&event->attr) ? counters->kinds->len : 0;
+}
+
+/*
+ * Counts inside come from an event on each CPU, for which the kernel picks the right PMU. Totals
+ * follow a thread, so they must name each PMU, which Arm allows only since Linux 6.6.
+ */
+static void find_support(const PfCounters *counters, Event *event)
+{
+	const guint kinds = kinds_of(counters, event);
+	guint inside = 0, totals = 0;
+
+	for (guint i = 0; i < kinds; i++) {
+		const PfCoreKind *kind = &g_array_index(counters->kinds, PfCoreKind, i);
+		const struct perf_event_attr total = pf_core_event(kind, &event->attr);
+
+		inside += pf_event_is_supported(&event->attr, kind->cpu);
+		totals += pf_event_is_supported(&total, -1);
+	}
+	event->supported = kinds ? inside == kinds : pf_event_is_supported(&event->attr, -1);
+	/* An event that no core has is simply not supported. */
+	event->some_cores_only = inside > 0 && (inside < kinds || totals < kinds);
+}
+
+PfCounters *pf_counters_new(const PfRequest *request, GError **error)
+{
+	g_autoptr(PfCounters) counters = g_new0(PfCounters, 1);
+	const bool is_root = !pf_request_policy(request).restricted;
+
+	counters->attrs = g_array_new(FALSE, FALSE, sizeof(struct perf_event_attr));
+	counters->kinds = pf_core_kinds();
+	for (char **name = request->options.counters; *name; name++) {
+		Event *event = &counters->events[counters->count++];
+
+		event->name = g_strdup(*name);
+		if (!pf_event_parse(*name, is_root, &event->attr, error) ||
+		    (!is_root && !limit_for_member(event, error)))
+			return NULL;
+		find_support(counters, event);
+		if (event->supported)
+			g_array_append_val(counters->attrs, event->attr);
+	}
+	return g_steal_pointer(&counters);
+}
+
+void pf_counters_free(PfCounters *counters)
+{
+	if (!counters)
+		return;
+	for (size_t i = 0; i < counters->count; i++)
+		g_free(counters->events[i].name);
+	g_array_unref(counters->attrs);
+	g_array_unref(counters->kinds);
+	g_free(counters);
+}
+
+const GArray *pf_counters_attrs(const PfCounters *counters)
+{
+	return counters->attrs;
+}
+
+uint32_t pf_counters_user_faults(const PfCounters *counters)
+{
+	uint32_t bits = 0;
+
+	for (guint i = 0; i < counters->attrs->len; i++)
+		if (counts_user_faults(&g_array_index(counters->attrs, struct perf_event_attr, i)))
+			bits |= UINT32_C(1) << i;
+	return bits;
+}
+
+static void add_total(PfPerfSide *perf, Event *event, struct perf_event_attr attr)
+{
+	const size_t index = pf_perf_side_add_counter(perf, &attr);
+
+	if (event->totals++ == 0)
+		event->first_total = index;
+}
+
+void pf_counters_add_totals(PfCounters *counters, PfPerfSide *perf)
+{
+	counters->perf = perf;
+	for (size_t i = 0; i < counters->count; i++) {
+		Event *event = &counters->events[i];
+		const guint kinds = kinds_of(counters, event);
+
+		if (!event->supported || event->some_cores_only)
+			continue;
+		if (!kinds)
+			add_total(perf, event, event->attr);
+		for (guint k = 0; k < kinds; k++)
+			add_total(perf, event,
+				  pf_core_event(&g_array_index(counters->kinds, PfCoreKind, k),
+						&event->attr));
+	}
+}
+
+/* The counters of a hybrid CPU are all enabled throughout, and take turns to run. */
+static PfCounterValue read_total(const PfCounters *counters, const Event *event)
+{
+	PfCounterValue sum = { .value = event->totals ? 0 : PF_UNKNOWN };
+
+	for (size_t i = 0; i < event->totals; i++) {
+		const PfCounterValue part =
+			pf_perf_side_counter(counters->perf, event->first_total + i);
+
+		if (part.value == PF_UNKNOWN)
+			return part;
+		sum.value += part.value;
+		sum.running_ns += part.running_ns;
+		sum.enabled_ns = i ? MIN(sum.enabled_ns, part.enabled_ns) : part.enabled_ns;
+	}
+	return sum;
+}
+
+static void set_total(const PfCounters *counters, const Event *event, const PfCounted *counted,
+		      json_object *row)
+{
+	const PfCounterValue total = read_total(counters, event);
+	const bool multiplexed =
+		event->attr.type != PERF_TYPE_SOFTWARE && total.running_ns < total.enabled_ns;
+	int64_t value =
+		total.value - (counts_user_faults(&event->attr) ? counted->probe_faults : 0);
+
+	if (total.value == PF_UNKNOWN || counted->doubled || (multiplexed && !total.running_ns))
+		value = PF_UNKNOWN;
+	else if (multiplexed) /* Scaled, as perf stat does. */
+		value = (int64_t)((double)value * (double)total.enabled_ns /
+				  (double)total.running_ns);
+	pf_json_set_count(row, "total", value);
+	pf_json_set_count(row, "total_running_percent",
+			  multiplexed ? total.running_ns / MAX(total.enabled_ns / 100, 1) : 100);
+}
+
+void pf_counters_to_json(const PfCounters *counters, const PfCounted *counted, json_object *json)
+{
+	json_object *rows = pf_json_set_array(json, "events");
+	guint index = 0;
+
+	for (size_t i = 0; i < counters->count; i++) {
+		const Event *event = &counters->events[i];
+		const bool narrowed = event->narrowed && event->supported;
+		g_autofree char *name = g_strconcat(event->name, narrowed ? ":u" : "", NULL);
+		json_object *row = pf_json_append_object(rows);
+
+		pf_json_set_string(row, "name", name);
+		pf_json_set_bool(row, "supported", event->supported);
+		pf_json_set_bool(row, "narrowed", narrowed);
+		pf_json_set_bool(row, "some_cores_only", event->some_cores_only);
+		pf_json_set_count(row, "inside", PF_UNKNOWN);
+		pf_json_set_count(row, "total", PF_UNKNOWN);
+		if (!event->supported)
+			continue;
+		if (counted->inside)
+			pf_json_set_count(row, "inside", counted->inside[index]);
+		set_total(counters, event, counted, row);
+		pf_json_set_string(row, "unit", is_clock(&event->attr) ? "ns" : NULL);
+		pf_json_set_count(row, "probe_cost",
+				  counted->cost->duration_ns < 0 ? PF_UNKNOWN
+								 : counted->cost->counts[index]);
+		index++;
+	}
+}

@@ -1,0 +1,31 @@
+/* The events that `pfctl stat` asks for: which are counted, their totals, and their rows. */
+#pragma once
+
+#include "daemon/feeds/calibrate.h"
+#include "daemon/feeds/request.h"
+#include "daemon/kernel/perf/side.h"
+
+typedef struct PfCounters PfCounters;
+
+/* What a capture found. Arrays are in the order of pf_counters_attrs. */
+typedef struct {
+	const int64_t *inside; /* NULL if it could not be counted */
+	const PfProbeCost *cost;
+	int64_t probe_faults; /* to leave out of the totals */
+	bool doubled;	      /* a thread may have two sets of totals */
+} PfCounted;
+
+/* Refuses an event that does not exist, or that the request's owner may not count. */
+PfCounters *pf_counters_new(const PfRequest *request, GError **error);
+void pf_counters_free(PfCounters *counters);
+
+/* A struct perf_event_attr for each event that this machine has. Borrowed. */
+const GArray *pf_counters_attrs(const PfCounters *counters);
+/* A bit for each of those that a page fault in user mode raises. */
+uint32_t pf_counters_user_faults(const PfCounters *counters);
+/* Adds the inherited counters that give the totals. Borrows `perf`. */
+void pf_counters_add_totals(PfCounters *counters, PfPerfSide *perf);
+/* Sets "events", with a row for each name that was asked for. */
+void pf_counters_to_json(const PfCounters *counters, const PfCounted *counted, json_object *json);
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfCounters, pf_counters_free)
