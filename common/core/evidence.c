@@ -17,7 +17,7 @@ static bool claim(PfLoss *loss)
 }
 
 /* perf walks the stack before it looks for room in the ring, so a lost sample has a walk too. */
-bool pf_claim_own_walk(const PfEvidence *evidence, PfSlot *open, int64_t time_ns)
+bool pf_claim_own_walk(const PfEvidence *evidence, PfPending *open, int64_t time_ns)
 {
 	if (!evidence->sight.stack_walks || !open || open->walked)
 		return false;
@@ -26,7 +26,7 @@ bool pf_claim_own_walk(const PfEvidence *evidence, PfSlot *open, int64_t time_ns
 	return open->walked;
 }
 
-PfCause pf_cause_of_stack_walk(const PfEvidence *evidence, const PfEvent *event, PfSlot *open)
+PfCause pf_cause_of_stack_walk(const PfEvidence *evidence, const PfEvent *event, PfPending *open)
 {
 	const PfFaultEvent *fault = &event->fault;
 	const PfKernelNames *kernel = &evidence->sight.kernel;
@@ -81,28 +81,28 @@ static bool claim_lost_sample(PfLoss *loss, bool kernel_mode)
 	return true;
 }
 
-PfCause pf_cause_without_sample(PfEvidence *evidence, PfThread *thread, const PfSlot *slot,
+PfCause pf_cause_without_sample(PfEvidence *evidence, PfThread *thread, const PfPending *pending,
 				bool cut_off)
 {
-	const bool kernel_mode = slot->fault.kernel_mode;
+	const bool kernel_mode = pending->fault.kernel_mode;
 	/* With task records lost, a thread of unknown birth proves nothing. */
 	const bool missed_by_attach =
 		!evidence->sight.starts_at_exec && evidence->loss[PF_STREAM_TASKS].records == 0;
 
-	if (thread->cover == PF_COVER_NONE && missed_by_attach)
+	if (thread->attachment == PF_ATTACHED_NOT && missed_by_attach)
 		return PF_CAUSE_WINDOW_EDGE;
-	if (lost_since(evidence, PF_STREAM_FAULTS, slot->began_ns) &&
+	if (lost_since(evidence, PF_STREAM_FAULTS, pending->began_ns) &&
 	    claim_lost_sample(&evidence->loss[PF_STREAM_FAULTS], kernel_mode))
 		return PF_CAUSE_PERF_LOST;
 	if (cut_off)
 		return PF_CAUSE_WINDOW_EDGE;
-	if (thread->cover == PF_COVER_DOUBTFUL && !kernel_mode && missed_by_attach) {
-		thread->cover = PF_COVER_NONE;
+	if (thread->attachment == PF_ATTACHED_PERHAPS && !kernel_mode && missed_by_attach) {
+		thread->attachment = PF_ATTACHED_NOT;
 		return PF_CAUSE_WINDOW_EDGE;
 	}
 	/* Between the tracepoint and perf's count, the handler returns only if faults are disabled.
 	 */
-	return kernel_mode && slot->watched ? PF_CAUSE_FAULTS_DISABLED : PF_CAUSE_UNEXPLAINED;
+	return kernel_mode && pending->watched ? PF_CAUSE_FAULTS_DISABLED : PF_CAUSE_UNEXPLAINED;
 }
 
 static bool is_kernel_worker(const PfEvidence *evidence, const PfThread *thread)
@@ -137,10 +137,10 @@ PfCause pf_cause_without_trace(PfEvidence *evidence, const PfThread *thread,
 	return PF_CAUSE_UNEXPLAINED;
 }
 
-static bool mapping_forbids(const PfSlot *slot)
+static bool mapping_forbids(const PfPending *pending)
 {
-	return !slot->mapped || slot->prot == PROT_NONE ||
-	       (slot->fault.access == PF_ACCESS_WRITE && !(slot->prot & PROT_WRITE));
+	return !pending->mapped || pending->prot == PROT_NONE ||
+	       (pending->fault.access == PF_ACCESS_WRITE && !(pending->prot & PROT_WRITE));
 }
 
 /* For these causes the kernel turns the fault away before it looks at any mapping. */
@@ -150,19 +150,19 @@ static bool is_never_handled(PfCause cause)
 	       cause == PF_CAUSE_INTERRUPT || cause == PF_CAUSE_FAULTS_DISABLED;
 }
 
-PfOutcome pf_infer_outcome(const PfEvidence *evidence, const PfSlot *slot, bool cut_off)
+PfOutcome pf_infer_outcome(const PfEvidence *evidence, const PfPending *pending, bool cut_off)
 {
-	const PfFault *fault = &slot->fault;
+	const PfFault *fault = &pending->fault;
 
 	if (is_never_handled(fault->cause))
 		return PF_OUTCOME_FAILED;
-	if (cut_off || !slot->watched || (!slot->sampled_ns && fault->kernel_mode) ||
-	    lost_since(evidence, PF_STREAM_MAJOR, slot->began_ns))
+	if (cut_off || !pending->watched || (!pending->sampled_ns && fault->kernel_mode) ||
+	    lost_since(evidence, PF_STREAM_MAJOR, pending->began_ns))
 		return PF_OUTCOME_UNKNOWN;
-	if (evidence->sight.minor_ends && !lost_since(evidence, PF_STREAM_MINOR, slot->began_ns))
+	if (evidence->sight.minor_ends && !lost_since(evidence, PF_STREAM_MINOR, pending->began_ns))
 		return PF_OUTCOME_FAILED;
 	/* A refused access from user mode would have shown as a signal. */
-	if ((fault->seen_by != PF_SEEN_PERF && !fault->kernel_mode) || !mapping_forbids(slot))
+	if ((fault->seen_by != PF_SEEN_PERF && !fault->kernel_mode) || !mapping_forbids(pending))
 		return PF_OUTCOME_MINOR;
 	return evidence->loss[PF_STREAM_TASKS].records || evidence->mappings_dropped
 		       ? PF_OUTCOME_UNKNOWN
@@ -170,29 +170,30 @@ PfOutcome pf_infer_outcome(const PfEvidence *evidence, const PfSlot *slot, bool 
 }
 
 /* The kernel also counts a fault as major when it only had to try again, with no I/O. */
-static bool may_be_swap_in(const PfEvidence *evidence, const PfSlot *slot)
+static bool may_be_swap_in(const PfEvidence *evidence, const PfPending *pending)
 {
-	return !slot->hugetlb && evidence->sight.swap.between &&
-	       evidence->sight.swap.between(slot->began_ns, slot->ended_ns,
+	return !pending->hugetlb && evidence->sight.swap.between &&
+	       evidence->sight.swap.between(pending->began_ns, pending->ended_ns,
 					    evidence->sight.swap.data);
 }
 
-PfKind pf_infer_kind(const PfEvidence *evidence, const PfSlot *slot)
+PfKind pf_infer_kind(const PfEvidence *evidence, const PfPending *pending)
 {
-	const PfFault *fault = &slot->fault;
-	const bool is_file = slot->backing != PF_BACKING_ANONYMOUS;
+	const PfFault *fault = &pending->fault;
+	const bool is_file = pending->backing != PF_BACKING_ANONYMOUS;
 
 	if (fault->outcome == PF_OUTCOME_FAILED)
 		return PF_KIND_REFUSED;
-	if (fault->outcome == PF_OUTCOME_UNKNOWN || !slot->mapped ||
-	    slot->backing == PF_BACKING_OTHER)
+	if (fault->outcome == PF_OUTCOME_UNKNOWN || !pending->mapped ||
+	    pending->backing == PF_BACKING_OTHER)
 		return PF_KIND_UNKNOWN;
-	if (fault->outcome == PF_OUTCOME_MAJOR && slot->backing == PF_BACKING_FILE)
+	if (fault->outcome == PF_OUTCOME_MAJOR && pending->backing == PF_BACKING_FILE)
 		return PF_KIND_DISK;
 	/* A page that was present did not come from swap, whatever the fault waited for. */
-	if (fault->outcome == PF_OUTCOME_MAJOR && !fault->present && may_be_swap_in(evidence, slot))
-		return slot->userfaultfd ? PF_KIND_UNKNOWN : PF_KIND_SWAP;
-	if (!slot->shared && (slot->prot & PROT_WRITE)) {
+	if (fault->outcome == PF_OUTCOME_MAJOR && !fault->present &&
+	    may_be_swap_in(evidence, pending))
+		return pending->userfaultfd ? PF_KIND_UNKNOWN : PF_KIND_SWAP;
+	if (!pending->shared && (pending->prot & PROT_WRITE)) {
 		if (fault->access == PF_ACCESS_UNKNOWN)
 			return PF_KIND_UNKNOWN;
 		if (fault->access == PF_ACCESS_WRITE && (fault->present || is_file))

@@ -33,18 +33,18 @@ typedef struct {
  * Whose stack walk a traced fault is, or PF_CAUSE_NONE. `open` is the fault that the thread was in,
  * or NULL.
  */
-PfCause pf_cause_of_stack_walk(const PfEvidence *evidence, const PfEvent *event, PfSlot *open);
+PfCause pf_cause_of_stack_walk(const PfEvidence *evidence, const PfEvent *event, PfPending *open);
 /* Whether a walk at that time is for the sample of `open`, which has one faulting walk at most. */
-bool pf_claim_own_walk(const PfEvidence *evidence, PfSlot *open, int64_t time_ns);
+bool pf_claim_own_walk(const PfEvidence *evidence, PfPending *open, int64_t time_ns);
 /* Why a traced fault cannot get a sample, or PF_CAUSE_NONE if one may follow. */
 PfCause pf_cause_when_traced(const PfThread *thread, const PfFaultEvent *fault, bool before_exec,
 			     PfCause stack_walk);
 /* Why none followed after all. `cut_off`: the capture stopped while the thread was running. */
-PfCause pf_cause_without_sample(PfEvidence *evidence, PfThread *thread, const PfSlot *slot,
+PfCause pf_cause_without_sample(PfEvidence *evidence, PfThread *thread, const PfPending *pending,
 				bool cut_off);
 PfCause pf_cause_without_trace(PfEvidence *evidence, const PfThread *thread,
 			       const PfHistory *history, int64_t time_ns);
 
 /* For a fault that no record ended. */
-PfOutcome pf_infer_outcome(const PfEvidence *evidence, const PfSlot *slot, bool cut_off);
-PfKind pf_infer_kind(const PfEvidence *evidence, const PfSlot *slot);
+PfOutcome pf_infer_outcome(const PfEvidence *evidence, const PfPending *pending, bool cut_off);
+PfKind pf_infer_kind(const PfEvidence *evidence, const PfPending *pending);

@@ -134,7 +134,7 @@ void pf_frames_count(PfFrames *frames, uint32_t counter, int64_t amount)
 		stretch_of(frames, frames->newest)->counted[counter] += amount;
 }
 
-static void cover_stretches(PfFrames *frames, const PfFrame *frame)
+static void count_stretches(PfFrames *frames, const PfFrame *frame)
 {
 	Stretch *last;
 
@@ -148,9 +148,9 @@ static void cover_stretches(PfFrames *frames, const PfFrame *frame)
 	}
 }
 
-void pf_frames_cover(PfFrames *frames, PfFrame *frame)
+void pf_frames_count_so_far(PfFrames *frames, PfFrame *frame)
 {
-	cover_stretches(frames, frame);
+	count_stretches(frames, frame);
 	frame->spanned_to_jump = false;
 	/* With a stretch, the frame learns when a call around it completes. */
 	stretch_of(frames, frame);
@@ -206,7 +206,7 @@ static void record(PfFrames *frames, PfFrame *frame, const PfTimedCall *call, bo
 
 void pf_frames_complete(PfFrames *frames, PfFrame *frame, const PfTimedCall *call)
 {
-	cover_stretches(frames, frame);
+	count_stretches(frames, frame);
 	record(frames, frame, call, false);
 }
 

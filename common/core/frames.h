@@ -61,7 +61,7 @@ PfFrame *pf_frames_enter(PfFrames *frames, int64_t time_ns, uint64_t stack_point
 /* Adds to a counter. The amount is inside once a call that is under way now has completed. */
 void pf_frames_count(PfFrames *frames, uint32_t counter, int64_t amount);
 /* The call is certain to count, whenever it ends: what it has covered so far is inside. */
-void pf_frames_cover(PfFrames *frames, PfFrame *frame);
+void pf_frames_count_so_far(PfFrames *frames, PfFrame *frame);
 /* These free the frame. `call` goes to the totals. */
 void pf_frames_complete(PfFrames *frames, PfFrame *frame, const PfTimedCall *call);
 void pf_frames_complete_at_jump(PfFrames *frames, PfFrame *frame, const PfTimedCall *call);

@@ -2,34 +2,34 @@
 
 #include <string.h>
 
-struct PfCalls {
+struct PfFunctionCounts {
 	PfKernelNames kernel;
 	GHashTable *rows; /* PfFunctionRow by name */
 };
 
-PfCalls *pf_calls_new(const PfKernelNames *kernel)
+PfFunctionCounts *pf_function_counts_new(const PfKernelNames *kernel)
 {
-	PfCalls *calls = g_new0(PfCalls, 1);
+	PfFunctionCounts *calls = g_new0(PfFunctionCounts, 1);
 
 	calls->kernel = *kernel;
 	calls->rows = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
 	return calls;
 }
 
-void pf_calls_free(PfCalls *calls)
+void pf_function_counts_free(PfFunctionCounts *calls)
 {
 	g_hash_table_unref(calls->rows);
 	g_free(calls);
 }
 
-static const char *name_at(const PfCalls *calls, uint64_t address)
+static const char *name_at(const PfFunctionCounts *calls, uint64_t address)
 {
 	uint64_t offset;
 
 	return calls->kernel.lookup(address, &offset, calls->kernel.data)->name;
 }
 
-static PfFunctionRow *row_of(PfCalls *calls, const char *name)
+static PfFunctionRow *row_of(PfFunctionCounts *calls, const char *name)
 {
 	PfFunctionRow *row = g_hash_table_lookup(calls->rows, name);
 
@@ -41,12 +41,12 @@ static PfFunctionRow *row_of(PfCalls *calls, const char *name)
 	return row;
 }
 
-void pf_calls_expect(PfCalls *calls, const char *name)
+void pf_function_counts_expect(PfFunctionCounts *calls, const char *name)
 {
 	row_of(calls, name);
 }
 
-bool pf_calls_is_outside_fault(const PfCalls *calls, const PfEvent *event)
+bool pf_function_counts_is_outside_fault(const PfFunctionCounts *calls, const PfEvent *event)
 {
 	if (strcmp(name_at(calls, event->call.ip), "handle_mm_fault") != 0)
 		return false;
@@ -56,7 +56,8 @@ bool pf_calls_is_outside_fault(const PfCalls *calls, const PfEvent *event)
 	return !strstr(caller, "user_addr_fault") && !strstr(caller, "page_fault");
 }
 
-void pf_calls_add(PfCalls *calls, const PfEvent *event, bool first_thread, PfCallsInFault *in_fault)
+void pf_function_counts_add(PfFunctionCounts *calls, const PfEvent *event, bool first_thread,
+			    PfFunctionsInFault *in_fault)
 {
 	PfFunctionRow *row = row_of(calls, name_at(calls, event->call.ip));
 	PfCallCounts *counts = first_thread ? &row->first_thread : &row->followers;
@@ -74,7 +75,7 @@ void pf_calls_add(PfCalls *calls, const PfEvent *event, bool first_thread, PfCal
 		g_ptr_array_add(in_fault->rows, row);
 }
 
-void pf_calls_add_other_task(PfCalls *calls, const PfEvent *event)
+void pf_function_counts_add_other_task(PfFunctionCounts *calls, const PfEvent *event)
 {
 	row_of(calls, name_at(calls, event->call.ip))->other_tasks++;
 }
@@ -84,7 +85,7 @@ static int by_name(const void *a, const void *b)
 	return strcmp(((const PfFunctionRow *)a)->name, ((const PfFunctionRow *)b)->name);
 }
 
-void pf_calls_export(const PfCalls *calls, GArray *rows)
+void pf_function_counts_export(const PfFunctionCounts *calls, GArray *rows)
 {
 	GHashTableIter iter;
 	void *value;
@@ -99,7 +100,7 @@ void pf_calls_export(const PfCalls *calls, GArray *rows)
 	g_array_sort(rows, by_name);
 }
 
-void pf_calls_in_fault_clear(PfCallsInFault *in_fault)
+void pf_functions_in_fault_clear(PfFunctionsInFault *in_fault)
 {
 	if (in_fault->rows)
 		g_ptr_array_unref(g_steal_pointer(&in_fault->rows));

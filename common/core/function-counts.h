@@ -4,25 +4,25 @@
 #include "common/core/places.h"
 #include "common/summary.h"
 
-typedef struct PfCalls PfCalls;
+typedef struct PfFunctionCounts PfFunctionCounts;
 
 /* The functions called so far within one thread's current fault. Zeroed is empty. */
 typedef struct {
 	GPtrArray *rows;
-} PfCallsInFault;
+} PfFunctionsInFault;
 
-PfCalls *pf_calls_new(const PfKernelNames *kernel);
-void pf_calls_free(PfCalls *calls);
+PfFunctionCounts *pf_function_counts_new(const PfKernelNames *kernel);
+void pf_function_counts_free(PfFunctionCounts *calls);
 
 /* Gives a function its row even if it is never called. */
-void pf_calls_expect(PfCalls *calls, const char *name);
+void pf_function_counts_expect(PfFunctionCounts *calls, const char *name);
 /* Whether this call proves that no hardware fault is under way, as get_user_pages' does. */
-bool pf_calls_is_outside_fault(const PfCalls *calls, const PfEvent *event);
+bool pf_function_counts_is_outside_fault(const PfFunctionCounts *calls, const PfEvent *event);
 /* `in_fault` is NULL for a call outside any fault. */
-void pf_calls_add(PfCalls *calls, const PfEvent *event, bool first_thread,
-		  PfCallsInFault *in_fault);
-void pf_calls_add_other_task(PfCalls *calls, const PfEvent *event);
+void pf_function_counts_add(PfFunctionCounts *calls, const PfEvent *event, bool first_thread,
+			    PfFunctionsInFault *in_fault);
+void pf_function_counts_add_other_task(PfFunctionCounts *calls, const PfEvent *event);
 /* Appends PfFunctionRow, by name. */
-void pf_calls_export(const PfCalls *calls, GArray *rows);
+void pf_function_counts_export(const PfFunctionCounts *calls, GArray *rows);
 
-void pf_calls_in_fault_clear(PfCallsInFault *in_fault);
+void pf_functions_in_fault_clear(PfFunctionsInFault *in_fault);

@@ -236,7 +236,7 @@ static void take_exit(PfMeter *meter, const PfThread *thread, const PfEvent *eve
 		earlier = frame->tail_caller;
 		if (kind == PF_EXIT_JUMP_UNREAD) {
 			frame->jumped_ns = event->time_ns;
-			pf_frames_cover(frames_of(thread), frame);
+			pf_frames_count_so_far(frames_of(thread), frame);
 		} else {
 			meter->result.left_by_jump += kind == PF_EXIT_JUMP_AWAY;
 			complete(meter, thread, frame, event->time_ns);

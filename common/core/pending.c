@@ -4,33 +4,33 @@
 
 #include "common/units.h"
 
-void pf_slot_locate(PfSlot *slot, PfSpace *space)
+void pf_pending_locate(PfPending *pending, PfSpace *space)
 {
-	const PfRegion *region = space ? pf_space_find(space, slot->address) : NULL;
+	const PfRegion *region = space ? pf_space_find(space, pending->address) : NULL;
 
-	slot->fault.data = pf_place_in_region(region, slot->address);
+	pending->fault.data = pf_place_in_region(region, pending->address);
 	if (!region)
 		return;
-	slot->mapped = true;
-	slot->shared = region->shared;
-	slot->hugetlb = region->hugetlb;
-	slot->userfaultfd = pf_space_has_userfaultfd(space);
-	slot->prot = region->prot;
-	slot->backing = region->backing;
+	pending->mapped = true;
+	pending->shared = region->shared;
+	pending->hugetlb = region->hugetlb;
+	pending->userfaultfd = pf_space_has_userfaultfd(space);
+	pending->prot = region->prot;
+	pending->backing = region->backing;
 }
 
-void pf_slot_begin(PfSlot *slot, const PfEvent *event, const PfThread *thread,
-		   const PfKernelNames *kernel, int64_t origin_ns)
+void pf_pending_begin(PfPending *pending, const PfEvent *event, const PfThread *thread,
+		      const PfKernelNames *kernel, int64_t origin_ns)
 {
-	PfFault *fault = &slot->fault;
+	PfFault *fault = &pending->fault;
 
-	slot->address = event->fault.address;
-	slot->ip = event->fault.ip;
-	slot->kernel_address = event->fault.kernel_address;
-	slot->kernel_ip = event->fault.kernel_ip;
-	slot->began_ns = event->time_ns;
-	slot->watched = pf_thread_is_watched(thread);
-	pf_slot_locate(slot, thread->space);
+	pending->address = event->fault.address;
+	pending->ip = event->fault.ip;
+	pending->kernel_address = event->fault.kernel_address;
+	pending->kernel_ip = event->fault.kernel_ip;
+	pending->began_ns = event->time_ns;
+	pending->watched = pf_thread_is_watched(thread);
+	pf_pending_locate(pending, thread->space);
 
 	/* With -a, other tasks fault while a command still waits at its gate. */
 	fault->time_ns = origin_ns ? MAX(event->time_ns - origin_ns, 0) : 0;
@@ -43,8 +43,8 @@ void pf_slot_begin(PfSlot *slot, const PfEvent *event, const PfThread *thread,
 	if (thread->process)
 		memcpy(fault->process, thread->process->comm, sizeof(fault->process));
 	fault->kernel_mode = event->fault.kernel_mode;
-	fault->code = fault->kernel_mode ? pf_place_in_kernel(kernel, slot->ip)
-					 : pf_place_in_space(thread->space, slot->ip);
+	fault->code = fault->kernel_mode ? pf_place_in_kernel(kernel, pending->ip)
+					 : pf_place_in_space(thread->space, pending->ip);
 	fault->seen_by = event->type == PF_EVENT_TRACE ? PF_SEEN_FTRACE : PF_SEEN_PERF;
 	fault->access = event->fault.access;
 	fault->present = event->fault.present;

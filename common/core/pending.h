@@ -4,7 +4,7 @@
 #include "common/core/places.h"
 #include "common/core/tasks.h"
 
-typedef struct PfSlot {
+typedef struct PfPending {
 	PfFault fault;
 
 	/* What pairs its events: the raw values, which `fault` may hide. */
@@ -29,14 +29,14 @@ typedef struct PfSlot {
 	PfBacking backing;
 
 	/* Private to queue.c. */
-	struct PfSlot *next;
+	struct PfPending *next;
 	bool closed;
 	bool wanted;
 	bool aside;
-} PfSlot;
+} PfPending;
 
-/* Fills a zeroed slot from the fault's first event. */
-void pf_slot_begin(PfSlot *slot, const PfEvent *event, const PfThread *thread,
-		   const PfKernelNames *kernel, int64_t origin_ns);
+/* Fills a zeroed struct from the fault's first event. */
+void pf_pending_begin(PfPending *pending, const PfEvent *event, const PfThread *thread,
+		      const PfKernelNames *kernel, int64_t origin_ns);
 /* Looks for its mapping. Again only if it has none yet. */
-void pf_slot_locate(PfSlot *slot, PfSpace *space);
+void pf_pending_locate(PfPending *pending, PfSpace *space);

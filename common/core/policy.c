@@ -4,7 +4,7 @@
  */
 bool pf_policy_records_prove(const PfTasks *tasks, const PfThread *thread)
 {
-	return pf_thread_is_watched(thread) && thread->cover == PF_COVER_WHOLE &&
+	return pf_thread_is_watched(thread) && thread->attachment == PF_ATTACHED_FULLY &&
 	       !pf_tasks_lost_records(tasks);
 }
 

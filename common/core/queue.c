@@ -7,39 +7,39 @@ enum {
 	MOST_SPARE = 1024,
 };
 
-static size_t stack_weight(const PfSlot *slot)
+static size_t stack_weight(const PfPending *pending)
 {
-	return slot->fault.stack ? slot->fault.stack->depth * sizeof(PfPlace) : 0;
+	return pending->fault.stack ? pending->fault.stack->depth * sizeof(PfPlace) : 0;
 }
 
-static void release(PfQueue *queue, PfSlot *slot)
+static void release(PfQueue *queue, PfPending *pending)
 {
-	if (slot->wanted && queue->sink)
-		queue->sink(&slot->fault, slot->aside, queue->sink_data);
-	pf_fault_clear(&slot->fault);
+	if (pending->wanted && queue->sink)
+		queue->sink(&pending->fault, pending->aside, queue->sink_data);
+	pf_fault_clear(&pending->fault);
 	if (queue->spare_count == MOST_SPARE) {
-		g_free(slot);
+		g_free(pending);
 		return;
 	}
-	slot->next = queue->spare;
-	queue->spare = slot;
+	pending->next = queue->spare;
+	queue->spare = pending;
 	queue->spare_count++;
 }
 
 static void advance(PfQueue *queue, int64_t expired_ns)
 {
 	while (queue->head) {
-		PfSlot *slot = queue->head;
+		PfPending *pending = queue->head;
 
-		if (!slot->closed && queue->weight <= HEAVIEST &&
-		    (slot->began_ns >= expired_ns || !slot->next))
+		if (!pending->closed && queue->weight <= HEAVIEST &&
+		    (pending->began_ns >= expired_ns || !pending->next))
 			return;
-		queue->head = slot->next;
-		queue->weight -= sizeof(*slot) + stack_weight(slot);
-		if (slot->closed)
-			release(queue, slot);
+		queue->head = pending->next;
+		queue->weight -= sizeof(*pending) + stack_weight(pending);
+		if (pending->closed)
+			release(queue, pending);
 		else
-			slot->aside = true;
+			pending->aside = true;
 	}
 }
 
@@ -47,46 +47,46 @@ void pf_queue_clear(PfQueue *queue)
 {
 	g_assert(!queue->head);
 	while (queue->spare) {
-		PfSlot *slot = queue->spare;
+		PfPending *pending = queue->spare;
 
-		queue->spare = slot->next;
-		g_free(slot);
+		queue->spare = pending->next;
+		g_free(pending);
 	}
 	queue->spare_count = 0;
 }
 
-PfSlot *pf_queue_open(PfQueue *queue)
+PfPending *pf_queue_open(PfQueue *queue)
 {
-	PfSlot *slot = queue->spare;
+	PfPending *pending = queue->spare;
 
-	if (slot) {
-		queue->spare = slot->next;
+	if (pending) {
+		queue->spare = pending->next;
 		queue->spare_count--;
 	} else {
-		slot = g_new(PfSlot, 1);
+		pending = g_new(PfPending, 1);
 	}
 	/* A copy, because the compiler would clear it with a string instruction that is slow to
 	 * start. */
-	*slot = queue->blank;
-	*(queue->head ? &queue->tail->next : &queue->head) = slot;
-	queue->tail = slot;
-	queue->weight += sizeof(*slot);
-	return slot;
+	*pending = queue->blank;
+	*(queue->head ? &queue->tail->next : &queue->head) = pending;
+	queue->tail = pending;
+	queue->weight += sizeof(*pending);
+	return pending;
 }
 
-void pf_queue_set_stack(PfQueue *queue, PfSlot *slot, PfStack *stack)
+void pf_queue_set_stack(PfQueue *queue, PfPending *pending, PfStack *stack)
 {
-	slot->fault.stack = stack;
-	if (!slot->aside)
-		queue->weight += stack_weight(slot);
+	pending->fault.stack = stack;
+	if (!pending->aside)
+		queue->weight += stack_weight(pending);
 }
 
-void pf_queue_close(PfQueue *queue, PfSlot *slot, bool wanted)
+void pf_queue_close(PfQueue *queue, PfPending *pending, bool wanted)
 {
-	slot->closed = true;
-	slot->wanted = wanted;
-	if (slot->aside)
-		release(queue, slot);
+	pending->closed = true;
+	pending->wanted = wanted;
+	if (pending->aside)
+		release(queue, pending);
 	else if (queue->sink)
 		advance(queue, INT64_MIN);
 	else /* Nobody needs the order. */

@@ -13,21 +13,21 @@ typedef void (*PfFaultSink)(const PfFault *fault, bool late, void *data);
 typedef struct {
 	PfFaultSink sink;
 	void *sink_data;
-	PfSlot *head;
-	PfSlot *tail;
-	PfSlot *spare;
+	PfPending *head;
+	PfPending *tail;
+	PfPending *spare;
 	size_t weight;
 	size_t spare_count;
-	PfSlot blank;
+	PfPending blank;
 } PfQueue;
 
-/* Every slot must have been closed. */
+/* Every fault must have been closed. */
 void pf_queue_clear(PfQueue *queue);
-/* A zeroed slot at the end of the queue, valid until it is closed. */
-PfSlot *pf_queue_open(PfQueue *queue);
-/* The slot then owns the stack. */
-void pf_queue_set_stack(PfQueue *queue, PfSlot *slot, PfStack *stack);
+/* A zeroed fault at the end of the queue, valid until it is closed. */
+PfPending *pf_queue_open(PfQueue *queue);
+/* The fault then owns the stack. */
+void pf_queue_set_stack(PfQueue *queue, PfPending *pending, PfStack *stack);
 /* Only a `wanted` fault reaches the sink. */
-void pf_queue_close(PfQueue *queue, PfSlot *slot, bool wanted);
+void pf_queue_close(PfQueue *queue, PfPending *pending, bool wanted);
 /* Sets aside what began before `time_ns` and holds others up. */
 void pf_queue_expire(PfQueue *queue, int64_t time_ns);

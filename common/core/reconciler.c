@@ -9,22 +9,22 @@
 /* What pairing keeps for one thread. */
 typedef struct {
 	PfThread *thread;
-	PfSlot *open;
-	PfSlot *early_walk; /* a stack walk in the open fault that came ahead of any sample */
+	PfPending *open;
+	PfPending *early_walk; /* a stack walk in the open fault that came ahead of any sample */
 	bool settled_as_minor;
 	PfHistory history;
 	PfStrideState strides;
-	PfCallsInFault calls;
+	PfFunctionsInFault calls;
 	GList link;
-} Lane;
+} ThreadState;
 
 struct PfReconciler {
 	PfReconcilerSetup setup;
 	PfTasks *tasks;
-	GQueue lanes;
+	GQueue states;
 	PfEvidence evidence;
 	PfQueue queue;
-	PfCalls *calls;
+	PfFunctionCounts *calls;
 	PfTally tally;
 	PfStrides strides;
 	int64_t duplicates;
@@ -32,237 +32,240 @@ struct PfReconciler {
 	int64_t unlogged;
 };
 
-static void conclude(PfReconciler *self, PfSlot *slot)
+static void conclude(PfReconciler *self, PfPending *pending)
 {
 	const PfPolicy *policy = &self->setup.policy;
-	const bool shown = pf_policy_allows(policy, slot->proven, slot->began_ns);
+	const bool shown = pf_policy_allows(policy, pending->proven, pending->began_ns);
 
 	self->unlogged += !shown;
-	pf_policy_hide_addresses(policy, &slot->fault, slot->kernel_address, slot->kernel_ip);
-	pf_tally_add(&self->tally, &slot->fault, shown);
-	pf_queue_close(&self->queue, slot, shown);
+	pf_policy_hide_addresses(policy, &pending->fault, pending->kernel_address,
+				 pending->kernel_ip);
+	pf_tally_add(&self->tally, &pending->fault, shown);
+	pf_queue_close(&self->queue, pending, shown);
 }
 
-static void close_early_walk(PfReconciler *self, Lane *lane)
+static void close_early_walk(PfReconciler *self, ThreadState *state)
 {
-	PfSlot *walk = g_steal_pointer(&lane->early_walk);
+	PfPending *walk = g_steal_pointer(&state->early_walk);
 
 	if (!walk)
 		return;
-	if (pf_claim_own_walk(&self->evidence, lane->open, walk->began_ns))
+	if (pf_claim_own_walk(&self->evidence, state->open, walk->began_ns))
 		walk->fault.cause = PF_CAUSE_OBSERVER;
 	conclude(self, walk);
 }
 
-static void close_fault(PfReconciler *self, Lane *lane, bool cut_off)
+static void close_fault(PfReconciler *self, ThreadState *state, bool cut_off)
 {
-	close_early_walk(self, lane);
+	close_early_walk(self, state);
 
-	PfSlot *slot = g_steal_pointer(&lane->open);
+	PfPending *pending = g_steal_pointer(&state->open);
 
-	if (!slot)
+	if (!pending)
 		return;
 
-	PfFault *fault = &slot->fault;
+	PfFault *fault = &pending->fault;
 
 	if (fault->seen_by == PF_SEEN_FTRACE && fault->cause == PF_CAUSE_NONE)
 		fault->cause =
-			pf_cause_without_sample(&self->evidence, lane->thread, slot, cut_off);
+			pf_cause_without_sample(&self->evidence, state->thread, pending, cut_off);
 	if (fault->outcome == PF_OUTCOME_UNKNOWN)
-		fault->outcome = pf_infer_outcome(&self->evidence, slot, cut_off);
-	fault->kind = pf_infer_kind(&self->evidence, slot);
-	pf_strides_add(&self->strides, &lane->strides, fault->kind, slot->address,
+		fault->outcome = pf_infer_outcome(&self->evidence, pending, cut_off);
+	fault->kind = pf_infer_kind(&self->evidence, pending);
+	pf_strides_add(&self->strides, &state->strides, fault->kind, pending->address,
 		       self->setup.sight.pages);
-	pf_calls_in_fault_clear(&lane->calls);
-	conclude(self, slot);
+	pf_functions_in_fault_clear(&state->calls);
+	conclude(self, pending);
 }
 
-static void retire_lane(PfThread *thread, void *data)
+static void retire_thread(PfThread *thread, void *data)
 {
 	PfReconciler *self = data;
-	Lane *lane = g_steal_pointer(&thread->user);
+	ThreadState *state = g_steal_pointer(&thread->user);
 
-	close_fault(self, lane, false);
-	g_queue_unlink(&self->lanes, &lane->link);
-	g_free(lane);
+	close_fault(self, state, false);
+	g_queue_unlink(&self->states, &state->link);
+	g_free(state);
 }
 
-static Lane *lane_of(PfReconciler *self, PfThread *thread)
+static ThreadState *state_of(PfReconciler *self, PfThread *thread)
 {
 	if (!thread->user) {
-		Lane *lane = g_new0(Lane, 1);
+		ThreadState *state = g_new0(ThreadState, 1);
 
-		lane->thread = thread;
-		lane->link.data = lane;
-		g_queue_push_tail_link(&self->lanes, &lane->link);
-		thread->user = lane;
+		state->thread = thread;
+		state->link.data = state;
+		g_queue_push_tail_link(&self->states, &state->link);
+		thread->user = state;
 	}
 	return thread->user;
 }
 
-static PfSlot *begin_fault(PfReconciler *self, const PfThread *thread, const PfEvent *event)
+static PfPending *begin_fault(PfReconciler *self, const PfThread *thread, const PfEvent *event)
 {
-	PfSlot *slot = pf_queue_open(&self->queue);
+	PfPending *pending = pf_queue_open(&self->queue);
 
-	pf_slot_begin(slot, event, thread, &self->setup.sight.kernel,
-		      pf_tasks_start_ns(self->tasks));
-	slot->fault.first_thread = event->tid == self->setup.root_tid;
-	return slot;
+	pf_pending_begin(pending, event, thread, &self->setup.sight.kernel,
+			 pf_tasks_start_ns(self->tasks));
+	pending->fault.first_thread = event->tid == self->setup.root_tid;
+	return pending;
 }
 
 static void count_other_task(PfReconciler *self, const PfEvent *event)
 {
 	static const PfThread stranger;
-	PfSlot slot = { .fault.cause = PF_CAUSE_OTHER_TASK };
+	PfPending pending = { .fault.cause = PF_CAUSE_OTHER_TASK };
 
-	pf_slot_begin(&slot, event, &stranger, &self->setup.sight.kernel,
-		      pf_tasks_start_ns(self->tasks));
-	pf_tally_add(&self->tally, &slot.fault,
+	pf_pending_begin(&pending, event, &stranger, &self->setup.sight.kernel,
+			 pf_tasks_start_ns(self->tasks));
+	pf_tally_add(&self->tally, &pending.fault,
 		     pf_policy_allows(&self->setup.policy, false, event->time_ns));
-	pf_fault_clear(&slot.fault);
+	pf_fault_clear(&pending.fault);
 }
 
 /* perf stamps a sample, walks the stack and only then writes the sample, so it can be read last. */
-static bool may_precede_its_sample(const PfReconciler *self, const Lane *lane, const PfEvent *event,
-				   PfCause cause)
+static bool may_precede_its_sample(const PfReconciler *self, const ThreadState *state,
+				   const PfEvent *event, PfCause cause)
 {
 	return cause == PF_CAUSE_OTHER_PROFILER && self->setup.sight.stack_walks &&
-	       !event->fault.interrupt && lane->open && !lane->open->sampled_ns;
+	       !event->fault.interrupt && state->open && !state->open->sampled_ns;
 }
 
-static void feed_trace(PfReconciler *self, Lane *lane, const PfEvent *event)
+static void feed_trace(PfReconciler *self, ThreadState *state, const PfEvent *event)
 {
 	/* These come on top of whatever the thread was doing, perhaps another fault. */
 	const bool nested = event->fault.atomic || event->fault.interrupt;
-	const PfCause stack_walk = pf_cause_of_stack_walk(&self->evidence, event, lane->open);
+	const PfCause stack_walk = pf_cause_of_stack_walk(&self->evidence, event, state->open);
 	const PfCause cause = pf_cause_when_traced(
-		lane->thread, &event->fault,
+		state->thread, &event->fault,
 		self->setup.sight.starts_at_exec && !pf_tasks_saw_exec(self->tasks), stack_walk);
 
 	if (!nested)
-		close_fault(self, lane, false);
+		close_fault(self, state, false);
 
-	PfSlot *slot = begin_fault(self, lane->thread, event);
+	PfPending *pending = begin_fault(self, state->thread, event);
 
-	slot->proven = pf_policy_records_prove(self->tasks, lane->thread);
-	slot->fault.cause = cause;
-	lane->history.traced = true;
+	pending->proven = pf_policy_records_prove(self->tasks, state->thread);
+	pending->fault.cause = cause;
+	state->history.traced = true;
 	if (nested) {
-		slot->fault.outcome = PF_OUTCOME_FAILED;
-		slot->fault.kind = PF_KIND_REFUSED;
-		if (may_precede_its_sample(self, lane, event, cause)) {
-			close_early_walk(self, lane);
-			lane->early_walk = slot;
+		pending->fault.outcome = PF_OUTCOME_FAILED;
+		pending->fault.kind = PF_KIND_REFUSED;
+		if (may_precede_its_sample(self, state, event, cause)) {
+			close_early_walk(self, state);
+			state->early_walk = pending;
 		} else {
-			conclude(self, slot);
+			conclude(self, pending);
 		}
 		return;
 	}
-	lane->open = slot;
-	lane->history.last_fault_ns = event->time_ns;
+	state->open = pending;
+	state->history.last_fault_ns = event->time_ns;
 }
 
-static bool is_same_fault(const PfSlot *slot, const PfFaultEvent *fault)
+static bool is_same_fault(const PfPending *pending, const PfFaultEvent *fault)
 {
-	return slot && slot->address == fault->address && slot->ip == fault->ip &&
-	       slot->fault.kernel_mode == fault->kernel_mode;
+	return pending && pending->address == fault->address && pending->ip == fault->ip &&
+	       pending->fault.kernel_mode == fault->kernel_mode;
 }
 
-static void begin_untraced(PfReconciler *self, Lane *lane, const PfEvent *event)
+static void begin_untraced(PfReconciler *self, ThreadState *state, const PfEvent *event)
 {
-	close_fault(self, lane, false);
-	lane->open = begin_fault(self, lane->thread, event);
-	lane->open->proven = true;
-	lane->open->fault.cause = pf_cause_without_trace(&self->evidence, lane->thread,
-							 &lane->history, event->time_ns);
-	lane->history.last_fault_ns = event->time_ns;
+	close_fault(self, state, false);
+	state->open = begin_fault(self, state->thread, event);
+	state->open->proven = true;
+	state->open->fault.cause = pf_cause_without_trace(&self->evidence, state->thread,
+							  &state->history, event->time_ns);
+	state->history.last_fault_ns = event->time_ns;
 }
 
-static void feed_sample(PfReconciler *self, Lane *lane, const PfEvent *event)
+static void feed_sample(PfReconciler *self, ThreadState *state, const PfEvent *event)
 {
-	PfThread *thread = lane->thread;
-	const bool same = is_same_fault(lane->open, &event->fault);
+	PfThread *thread = state->thread;
+	const bool same = is_same_fault(state->open, &event->fault);
 
-	if (same && lane->open->sampled_ns && thread->doubled) {
+	if (same && state->open->sampled_ns && thread->doubled) {
 		self->duplicates++;
-		lane->open->walked = false;
+		state->open->walked = false;
 		return;
 	}
-	if (!same || lane->open->sampled_ns)
-		begin_untraced(self, lane, event);
+	if (!same || state->open->sampled_ns)
+		begin_untraced(self, state, event);
 
-	PfSlot *slot = lane->open;
+	PfPending *pending = state->open;
 
 	/* A sample proves that perf is on the thread, whatever the task records have said. */
-	if (slot->fault.seen_by == PF_SEEN_FTRACE) {
-		slot->fault.seen_by = PF_SEEN_BOTH;
-		slot->fault.cause = PF_CAUSE_NONE;
-		slot->fault.skew_ns = MAX(event->time_ns - slot->began_ns, 0);
+	if (pending->fault.seen_by == PF_SEEN_FTRACE) {
+		pending->fault.seen_by = PF_SEEN_BOTH;
+		pending->fault.cause = PF_CAUSE_NONE;
+		pending->fault.skew_ns = MAX(event->time_ns - pending->began_ns, 0);
 	}
-	if (thread->cover == PF_COVER_NONE)
-		thread->cover = PF_COVER_DOUBTFUL;
+	if (thread->attachment == PF_ATTACHED_NOT)
+		thread->attachment = PF_ATTACHED_PERHAPS;
 	thread->exited = false;
-	slot->watched = slot->proven = true;
-	slot->sampled_ns = event->time_ns;
-	close_early_walk(self, lane);
-	slot->fault.pid = event->pid;
+	pending->watched = pending->proven = true;
+	pending->sampled_ns = event->time_ns;
+	close_early_walk(self, state);
+	pending->fault.pid = event->pid;
 	if (event->fault.kernel_chain.count || event->fault.user_chain.count)
-		pf_queue_set_stack(&self->queue, slot,
+		pf_queue_set_stack(&self->queue, pending,
 				   pf_stack_from_chains(&event->fault, thread->space,
 							&self->setup.sight.kernel));
 }
 
 /* It can come before or after the period-1 sample of the same fault. */
-static void feed_frequency_sample(PfReconciler *self, Lane *lane, const PfEvent *event)
+static void feed_frequency_sample(PfReconciler *self, ThreadState *state, const PfEvent *event)
 {
-	if (!is_same_fault(lane->open, &event->fault) ||
-	    (lane->open->fault.sampled && !lane->thread->doubled))
-		begin_untraced(self, lane, event);
-	lane->open->fault.sampled = true;
+	if (!is_same_fault(state->open, &event->fault) ||
+	    (state->open->fault.sampled && !state->thread->doubled))
+		begin_untraced(self, state, event);
+	state->open->fault.sampled = true;
 }
 
-static void feed_outcome(PfReconciler *self, Lane *lane, const PfEvent *event, PfOutcome outcome)
+static void feed_outcome(PfReconciler *self, ThreadState *state, const PfEvent *event,
+			 PfOutcome outcome)
 {
-	PfSlot *slot = lane->open;
+	PfPending *pending = state->open;
 
-	if (!slot || (outcome != PF_OUTCOME_FAILED && slot->address != event->fault.address)) {
-		self->late_majors += outcome == PF_OUTCOME_MAJOR && lane->settled_as_minor;
-		lane->settled_as_minor = false;
+	if (!pending ||
+	    (outcome != PF_OUTCOME_FAILED && pending->address != event->fault.address)) {
+		self->late_majors += outcome == PF_OUTCOME_MAJOR && state->settled_as_minor;
+		state->settled_as_minor = false;
 		return;
 	}
-	lane->settled_as_minor = false;
-	slot->fault.outcome = outcome;
-	slot->ended_ns = event->time_ns;
+	state->settled_as_minor = false;
+	pending->fault.outcome = outcome;
+	pending->ended_ns = event->time_ns;
 	if (self->setup.sight.minor_ends)
-		slot->fault.latency_ns =
-			MAX(event->time_ns - MAX(slot->began_ns, slot->sampled_ns), 0);
-	close_fault(self, lane, false);
+		pending->fault.latency_ns =
+			MAX(event->time_ns - MAX(pending->began_ns, pending->sampled_ns), 0);
+	close_fault(self, state, false);
 }
 
-static void feed_call(PfReconciler *self, Lane *lane, const PfEvent *event)
+static void feed_call(PfReconciler *self, ThreadState *state, const PfEvent *event)
 {
-	if (pf_calls_is_outside_fault(self->calls, event))
-		close_fault(self, lane, false);
-	pf_calls_add(self->calls, event, event->tid == self->setup.root_tid,
-		     lane->open ? &lane->calls : NULL);
+	if (pf_function_counts_is_outside_fault(self->calls, event))
+		close_fault(self, state, false);
+	pf_function_counts_add(self->calls, event, event->tid == self->setup.root_tid,
+			       state->open ? &state->calls : NULL);
 }
 
 static void feed_task_event(PfReconciler *self, const PfEvent *event)
 {
 	PfThread *thread = pf_tasks_find(self->tasks, event->tid);
-	Lane *lane = thread ? thread->user : NULL;
-	PfSlot *slot = lane ? lane->open : NULL;
+	ThreadState *state = thread ? thread->user : NULL;
+	PfPending *pending = state ? state->open : NULL;
 	/* The stack grows inside the fault that asks for it. */
-	const bool grows = slot && !slot->mapped && event->type == PF_EVENT_MAP &&
+	const bool grows = pending && !pending->mapped && event->type == PF_EVENT_MAP &&
 			   strcmp(event->map.name, "[stack]") == 0;
 
 	/* A thread's own system call or exit shows that its last fault is over. */
-	if (slot && !grows && event->type != PF_EVENT_RENAME && !event->from_proc)
-		close_fault(self, lane, false);
+	if (pending && !grows && event->type != PF_EVENT_RENAME && !event->from_proc)
+		close_fault(self, state, false);
 	pf_tasks_apply(self->tasks, event);
 	self->evidence.mappings_dropped = pf_tasks_dropped_mappings(self->tasks);
 	if (grows)
-		pf_slot_locate(slot, thread->space);
+		pf_pending_locate(pending, thread->space);
 }
 
 static void feed_gap(PfReconciler *self, const PfEvent *event)
@@ -274,29 +277,29 @@ static void feed_gap(PfReconciler *self, const PfEvent *event)
 	pf_tasks_apply(self->tasks, event);
 }
 
-static void feed_fault_event(PfReconciler *self, Lane *lane, const PfEvent *event)
+static void feed_fault_event(PfReconciler *self, ThreadState *state, const PfEvent *event)
 {
 	switch (event->type) {
 	case PF_EVENT_TRACE:
-		feed_trace(self, lane, event);
+		feed_trace(self, state, event);
 		break;
 	case PF_EVENT_SAMPLE:
-		feed_sample(self, lane, event);
+		feed_sample(self, state, event);
 		break;
 	case PF_EVENT_FREQUENCY_SAMPLE:
-		feed_frequency_sample(self, lane, event);
+		feed_frequency_sample(self, state, event);
 		break;
 	case PF_EVENT_MINOR:
-		feed_outcome(self, lane, event, PF_OUTCOME_MINOR);
+		feed_outcome(self, state, event, PF_OUTCOME_MINOR);
 		break;
 	case PF_EVENT_MAJOR:
-		feed_outcome(self, lane, event, PF_OUTCOME_MAJOR);
+		feed_outcome(self, state, event, PF_OUTCOME_MAJOR);
 		break;
 	case PF_EVENT_SIGNAL:
-		feed_outcome(self, lane, event, PF_OUTCOME_FAILED);
+		feed_outcome(self, state, event, PF_OUTCOME_FAILED);
 		break;
 	case PF_EVENT_CALL:
-		feed_call(self, lane, event);
+		feed_call(self, state, event);
 		break;
 	default:
 		break;
@@ -323,12 +326,12 @@ void pf_reconciler_feed(const PfEvent *event, void *reconciler)
 	case PF_TOPIC_FAULT:
 		pf_tasks_apply(self->tasks, event);
 		if (!is_other_task(self, event))
-			feed_fault_event(self, lane_of(self, pf_tasks_ensure(self->tasks, event)),
+			feed_fault_event(self, state_of(self, pf_tasks_ensure(self->tasks, event)),
 					 event);
 		else if (event->type == PF_EVENT_TRACE)
 			count_other_task(self, event);
 		else if (event->type == PF_EVENT_CALL)
-			pf_calls_add_other_task(self->calls, event);
+			pf_function_counts_add_other_task(self->calls, event);
 		break;
 	case PF_TOPIC_LOSS:
 		feed_gap(self, event);
@@ -352,8 +355,8 @@ PfReconciler *pf_reconciler_new(const PfReconcilerSetup *setup, PfTasks *tasks)
 				       .armed_ns = INT64_MAX,
 				       .stopped_ns = INT64_MAX };
 	self->queue = (PfQueue){ .sink = setup->sink, .sink_data = setup->sink_data };
-	self->calls = pf_calls_new(&setup->sight.kernel);
-	pf_tasks_on_retire(tasks, retire_lane, self);
+	self->calls = pf_function_counts_new(&setup->sight.kernel);
+	pf_tasks_on_retire(tasks, retire_thread, self);
 	return self;
 }
 
@@ -364,7 +367,7 @@ void pf_reconciler_free(PfReconciler *self)
 	self->queue.sink = NULL;
 	pf_tasks_clear(self->tasks);
 	pf_queue_clear(&self->queue);
-	pf_calls_free(self->calls);
+	pf_function_counts_free(self->calls);
 	pf_tally_clear(&self->tally);
 	g_free(self);
 }
@@ -381,22 +384,22 @@ void pf_reconciler_stopped(PfReconciler *self, int64_t time_ns)
 
 void pf_reconciler_expect_function(PfReconciler *self, const char *name)
 {
-	pf_calls_expect(self->calls, name);
+	pf_function_counts_expect(self->calls, name);
 }
 
 /* A record will close it, however long it sleeps, as under userfaultfd. */
-static bool awaits_its_end(const PfReconciler *self, const PfSlot *slot)
+static bool awaits_its_end(const PfReconciler *self, const PfPending *pending)
 {
-	return self->setup.sight.minor_ends && slot->sampled_ns && !slot->fault.kernel_mode;
+	return self->setup.sight.minor_ends && pending->sampled_ns && !pending->fault.kernel_mode;
 }
 
 void pf_reconciler_list_open(const PfReconciler *self, GArray *open)
 {
-	for (const GList *item = self->lanes.head; item; item = item->next) {
-		const Lane *lane = item->data;
+	for (const GList *item = self->states.head; item; item = item->next) {
+		const ThreadState *state = item->data;
 
-		if (lane->open && !awaits_its_end(self, lane->open)) {
-			const PfOpenFault fault = { lane->thread->tid, lane->open->began_ns };
+		if (state->open && !awaits_its_end(self, state->open)) {
+			const PfOpenFault fault = { state->thread->tid, state->open->began_ns };
 
 			g_array_append_val(open, fault);
 		}
@@ -406,11 +409,11 @@ void pf_reconciler_list_open(const PfReconciler *self, GArray *open)
 void pf_reconciler_settle(PfReconciler *self, const PfOpenFault *open)
 {
 	const PfThread *thread = pf_tasks_find(self->tasks, open->tid);
-	Lane *lane = thread ? thread->user : NULL;
+	ThreadState *state = thread ? thread->user : NULL;
 
-	if (lane && lane->open && lane->open->began_ns == open->began_ns) {
-		lane->settled_as_minor = true;
-		close_fault(self, lane, false);
+	if (state && state->open && state->open->began_ns == open->began_ns) {
+		state->settled_as_minor = true;
+		close_fault(self, state, false);
 	}
 }
 
@@ -421,25 +424,25 @@ void pf_reconciler_expire(PfReconciler *self, int64_t time_ns)
 
 void pf_reconciler_finish(PfReconciler *self)
 {
-	for (const GList *item = self->lanes.head; item; item = item->next) {
-		Lane *lane = item->data;
+	for (const GList *item = self->states.head; item; item = item->next) {
+		ThreadState *state = item->data;
 
-		close_fault(self, lane, !lane->thread->exited);
+		close_fault(self, state, !state->thread->exited);
 	}
 }
 
 void pf_reconciler_summarize(const PfReconciler *self, PfPairing *pairing)
 {
 	pf_tally_copy(&pairing->tally, &self->tally);
-	pf_calls_export(self->calls, pairing->functions);
+	pf_function_counts_export(self->calls, pairing->functions);
 	pairing->pending = 0;
-	for (const GList *item = self->lanes.head; item; item = item->next) {
-		const PfSlot *slot = ((const Lane *)item->data)->open;
+	for (const GList *item = self->states.head; item; item = item->next) {
+		const PfPending *pending = ((const ThreadState *)item->data)->open;
 
 		/* Once it has its sample, a fault's row is certain; only its outcome is not. */
-		if (slot && slot->sampled_ns)
-			pf_tally_add(&pairing->tally, &slot->fault, false);
-		else if (slot)
+		if (pending && pending->sampled_ns)
+			pf_tally_add(&pairing->tally, &pending->fault, false);
+		else if (pending)
 			pairing->pending++;
 	}
 	pairing->mappings_dropped = self->evidence.mappings_dropped;

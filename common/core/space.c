@@ -9,7 +9,7 @@ enum {
 };
 
 struct PfSpace {
-	PfSpaceBudget *budget;
+	PfSpacePool *pool;
 	uint32_t id;
 	PfRegions regions;
 	/* Faults alternate between the data and the code that touches it. */
@@ -18,26 +18,26 @@ struct PfSpace {
 	bool userfaultfd;
 };
 
-bool pf_space_budget_is_low(const PfSpaceBudget *budget)
+bool pf_space_pool_is_low(const PfSpacePool *pool)
 {
-	return budget->regions > MOST_REGIONS / 4 * 3;
+	return pool->regions > MOST_REGIONS / 4 * 3;
 }
 
 static void add(PfSpace *space, const PfRegion *region)
 {
-	if (space->budget->regions >= MOST_REGIONS)
-		space->budget->exceeded = true;
+	if (space->pool->regions >= MOST_REGIONS)
+		space->pool->exceeded = true;
 	else
 		pf_regions_add(&space->regions, region);
 }
 
-PfSpace *pf_space_new(PfSpaceBudget *budget, const PfSpace *from)
+PfSpace *pf_space_new(PfSpacePool *pool, const PfSpace *from)
 {
 	PfSpace *space = g_rc_box_new0(PfSpace);
 
-	space->budget = budget;
-	space->id = ++budget->spaces;
-	space->regions.nodes = &budget->regions;
+	space->pool = pool;
+	space->id = ++pool->spaces;
+	space->regions.nodes = &pool->regions;
 	if (from) {
 		space->regions = pf_regions_copy(&from->regions);
 		space->program_break = from->program_break;
@@ -71,7 +71,7 @@ uint32_t pf_space_id(const PfSpace *space)
 
 uint64_t pf_space_round_up(const PfSpace *space, uint64_t bytes, bool huge)
 {
-	const PfPageSizes *pages = &space->budget->pages;
+	const PfPageSizes *pages = &space->pool->pages;
 	const uint64_t mask = (huge ? pages->huge_bytes : pages->base_bytes) - 1;
 
 	return (bytes + mask) & ~mask;
@@ -122,8 +122,8 @@ static void cut_out(PfSpace *space, const PfRegion *region, uint64_t start, uint
 	if (above.start < above.end)
 		add(space, &above);
 	/* Even a removal takes memory, when it has to copy what another space shares. */
-	if (space->budget->regions > MOST_REGIONS + SPARE_REGIONS) {
-		space->budget->exceeded = true;
+	if (space->pool->regions > MOST_REGIONS + SPARE_REGIONS) {
+		space->pool->exceeded = true;
 		pf_regions_clear(&space->regions);
 	}
 }

@@ -10,15 +10,15 @@ typedef struct {
 	uint32_t spaces;  /* ever made */
 	uint32_t regions; /* one that several spaces share counts once */
 	bool exceeded;
-} PfSpaceBudget;
+} PfSpacePool;
 
 /* Whether the next change to a space might not fit. */
-bool pf_space_budget_is_low(const PfSpaceBudget *budget);
+bool pf_space_pool_is_low(const PfSpacePool *pool);
 
 typedef struct PfSpace PfSpace;
 
 /* A copy of `from`, or empty if that is NULL. Counted. */
-PfSpace *pf_space_new(PfSpaceBudget *budget, const PfSpace *from);
+PfSpace *pf_space_new(PfSpacePool *pool, const PfSpace *from);
 PfSpace *pf_space_ref(PfSpace *space);
 void pf_space_unref(PfSpace *space);
 uint32_t pf_space_id(const PfSpace *space);

@@ -22,7 +22,7 @@ struct PfTasks {
 	GQueue dead; /* newest first */
 	PfRetireFunc retire;
 	void *retire_data;
-	PfSpaceBudget budget;
+	PfSpacePool pool;
 	bool saw_exec;
 	bool lost_records;
 	int64_t children;
@@ -37,7 +37,7 @@ PfTasks *pf_tasks_new(PfPageSizes pages)
 {
 	PfTasks *tasks = g_new0(PfTasks, 1);
 
-	tasks->budget.pages = pages;
+	tasks->pool.pages = pages;
 	tasks->threads = g_hash_table_new(g_int_hash, g_int_equal);
 	return tasks;
 }
@@ -60,7 +60,7 @@ static int64_t lifetime_ns(const PfTasks *tasks, const PfThread *thread, int64_t
 	return MAX(until_ns - MAX(thread->alive_since_ns, tasks->start_ns), 0);
 }
 
-static void revive(PfTasks *tasks, PfThread *thread)
+static void mark_alive(PfTasks *tasks, PfThread *thread)
 {
 	if (thread->gone_link.data)
 		g_queue_unlink(&tasks->dead, &thread->gone_link);
@@ -71,7 +71,7 @@ static void forget(PfTasks *tasks, PfThread *thread)
 {
 	if (thread->user)
 		tasks->retire(thread, tasks->retire_data);
-	revive(tasks, thread);
+	mark_alive(tasks, thread);
 	g_hash_table_remove(tasks->threads, &thread->tid);
 	tasks->recent = NULL;
 	pf_space_unref(thread->space);
@@ -164,12 +164,12 @@ PfThread *pf_tasks_ensure(PfTasks *tasks, const PfEvent *event)
 		if (sibling)
 			join_process(thread, sibling);
 		set_space(thread, sibling ? pf_space_ref(sibling->space)
-					  : pf_space_new(&tasks->budget, NULL));
+					  : pf_space_new(&tasks->pool, NULL));
 	}
 	return thread;
 }
 
-static void bury(PfTasks *tasks, PfThread *thread, int64_t time_ns)
+static void mark_dead(PfTasks *tasks, PfThread *thread, int64_t time_ns)
 {
 	if (thread->gone_link.data)
 		return;
@@ -191,19 +191,19 @@ static void bury(PfTasks *tasks, PfThread *thread, int64_t time_ns)
 }
 
 /* A thread forks one child at a time, so only its first can have raced with the open. */
-static PfCover inherit_cover(PfThread *parent, int64_t time_ns)
+static PfAttachment inherit_attachment(PfThread *parent, int64_t time_ns)
 {
 	const int64_t opened_ns = parent->opened_ns;
 
 	if (time_ns >= opened_ns)
 		parent->opened_ns = 0;
 	if (opened_ns && time_ns < opened_ns + LONGEST_FORK_NS)
-		return PF_COVER_DOUBTFUL;
-	return parent->cover;
+		return PF_ATTACHED_PERHAPS;
+	return parent->attachment;
 }
 
 /* Up to three records tell of one birth, and a doubled parent repeats the first. */
-static PfThread *bear(PfTasks *tasks, PfThread *parent, const PfEvent *event, bool is_thread)
+static PfThread *add_child(PfTasks *tasks, PfThread *parent, const PfEvent *event, bool is_thread)
 {
 	const uint32_t tid = event->task.other_tid;
 	PfThread *child = pf_tasks_find(tasks, tid);
@@ -220,11 +220,11 @@ static PfThread *bear(PfTasks *tasks, PfThread *parent, const PfEvent *event, bo
 	if (is_thread)
 		join_process(child, parent);
 	set_comm(child, parent->comm);
-	child->cover = inherit_cover(parent, event->time_ns);
+	child->attachment = inherit_attachment(parent, event->time_ns);
 	child->doubled = parent->doubled;
 	child->detached = parent->detached;
 	child->space = is_thread && parent->space ? pf_space_ref(parent->space)
-						  : pf_space_new(&tasks->budget, parent->space);
+						  : pf_space_new(&tasks->pool, parent->space);
 	tasks->children += !is_thread;
 	return child;
 }
@@ -232,7 +232,7 @@ static PfThread *bear(PfTasks *tasks, PfThread *parent, const PfEvent *event, bo
 static void apply_newtask(PfTasks *tasks, PfThread *parent, const PfEvent *event)
 {
 	const uint64_t flags = event->task.clone_flags;
-	PfThread *child = bear(tasks, parent, event, flags & CLONE_THREAD);
+	PfThread *child = add_child(tasks, parent, event, flags & CLONE_THREAD);
 
 	child->newtask_seen = true;
 	if ((flags & CLONE_VM) && parent->space)
@@ -242,13 +242,13 @@ static void apply_newtask(PfTasks *tasks, PfThread *parent, const PfEvent *event
 static void apply_attached(PfTasks *tasks, PfThread *thread, const PfEvent *event)
 {
 	/* The exit on record is that of an earlier first thread, which an exec has replaced. */
-	revive(tasks, thread);
+	mark_alive(tasks, thread);
 	thread->exited = false;
 	set_comm(thread, event->task.comm);
 	if (event->task.process)
 		g_strlcpy(thread->process->comm, event->task.process,
 			  sizeof(thread->process->comm));
-	thread->cover = PF_COVER_WHOLE;
+	thread->attachment = PF_ATTACHED_FULLY;
 	thread->doubled = event->task.late;
 	thread->opened_ns = event->time_ns;
 }
@@ -275,9 +275,9 @@ static bool end_other_threads(PfTasks *tasks, PfThread *first, int64_t time_ns)
 	for (guint i = 0; i < others->len; i++) {
 		PfThread *other = others->pdata[i];
 
-		found |= other->cover == PF_COVER_WHOLE;
+		found |= other->attachment == PF_ATTACHED_FULLY;
 		first->doubled |= other->doubled;
-		bury(tasks, other, time_ns);
+		mark_dead(tasks, other, time_ns);
 	}
 	return found;
 }
@@ -288,20 +288,21 @@ static bool end_other_threads(PfTasks *tasks, PfThread *first, int64_t time_ns)
  */
 static void apply_exec(PfTasks *tasks, PfThread *thread, const PfEvent *event)
 {
-	const bool in_doubt = !pf_thread_is_alive(thread) || thread->cover != PF_COVER_WHOLE;
+	const bool in_doubt =
+		!pf_thread_is_alive(thread) || thread->attachment != PF_ATTACHED_FULLY;
 
 	if (!pf_thread_is_alive(thread))
 		thread->alive_since_ns = event->time_ns;
-	revive(tasks, thread);
+	mark_alive(tasks, thread);
 	/* The attach may have opened this tid just after it changed hands. */
 	if (in_doubt || thread->opened_ns) {
 		const bool covered = end_other_threads(tasks, thread, event->time_ns);
 
 		if (in_doubt)
-			thread->cover = covered ? PF_COVER_WHOLE : PF_COVER_DOUBTFUL;
+			thread->attachment = covered ? PF_ATTACHED_FULLY : PF_ATTACHED_PERHAPS;
 	}
 	set_comm(thread, event->task.comm);
-	set_space(thread, pf_space_new(&tasks->budget, NULL));
+	set_space(thread, pf_space_new(&tasks->pool, NULL));
 	thread->exited = false;
 	thread->in_exec = true;
 	thread->opened_ns = 0;
@@ -313,18 +314,18 @@ static void apply_sched_exec(PfTasks *tasks, PfThread *thread, const PfEvent *ev
 	PfThread *former = pf_tasks_find(tasks, event->task.other_tid);
 
 	/* perf has no record of an exec by a thread that the attach did not reach. */
-	if (thread->exited && former && former->cover != PF_COVER_WHOLE)
-		thread->cover = former->cover;
+	if (thread->exited && former && former->attachment != PF_ATTACHED_FULLY)
+		thread->attachment = former->attachment;
 	else /* If perf's record of this exec was lost, its exit record was no exit. */
 		thread->detached |= thread->exited;
 	if (!pf_thread_is_alive(thread))
 		thread->alive_since_ns = event->time_ns;
 	thread->exited = false;
-	revive(tasks, thread);
+	mark_alive(tasks, thread);
 	tasks->saw_exec = true;
 	if (former && former != thread) {
 		thread->doubled |= former->doubled;
-		bury(tasks, former, event->time_ns);
+		mark_dead(tasks, former, event->time_ns);
 		forget(tasks, former);
 	}
 }
@@ -337,19 +338,19 @@ static void apply_exit(PfTasks *tasks, PfThread *thread, const PfEvent *event)
 		return;
 	}
 	thread->exited = true;
-	bury(tasks, thread, event->time_ns);
+	mark_dead(tasks, thread, event->time_ns);
 }
 
 /* The dead give up their mappings, oldest first, before a living process has to go without. */
 static void make_room(PfTasks *tasks)
 {
-	if (!pf_space_budget_is_low(&tasks->budget) || !tasks->dead.length)
+	if (!pf_space_pool_is_low(&tasks->pool) || !tasks->dead.length)
 		return;
 
 	const GList *item =
 		g_queue_peek_nth_link(&tasks->dead, MIN(tasks->dead.length, DEAD_WITH_SPACE) - 1);
 
-	for (; item && pf_space_budget_is_low(&tasks->budget); item = item->prev)
+	for (; item && pf_space_pool_is_low(&tasks->pool); item = item->prev)
 		set_space(item->data, NULL);
 }
 
@@ -399,13 +400,13 @@ static void apply_change(PfTasks *tasks, const PfEvent *event)
 		apply_attached(tasks, thread, event);
 		break;
 	case PF_EVENT_FORK:
-		bear(tasks, thread, event, event->task.other_pid == event->pid);
+		add_child(tasks, thread, event, event->task.other_pid == event->pid);
 		break;
 	case PF_EVENT_NEWTASK:
 		apply_newtask(tasks, thread, event);
 		break;
 	case PF_EVENT_SCHED_FORK:
-		bear(tasks, thread, event, false)->sched_fork_seen = true;
+		add_child(tasks, thread, event, false)->sched_fork_seen = true;
 		break;
 	case PF_EVENT_RENAME:
 		set_comm(thread, event->task.comm);
@@ -420,7 +421,7 @@ static void apply_change(PfTasks *tasks, const PfEvent *event)
 		apply_exit(tasks, thread, event);
 		break;
 	case PF_EVENT_SCHED_EXIT:
-		bury(tasks, thread, event->time_ns);
+		mark_dead(tasks, thread, event->time_ns);
 		break;
 	case PF_EVENT_REAPED:
 		tasks->reaped++;
@@ -500,7 +501,7 @@ bool pf_tasks_lost_records(const PfTasks *tasks)
 
 bool pf_tasks_dropped_mappings(const PfTasks *tasks)
 {
-	return tasks->budget.exceeded;
+	return tasks->pool.exceeded;
 }
 
 int64_t pf_tasks_children(const PfTasks *tasks)

@@ -4,16 +4,16 @@
 #include "common/core/memory.h"
 #include "common/fault.h"
 
-/* How much of a thread perf's events reach. */
+/* Whether a thread holds the capture's perf events. */
 typedef enum {
-	PF_COVER_NONE,
+	PF_ATTACHED_NOT,
 	/*
 	 * Its parent may have been inside fork while the events were being opened, so it has
 	 * copied all of them, some or none.
 	 */
-	PF_COVER_DOUBTFUL,
-	PF_COVER_WHOLE,
-} PfCover;
+	PF_ATTACHED_PERHAPS,
+	PF_ATTACHED_FULLY,
+} PfAttachment;
 
 /* Shared by the threads of a process, so it outlives a first thread that exits early. */
 typedef struct {
@@ -28,7 +28,7 @@ typedef struct {
 	PfSpace *space; /* NULL if unknown, or long after its exit */
 	int64_t born_ns;
 
-	PfCover cover;
+	PfAttachment attachment;
 	bool doubled;  /* it may hold an inherited event and one of its own */
 	bool exited;   /* perf has let go of it */
 	bool detached; /* an exec removed its events, or an ancestor's */
@@ -69,7 +69,7 @@ void pf_tasks_apply(PfTasks *tasks, const PfEvent *event);
 /* Whether perf may still be on the thread, as far as the records show. */
 static inline bool pf_thread_is_watched(const PfThread *thread)
 {
-	return thread->cover != PF_COVER_NONE && !thread->exited && !thread->detached;
+	return thread->attachment != PF_ATTACHED_NOT && !thread->exited && !thread->detached;
 }
 
 /* Whether no record has told of its exit. */

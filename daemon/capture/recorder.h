@@ -6,7 +6,7 @@
 
 typedef struct PfRecorder PfRecorder;
 
-/* Borrows the request.  */
+/* Borrows the request. */
 PfRecorder *pf_recorder_new(const PfRequest *request);
 void pf_recorder_free(PfRecorder *recorder);
 

@@ -16,7 +16,7 @@ enum {
 
 typedef struct {
 	const PfAttachSetup *setup;
-	PfAttached *result;
+	PfAttachResult *result;
 	GHashTable *tried;  /* tids */
 	GHashTable *mapped; /* for each pid, the tid that its mappings were read through */
 	guint opened;	    /* threads */
@@ -212,9 +212,10 @@ static bool attach_thread(Attach *attach, uint32_t tid, bool late, GError **erro
 }
 
 /* A first thread's tid that is still in use after its exit has passed to another thread. */
-static bool is_covered(const PfThread *thread, uint32_t tid)
+static bool is_fully_attached(const PfThread *thread, uint32_t tid)
 {
-	return thread && thread->cover == PF_COVER_WHOLE && !(thread->exited && thread->pid == tid);
+	return thread && thread->attachment == PF_ATTACHED_FULLY &&
+	       !(thread->exited && thread->pid == tid);
 }
 
 static bool attach_new_threads(Attach *attach, bool late, GError **error)
@@ -239,10 +240,11 @@ static bool attach_new_threads(Attach *attach, bool late, GError **error)
 
 		const PfThread *thread = pf_tasks_find(setup->tasks, tid);
 
-		if (!g_hash_table_add(seen, GUINT_TO_POINTER(tid)) || is_covered(thread, tid))
+		if (!g_hash_table_add(seen, GUINT_TO_POINTER(tid)) ||
+		    is_fully_attached(thread, tid))
 			continue;
 		/* Even if it has gone by now, it may have started another thread unseen. */
-		if (!thread || thread->cover != PF_COVER_WHOLE)
+		if (!thread || thread->attachment != PF_ATTACHED_FULLY)
 			attach->unsettled |= g_hash_table_add(attach->tried, GUINT_TO_POINTER(tid));
 		if (!attach_thread(attach, tid, late, error))
 			return false;
@@ -280,7 +282,7 @@ static void report_unrecorded_exits(const PfAttachSetup *setup)
 	for (const GList *item = threads; item; item = item->next) {
 		const PfThread *thread = item->data;
 
-		if (pf_thread_is_alive(thread) && thread->cover != PF_COVER_WHOLE &&
+		if (pf_thread_is_alive(thread) && thread->attachment != PF_ATTACHED_FULLY &&
 		    thread->tid != thread->pid && !pf_thread_stat(thread->tid, &stat))
 			g_array_append_val(gone, thread->tid);
 	}
@@ -312,7 +314,7 @@ static bool check_descendants(const PfAttachSetup *setup, GError **error)
 	return true;
 }
 
-bool pf_attach_perf(const PfAttachSetup *setup, PfAttached *attached, GError **error)
+bool pf_attach_perf(const PfAttachSetup *setup, PfAttachResult *attached, GError **error)
 {
 	g_autoptr(GHashTable) tried = g_hash_table_new(NULL, NULL);
 	g_autoptr(GHashTable) mapped = g_hash_table_new(NULL, NULL);

@@ -20,7 +20,7 @@ typedef struct {
 typedef struct {
 	int64_t charged; /* threads taken from the owner's quota, even if the attach failed */
 	bool doubled;	 /* a thread may hold an inherited set of events and one of its own */
-} PfAttached;
+} PfAttachResult;
 
 /* Opens perf on each thread that has not inherited it, and injects the thread and its mappings. */
-bool pf_attach_perf(const PfAttachSetup *setup, PfAttached *attached, GError **error);
+bool pf_attach_perf(const PfAttachSetup *setup, PfAttachResult *attached, GError **error);

@@ -17,7 +17,7 @@ struct PfProcessFeed {
 	PfTasks *tasks;
 	PfMerge *merge;
 	PfPerfSide *perf;
-	PfAttached attached;
+	PfAttachResult attached;
 	int64_t started_wall_ns;
 	int64_t ended_ns; /* 0 while it runs */
 };

@@ -140,10 +140,16 @@ const PfFault *rig_fault(const Rig *rig, size_t index)
 
 PfFaultEvent user_fault(uint64_t address)
 {
-	return (PfFaultEvent){ .address = address, .ip = USER_IP };
+	return (PfFaultEvent){ .address = address,
+			       .ip = USER_IP,
+			       .kernel_address = address >= COPY_IP };
 }
 
 PfFaultEvent kernel_fault(uint64_t address)
 {
-	return (PfFaultEvent){ .address = address, .ip = COPY_IP, .kernel_mode = true };
+	return (PfFaultEvent){ .address = address,
+			       .ip = COPY_IP,
+			       .kernel_mode = true,
+			       .kernel_address = address >= COPY_IP,
+			       .kernel_ip = true };
 }

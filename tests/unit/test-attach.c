@@ -39,7 +39,7 @@ TEST(an_exec_by_a_covered_thread_keeps_the_cover)
 	RIG();
 	record(rig, PF_EVENT_ATTACHED, SECOND);
 	exec_from_another_thread(rig);
-	assert_int_equal(root(rig)->cover, PF_COVER_WHOLE);
+	assert_int_equal(root(rig)->attachment, PF_ATTACHED_FULLY);
 	assert_true(pf_thread_is_alive(root(rig)));
 	assert_false(pf_thread_is_alive(pf_tasks_find(rig->tasks, SECOND)));
 }
@@ -51,7 +51,7 @@ TEST(an_exec_by_a_doubtful_thread_leaves_the_first_tid_in_doubt)
 	start_thread(rig, THIRD);
 	record(rig, PF_EVENT_EXIT, THIRD);
 	exec_from_another_thread(rig);
-	assert_int_equal(root(rig)->cover, PF_COVER_DOUBTFUL);
+	assert_int_equal(root(rig)->attachment, PF_ATTACHED_PERHAPS);
 }
 
 TEST(an_earlier_exec_does_not_vouch_for_a_later_one)
@@ -60,7 +60,7 @@ TEST(an_earlier_exec_does_not_vouch_for_a_later_one)
 	record(rig, PF_EVENT_ATTACHED, SECOND);
 	exec_from_another_thread(rig);
 	exec_from_another_thread(rig);
-	assert_int_equal(root(rig)->cover, PF_COVER_DOUBTFUL);
+	assert_int_equal(root(rig)->attachment, PF_ATTACHED_PERHAPS);
 }
 
 TEST(a_thread_with_two_sets_of_events_keeps_them_through_its_exec)

@@ -56,7 +56,7 @@ TEST(only_the_feed_says_what_is_a_kernel_address)
 
 	marked.kernel_address = true;
 	rig_trace(rig, ROOT, marked);
-	rig_pair(rig, ROOT, user_fault(UINT64_MAX));
+	rig_pair(rig, ROOT, (PfFaultEvent){ .address = UINT64_MAX });
 	expect(rig, 1, PF_CAUSE_KERNEL_ADDRESS, 1, 0);
 }
 

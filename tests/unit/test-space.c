@@ -140,7 +140,7 @@ TEST(a_change_to_one_copy_leaves_the_others_alone)
 		PAGES = 256
 	};
 	g_autoptr(GRand) dice = g_rand_new_with_seed(1);
-	PfSpaceBudget budget = { USUAL_PAGES };
+	PfSpacePool budget = { USUAL_PAGES };
 	PfSpace *spaces[SPACES];
 	int64_t mapped_ns[SPACES][PAGES] = { 0 };
 
