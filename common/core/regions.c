@@ -85,9 +85,22 @@ const PfRegion *pf_regions_next(const PfRegions *regions, uint64_t address)
 	return next;
 }
 
+/*
+ * Ranks that look random keep the tree shallow. The hash includes an address in this process, which
+ * a target cannot know, so it cannot choose mappings that make the tree deep.
+ */
+static uint32_t rank_of(const PfRegions *regions, const PfRegion *region)
+{
+	uint64_t hash = region->start ^ (uintptr_t)regions->nodes;
+
+	for (int round = 0; round < 3; round++)
+		hash = (hash ^ hash >> 32) * UINT64_C(0x9e3779b97f4a7c15);
+	return (uint32_t)(hash >> 32);
+}
+
 void pf_regions_add(PfRegions *regions, const PfRegion *region)
 {
-	Node *added = new_node(regions, region, g_random_int());
+	Node *added = new_node(regions, region, rank_of(regions, region));
 	Node **link = &regions->root, **lower = &added->lower, **higher = &added->higher;
 
 	while (*link && (*link)->rank > added->rank)
