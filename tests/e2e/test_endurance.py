@@ -22,6 +22,7 @@ from harness import (
     balanced,
     in_region,
     kernel_state,
+    reported,
     run,
     status_kib,
     until,
@@ -156,7 +157,7 @@ class Soak:
         for capture in pfctl.json("list")["captures"]:
             faults = pfctl.faults("--id", capture["id"])
             if capture["state"] == "exited":
-                assert len(faults) == capture["faults"]
+                assert len(reported(faults)) == capture["faults"]
                 assert capture["id"] not in self.kept or len(in_region(faults)) == 200
             self.kept.pop(capture["id"], None)
             pfctl("forget", "--id", capture["id"])
