@@ -2,13 +2,12 @@ project(
     'pfdiff',
     'c',
     version: '0.1.0',
-    meson_version: '>= 1.0.0',
+    meson_version: '>= 0.56.0',
     # A fault passes through a dozen small files, and link-time optimisation makes them one loop.
     default_options: ['c_std=gnu17', 'buildtype=debugoptimized', 'warning_level=2', 'b_lto=true'],
 )
 
 cc = meson.get_compiler('c')
-fs = import('fs')
 
 add_project_arguments('-D_GNU_SOURCE', language: 'c')
 strict = cc.get_supported_arguments(
@@ -24,7 +23,13 @@ strict = cc.get_supported_arguments(
     '-fstack-protector-strong',
 )
 
-glib = dependency('glib-2.0', version: '>= 2.74', include_type: 'system')
+glib = dependency('glib-2.0', version: '>= 2.66', include_type: 'system')
+# With these, the compiler warns of any call that the oldest supported GLib lacks.
+add_project_arguments(
+    '-DGLIB_VERSION_MIN_REQUIRED=GLIB_VERSION_2_66',
+    '-DGLIB_VERSION_MAX_ALLOWED=GLIB_VERSION_2_66',
+    language: 'c',
+)
 json = dependency('json-c', include_type: 'system')
 zstd = dependency('libzstd', include_type: 'system')
 

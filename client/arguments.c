@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "common/copy.h"
 #include "common/error.h"
 #include "common/text.h"
 #include "common/varlink.h"
@@ -109,7 +110,7 @@ static void add_entries(GOptionContext *context, unsigned takes, PfArguments *a,
 	};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(all); i++) {
-		const GOptionEntry entries[] = { all[i].entry, G_OPTION_ENTRY_NULL };
+		const GOptionEntry entries[] = { all[i].entry, { 0 } };
 
 		if (takes & all[i].needs)
 			g_option_context_add_main_entries(context, entries, NULL);
@@ -274,13 +275,13 @@ static bool check_files(const PfArguments *arguments, GError **error)
 /* Everything behind the first -- is the command's, whatever it looks like. */
 static char **cut_at_command(PfArguments *arguments, char **argv, bool takes_words)
 {
-	g_autoptr(GStrvBuilder) ours = g_strv_builder_new();
+	g_autoptr(GPtrArray) ours = pf_strings_new();
 
 	for (; *argv && (takes_words || strcmp(*argv, "--") != 0); argv++)
-		g_strv_builder_add(ours, *argv);
+		pf_strings_add(ours, *argv);
 	if (*argv)
 		arguments->command = g_strdupv(argv + 1);
-	return g_strv_builder_end(ours);
+	return pf_strings_end(ours);
 }
 
 bool pf_arguments_parse(PfArguments *arguments, const PfCommand *command, char **argv,

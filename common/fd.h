@@ -1,4 +1,4 @@
-/* Scope-owned descriptors: GLib 2.74 has no g_autofd. */
+/* Scope-owned descriptors: GLib 2.66 has no g_autofd. */
 #pragma once
 
 #include <errno.h>

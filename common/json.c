@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "common/copy.h"
 #include "common/error.h"
 #include "common/units.h"
 
@@ -138,15 +139,15 @@ uint64_t pf_json_address(const json_object *object, const char *key)
 
 char **pf_json_strv(const json_object *object, const char *key)
 {
-	g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+	g_autoptr(GPtrArray) builder = pf_strings_new();
 
 	for (size_t i = 0; i < pf_json_length(object, key); i++) {
 		json_object *item = pf_json_item(object, key, i);
 
 		if (json_object_is_type(item, json_type_string))
-			g_strv_builder_add(builder, json_object_get_string(item));
+			pf_strings_add(builder, json_object_get_string(item));
 	}
-	return g_strv_builder_end(builder);
+	return pf_strings_end(builder);
 }
 
 size_t pf_json_length(const json_object *object, const char *key)

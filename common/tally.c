@@ -1,5 +1,6 @@
 #include "common/tally.h"
 
+#include "common/copy.h"
 #include "common/error.h"
 #include "common/units.h"
 
@@ -56,7 +57,7 @@ void pf_tally_copy(PfTally *to, const PfTally *from)
 
 		if (!cell)
 			continue;
-		to->cells[i] = g_memdup2(cell, sizeof(*cell));
+		to->cells[i] = pf_memdup(cell, sizeof(*cell));
 		for (uint32_t e = 0; e < cell->example_count; e++)
 			pf_fault_copy(&to->cells[i]->examples[e], &cell->examples[e]);
 	}

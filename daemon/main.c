@@ -48,7 +48,7 @@ int main(int argc, char **argv)
 		{ "version", 0, 0, G_OPTION_ARG_NONE, &version, "Print the version", NULL },
 		{ "private-fd", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_INT, &private_fd, NULL,
 		  NULL },
-		G_OPTION_ENTRY_NULL,
+		{ 0 },
 	};
 	g_autoptr(GOptionContext) context = g_option_context_new(NULL);
 	g_autoptr(GError) error = NULL;

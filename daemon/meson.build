@@ -65,7 +65,8 @@ foreach name, file : {
     'PF_INTERFACE_PFDIFF': '../doc/io.pfdiff.varlink',
     'PF_INTERFACE_SERVICE': 'service/org.varlink.service.varlink',
 }
-    interfaces.set_quoted(name, fs.read(file).replace('\n', '\\n'))
+    lines = run_command('cat', files(file), check: true).stdout().split('\n')
+    interfaces.set_quoted(name, '\\n'.join(lines))
 endforeach
 configure_file(output: 'interfaces.h', configuration: interfaces)
 

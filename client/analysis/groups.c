@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "common/copy.h"
 #include "common/error.h"
 
 enum {
@@ -263,7 +264,7 @@ static PfGroup *row_by_traits(PfGroups *groups, const PfFault *fault)
 		if (traits.stack)
 			g_rc_box_acquire(traits.stack);
 		row = row_by_key(groups, fault);
-		g_hash_table_insert(groups->by_traits, g_memdup2(&traits, sizeof(traits)), row);
+		g_hash_table_insert(groups->by_traits, pf_memdup(&traits, sizeof(traits)), row);
 	}
 	return row;
 }

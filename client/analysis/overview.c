@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "common/copy.h"
 #include "common/units.h"
 
 enum {
@@ -66,7 +67,7 @@ static bool mark_page(PfOverview *overview, uint32_t space, uint64_t page)
 
 		run = g_hash_table_lookup(overview->pages, &key);
 		if (!run) {
-			run = g_memdup2(&key, sizeof(key));
+			run = pf_memdup(&key, sizeof(key));
 			g_hash_table_add(overview->pages, run);
 		}
 		overview->recent_run = run;

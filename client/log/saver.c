@@ -2,6 +2,7 @@
 
 #include "client/log/names.h"
 #include "client/output.h"
+#include "common/copy.h"
 
 enum {
 	MOST_NAME_BYTES = 4 << 20,
@@ -163,7 +164,7 @@ static void name_code(PfSaver *saver, const PfPlace *place, uint32_t pid)
 	save_symbol(saver, symbol, NULL, pid);
 	if (!symbol && g_hash_table_size(saver->unnamed) < MOST_UNNAMED &&
 	    !g_hash_table_contains(saver->unnamed, &key))
-		g_hash_table_add(saver->unnamed, g_memdup2(&key, sizeof(key)));
+		g_hash_table_add(saver->unnamed, pf_memdup(&key, sizeof(key)));
 }
 
 void pf_saver_name(PfSaver *saver, const PfFault *fault)

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "client/output.h"
+#include "common/copy.h"
 #include "common/text.h"
 
 enum {
@@ -10,9 +11,9 @@ enum {
 	LONGEST_COMMAND = 150,
 };
 
-static void add_taken(GStrvBuilder *words, char *word)
+static void add_taken(GPtrArray *words, char *word)
 {
-	g_strv_builder_add(words, word);
+	pf_strings_add(words, word);
 	g_free(word);
 }
 
@@ -21,7 +22,7 @@ static char *quote(const char *word)
 	return pf_text_command((const char *const[]){ word, NULL });
 }
 
-static void add_command(GStrvBuilder *words, const PfSummary *summary, bool brief)
+static void add_command(GPtrArray *words, const PfSummary *summary, bool brief)
 {
 	size_t total = 0, longest = 0;
 
@@ -32,7 +33,7 @@ static void add_command(GStrvBuilder *words, const PfSummary *summary, bool brie
 		longest = MAX(longest, pf_width(quoted));
 	}
 	if (!total || (brief && (total > LONGEST_COMMAND || longest > LONGEST_WORD))) {
-		g_strv_builder_add(words, "COMMAND");
+		pf_strings_add(words, "COMMAND");
 		return;
 	}
 	for (char **word = summary->subject.argv; *word; word++)
@@ -67,39 +68,39 @@ static char *pid_filter(const PfSummary *summary, const PfView *view)
 
 char **pf_equivalent_ftrace(const PfSummary *summary, const PfView *view, bool brief)
 {
-	g_autoptr(GStrvBuilder) words = g_strv_builder_new();
+	g_autoptr(GPtrArray) words = pf_strings_new();
 
-	g_strv_builder_add(words, "trace-cmd record");
+	pf_strings_add(words, "trace-cmd record");
 	if (!summary->options.all_tasks) {
 		add_taken(words, pid_filter(summary, view));
 		if (!view->no_follow)
-			g_strv_builder_add(words, "-c");
+			pf_strings_add(words, "-c");
 	}
-	g_strv_builder_add(words, "-e exceptions:page_fault_user");
+	pf_strings_add(words, "-e exceptions:page_fault_user");
 	if (view->ftrace_kernel)
-		g_strv_builder_add(words, "-e exceptions:page_fault_kernel");
+		pf_strings_add(words, "-e exceptions:page_fault_kernel");
 	if (pf_options_has_functions(&summary->options))
-		g_strv_builder_add(words, "-p function");
+		pf_strings_add(words, "-p function");
 	for (char **name = summary->options.functions; name && *name; name++)
 		add_taken(words, pf_text_command((const char *const[]){ "-l", *name, NULL }));
 	if (is_command(summary))
 		add_command(words, summary, brief);
-	return g_strv_builder_end(words);
+	return pf_strings_end(words);
 }
 
 char **pf_equivalent_perf(const PfSummary *summary, const PfView *view, bool brief)
 {
-	g_autoptr(GStrvBuilder) words = g_strv_builder_new();
+	g_autoptr(GPtrArray) words = pf_strings_new();
 	const int64_t hz = summary->options.perf_freq_hz;
 
-	g_strv_builder_add(words, "perf record");
+	pf_strings_add(words, "perf record");
 	add_taken(words, hz ? g_strdup_printf("-F %" PRId64, hz) : g_strdup("-c 1"));
 	if (summary->options.stacks)
-		g_strv_builder_add(words, "-g");
-	g_strv_builder_add(words, view->perf_user_only ? "-e page-faults:u" : "-e page-faults");
+		pf_strings_add(words, "-g");
+	pf_strings_add(words, view->perf_user_only ? "-e page-faults:u" : "-e page-faults");
 	if (is_command(summary))
 		add_command(words, summary, brief);
 	else
 		add_taken(words, g_strdup_printf("-p %" PRId64, summary->subject.pid));
-	return g_strv_builder_end(words);
+	return pf_strings_end(words);
 }

@@ -7,6 +7,7 @@
 #include "client/symbols/exits.h"
 #include "client/symbols/files.h"
 #include "client/symbols/table.h"
+#include "common/copy.h"
 #include "common/error.h"
 #include "common/fd.h"
 #include "common/text.h"
@@ -72,7 +73,7 @@ static bool ends_with_name(const char *full, const char *name)
 typedef struct {
 	GPtrArray *exact; /* PfElfSymbol, one for each address */
 	GPtrArray *partial;
-	GStrvBuilder *names;
+	GPtrArray *names;
 	const PfElfSymbol *other; /* a label or a variable with that name */
 } Matches;
 
@@ -88,7 +89,7 @@ static void match(Matches *matches, const PfElfSymbol *symbol, const char *wante
 	if (strstr(symbol->name, ".cold"))
 		return;
 	if (symbol->type == STT_FUNC)
-		g_strv_builder_add(matches->names, name);
+		pf_strings_add(matches->names, name);
 	if (list != matches->exact && !ends_with_name(name, wanted))
 		return;
 	if (symbol->type != STT_FUNC && symbol->type != STT_GNU_IFUNC)
@@ -116,9 +117,9 @@ static bool fail_ambiguous(const GPtrArray *found, const PfOptions *options, GEr
 		       found->len > MOST_LISTED ? ", ..." : "");
 }
 
-static bool fail_unknown(PfElf *elf, GStrvBuilder *names, const PfOptions *options, GError **error)
+static bool fail_unknown(PfElf *elf, GPtrArray *names, const PfOptions *options, GError **error)
 {
-	g_auto(GStrv) known = g_strv_builder_end(names);
+	g_auto(GStrv) known = pf_strings_end(names);
 	g_autofree char *near = pf_text_suggest(options->scope_name, (const char *const *)known);
 
 	if (pf_elf_is_stripped(elf))
@@ -139,7 +140,7 @@ static const PfElfSymbol *find_symbol(PfElf *elf, const PfOptions *options, GErr
 				    : 0;
 	g_autoptr(GPtrArray) exact = g_ptr_array_new();
 	g_autoptr(GPtrArray) partial = g_ptr_array_new();
-	g_autoptr(GStrvBuilder) names = g_strv_builder_new();
+	g_autoptr(GPtrArray) names = pf_strings_new();
 	Matches matches = { exact, partial, names, NULL };
 
 	for (guint i = 0; i < all->len; i++) {

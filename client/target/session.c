@@ -7,6 +7,7 @@
 
 #include "client/output.h"
 #include "client/target/progress.h"
+#include "common/copy.h"
 #include "common/error.h"
 #include "common/fd.h"
 
@@ -131,15 +132,15 @@ void pf_session_free(PfSession *session)
 
 static void set_argv(json_object *parameters, char **argv)
 {
-	g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+	g_autoptr(GPtrArray) builder = pf_strings_new();
 	size_t bytes = 0;
 
 	for (; *argv && (bytes += strlen(*argv) + 1) <= MOST_ARGV_BYTES; argv++)
-		g_strv_builder_add(builder, *argv);
+		pf_strings_add(builder, *argv);
 	if (*argv)
-		g_strv_builder_add(builder, "...");
+		pf_strings_add(builder, "...");
 
-	g_auto(GStrv) shown = g_strv_builder_end(builder);
+	g_auto(GStrv) shown = pf_strings_end(builder);
 
 	pf_json_set_strv(parameters, "argv", (const char *const *)shown);
 }

@@ -1,5 +1,6 @@
 #include "common/recording/encoder.h"
 
+#include "common/copy.h"
 #include "common/units.h"
 
 enum {
@@ -151,7 +152,7 @@ static Site *site_of(PfEncoder *encoder, const PfPlace *place)
 		const uint8_t *end =
 			pf_write_number(pf_write_number(body, GPOINTER_TO_UINT(number)), key.bias);
 
-		site = g_memdup2(&key, sizeof(key));
+		site = pf_memdup(&key, sizeof(key));
 		g_hash_table_add(encoder->sites, site);
 		pf_put_record(encoder->records, PF_RECORD_SITE, body, (size_t)(end - body));
 	}
@@ -178,7 +179,7 @@ static uint32_t thread_of(PfEncoder *encoder, const PfFault *fault)
 		GByteArray *body = g_byte_array_set_size(encoder->scratch, 0);
 
 		encoder->thread_number =
-			number_next(encoder->threads, g_memdup2(&key, sizeof(key)));
+			number_next(encoder->threads, pf_memdup(&key, sizeof(key)));
 		pf_put_number(body, key.pid);
 		pf_put_number(body, key.tid);
 		pf_put_number(body, key.space);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "common/copy.h"
 #include "daemon/base/clock.h"
 
 /* A thread that is busy faulting closes its own faults sooner than this. */
@@ -78,7 +79,7 @@ bool pf_settler_run(PfSettler *settler, PfProcessFeed *feed, PfReconciler *recon
 			continue;
 		}
 
-		Look *kept = g_memdup2(&look, sizeof(look));
+		Look *kept = pf_memdup(&look, sizeof(look));
 
 		g_hash_table_insert(settler->looks, &kept->fault.tid, kept);
 		recent |= now_ns - fault->began_ns < RECENT_NS;

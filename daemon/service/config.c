@@ -4,6 +4,7 @@
 #include <ini.h>
 #include <string.h>
 
+#include "common/copy.h"
 #include "common/error.h"
 #include "common/text.h"
 #include "daemon/kernel/proc/machine.h"
@@ -124,7 +125,7 @@ static bool set_group(PfConfig *config, const char *value, GError **error)
 static bool set_functions(PfConfig *config, const char *value, GError **error)
 {
 	g_auto(GStrv) words = g_strsplit_set(value, ", \t", 0);
-	g_autoptr(GStrvBuilder) names = g_strv_builder_new();
+	g_autoptr(GPtrArray) names = pf_strings_new();
 
 	for (char **word = words; *word; word++) {
 		if (**word && !is_name(*word, "_."))
@@ -134,10 +135,10 @@ static bool set_functions(PfConfig *config, const char *value, GError **error)
 				"or quotes, between spaces or commas",
 				*word);
 		if (**word)
-			g_strv_builder_add(names, *word);
+			pf_strings_add(names, *word);
 	}
 	g_strfreev(config->member_functions);
-	config->member_functions = g_strv_builder_end(names);
+	config->member_functions = pf_strings_end(names);
 	return true;
 }
 
@@ -209,10 +210,10 @@ static char *next_line(char *line, int size, void *data)
 static char **split_lines(const char *text, size_t size)
 {
 	g_autofree char *copy = g_strndup(text, size);
-	g_autoptr(GString) lines = g_string_new(copy);
+	g_auto(GStrv) pieces = g_strsplit(copy, "\r\n", 0);
+	g_autofree char *lines = g_strjoinv("\n", pieces);
 
-	g_string_replace(lines, "\r\n", "\n", 0);
-	return g_strsplit_set(lines->str, "\r\n", 0);
+	return g_strsplit_set(lines, "\r\n", 0);
 }
 
 PfConfig *pf_config_parse(const char *name, const char *text, size_t size, GError **error)

@@ -1,4 +1,5 @@
 /* perf ring records, decoded as each stream and fed to the reconciler. */
+#include "common/copy.h"
 #include "common/core/reconciler.h"
 #include "daemon/kernel/perf/record.h"
 #include "tests/fuzz/fuzz.h"
@@ -44,7 +45,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 			break;
 
 		/* A copy of its own, so that ASan sees a read past the record's end. */
-		g_autofree struct perf_event_header *record = g_memdup2(data, header.size);
+		g_autofree struct perf_event_header *record = pf_memdup(data, header.size);
 
 		feed_record(reconciler, record);
 	}

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <tracefs.h>
 
+#include "common/copy.h"
 #include "common/error.h"
 #include "common/fd.h"
 #include "common/text.h"
@@ -48,15 +49,15 @@ bool pf_function_tracer_check(GError **error)
 static char **read_names(struct tracefs_instance *instance, const char *file)
 {
 	g_autofree char *text = tracefs_instance_file_read(instance, file, NULL);
-	g_autoptr(GStrvBuilder) names = g_strv_builder_new();
+	g_autoptr(GPtrArray) names = pf_strings_new();
 	char *rest = text;
 
 	for (char *line; (line = strsep(&rest, "\n"));) {
 		line[strcspn(line, " ")] = '\0';
 		if (*line && *line != '#')
-			g_strv_builder_add(names, line);
+			pf_strings_add(names, line);
 	}
-	return g_strv_builder_end(names);
+	return pf_strings_end(names);
 }
 
 /* set_ftrace_filter also takes commands (name:traceoff), negations (!name) and indexes (123). */

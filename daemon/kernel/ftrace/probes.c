@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <tracefs.h>
 
+#include "common/copy.h"
 #include "common/error.h"
 #include "common/text.h"
 #include "daemon/kernel/ftrace/format.h"
@@ -31,14 +32,14 @@ static const char *events_file(const PfProbeSite *site)
 static bool fail_syscall(const char *name, GError **error)
 {
 	char **events = tracefs_system_events(NULL, "syscalls");
-	g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+	g_autoptr(GPtrArray) builder = pf_strings_new();
 
 	for (char **event = events; event && *event; event++)
 		if (g_str_has_prefix(*event, "sys_enter_"))
-			g_strv_builder_add(builder, *event + strlen("sys_enter_"));
+			pf_strings_add(builder, *event + strlen("sys_enter_"));
 	tracefs_list_free(events);
 
-	g_auto(GStrv) known = g_strv_builder_end(builder);
+	g_auto(GStrv) known = pf_strings_end(builder);
 	g_autofree char *near = pf_text_suggest(name, (const char *const *)known);
 
 	if (!known[0])

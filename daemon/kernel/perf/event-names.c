@@ -2,6 +2,7 @@
 
 #include <tracefs.h>
 
+#include "common/copy.h"
 #include "common/error.h"
 #include "common/fd.h"
 #include "common/text.h"
@@ -77,12 +78,12 @@ int64_t pf_tracepoint_id(const char *system, const char *event)
 }
 
 /* Every name that it compares goes into `known`. */
-static bool find_event(const char *name, struct perf_event_attr *attr, GStrvBuilder *known)
+static bool find_event(const char *name, struct perf_event_attr *attr, GPtrArray *known)
 {
 	guint64 raw;
 
 	for (size_t i = 0; i < G_N_ELEMENTS(plain_events); i++) {
-		g_strv_builder_add(known, plain_events[i].name);
+		pf_strings_add(known, plain_events[i].name);
 		attr->type = plain_events[i].type;
 		attr->config = plain_events[i].config;
 		if (g_ascii_strcasecmp(name, plain_events[i].name) == 0)
@@ -93,7 +94,7 @@ static bool find_event(const char *name, struct perf_event_attr *attr, GStrvBuil
 			     use = i % G_N_ELEMENTS(cache_uses);
 		g_autofree char *full = g_strdup_printf("%s-%s", caches[cache], cache_uses[use]);
 
-		g_strv_builder_add(known, full);
+		pf_strings_add(known, full);
 		attr->type = PERF_TYPE_HW_CACHE;
 		attr->config = cache | use / 2 << 8 | use % 2 << 16;
 		if (g_ascii_strcasecmp(name, full) == 0)
@@ -109,7 +110,7 @@ static bool find_event(const char *name, struct perf_event_attr *attr, GStrvBuil
 bool pf_event_parse(const char *name, bool tracepoints, struct perf_event_attr *attr,
 		    GError **error)
 {
-	g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+	g_autoptr(GPtrArray) builder = pf_strings_new();
 	g_auto(GStrv) parts = g_strsplit(name, ":", 2);
 	const bool user = g_strcmp0(parts[1], "u") == 0, kernel = g_strcmp0(parts[1], "k") == 0;
 
@@ -132,7 +133,7 @@ bool pf_event_parse(const char *name, bool tracepoints, struct perf_event_attr *
 		return true;
 	}
 
-	g_auto(GStrv) known = g_strv_builder_end(builder);
+	g_auto(GStrv) known = pf_strings_end(builder);
 	g_autofree char *near = pf_text_suggest(parts[0], (const char *const *)known);
 
 	return pf_fail(error, PF_ERROR_USAGE, "no event is called '%s'%s", name,

@@ -9,6 +9,7 @@
 #include <sys/mman.h>
 #include <sys/pidfd.h>
 
+#include "common/copy.h"
 #include "common/error.h"
 #include "common/fd.h"
 #include "common/object.h"
@@ -172,7 +173,7 @@ bool pf_process_check_traceable(const PfProcess *process, GError **error)
 
 char **pf_process_argv(const PfProcess *process)
 {
-	g_autoptr(GStrvBuilder) words = g_strv_builder_new();
+	g_autoptr(GPtrArray) words = pf_strings_new();
 	char text[LONGEST_COMMAND];
 	ssize_t length = read_at(process->directory, "cmdline", text, sizeof(text));
 	PfStat stat;
@@ -181,10 +182,10 @@ char **pf_process_argv(const PfProcess *process)
 	while (length > 0 && !text[length - 1])
 		length--;
 	for (const char *word = text; word < text + length; word += strlen(word) + 1)
-		g_strv_builder_add(words, word);
+		pf_strings_add(words, word);
 	if (length <= 0 && pf_process_stat(process, &stat))
-		g_strv_builder_add(words, stat.comm);
-	return g_strv_builder_end(words);
+		pf_strings_add(words, stat.comm);
+	return pf_strings_end(words);
 }
 
 void pf_process_list_threads(const PfProcess *process, GArray *tids)
