@@ -42,6 +42,10 @@ sources = files(
     'target/patience.c',
     'target/progress.c',
     'target/session.c',
+    'target/source-checks.c',
+    'target/source-file.c',
+    'target/source-live.c',
+    'target/source-watch.c',
     'target/source.c',
 )
 needs = [

@@ -1,0 +1,51 @@
+/*
+ * What a kind of source implements, and the steps that the kinds share. To add a kind, write a
+ * file like source-file.c and list it in source.c. Commands include only source.h.
+ */
+#pragma once
+
+#include "client/log/reader.h"
+#include "client/log/saver.h"
+#include "client/target/session.h"
+#include "client/target/source.h"
+
+struct PfSource {
+	const PfArguments *arguments;
+	PfNeeds needs;
+	PfSymbols *symbols;
+	PfSaver *saver;	    /* NULL without --save */
+	PfSession *session; /* NULL unless the kind uses the daemon */
+	GPtrArray *warnings;
+
+	/* The kind sets these. */
+	PfSummary *summary;
+	PfReader *reader; /* may stay NULL unless pf_source_wants_log */
+	bool streams;	  /* needs.stream gets the faults during the run, and not from a replay */
+};
+
+typedef struct {
+	/* If so, `session` is open before `matches` runs, and `summary` is a watch's or NULL. */
+	bool uses_daemon;
+	/* Whether the target is of this kind. NULL matches every target. */
+	bool (*matches)(const PfSource *source);
+	/* Gets the capture. Sets *status only if a command could not be launched. */
+	bool (*run)(PfSource *source, int *status, GError **error);
+} PfSourceKind;
+
+extern const PfSourceKind pf_file_source;
+extern const PfSourceKind pf_watch_source;
+extern const PfSourceKind pf_live_source;
+
+G_GNUC_PRINTF(2, 3) void pf_source_add_warning(PfSource *source, const char *format, ...);
+/* Fails if the command line asks an existing capture for something that it did not record. */
+bool pf_source_check_options(const PfSource *source, GError **error);
+/* Whether the command will call pf_source_replay. */
+bool pf_source_will_replay(const PfSource *source);
+/* Whether the command or --save needs single faults, and not only their counts. */
+bool pf_source_wants_log(const PfSource *source);
+/* Passes the faults that are new in `reader` to --save and the stream. `data` is the source. */
+bool pf_source_follow(void *data, GError **error);
+
+/* These two ask the daemon, and set `summary` and `reader`. */
+bool pf_source_fetch_summary(PfSource *source, GError **error);
+bool pf_source_open_log(PfSource *source, GError **error);

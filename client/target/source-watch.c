@@ -1,0 +1,51 @@
+/* A capture that the service keeps, found by its id or by the pid that it watches. */
+#include <inttypes.h>
+
+#include "client/target/source-kind.h"
+
+static bool ended_before_its_target(const PfSummary *watch)
+{
+	return watch->run.state == PF_STATE_STOPPED || watch->run.state == PF_STATE_INTERRUPTED;
+}
+
+static void introduce_watch(const PfSummary *summary)
+{
+	g_autoptr(GDateTime) started =
+		g_date_time_new_from_unix_local(summary->subject.started_wall_ns / PF_SECOND);
+	g_autofree char *when = started ? g_date_time_format(started, "%F %T") : NULL;
+
+	pf_say("from capture %" PRId64 " (%s), which watched pid %" PRId64 " from %s%s",
+	       summary->subject.id, pf_state_name(summary->run.state), summary->subject.pid,
+	       when ? when : "an unknown time",
+	       ended_before_its_target(summary) ? "; give --duration to trace afresh" : "");
+}
+
+/* If the watch has ended and its process still lives, --duration asks for a new capture. */
+static bool is_answered_by_watch(const PfSource *source)
+{
+	const PfSummary *watch = source->summary;
+
+	if (!watch || source->session->pidfd < 0 || !ended_before_its_target(watch) ||
+	    !source->arguments->options.duration_ns)
+		return watch != NULL;
+	pf_say("tracing afresh; ask for the earlier watch with --id %" PRId64, watch->subject.id);
+	return false;
+}
+
+static bool read_watch(PfSource *source, int *status G_GNUC_UNUSED, GError **error)
+{
+	if (!pf_source_check_options(source, error))
+		return false;
+	introduce_watch(source->summary);
+	if (!pf_source_wants_log(source))
+		return true;
+	if (!pf_source_open_log(source, error))
+		return false;
+	/* The summary was taken just now; what a running watch logs after it is left out. */
+	pf_reader_end_at(source->reader, source->summary->log.bytes);
+	return !source->saver || pf_source_follow(source, error);
+}
+
+const PfSourceKind pf_watch_source = { .uses_daemon = true,
+				       .matches = is_answered_by_watch,
+				       .run = read_watch };
