@@ -1,121 +1,15 @@
 #include "client/arguments.h"
 
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
+#include "client/option-table.h"
 #include "common/copy.h"
 #include "common/error.h"
 #include "common/text.h"
 #include "common/varlink.h"
-
-/* Options as GLib delivers them, before they are checked. */
-typedef struct {
-	gboolean json, stacks, latency, all_tasks, no_follow, perf_user_only, major,
-		allow_unwinding;
-	char *id, *duration, *buffer_size, *perf_freq, *ftrace_events, *kind, *cause, *top;
-	char **syscalls, **functions, **binaries; /* lists, so that a second one is noticed */
-	char **events;
-} Typed;
-
-static void clear_typed(Typed *typed)
-{
-	char *texts[] = { typed->id,
-			  typed->duration,
-			  typed->buffer_size,
-			  typed->perf_freq,
-			  typed->ftrace_events,
-			  typed->kind,
-			  typed->cause,
-			  typed->top };
-
-	for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
-		g_free(texts[i]);
-	g_strfreev(typed->syscalls);
-	g_strfreev(typed->functions);
-	g_strfreev(typed->binaries);
-	g_strfreev(typed->events);
-}
-
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Typed, clear_typed)
-
-/* "Filename" is GLib's word for bytes that are not converted. */
-#define FLAG(name, letter, target, help)                                                           \
-	{                                                                                          \
-		name, letter, 0, G_OPTION_ARG_NONE, target, help, NULL                             \
-	}
-#define TEXT(name, letter, target, value, help)                                                    \
-	{                                                                                          \
-		name, letter, 0, G_OPTION_ARG_FILENAME, target, help, value                        \
-	}
-#define LIST(name, letter, target, value, help)                                                    \
-	{                                                                                          \
-		name, letter, 0, G_OPTION_ARG_FILENAME_ARRAY, target, help, value                  \
-	}
-
-static void add_entries(GOptionContext *context, unsigned takes, PfArguments *a, Typed *t)
-{
-	const struct {
-		unsigned needs;
-		GOptionEntry entry;
-	} all[] = {
-		{ PF_TAKES_SCOPE,
-		  LIST("syscall", 0, &t->syscalls, "NAME", "Inside this system call") },
-		{ PF_TAKES_SCOPE, LIST("function", 0, &t->functions, "NAME",
-				       "Inside this kernel function, or with -x...") },
-		{ PF_TAKES_SCOPE, LIST("binary", 'x', &t->binaries, "BINARY",
-				       "...this one of a program or library") },
-		{ PF_TAKES_SCOPE, FLAG("allow-unwinding", 0, &t->allow_unwinding,
-				       "Use a return probe: quicker, but it can kill") },
-		{ PF_TAKES_EVENTS,
-		  LIST("event", 'e', &t->events, "EVENT,...", "Count these, by perf's names") },
-		{ PF_TAKES_FORMAT,
-		  TEXT("format", 0, &a->format, "FORMAT", "folded, chrome or html") },
-		{ PF_TAKES_BY,
-		  TEXT("by", 0, &a->by, "KEY,...", "file, symbol, process, thread, kind, stack") },
-		{ PF_TAKES_BY, TEXT("top", 0, &t->top, "N", "Show this many rows") },
-		{ PF_TAKES_JSON, FLAG("json", 0, &t->json, "Print JSON") },
-		{ PF_TAKES_JSON | PF_TAKES_FORMAT,
-		  TEXT("output", 'o', &a->output, "FILE", "Write the result to a file") },
-		{ PF_TAKES_TARGET,
-		  TEXT("input", 'i', &a->input, "FILE", "Read a saved recording") },
-		{ PF_TAKES_TARGET, TEXT("save", 0, &a->save, "FILE", "Also keep the recording") },
-		{ PF_TAKES_ID, TEXT("id", 0, &t->id, "ID", "Use this capture of 'pfctl list'") },
-		{ PF_TAKES_FILTER, FLAG("major", 0, &t->major, "Only major faults") },
-		{ PF_TAKES_FILTER,
-		  TEXT("kind", 0, &t->kind, "KIND", "Only this kind, such as copy-on-write") },
-		{ PF_TAKES_FILTER, TEXT("mapping", 0, &a->filter.mapping, "GLOB",
-					"Only faults in these files or mappings") },
-		{ PF_TAKES_FILTER,
-		  TEXT("cause", 0, &t->cause, "CAUSE", "Only this row of the ledger") },
-		{ PF_TAKES_VIEW, TEXT("ftrace-events", 0, &t->ftrace_events, "user|all",
-				      "all adds page_fault_kernel") },
-		{ PF_TAKES_VIEW,
-		  FLAG("no-follow", 0, &t->no_follow, "ftrace sees the first thread only") },
-		{ PF_TAKES_VIEW,
-		  FLAG("perf-user-only", 0, &t->perf_user_only, "perf counts page-faults:u") },
-		{ PF_TAKES_FAULTS,
-		  FLAG("all-tasks", 'a', &t->all_tasks, "ftrace has no pid filter") },
-		{ PF_TAKES_FAULTS, LIST("filter-function", 'l', &a->options.functions, "GLOB",
-					"Count calls of these kernel functions") },
-		{ PF_TAKES_FAULTS,
-		  TEXT("perf-freq", 0, &t->perf_freq, "HZ", "perf samples at this frequency") },
-		{ PF_TAKES_FAULTS, FLAG("stacks", 'g', &t->stacks, "Take call stacks") },
-		{ PF_TAKES_FAULTS, FLAG("latency", 0, &t->latency, "Time each fault") },
-		{ PF_TAKES_CAPTURE,
-		  TEXT("duration", 0, &t->duration, "T", "Stop after 500ms, 10s, 5m") },
-		{ PF_TAKES_CAPTURE,
-		  TEXT("buffer-size", 0, &t->buffer_size, "SIZE", "Per CPU and side: 8K, 4M") },
-		{ PF_TAKES_SOCKET,
-		  TEXT("socket", 0, &a->socket, "PATH", "The service's socket, or PFDIFF_SOCKET") },
-	};
-
-	for (size_t i = 0; i < G_N_ELEMENTS(all); i++) {
-		const GOptionEntry entries[] = { all[i].entry, { 0 } };
-
-		if (takes & all[i].needs)
-			g_option_context_add_main_entries(context, entries, NULL);
-	}
-}
 
 static bool parse_number(const char *option, const char *text, const PfRange *range, int64_t *value,
 			 GError **error)
@@ -126,7 +20,7 @@ static bool parse_number(const char *option, const char *text, const PfRange *ra
 	return false;
 }
 
-static bool parse_view(PfArguments *arguments, const Typed *typed, GError **error)
+static bool parse_view(PfArguments *arguments, const PfTyped *typed, GError **error)
 {
 	const char *events = typed->ftrace_events ? typed->ftrace_events : "user";
 
@@ -149,7 +43,7 @@ static bool check_single(const char *option, char **values, GError **error)
 		       option, values[0], values[1]);
 }
 
-static bool parse_scope(PfOptions *options, const Typed *typed, GError **error)
+static bool parse_scope(PfOptions *options, const PfTyped *typed, GError **error)
 {
 	if (!check_single("--syscall", typed->syscalls, error) ||
 	    !check_single("--function", typed->functions, error) ||
@@ -179,7 +73,20 @@ static bool parse_scope(PfOptions *options, const Typed *typed, GError **error)
 	return true;
 }
 
-static bool parse_values(PfArguments *arguments, const Typed *typed, GError **error)
+/* These values need no parsing. */
+static void copy_texts(PfArguments *arguments, const PfTyped *typed)
+{
+	arguments->input = g_strdup(typed->input);
+	arguments->output = g_strdup(typed->output);
+	arguments->save = g_strdup(typed->save);
+	arguments->socket = g_strdup(typed->socket);
+	arguments->format = g_strdup(typed->format);
+	arguments->by = g_strdup(typed->by);
+	arguments->filter.mapping = g_strdup(typed->mapping);
+	arguments->options.functions = g_strdupv(typed->filter_functions);
+}
+
+static bool parse_values(PfArguments *arguments, const PfTyped *typed, GError **error)
 {
 	static const PfRange positive = { PF_UNIT_COUNT, 1, 1000000000000 };
 	PfOptions *options = &arguments->options;
@@ -287,22 +194,26 @@ static char **cut_at_command(PfArguments *arguments, char **argv, bool takes_wor
 bool pf_arguments_parse(PfArguments *arguments, const PfCommand *command, char **argv,
 			GError **error)
 {
-	g_autoptr(GOptionContext) context = g_option_context_new(command->operands);
+	g_autoptr(GOptionContext) context = g_option_context_new(NULL);
 	g_auto(GStrv) ours = cut_at_command(arguments, argv, command->takes & PF_TAKES_WORDS);
 	g_autofree char *name = g_strconcat("pfctl ", command->name, NULL);
 	g_autoptr(GError) failure = NULL;
-	g_auto(Typed) typed = { 0 };
+	g_auto(PfTyped) typed = { 0 };
 
 	g_set_prgname(name);
-	g_option_context_set_summary(context, command->summary);
-	add_entries(context, command->takes, arguments, &typed);
+	pf_option_table_add(context, command, &typed);
 	if (!g_option_context_parse_strv(context, &ours, &failure))
 		return pf_fail(error, PF_ERROR_USAGE, "%s; %ssee '%s --help'", failure->message,
 			       (command->takes & PF_TAKES_TARGET) && !arguments->command
 				       ? "a command needs -- before it; "
 				       : "",
 			       name);
+	if (typed.help) {
+		pf_option_table_print_help(command);
+		exit(fflush(stdout) ? EXIT_FAILURE : EXIT_SUCCESS);
+	}
 	arguments->words = g_strdupv(ours + 1);
+	copy_texts(arguments, &typed);
 	if (!arguments->socket && g_strcmp0(g_getenv("PFDIFF_SOCKET"), "") > 0)
 		arguments->socket = g_strdup(g_getenv("PFDIFF_SOCKET"));
 	return parse_values(arguments, &typed, error) &&

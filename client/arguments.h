@@ -7,7 +7,7 @@
 typedef enum {
 	PF_TAKES_TARGET = 1 << 0,  /* PID, -- COMMAND or -i FILE, with --save */
 	PF_TAKES_CAPTURE = 1 << 1, /* --duration, --buffer-size */
-	PF_TAKES_FAULTS = 1 << 2,  /* -g, -a, -l, --perf-freq, --latency */
+	PF_TAKES_STACKS = 1 << 2,
 	PF_TAKES_VIEW = 1 << 3,
 	PF_TAKES_FILTER = 1 << 4,
 	PF_TAKES_PID = 1 << 5,
@@ -19,6 +19,9 @@ typedef enum {
 	PF_TAKES_SCOPE = 1 << 11,
 	PF_TAKES_EVENTS = 1 << 12,
 	PF_TAKES_WORDS = 1 << 13, /* operands of its own */
+	PF_TAKES_LATENCY = 1 << 14,
+	PF_TAKES_FREQUENCY = 1 << 15,
+	PF_TAKES_FTRACE_COUNTS = 1 << 16, /* -a and -l, which only the ledger shows */
 } PfTakes;
 
 #define PF_TAKES_SOURCE                                                                            \
@@ -44,7 +47,7 @@ typedef struct {
 	char *save;
 	bool json;
 	bool allow_unwinding;
-	bool result_is_data; /* it must have standard output to itself */
+	bool result_is_data; /* so a launched command must not write to standard output */
 	PfOptions options;
 	PfView view;
 	PfFilter filter;
@@ -58,7 +61,10 @@ typedef struct {
 	const char *name;
 	const char *operands;
 	const char *summary;
-	unsigned takes;
+	const char *example;
+	unsigned takes; /* PfTakes */
+	/* Options that change nothing in the result. They are accepted, but --help omits them. */
+	unsigned also_accepts;
 	/* Sets *status only to pass on that of a launched command. */
 	bool (*run)(PfArguments *arguments, int *status, GError **error);
 } PfCommand;

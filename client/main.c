@@ -15,35 +15,53 @@ enum {
 };
 
 #define TARGET "PID | -- COMMAND... | -i FILE"
-#define READS_FAULTS (PF_TAKES_SOURCE | PF_TAKES_FAULTS | PF_TAKES_VIEW)
+#define RECORDS_FAULTS                                                                             \
+	(PF_TAKES_STACKS | PF_TAKES_LATENCY | PF_TAKES_FREQUENCY | PF_TAKES_FTRACE_COUNTS)
+/* Every command that reads faults accepts all of these, so that any of them can --save. */
+#define FAULT_OPTIONS (RECORDS_FAULTS | PF_TAKES_VIEW)
 #define NAMES_WATCH (PF_TAKES_PID | PF_TAKES_ID | PF_TAKES_SOCKET)
 
 static const PfCommand commands[] = {
 	{ "diff", TARGET, "Why do ftrace's, perf's and time's fault counts differ?",
-	  READS_FAULTS | PF_TAKES_JSON, pf_run_diff },
+	  "sudo pfctl diff --ftrace-events all -- ls",
+	  PF_TAKES_SOURCE | PF_TAKES_STACKS | PF_TAKES_FREQUENCY | PF_TAKES_FTRACE_COUNTS |
+		  PF_TAKES_VIEW | PF_TAKES_JSON,
+	  FAULT_OPTIONS, pf_run_diff },
 	{ "faults", TARGET, "Which faults, in which order?",
-	  READS_FAULTS | PF_TAKES_FILTER | PF_TAKES_JSON, pf_run_faults },
+	  "sudo pfctl faults --kind anonymous -- ls",
+	  PF_TAKES_SOURCE | PF_TAKES_STACKS | PF_TAKES_LATENCY | PF_TAKES_FREQUENCY |
+		  PF_TAKES_VIEW | PF_TAKES_FILTER | PF_TAKES_JSON,
+	  FAULT_OPTIONS, pf_run_faults },
 	{ "report", TARGET, "Where do the faults come from?",
-	  READS_FAULTS | PF_TAKES_BY | PF_TAKES_JSON, pf_run_report },
+	  "sudo pfctl report --by file,symbol -- ls",
+	  PF_TAKES_SOURCE | PF_TAKES_STACKS | PF_TAKES_LATENCY | PF_TAKES_BY | PF_TAKES_JSON,
+	  FAULT_OPTIONS, pf_run_report },
 	{ "compare", "BEFORE AFTER", "What changed between two recordings?",
-	  PF_TAKES_WORDS | PF_TAKES_BY | PF_TAKES_JSON, pf_run_compare },
-	{ "export", TARGET, "The same, for a flame graph, Perfetto or a browser.",
-	  READS_FAULTS | PF_TAKES_FORMAT, pf_run_export },
-	{ "latency", TARGET, "How long do the calls take, or with no scope the faults?",
-	  PF_TAKES_SOURCE | PF_TAKES_SCOPE | PF_TAKES_JSON, pf_run_latency },
-	{ "stat", TARGET, "What do the counters read inside those calls only?",
-	  PF_TAKES_SOURCE | PF_TAKES_SCOPE | PF_TAKES_EVENTS | PF_TAKES_JSON, pf_run_stat },
+	  "pfctl compare --by symbol before.pfd after.pfd",
+	  PF_TAKES_WORDS | PF_TAKES_BY | PF_TAKES_JSON, 0, pf_run_compare },
+	{ "export", TARGET, "Write the faults for a flame graph, Perfetto or a browser.",
+	  "sudo pfctl export --format html -o faults.html -- ls",
+	  PF_TAKES_SOURCE | FAULT_OPTIONS | PF_TAKES_FORMAT, 0, pf_run_export },
+	{ "latency", TARGET, "How long do the faults take, or the calls that you name?",
+	  "sudo pfctl latency --syscall openat -- ls",
+	  PF_TAKES_SOURCE | PF_TAKES_SCOPE | PF_TAKES_JSON, 0, pf_run_latency },
+	{ "stat", TARGET, "What do perf's counters read inside the calls that you name?",
+	  "sudo pfctl stat --syscall read -e page-faults -- ls",
+	  PF_TAKES_SOURCE | PF_TAKES_SCOPE | PF_TAKES_EVENTS | PF_TAKES_JSON, 0, pf_run_stat },
 	{ "watch", "PID", "Have the service keep a capture of this process.",
-	  PF_TAKES_PID | PF_TAKES_CAPTURE | PF_TAKES_FAULTS | PF_TAKES_SOCKET | PF_TAKES_JSON,
+	  "pfctl watch --duration 5m 1234",
+	  PF_TAKES_PID | PF_TAKES_CAPTURE | RECORDS_FAULTS | PF_TAKES_SOCKET | PF_TAKES_JSON, 0,
 	  pf_run_watch },
-	{ "list", "", "List the service's captures.", PF_TAKES_SOCKET | PF_TAKES_JSON,
-	  pf_run_list },
-	{ "stop", "PID", "End a watch, and keep its result.", NAMES_WATCH, pf_run_stop },
-	{ "forget", "PID", "End a watch, and delete its result.", NAMES_WATCH, pf_run_forget },
-	{ "explain", "[CAUSE]", "What does this cause mean?", PF_TAKES_WORDS | PF_TAKES_JSON,
-	  pf_run_explain },
-	{ "doctor", "", "What can this machine trace?", PF_TAKES_SOCKET | PF_TAKES_JSON,
-	  pf_run_doctor },
+	{ "list", "", "List the service's captures.", "pfctl list --json",
+	  PF_TAKES_SOCKET | PF_TAKES_JSON, 0, pf_run_list },
+	{ "stop", "PID", "End a watch, and keep its result.", "pfctl stop 1234", NAMES_WATCH, 0,
+	  pf_run_stop },
+	{ "forget", "PID", "End a watch, and delete its result.", "pfctl forget --id 7",
+	  NAMES_WATCH, 0, pf_run_forget },
+	{ "explain", "[CAUSE]", "What does this cause mean?", "pfctl explain kernel-mode",
+	  PF_TAKES_WORDS | PF_TAKES_JSON, 0, pf_run_explain },
+	{ "doctor", "", "What can this machine trace?", "sudo pfctl doctor",
+	  PF_TAKES_SOCKET | PF_TAKES_JSON, 0, pf_run_doctor },
 };
 
 static void print_usage(FILE *out)

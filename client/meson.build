@@ -20,6 +20,7 @@ sources = files(
     'log/names.c',
     'log/reader.c',
     'log/saver.c',
+    'option-table.c',
     'output.c',
     'render/equivalent.c',
     'render/fault.c',

@@ -23,7 +23,7 @@ _pfctl() {
 		return
 	fi
 	if [[ $current == -* ]]; then
-		_pfctl_offer "$("$pfctl" "$command" --help 2>/dev/null | grep -E '^ +-' | grep -oE -- '--[a-z-]+')"
+		_pfctl_offer "$("$pfctl" "$command" --help 2>/dev/null | grep -oE '^ +(-., )?--[a-z-]+' | grep -oE -- '--[a-z-]+')"
 		return
 	fi
 	case $previous in

@@ -1,0 +1,163 @@
+#include "client/option-table.h"
+
+#include <stdio.h>
+
+typedef enum {
+	GROUP_TARGET,
+	GROUP_CALLS,
+	GROUP_CAPTURE,
+	GROUP_VIEW,
+	GROUP_SELECT,
+	GROUP_OUTPUT,
+	GROUP_GENERAL,
+	GROUP_COUNT,
+} Group;
+
+static const char *const headings[GROUP_COUNT] = {
+	[GROUP_TARGET] = "Target",
+	[GROUP_CALLS] = "Calls to measure",
+	[GROUP_CAPTURE] = "Capture",
+	[GROUP_VIEW] = "What ftrace and perf are taken to count",
+	[GROUP_SELECT] = "Selecting faults",
+	[GROUP_OUTPUT] = "Output",
+	[GROUP_GENERAL] = "General",
+};
+
+typedef struct {
+	Group group;
+	unsigned takers; /* PfTakes: a command with any of these bits has the option */
+	const char *name;
+	char letter;
+	GOptionArg type;
+	size_t offset; /* in PfTyped */
+	const char *value_name;
+	const char *help; /* at most 47 columns, so that its line fits in 80 */
+} Option;
+
+#define EVERY_COMMAND 0
+/* "Filename" is GLib's word for bytes that are not converted. */
+#define FLAG(member) G_OPTION_ARG_NONE, offsetof(PfTyped, member)
+#define TEXT(member) G_OPTION_ARG_FILENAME, offsetof(PfTyped, member)
+#define LIST(member) G_OPTION_ARG_FILENAME_ARRAY, offsetof(PfTyped, member)
+
+static const Option options[] = {
+	{ GROUP_TARGET, PF_TAKES_TARGET, "input", 'i', TEXT(input), "FILE",
+	  "Read a recording that --save wrote" },
+	{ GROUP_TARGET, PF_TAKES_ID, "id", 0, TEXT(id), "ID",
+	  "Use this capture from 'pfctl list'" },
+	{ GROUP_CALLS, PF_TAKES_SCOPE, "syscall", 0, LIST(syscalls), "NAME",
+	  "Measure this system call" },
+	{ GROUP_CALLS, PF_TAKES_SCOPE, "function", 0, LIST(functions), "NAME",
+	  "Measure this function (kernel, unless -x)" },
+	{ GROUP_CALLS, PF_TAKES_SCOPE, "binary", 'x', LIST(binaries), "BINARY",
+	  "The program or library that has the function" },
+	{ GROUP_CALLS, PF_TAKES_SCOPE, "allow-unwinding", 0, FLAG(allow_unwinding), NULL,
+	  "Use a return probe: quicker, but it can kill" },
+	{ GROUP_CALLS, PF_TAKES_EVENTS, "event", 'e', LIST(events), "EVENT,...",
+	  "Count these events, by perf's names" },
+	{ GROUP_CAPTURE, PF_TAKES_CAPTURE, "duration", 0, TEXT(duration), "T",
+	  "Stop after this time, such as 500ms, 10s or 5m" },
+	{ GROUP_CAPTURE, PF_TAKES_CAPTURE, "buffer-size", 0, TEXT(buffer_size), "SIZE",
+	  "Size of each ring buffer, such as 8K or 4M" },
+	{ GROUP_CAPTURE, PF_TAKES_STACKS, "stacks", 'g', FLAG(stacks), NULL,
+	  "Record each fault's call stack" },
+	{ GROUP_CAPTURE, PF_TAKES_LATENCY, "latency", 0, FLAG(latency), NULL,
+	  "Record how long each fault took" },
+	{ GROUP_CAPTURE, PF_TAKES_FTRACE_COUNTS, "all-tasks", 'a', FLAG(all_tasks), NULL,
+	  "Let ftrace count every task on the machine" },
+	{ GROUP_CAPTURE, PF_TAKES_FTRACE_COUNTS, "filter-function", 'l', LIST(filter_functions),
+	  "GLOB", "Count the calls of these kernel functions" },
+	{ GROUP_CAPTURE, PF_TAKES_FREQUENCY, "perf-freq", 0, TEXT(perf_freq), "HZ",
+	  "Let perf sample at this frequency" },
+	{ GROUP_VIEW, PF_TAKES_VIEW, "ftrace-events", 0, TEXT(ftrace_events), "user|all",
+	  "With all, ftrace counts kernel-mode faults too" },
+	{ GROUP_VIEW, PF_TAKES_VIEW, "no-follow", 0, FLAG(no_follow), NULL,
+	  "ftrace counts the first thread only" },
+	{ GROUP_VIEW, PF_TAKES_VIEW, "perf-user-only", 0, FLAG(perf_user_only), NULL,
+	  "perf counts user-mode faults only" },
+	{ GROUP_SELECT, PF_TAKES_FILTER, "major", 0, FLAG(major), NULL, "Only major faults" },
+	{ GROUP_SELECT, PF_TAKES_FILTER, "kind", 0, TEXT(kind), "KIND",
+	  "Only this kind, such as copy-on-write" },
+	{ GROUP_SELECT, PF_TAKES_FILTER, "mapping", 0, TEXT(mapping), "GLOB",
+	  "Only faults in these files or mappings" },
+	{ GROUP_SELECT, PF_TAKES_FILTER, "cause", 0, TEXT(cause), "CAUSE",
+	  "Only this cause from 'pfctl explain'" },
+	{ GROUP_OUTPUT, PF_TAKES_FORMAT, "format", 0, TEXT(format), "FORMAT",
+	  "Write folded, chrome or html" },
+	{ GROUP_OUTPUT, PF_TAKES_BY, "by", 0, TEXT(by), "KEY,...",
+	  "file, symbol, process, thread, kind or stack" },
+	{ GROUP_OUTPUT, PF_TAKES_BY, "top", 0, TEXT(top), "N", "Show this many rows" },
+	{ GROUP_OUTPUT, PF_TAKES_JSON, "json", 0, FLAG(json), NULL, "Print JSON" },
+	{ GROUP_OUTPUT, PF_TAKES_JSON | PF_TAKES_FORMAT, "output", 'o', TEXT(output), "FILE",
+	  "Write the result to this file" },
+	{ GROUP_OUTPUT, PF_TAKES_TARGET, "save", 0, TEXT(save), "FILE",
+	  "Also save the recording, to read with -i" },
+	{ GROUP_GENERAL, PF_TAKES_SOCKET, "socket", 0, TEXT(socket), "PATH",
+	  "The service's socket (default: $PFDIFF_SOCKET)" },
+	{ GROUP_GENERAL, EVERY_COMMAND, "help", 'h', FLAG(help), NULL, "Show this help" },
+};
+
+static bool is_among(const Option *option, unsigned takes)
+{
+	return option->takers == EVERY_COMMAND || (option->takers & takes);
+}
+
+void pf_typed_clear(PfTyped *typed)
+{
+	for (size_t i = 0; i < G_N_ELEMENTS(options); i++) {
+		if (options[i].type == G_OPTION_ARG_FILENAME)
+			g_free(G_STRUCT_MEMBER(char *, typed, options[i].offset));
+		else if (options[i].type == G_OPTION_ARG_FILENAME_ARRAY)
+			g_strfreev(G_STRUCT_MEMBER(char **, typed, options[i].offset));
+	}
+}
+
+void pf_option_table_add(GOptionContext *context, const PfCommand *command, PfTyped *typed)
+{
+	/* GLib's own help, which ours replaces, also answers to these spellings. */
+	const GOptionEntry aliases[] = { { "help-all", '?', 0, G_OPTION_ARG_NONE, &typed->help },
+					 { NULL } };
+
+	g_option_context_set_help_enabled(context, FALSE);
+	g_option_context_add_main_entries(context, aliases, NULL);
+	for (size_t i = 0; i < G_N_ELEMENTS(options); i++) {
+		const Option *option = &options[i];
+		const GOptionEntry entries[] = { { option->name, option->letter, 0, option->type,
+						   G_STRUCT_MEMBER_P(typed, option->offset) },
+						 { NULL } };
+
+		if (is_among(option, command->takes | command->also_accepts))
+			g_option_context_add_main_entries(context, entries, NULL);
+	}
+}
+
+static void print_option(const Option *option)
+{
+	g_autofree char *spelling = g_strconcat(option->name, option->value_name ? " " : NULL,
+						option->value_name, NULL);
+
+	if (option->letter)
+		printf("  -%c, ", option->letter);
+	else
+		printf("      ");
+	printf("--%-23s %s\n", spelling, option->help);
+}
+
+void pf_option_table_print_help(const PfCommand *command)
+{
+	printf("Usage: pfctl %s [OPTION...]%s%s\n\n%s\n", command->name,
+	       *command->operands ? " " : "", command->operands, command->summary);
+	for (Group group = 0; group < GROUP_COUNT; group++) {
+		bool has_heading = false;
+
+		for (size_t i = 0; i < G_N_ELEMENTS(options); i++) {
+			if (options[i].group != group || !is_among(&options[i], command->takes))
+				continue;
+			if (!has_heading)
+				printf("\n%s:\n", headings[group]);
+			has_heading = true;
+			print_option(&options[i]);
+		}
+	}
+	printf("\nExample:\n  %s\n", command->example);
+}

@@ -1,0 +1,43 @@
+"""What `pfctl COMMAND --help` lists, and what it leaves out."""
+
+import re
+import shlex
+
+import pytest
+from harness import PFCTL, run
+
+CAPTURE = {"--stacks", "--latency", "--all-tasks", "--filter-function", "--perf-freq"}
+VIEW = {"--ftrace-events", "--no-follow", "--perf-user-only"}
+
+
+def listed(command):
+    return set(re.findall(r"^ +(?:-., )?(--[a-z-]+)", run(PFCTL, command, "--help").stdout, re.M))
+
+
+def test_every_command_has_groups_and_an_example_of_its_own_options():
+    commands = re.findall(r"^  ([a-z]+)  ", run(PFCTL, "--help").stdout, re.M)
+    assert "report" in commands
+    for command in commands:
+        text = run(PFCTL, command, "--help").stdout
+        _, _, *groups, example = text.split("\n\n")
+        assert all(re.fullmatch(r"[A-Z].*:(\n +-.*)+", group) for group in groups) and groups
+        assert max(map(len, text.splitlines())) <= 80
+        words = shlex.split(example.removeprefix("Example:\n  ").removeprefix("sudo "))
+        assert words[:2] == ["pfctl", command]
+        assert {word for word in words if re.match(r"--\w", word)} <= listed(command)
+        assert run(PFCTL, command, "-h").stdout == text
+
+
+@pytest.mark.parametrize(
+    "command, expected",
+    [
+        ("diff", (CAPTURE | VIEW) - {"--latency"}),
+        ("faults", (CAPTURE | VIEW) - {"--all-tasks", "--filter-function"}),
+        ("report", {"--stacks", "--latency"}),
+        ("export", CAPTURE | VIEW),
+    ],
+)
+def test_options_without_effect_are_accepted_but_not_listed(command, expected):
+    assert listed(command) & (CAPTURE | VIEW) == expected
+    every = "-g --latency -a -l f --perf-freq 9 --ftrace-events all --no-follow --perf-user-only"
+    assert run(PFCTL, command, *every.split(), "--help").stdout.startswith("Usage:")
