@@ -41,11 +41,6 @@ static json_object *invalid_parameter(const char *name)
 	return standard_error("InvalidParameter", "parameter", name);
 }
 
-static json_object *interface_not_found(const char *name)
-{
-	return standard_error("InterfaceNotFound", "interface", name);
-}
-
 /* The capture that the call names, if the caller may use it. It may still be arming. */
 static PfEntry *named_entry(PfCall *call)
 {
@@ -385,8 +380,7 @@ static PfCallResult get_description(PfCall *call)
 	const char *description = name ? description_of(name) : NULL;
 
 	if (!description) {
-		call->standard_error =
-			name ? interface_not_found(name) : invalid_parameter("interface");
+		pf_fail(&call->error, PF_ERROR_NOT_FOUND, "no such interface; see GetInfo");
 		return PF_CALL_FAILED;
 	}
 	pf_json_set_string(call->reply, "description", description);
@@ -452,13 +446,8 @@ PfMethod pf_method_find(const json_object *message, json_object **refusal)
 	if (method && !mistyped)
 		return method;
 
-	const char *dot = name ? strrchr(name, '.') : NULL;
-	g_autofree char *interface = dot ? g_strndup(name, (size_t)(dot - name)) : NULL;
-
 	if (method)
 		*refusal = invalid_parameter(mistyped);
-	else if (interface && !description_of(interface))
-		*refusal = interface_not_found(interface);
 	else
 		*refusal = standard_error("MethodNotFound", "method", name ? name : "");
 	return NULL;

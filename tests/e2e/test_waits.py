@@ -271,12 +271,12 @@ def test_the_standard_errors(daemon):
     describe = "org.varlink.service.GetInterfaceDescription"
     with connect(daemon) as client:
         for method, parameters, error, details in (
-            ("a.b.C", {}, "InterfaceNotFound", {"interface": "a.b"}),
+            ("a.b.C", {}, "MethodNotFound", {"method": "a.b.C"}),
             ("io.pfdiff.C", {}, "MethodNotFound", {"method": "io.pfdiff.C"}),
-            (describe, {"interface": "a.b"}, "InterfaceNotFound", {"interface": "a.b"}),
-            (describe, {}, "InvalidParameter", {"parameter": "interface"}),
             ("io.pfdiff.Start", {"watch": "yes"}, "InvalidParameter", {"parameter": "watch"}),
         ):
             expected = {"error": "org.varlink.service." + error, "parameters": details}
             assert call(client, method, **parameters) == expected
+        for parameters in ({"interface": "a.b"}, {}):
+            assert call(client, describe, **parameters)["error"] == "io.pfdiff.NotFound"
         assert call(client, "io.pfdiff.Stop", id="x")["error"] == "io.pfdiff.NotFound"
