@@ -31,7 +31,9 @@ struct PfCapture {
 	GMutex lock; /* guards the rest */
 	PfCaptureStatus status;
 	PfState stop_reason; /* PF_STATE_RUNNING until asked to stop */
-	uint64_t tickets;
+	/* These two are on the main thread's clock, CLOCK_MONOTONIC_RAW. */
+	int64_t wanted_ns;    /* a caller waits for a summary that is at least this new */
+	int64_t refreshed_ns; /* the summary covers everything before this time */
 	char *summary;
 	GError *error;
 };
@@ -73,7 +75,7 @@ static char *take_summary(const Run *run, PfState state)
 	return g_strdup(pf_json_text(json));
 }
 
-static void publish(Run *run, PfState state, uint64_t ticket)
+static void publish(Run *run, PfState state, int64_t refreshed_ns)
 {
 	PfCapture *capture = run->capture;
 	char *summary = take_summary(run, state);
@@ -84,12 +86,13 @@ static void publish(Run *run, PfState state, uint64_t ticket)
 	run->checkpoint_ns = 0;
 	g_mutex_lock(&capture->lock);
 
-	const bool awaited = phase != capture->status.phase || ticket != capture->status.refreshed;
+	const bool awaited =
+		phase != capture->status.phase || capture->wanted_ns > capture->refreshed_ns;
 
 	g_free(capture->summary);
 	capture->summary = summary;
-	capture->status =
-		(PfCaptureStatus){ phase, run->class->progress(run->engine), ticket, saved };
+	capture->refreshed_ns = refreshed_ns;
+	capture->status = (PfCaptureStatus){ phase, run->class->progress(run->engine), saved };
 	g_mutex_unlock(&capture->lock);
 	if (awaited)
 		eventfd_write(capture->notify_fd, 1);
@@ -118,8 +121,8 @@ static PfState follow(Run *run)
 
 		g_mutex_lock(&capture->lock);
 		const PfState stop_reason = capture->stop_reason;
-		const uint64_t ticket = capture->tickets;
-		const bool asked = ticket != capture->status.refreshed;
+		const int64_t began_ns = pf_clock_ns(CLOCK_MONOTONIC_RAW);
+		const bool asked = capture->wanted_ns > capture->refreshed_ns;
 		capture->status.progress = run->class->progress(run->engine);
 		g_mutex_unlock(&capture->lock);
 
@@ -135,7 +138,7 @@ static PfState follow(Run *run)
 		if (run->class->must_stop && run->class->must_stop(run->engine))
 			return PF_STATE_STOPPED;
 		if (due)
-			publish(run, PF_STATE_RUNNING, ticket);
+			publish(run, PF_STATE_RUNNING, began_ns);
 		else if (busy && capture->summary_path && !run->checkpoint_ns)
 			run->checkpoint_ns = now_ns + CHECKPOINT_NS;
 	}
@@ -151,7 +154,7 @@ static void run_armed(Run *run)
 	const PfState state = follow(run);
 
 	run->class->stop(run->engine);
-	publish(run, state, UINT64_MAX);
+	publish(run, state, INT64_MAX);
 }
 
 static void *run_capture(void *data)
@@ -234,20 +237,17 @@ void pf_capture_stop(PfCapture *capture, PfState reason)
 	eventfd_write(capture->wake_fd, 1);
 }
 
-uint64_t pf_capture_refresh(PfCapture *capture)
-{
-	g_mutex_lock(&capture->lock);
-	const uint64_t ticket = ++capture->tickets;
-	g_mutex_unlock(&capture->lock);
-	eventfd_write(capture->wake_fd, 1);
-	return ticket;
-}
-
-bool pf_capture_is_refreshing(PfCapture *capture)
+bool pf_capture_refresh(PfCapture *capture, int64_t since_ns)
 {
 	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&capture->lock);
 
-	return capture->status.refreshed < capture->tickets;
+	if (capture->refreshed_ns >= since_ns)
+		return true;
+	if (since_ns > capture->wanted_ns) {
+		capture->wanted_ns = since_ns;
+		eventfd_write(capture->wake_fd, 1);
+	}
+	return false;
 }
 
 PfCaptureStatus pf_capture_status(PfCapture *capture)

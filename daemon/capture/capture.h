@@ -13,11 +13,15 @@ typedef enum {
 	PF_PHASE_GONE,	   /* nothing of it is left in the kernel */
 } PfPhase;
 
+static inline bool pf_phase_has_ended(PfPhase phase)
+{
+	return phase == PF_PHASE_FINISHED || phase == PF_PHASE_GONE;
+}
+
 typedef struct {
 	PfPhase phase;
 	PfProgress progress;
-	uint64_t refreshed; /* the newest ticket that the summary answers */
-	bool saved;	    /* the last summary is in `summary_path` */
+	bool saved; /* the last summary is in `summary_path` */
 } PfCaptureStatus;
 
 typedef struct PfCapture PfCapture;
@@ -34,9 +38,11 @@ void pf_capture_free(PfCapture *capture);
 
 /* These return at once. */
 void pf_capture_stop(PfCapture *capture, PfState reason);
-/* Asks for a fresh summary, with the log written up to it. Returns a ticket. */
-uint64_t pf_capture_refresh(PfCapture *capture);
-bool pf_capture_is_refreshing(PfCapture *capture);
+/*
+ * Returns whether the summary, and the log up to it, were brought up to date at `since_ns` (on
+ * CLOCK_MONOTONIC_RAW) or later. If not, it asks the capture's thread to do that.
+ */
+bool pf_capture_refresh(PfCapture *capture, int64_t since_ns);
 PfCaptureStatus pf_capture_status(PfCapture *capture);
 /* The newest summary as JSON text, or NULL. A copy. */
 char *pf_capture_summary(PfCapture *capture);

@@ -182,7 +182,7 @@ static PfCallResult wait_for_end(PfCall *call)
 	const int64_t timeout_ms = pf_json_count(call->parameters, "timeout_ms");
 	const PfCaptureStatus status = entry->capture ? pf_capture_status(entry->capture)
 						      : (PfCaptureStatus){ .phase = PF_PHASE_GONE };
-	const bool running = status.phase <= PF_PHASE_RUNNING;
+	const bool running = !pf_phase_has_ended(status.phase);
 
 	if (running && timeout_ms > 0 && !call->timed_out) {
 		call->timeout_ns = MIN(timeout_ms, LONGEST_WAIT_MS) * PF_MS;
@@ -202,7 +202,7 @@ static PfCallResult finish_stop(PfCall *call)
 	if (!entry || !entry->capture)
 		return PF_CALL_DONE;
 	/* Whoever stops a watch has no later call that would wait for the kernel to be clean. */
-	if (entry->watch || pf_entry_phase(entry) <= PF_PHASE_RUNNING)
+	if (entry->watch || !pf_phase_has_ended(pf_entry_phase(entry)))
 		return wait_then(call, finish_stop);
 	return PF_CALL_DONE;
 }
@@ -248,9 +248,7 @@ static PfCallResult get_summary(PfCall *call)
 		return PF_CALL_FAILED;
 	if (pf_entry_phase(entry) == PF_PHASE_ARMING)
 		return wait_then(call, get_summary);
-	if (entry->capture && !call->ticket)
-		call->ticket = pf_capture_refresh(entry->capture);
-	if (entry->capture && pf_capture_status(entry->capture).refreshed < call->ticket)
+	if (entry->capture && !pf_capture_refresh(entry->capture, call->began_ns))
 		return wait_then(call, get_summary);
 	json_object_object_add(call->reply, "summary", pf_entry_summary(entry, &call->error));
 	return result_of(call);
@@ -310,11 +308,8 @@ static PfCallResult list(PfCall *call)
 	for (guint i = 0; i < entries->len && !call->timed_out; i++) {
 		const PfEntry *entry = entries->pdata[i];
 
-		if (entry->capture && is_listed(call, entry)) {
-			if (!call->resume)
-				pf_capture_refresh(entry->capture);
-			stale |= pf_capture_is_refreshing(entry->capture);
-		}
+		if (entry->capture && is_listed(call, entry))
+			stale |= !pf_capture_refresh(entry->capture, call->began_ns);
 	}
 	if (stale) {
 		call->timeout_ns = PF_SECOND;

@@ -31,8 +31,7 @@ struct PfCall {
 	json_object *standard_error; /* the whole reply, for an error of org.varlink.service */
 
 	PfMethod resume;
-	int64_t id; /* of the capture that it waits for */
-	uint64_t ticket;
+	int64_t id;	    /* of the capture that it waits for */
 	int64_t timeout_ns; /* 0 for none */
 	bool timed_out;
 };
