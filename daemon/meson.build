@@ -19,6 +19,7 @@ sources = files(
     'feeds/ring-budget.c',
     'kernel/ftrace/format.c',
     'kernel/ftrace/function-filter.c',
+    'kernel/ftrace/instance.c',
     'kernel/ftrace/leftovers.c',
     'kernel/ftrace/probes.c',
     'kernel/ftrace/ring.c',

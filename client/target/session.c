@@ -109,9 +109,17 @@ PfSession *pf_session_open(const PfArguments *arguments, PfPrivate fallback, int
 	return g_steal_pointer(&session);
 }
 
-static void let_go(PfSession *session)
+static void disconnect(PfSession *session)
 {
-	if (session->is_ours && !pf_daemon_is_private(session->daemon))
+	/*
+	 * Closing the connection forgets the capture too, but Forget waits until the kernel is
+	 * clean. That wait matters only if there are probes in a file, or a process that goes on
+	 * running.
+	 */
+	const bool must_wait = session->arguments->options.scope || !session->launcher ||
+			       pf_launcher_is_running(session->launcher);
+
+	if (session->is_ours && must_wait && !pf_daemon_is_private(session->daemon))
 		pf_daemon_tell(session->daemon, "Forget", session->id, NULL);
 	session->is_ours = false;
 	pf_daemon_free(g_steal_pointer(&session->daemon));
@@ -121,7 +129,7 @@ void pf_session_free(PfSession *session)
 {
 	if (!session)
 		return;
-	let_go(session);
+	disconnect(session);
 	if (session->launcher && pf_launcher_is_running(session->launcher))
 		pf_say("the command is still running as pid %d",
 		       pf_launcher_pid(session->launcher));
@@ -250,7 +258,7 @@ int pf_session_open_log(PfSession *session, GError **error)
 
 int pf_session_finish(PfSession *session)
 {
-	let_go(session);
+	disconnect(session);
 	if (!session->launcher)
 		return 0;
 	if (pf_launcher_is_running(session->launcher)) {

@@ -27,6 +27,8 @@ struct PfFaultFeed {
 	const PfRequest *request;
 	PfRingPlan plan;
 	PfPerfSide *perf; /* the process feed's */
+	PfInstanceSetup instance;
+	bool started;
 	PfTracer *tracer; /* NULL if ftrace is unavailable */
 	char *ftrace_unavailable;
 	char **functions;
@@ -47,6 +49,8 @@ PfFaultFeed *pf_fault_feed_new(PfProcessFeed *process)
 	self->base = pf_process_feed_base(process);
 	self->request = pf_process_feed_request(process);
 	self->plan = pf_ring_plan(&self->request->options, self->request->buffer_bytes);
+	self->instance = (PfInstanceSetup){ self->request->buffer_bytes,
+					    pf_clock_is_perfs() ? "perf" : "mono_raw" };
 	self->kernel_names = pf_kernel_cache_new();
 	return self;
 }
@@ -54,6 +58,12 @@ PfFaultFeed *pf_fault_feed_new(PfProcessFeed *process)
 void pf_fault_feed_free(PfFaultFeed *self)
 {
 	pf_tracer_free(self->tracer);
+	/*
+	 * The spare takes the memory that this capture's instance has just freed. It counts against
+	 * no quota, so it is never made with a size that a user chose.
+	 */
+	if (self->started && !self->request->options.buffer_bytes)
+		pf_spare_prepare(&self->instance);
 	pf_kernel_cache_free(self->kernel_names);
 	g_free(self->ftrace_unavailable);
 	g_strfreev(self->functions);
@@ -74,7 +84,7 @@ static void *create_tracer(void *data)
 	const PfRequest *request = self->request;
 	GError *failure = NULL;
 
-	self->tracer = pf_tracer_new(request->id, request->buffer_bytes, &failure);
+	self->tracer = pf_tracer_new(&self->instance, &failure);
 	/* perf's side alone is still worth having, unless the request is about ftrace's. */
 	if (failure && failure->code == PF_ERROR_UNSUPPORTED && !request->options.all_tasks &&
 	    !pf_options_has_functions(&request->options)) {
@@ -82,6 +92,16 @@ static void *create_tracer(void *data)
 		g_clear_error(&failure);
 	}
 	return failure;
+}
+
+static void add_counters(PfPerfSide *perf, bool only_before_exec)
+{
+	struct perf_event_attr minor = pf_perf_attr(PERF_COUNT_SW_PAGE_FAULTS_MIN);
+	struct perf_event_attr major = pf_perf_attr(PERF_COUNT_SW_PAGE_FAULTS_MAJ);
+
+	minor.remove_on_exec = major.remove_on_exec = only_before_exec;
+	pf_perf_side_add_counter(perf, &minor);
+	pf_perf_side_add_counter(perf, &major);
 }
 
 static bool open_perf(PfFaultFeed *self, GError **error)
@@ -96,16 +116,9 @@ static bool open_perf(PfFaultFeed *self, GError **error)
 	if (!self->perf)
 		return false;
 
-	const Counter last = request->launched ? COUNTER_MAJOR_BEFORE_EXEC : COUNTER_MAJOR;
-
-	for (Counter c = COUNTER_MINOR; c <= last; c++) {
-		const bool minor = c == COUNTER_MINOR || c == COUNTER_MINOR_BEFORE_EXEC;
-		struct perf_event_attr attr = pf_perf_attr(minor ? PERF_COUNT_SW_PAGE_FAULTS_MIN
-								 : PERF_COUNT_SW_PAGE_FAULTS_MAJ);
-
-		attr.remove_on_exec = c >= COUNTER_MINOR_BEFORE_EXEC;
-		pf_perf_side_add_counter(self->perf, &attr);
-	}
+	add_counters(self->perf, false);
+	if (request->launched)
+		add_counters(self->perf, true);
 	return true;
 }
 
@@ -127,8 +140,6 @@ static bool prepare_ftrace(PfFaultFeed *self, GError **error)
 {
 	const PfOptions *options = &self->request->options;
 
-	if (pf_clock_is_perfs() && !pf_tracer_set(self->tracer, "trace_clock", "perf", error))
-		return false;
 	if (pf_options_has_functions(options)) {
 		self->functions = pf_function_filter_set(
 			self->tracer, (const char *const *)options->functions, error);
@@ -170,7 +181,8 @@ bool pf_fault_feed_start(PfFaultFeed *self, PfEventFunc each, void *data, GError
 	if (!pf_process_feed_attach(self->process, filter, each, data, error))
 		return false;
 	self->rusage_at_start = read_rusage(self);
-	return !self->tracer || pf_tracer_start(self->tracer, error);
+	self->started = self->tracer && pf_tracer_start(self->tracer, error);
+	return self->started || !self->tracer;
 }
 
 /*

@@ -14,6 +14,7 @@
 #include "daemon/interfaces.h"
 
 #define LONGEST_WAIT_MS 60000
+#define LONGEST_CLEAN_UP_NS (5 * PF_SECOND)
 
 static PfCallResult result_of(const PfCall *call)
 {
@@ -128,8 +129,29 @@ static bool read_request(PfCall *call, PfRequest *request)
 	return true;
 }
 
+/* Whether the kernel is still removing a capture that the caller has finished with. */
+static bool is_cleaning_up(const PfCall *call)
+{
+	const GPtrArray *entries = pf_registry_entries(call->registry);
+
+	for (guint i = 0; i < entries->len; i++) {
+		const PfEntry *entry = entries->pdata[i];
+
+		if (entry->forgotten && entry->uid == call->peer->owner.uid &&
+		    pf_phase_has_ended(pf_entry_phase(entry)))
+			return true;
+	}
+	return false;
+}
+
 static PfCallResult start(PfCall *call)
 {
+	/* pfctl exits before its quota has been given back, and the next pfctl may need it. */
+	if (is_cleaning_up(call) && !call->timed_out) {
+		call->timeout_ns = LONGEST_CLEAN_UP_NS;
+		return wait_then(call, start);
+	}
+
 	g_auto(PfRequest) request = { .binary_fd = -1, .log_fd = -1 };
 
 	if (!read_request(call, &request))

@@ -9,6 +9,7 @@
 #include "common/error.h"
 #include "common/fd.h"
 #include "daemon/base/log.h"
+#include "daemon/kernel/ftrace/instance.h"
 #include "daemon/kernel/ftrace/leftovers.h"
 #include "daemon/kernel/proc/kallsyms.h"
 #include "daemon/kernel/proc/machine.h"
@@ -16,6 +17,7 @@
 #include "daemon/service/listener.h"
 
 #define HOUSEKEEPING_NS (60 * PF_SECOND)
+#define SPARE_LIFETIME_NS (60 * PF_SECOND)
 #define ACCEPT_PAUSE_NS (200 * PF_MS)
 
 typedef struct {
@@ -28,7 +30,7 @@ typedef struct {
 	sd_event_source *housekeeping;
 } Server;
 
-static void keep_house_in(Server *server, int64_t delay_ns)
+static void schedule_housekeeping(Server *server, int64_t delay_ns)
 {
 	sd_event_source_set_time_relative(server->housekeeping, (uint64_t)(delay_ns / PF_US));
 	sd_event_source_set_enabled(server->housekeeping, SD_EVENT_ONESHOT);
@@ -42,7 +44,7 @@ static int on_housekeeping(sd_event_source *source G_GNUC_UNUSED, uint64_t now G
 
 	pf_registry_expire(server->service.registry, retention_ns);
 	sd_event_source_set_enabled(server->accepting, SD_EVENT_ON);
-	keep_house_in(server, MIN(retention_ns, HOUSEKEEPING_NS));
+	schedule_housekeeping(server, MIN(retention_ns, HOUSEKEEPING_NS));
 	return 0;
 }
 
@@ -56,7 +58,7 @@ static int on_accept(sd_event_source *source, int fd, uint32_t events G_GNUC_UNU
 	} else if (errno == EMFILE || errno == ENFILE) {
 		/* The socket stays readable, and would spin the loop until a descriptor is free. */
 		sd_event_source_set_enabled(source, SD_EVENT_OFF);
-		keep_house_in(server, ACCEPT_PAUSE_NS);
+		schedule_housekeeping(server, ACCEPT_PAUSE_NS);
 	}
 	return 0;
 }
@@ -83,6 +85,8 @@ static void use_config(PfService *service, PfConfig *config)
 	pf_config_free(service->config);
 	service->config = config;
 	pf_quota_set_limits(service->quota, config->limits);
+	if (!service->is_private)
+		pf_spare_set_lifetime(MIN(config->retention, SPARE_LIFETIME_NS));
 }
 
 static int on_reload(sd_event_source *source G_GNUC_UNUSED,
@@ -97,7 +101,7 @@ static int on_reload(sd_event_source *source G_GNUC_UNUSED,
 		return 0;
 	}
 	use_config(&server->service, config);
-	keep_house_in(server, 0);
+	schedule_housekeeping(server, 0);
 	pf_log(LOG_INFO, "reloaded the config");
 	return 0;
 }
@@ -204,6 +208,7 @@ bool pf_server_run(const PfServerSetup *setup, GError **error)
 	pf_listener_close(&server.listener);
 	while (connections->len)
 		pf_connection_close(connections->pdata[connections->len - 1]);
+	pf_spare_shut_down();
 	pf_registry_free(server.service.registry);
 	/* The checks use the kernel's names, and may have made an instance. */
 	if (server.service.doctor)

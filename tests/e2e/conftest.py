@@ -64,4 +64,5 @@ def join(cgroup):
 def nothing_is_left():
     before = set(kernel_state())
     yield
-    assert set(kernel_state()) <= before
+    # A service cleans up after pfctl has exited.
+    until(lambda: set(kernel_state()) <= before, "the kernel to be clean")

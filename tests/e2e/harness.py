@@ -72,7 +72,26 @@ def is_own_daemon(pid):
     return pid in STARTED or not any(Path("/var/tmp").glob(f"pfdiff-test.*/started-{pid}"))
 
 
+def is_unused(instance):
+    with contextlib.suppress(OSError):
+        folder = TRACING / "instances" / instance
+        return not (folder / "set_event_pid").read_text() and (
+            (folder / "events/enable").read_text() == "0\n"
+        )
+    return False
+
+
 def kernel_state():
+    """All of kernel_objects() but the one unused instance that a running service may keep."""
+    names, spares = kernel_objects(), {}
+    for name in names:
+        found = re.match(r"pfdiff-(\d+)-", name)
+        if found and int(found[1]) in STARTED and is_alive(int(found[1])) and is_unused(name):
+            spares[found[1]] = name
+    return [name for name in names if name not in spares.values()]
+
+
+def kernel_objects():
     """The instances and probes that this test run's daemons have."""
     if not (TRACING / "instances").exists():
         return []

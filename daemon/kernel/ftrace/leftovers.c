@@ -8,12 +8,12 @@
 #include "daemon/kernel/proc/machine.h"
 #include "daemon/kernel/proc/process.h"
 
-char *pf_kernel_state_name(int64_t capture_id, char separator)
+char *pf_kernel_state_name(int64_t number, char separator)
 {
 	const uint32_t pid = (uint32_t)getpid();
 
 	return g_strdelimit(g_strdup_printf("pfdiff-%u-%" PRId64 "-%" PRId64, pid,
-					    pf_pid_start_ticks(pid), capture_id),
+					    pf_pid_start_ticks(pid), number),
 			    "-", separator);
 }
 

@@ -5,8 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* "pfdiff-PID-START-CAPTURE". Probe groups cannot hold '-', and use '_'. */
-char *pf_kernel_state_name(int64_t capture_id, char separator);
+/* Returns "pfdiff-PID-START-NUMBER". A probe group's name cannot hold '-', so it uses '_'. */
+char *pf_kernel_state_name(int64_t number, char separator);
 
 /* `event` is "group/name". False leaves errno. */
 bool pf_remove_probe(const char *event);

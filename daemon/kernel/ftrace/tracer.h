@@ -2,14 +2,12 @@
 #pragma once
 
 #include "daemon/base/ring.h"
+#include "daemon/kernel/ftrace/instance.h"
 
-#include <glib.h>
-
-struct tracefs_instance;
 typedef struct PfTracer PfTracer;
 
 /* The instance starts paused. PF_ERROR_UNSUPPORTED means that this kernel has no ftrace side. */
-PfTracer *pf_tracer_new(int64_t capture_id, int64_t buffer_bytes, GError **error);
+PfTracer *pf_tracer_new(const PfInstanceSetup *setup, GError **error);
 /* Also removes the instance. Its rings must have been freed. */
 void pf_tracer_free(PfTracer *tracer);
 struct tracefs_instance *pf_tracer_instance(const PfTracer *tracer);
