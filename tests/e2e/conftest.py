@@ -14,6 +14,12 @@ for number in (signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda *_: None)
 
 
+def pytest_collection_modifyitems(items):
+    """Side by side, a slow test that started last would keep the whole run waiting."""
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        items.sort(key=lambda item: not item.get_closest_marker("slow"))
+
+
 def open_folder():
     """Unlike pytest's own, one that other users can reach, on a real file system."""
     path = Path(tempfile.mkdtemp(prefix="pfdiff-test.", dir="/var/tmp"))

@@ -25,10 +25,13 @@ PATIENCE = 180 if IN_GUEST else 120
 NOBODY = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups")
 ALL = ("--ftrace-events", "all")
 
-# Every daemon that this run starts inherits the mark.
+# Every daemon that this process starts inherits the mark.
 os.environ["PFDIFF_TEST_RUN"] = str(os.getpid())
 RUN_MARK = f"PFDIFF_TEST_RUN={os.getpid()}".encode()
+# A dead daemon's environment cannot be read, so we remember the services that the tests started,
+# and the private daemons that were seen with the mark.
 STARTED = set()
+SEEN_WITH_MARK = set()
 
 
 def run(*argv, status=0, **options):
@@ -67,9 +70,9 @@ def is_own_daemon(pid):
         return True
     if is_alive(pid):
         with contextlib.suppress(OSError):
-            return RUN_MARK in Path(f"/proc/{pid}/environ").read_bytes().split(b"\0")
-    # Only a test's service is killed on purpose, so any other dead daemon has left a mess.
-    return pid in STARTED or not any(Path("/var/tmp").glob(f"pfdiff-test.*/started-{pid}"))
+            if RUN_MARK in Path(f"/proc/{pid}/environ").read_bytes().split(b"\0"):
+                SEEN_WITH_MARK.add(pid)
+    return pid in STARTED or pid in SEEN_WITH_MARK
 
 
 def is_unused(instance):
@@ -300,7 +303,6 @@ class Daemon:
             )
         self.pid = self.process.pid
         STARTED.add(self.pid)
-        self.log.with_name(f"started-{self.pid}").touch()
         until(lambda: "ready" in self.log.read_text() or self.process.poll() is not None)
         assert self.process.poll() is None, self.log.read_text()
 

@@ -192,11 +192,14 @@ def test_an_installed_tree_runs_wherever_it_is_put(folder):
 
 
 @pytest.mark.native
+@pytest.mark.slow
 def test_run_builds_quietly_and_leaves_the_checkout_its_owners(folder):
     checkout = folder / "a checkout"
     shutil.copytree(TOP, checkout, ignore=shutil.ignore_patterns("build*", ".git"))
     run("chown", "-R", "65534:65534", checkout)
-    assert Client(program=checkout / "run").diff("--", TWOPAGE)["both"] == 2
+    # Other builds test the optimiser, which would take most of this test's time.
+    unoptimised = ("env", "CFLAGS=-O0 -g0 -fno-lto")
+    assert Client(prefix=unoptimised, program=checkout / "run").diff("--", TWOPAGE)["both"] == 2
     assert run("find", checkout, "-user", "root").stdout == ""
 
 

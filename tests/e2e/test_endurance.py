@@ -42,6 +42,7 @@ def descriptors(daemon):
 @pytest.mark.parametrize(
     "scope", [(), ("--function", "write_inside", "-x", WORKLOAD)], ids=["faults", "scope"]
 )
+@pytest.mark.slow
 def test_a_failure_at_each_step_of_arming_unwinds(folder, join, scope):
     step_file = folder / "step"
     env = dict(
@@ -164,6 +165,7 @@ class Soak:
         assert not self.kept
 
 
+@pytest.mark.slow
 def test_soak(folder, join):
     count = int(os.environ.get("PFDIFF_SOAK", 60))
     with Daemon(folder) as daemon:

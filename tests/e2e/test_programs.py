@@ -70,6 +70,7 @@ def test_perf_stat_counts_the_same(pfctl, folder, name):
 
 
 @pytest.mark.native
+@pytest.mark.alone
 def test_two_million_faults_at_full_speed(folder):
     with Daemon(folder) as daemon, Target("storm", 2000000, 1) as target:
         attached = daemon.pfctl.attach("diff", "--json", "--save", folder / "saved", target.pid)

@@ -143,6 +143,7 @@ def test_loss_is_counted(folder, join):
 
 
 @pytest.mark.native
+@pytest.mark.alone
 def test_memory_is_flat_over_ten_million_calls(folder, join):
     with Daemon(folder) as daemon, Target("quick-calls", 10000000, preexec_fn=join) as target:
         attached = daemon.pfctl.attach(
@@ -271,6 +272,7 @@ def test_a_function_of_a_library_that_is_loaded_later(pfctl):
     ) and "every process" in done.stderr
 
 
+@pytest.mark.alone
 def test_a_crashed_daemons_probes_go_at_the_next_start(folder, join):
     with Daemon(folder) as daemon, Target("writes", 1, preexec_fn=join) as target:
         attached = daemon.pfctl.attach("latency", *user("write_inside"), target.pid)

@@ -73,6 +73,7 @@ def start_list(path):
     return subprocess.Popen([PFCTL, "list", "--socket", path], stderr=subprocess.PIPE, text=True)
 
 
+@pytest.mark.slow
 def test_a_stopped_daemon_is_reported_and_given_up_on(folder):
     with Daemon(folder) as daemon, Target("touch", 100) as target, contextlib.ExitStack() as stack:
         full, filler = (stack.enter_context(socket.socket(socket.AF_UNIX)) for _ in range(2))

@@ -61,6 +61,7 @@ def test_stop_keeps_the_result(own):
     own.pfctl.refuses("stop", os.getpid(), says="not watched")
 
 
+@pytest.mark.alone
 def test_after_sigkill_only_the_dead_daemons_instances_go(own):
     foreign = TRACING / "instances" / f"not-ours-{os.getpid()}"
     with Target("touch", 300) as target:
