@@ -10,7 +10,10 @@ pfdiffd - record page faults through ftrace and perf for pfctl
 
 # DESCRIPTION
 
-*pfdiffd* runs as root and stays in the foreground. Each capture gets an ftrace
+*pfdiffd* records a process for *pfctl*(1). One such recording is a _capture_, and
+a _watch_ is a capture that goes on after pfctl has exited.
+
+The daemon runs as root and stays in the foreground. Each capture gets an ftrace
 instance, perf events and a thread of its own. The top-level trace buffer's
 events and settings, and other tools' instances, are never touched. Before Linux
 6.7, the first capture makes the kernel grow that buffer to its default size, as
@@ -19,7 +22,7 @@ the first use of any tracer does.
 It is usually started by _pfdiffd.socket_. With no service, a root *pfctl*
 starts a private daemon, which reads no config and ends with it.
 
-A capture is refused if its rings would leave too little of the machine's
+A capture is refused if its kernel buffers would leave too little of the machine's
 available memory, or of what the daemon's cgroup may use. A quarter stays free:
 at least 128M of the machine's, and 32M of the cgroup's.
 
@@ -54,7 +57,7 @@ _USER_. It counts from their next login.
 *SIGTERM*, *SIGINT*
 	End all captures, remove their instances and probes, and exit. Watches keep
 	all that they have, and show as interrupted. They do not resume. Captures that
-	are still arming are dropped.
+	are still being set up are dropped.
 
 After a crash or SIGKILL, running watches keep all but their last second. The
 next daemon to start removes the instances and probes of dead daemons, which it

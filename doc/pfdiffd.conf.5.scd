@@ -9,12 +9,12 @@ pfdiffd.conf - config of the pfdiff service
 _/etc/pfdiff/pfdiffd.conf_ holds lines of _key_ = _value_. Every key is optional.
 A comment runs from # or ; to the end of the line. Letter case in keys and units,
 spaces, line ends and [section] lines make no difference. A key may stand only
-once. The file may have 1M, and a line 4094 bytes.
+once. The file can be up to 1M long, and a line up to 4094 bytes.
 
 Sizes take K, M, G or T, which are powers of 1024. Times take ms, s, m, h or d.
 
 *pfdiffd --check-config* checks the file, and *systemctl reload pfdiffd* applies
-it. A lowered limit binds new requests, and takes away nothing already held.
+it. A lower limit applies to new requests only.
 
 # KEYS
 
@@ -26,21 +26,24 @@ it. A lowered limit binds new requests, and takes away nothing already held.
 	spaces or commas. Each one slows every task that calls it while it is traced.
 
 *buffer_size* = auto
-	Each side's ring on each CPU, where pfctl gives no *--buffer-size*. auto is
+	The size of the ring buffer that ftrace and perf each get on each CPU, unless
+	pfctl gives *--buffer-size*. auto is
 	8M up to 16 CPUs, and halves as they double, down to 1M.
 
 *retention* = 7d
 	A watch is deleted this long after it has ended.
 
 *message_size* = 64K
-	One message from a client.
+	The largest message that a client may send.
 
 # LIMITS
 
-Each has a key for one member, and a key for all users together, root included.
+Each limit has two keys. The first applies to each member of the group, and the
+second to all users together, root included.
 
 *captures_per_user* = 16, *captures* = 64
-	Captures running at once. One that is no watch counts until its client lets go.
+	Captures running at once. A capture that is not a watch counts until its
+	client forgets it or disconnects.
 
 *watches_per_user* = 100, *watches* = 1000
 	Watches kept, running or ended.
@@ -49,7 +52,8 @@ Each has a key for one member, and a key for all users together, root included.
 	Open connections. Root can always connect.
 
 *threads_per_user* = 16384, *threads* = 65536
-	Threads attached to. Those that start later do not count. A member also gets
+	Threads that the targets have when their captures start. Threads that start
+	later do not count. A member also gets
 	no more than half of what the daemon's file limit allows; see *pfctl doctor*.
 
 *buffer_memory_per_user* = 2G, *buffer_memory* = 8G
@@ -57,8 +61,8 @@ Each has a key for one member, and a key for all users together, root included.
 	*pfdiffd*(8).
 
 *disk_per_user* = 2G, *disk* = 16G
-	Fault logs. At the limit, or on a full disk, a log ends and says where, and
-	the counts go on.
+	Disk space for fault logs. At the limit, or on a full disk, the log ends and
+	records when it did. Faults are still counted.
 
 # SEE ALSO
 
