@@ -1,4 +1,4 @@
-/* What feeds make of the kernel's records. The core sees only these. */
+/* A feed turns each kernel record into one of these events, which are the core's only input. */
 #pragma once
 
 #include "common/fault.h"
@@ -8,24 +8,24 @@ typedef enum {
 	PF_EVENT_TRACE,		   /* ftrace: page_fault_user or page_fault_kernel */
 	PF_EVENT_SAMPLE,	   /* perf: page-faults, period 1 */
 	PF_EVENT_FREQUENCY_SAMPLE, /* perf: page-faults, frequency mode */
-	PF_EVENT_MINOR,		   /* perf: it ended */
+	PF_EVENT_MINOR,		   /* perf: the fault ended as a minor one */
 	PF_EVENT_MAJOR,
 	PF_EVENT_SIGNAL, /* ftrace: it ended in SIGSEGV or SIGBUS */
 
 	PF_EVENT_CALL,	    /* ftrace: a -l function was called */
 	PF_EVENT_COUNTERS,  /* perf: a scope's counters were read */
-	PF_EVENT_OWN_ENTRY, /* perf: an event that the thread inherited saw it enter the scope */
+	PF_EVENT_OWN_ENTRY, /* perf: the thread's own perf event saw it enter the scope */
 	PF_EVENT_GAP,	    /* records were dropped */
 
 	/* Threads. These use `task`. */
 	PF_EVENT_ATTACHED,   /* daemon: perf is now open on this thread */
 	PF_EVENT_FORK,	     /* perf */
 	PF_EVENT_NEWTASK,    /* ftrace, after PF_EVENT_FORK */
-	PF_EVENT_SCHED_FORK, /* ftrace, last; kernel workers have none */
+	PF_EVENT_SCHED_FORK, /* ftrace, after both; a kernel worker's birth has none */
 	PF_EVENT_RENAME,     /* perf */
 	PF_EVENT_EXEC,	     /* perf, midway through execve */
 	PF_EVENT_SCHED_EXEC, /* ftrace, at its end */
-	PF_EVENT_EXIT,	     /* perf let go of the thread */
+	PF_EVENT_EXIT,	     /* perf removed its events from the thread */
 	PF_EVENT_SCHED_EXIT, /* ftrace */
 	PF_EVENT_REAPED,     /* ftrace: a wait call succeeded */
 
@@ -38,7 +38,7 @@ typedef enum {
 	PF_EVENT_REMAP_ENTER,
 	PF_EVENT_REMAP_EXIT,
 	PF_EVENT_BRK,
-	PF_EVENT_USERFAULTFD, /* a range is being registered with one */
+	PF_EVENT_USERFAULTFD, /* a range is being registered with a userfaultfd */
 } PfEventType;
 
 /* What an event is about, which decides the part of the core that takes it. */
@@ -91,7 +91,7 @@ static inline PfTopic pf_event_topic(PfEventType type)
 	g_assert_not_reached();
 }
 
-/* Each has a ring on every CPU, so that a loss names what was lost. */
+/* Each stream has its own ring on every CPU, so a full ring tells which kind of event was lost. */
 typedef enum {
 	PF_STREAM_FTRACE,
 	PF_STREAM_FAULTS,
@@ -141,7 +141,7 @@ typedef struct {
 	uint32_t prot;
 	bool shared;
 	bool hugetlb;
-	bool userfaultfd; /* read from /proc: the process holds one */
+	bool userfaultfd; /* /proc shows that the process holds a userfaultfd */
 	bool keep_old;	  /* MREMAP_DONTUNMAP */
 	const char *name;
 	const char *build_id; /* hex, or "" */
@@ -162,7 +162,7 @@ enum {
 	PF_GROUP_LEADER,
 	PF_GROUP_ENTER,
 	PF_GROUP_EXIT,
-	PF_GROUP_SWITCH, /* this and the rest only where there are counters */
+	PF_GROUP_SWITCH, /* this and the rest exist only if counters were asked for */
 	PF_GROUP_FIRST_COUNTER,
 };
 
@@ -173,7 +173,7 @@ typedef struct {
 	PfProbeHit probe;
 } PfCountersEvent;
 
-/* Its pointers are valid until the reader's next event. */
+/* The pointers in an event are valid until its cursor yields the next one. */
 typedef struct {
 	int64_t time_ns; /* on the feed's clock */
 	PfEventType type;
@@ -190,7 +190,7 @@ typedef struct {
 			uint64_t ip;
 			uint64_t caller;
 		} call;
-		/* It comes right after the last record before the gap. */
+		/* This event comes right after the last record that was not dropped. */
 		struct {
 			PfStream stream;
 			int64_t until_ns;

@@ -67,8 +67,9 @@ PfCause pf_cause_when_traced(const PfThread *thread, const PfFaultEvent *fault, 
 }
 
 /*
- * A user-mode fault always reaches perf's count, so its sample must be among the lost. A
- * kernel-mode one may not have got that far, and must not use up a user-mode fault's claim.
+ * perf counts every user-mode fault, so a missing sample of one must be among the lost records. A
+ * kernel-mode fault may never have reached perf. User-mode faults therefore have a count of their
+ * own, so that kernel-mode faults cannot use up the lost records that explain them.
  */
 static bool claim_lost_sample(PfLoss *loss, bool kernel_mode)
 {
@@ -85,7 +86,7 @@ PfCause pf_cause_without_sample(PfEvidence *evidence, PfThread *thread, const Pf
 				bool cut_off)
 {
 	const bool kernel_mode = pending->fault.kernel_mode;
-	/* With task records lost, a thread of unknown birth proves nothing. */
+	/* If a fork record may have been lost, an unknown thread is no sign of a race. */
 	const bool missed_by_attach =
 		!evidence->sight.starts_at_exec && evidence->loss[PF_STREAM_TASKS].records == 0;
 
@@ -100,8 +101,7 @@ PfCause pf_cause_without_sample(PfEvidence *evidence, PfThread *thread, const Pf
 		thread->attachment = PF_ATTACHED_NOT;
 		return PF_CAUSE_WINDOW_EDGE;
 	}
-	/* Between the tracepoint and perf's count, the handler returns only if faults are disabled.
-	 */
+	/* The handler leaves between the tracepoint and perf's count only if faults are off. */
 	return kernel_mode && pending->watched ? PF_CAUSE_FAULTS_DISABLED : PF_CAUSE_UNEXPLAINED;
 }
 
@@ -130,7 +130,7 @@ PfCause pf_cause_without_trace(PfEvidence *evidence, const PfThread *thread,
 	if (lost_since(evidence, PF_STREAM_FTRACE, previous_ns) &&
 	    claim(&evidence->loss[PF_STREAM_FTRACE]))
 		return PF_CAUSE_FTRACE_LOST;
-	/* It passed the tracepoint just before ftrace came on, or it missed the pid filter. */
+	/* The fault began just before ftrace came on, or its thread missed the pid filter. */
 	if (!evidence->sight.starts_at_exec && !history->traced &&
 	    thread->born_ns < evidence->armed_ns)
 		return PF_CAUSE_WINDOW_EDGE;

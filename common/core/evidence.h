@@ -1,17 +1,17 @@
-/* The rules: from what is known about one fault to its cause, outcome and kind. */
+/* The rules that decide a fault's cause, outcome and kind from what was recorded about it. */
 #pragma once
 
 #include "common/core/pending.h"
 
 /*
- * Dropped records of one stream. A gap is announced as it begins, so one overlaps the time from
- * T to now exactly if `until_ns` >= T.
+ * The records that one stream has dropped. The core learns of each gap when it begins, so records
+ * were dropped between a time T and now exactly if `until_ns` >= T.
  */
 typedef struct {
 	int64_t until_ns;
 	int64_t records;
-	int64_t claimed;
-	int64_t claimed_by_user;
+	int64_t claimed;	 /* how many faults this loss has explained so far */
+	int64_t claimed_by_user; /* how many of those were in user mode */
 } PfLoss;
 
 /* What holds for the whole capture. Times are those of the events. */
@@ -26,25 +26,33 @@ typedef struct {
 /* A thread's past faults. */
 typedef struct {
 	int64_t last_fault_ns;
-	bool traced; /* ever */
+	bool traced; /* ftrace has seen at least one of them */
 } PfHistory;
 
 /*
- * Whose stack walk a traced fault is, or PF_CAUSE_NONE. `open` is the fault that the thread was in,
- * or NULL.
+ * perf can fault while it walks a user's stack. For such a fault, this returns PF_CAUSE_OBSERVER if
+ * the walk was for our own sample, and otherwise PF_CAUSE_OTHER_PROFILER. For any other fault it
+ * returns PF_CAUSE_NONE. `open` is the fault that the thread was in, or NULL.
  */
 PfCause pf_cause_of_stack_walk(const PfEvidence *evidence, const PfEvent *event, PfPending *open);
-/* Whether a walk at that time is for the sample of `open`, which has one faulting walk at most. */
+/*
+ * Returns whether a stack walk at that time was for our own sample of `open`. A walk ends at its
+ * first fault, so this is true only once for each sample.
+ */
 bool pf_claim_own_walk(const PfEvidence *evidence, PfPending *open, int64_t time_ns);
 /* Why a traced fault cannot get a sample, or PF_CAUSE_NONE if one may follow. */
 PfCause pf_cause_when_traced(const PfThread *thread, const PfFaultEvent *fault, bool before_exec,
 			     PfCause stack_walk);
-/* Why none followed after all. `cut_off`: the capture stopped while the thread was running. */
+/*
+ * Why a traced fault got no sample although one was expected. `cut_off` means that the capture
+ * stopped while the thread was running.
+ */
 PfCause pf_cause_without_sample(PfEvidence *evidence, PfThread *thread, const PfPending *pending,
 				bool cut_off);
+/* Why ftrace has no event for a fault that perf sampled. */
 PfCause pf_cause_without_trace(PfEvidence *evidence, const PfThread *thread,
 			       const PfHistory *history, int64_t time_ns);
 
-/* For a fault that no record ended. */
+/* Works out how a fault ended when there is no record of its end. */
 PfOutcome pf_infer_outcome(const PfEvidence *evidence, const PfPending *pending, bool cut_off);
 PfKind pf_infer_kind(const PfEvidence *evidence, const PfPending *pending);

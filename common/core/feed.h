@@ -16,11 +16,11 @@ struct PfEventCursor {
 };
 
 typedef struct {
-	uint64_t base_bytes; /* a power of two, as the next */
+	uint64_t base_bytes; /* both sizes are powers of two */
 	uint64_t huge_bytes;
 } PfPageSizes;
 
-/* The function that holds a kernel address: borrowed, and never NULL. */
+/* Returns the kernel function that holds an address. The result is borrowed, and never NULL. */
 typedef PfObject *(*PfKernelLookup)(uint64_t address, uint64_t *offset, void *data);
 
 typedef struct {
@@ -34,10 +34,10 @@ typedef struct {
 	void *data;
 } PfSwapCheck;
 
-/* What a feed can see. The core never takes the lack of something unseen for evidence. */
+/* What a feed can see. A missing event counts as evidence only if the feed could have seen it. */
 typedef struct {
 	bool tracepoints;    /* there is an ftrace side */
-	bool all_tasks;	     /* it has no pid filter */
+	bool all_tasks;	     /* ftrace has no pid filter */
 	bool starts_at_exec; /* perf's samples begin at the target's exec */
 	bool minor_ends;     /* the end of each minor fault has an event */
 	bool stack_walks;    /* perf walks the user's stack for each sample */

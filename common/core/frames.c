@@ -6,9 +6,10 @@ enum {
 };
 
 /*
- * What has happened from one frame's entry to the next open frame's, and is not yet covered by a
- * completed call. Frames where nothing has happened have none, so completing a call is quick
- * however many abandoned frames lie above it.
+ * A stretch is the time from one open call's entry to the next open call's. It holds the counts and
+ * the completed calls of that time, until we know whether a call around them completes. A frame
+ * gets a stretch only when there is something to hold, so completing a call is quick however many
+ * abandoned frames lie above it.
  */
 typedef struct PfStretch {
 	PfFrame *frame;
@@ -156,7 +157,10 @@ void pf_frames_count_so_far(PfFrames *frames, PfFrame *frame)
 	stretch_of(frames, frame);
 }
 
-/* The frame before inherits the stretch. With none, no open call is left that could span it. */
+/*
+ * Moves what a dropped frame holds to the next older frame. If there is none, no call can complete
+ * around the held calls any more, so they are outermost.
+ */
 static void hand_down_stretch(PfFrames *frames, const PfFrame *frame)
 {
 	Stretch *stretch = frame->stretch;

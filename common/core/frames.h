@@ -1,10 +1,11 @@
 /*
- * One thread's calls under way, and what they add to the totals when they end.
+ * The calls that one thread has entered and not yet left. Each has a frame, and adds to the totals
+ * when it completes.
  *
  * A call can be abandoned without any record, by longjmp or an exception, and coroutines end their
- * calls in any order. So nothing is assumed from the order of the stack. The counters cover the
- * time in which at least one call that later completed was under way, and a completed call is
- * outermost if no other completed call of its thread spans it.
+ * calls in any order. So nothing is assumed from the order of the stack. A counter's rise is
+ * "inside" if it happened during at least one call that later completed. A completed call is
+ * "outermost" if it did not run within another completed call of its thread.
  */
 #pragma once
 
@@ -60,12 +61,12 @@ PfFrame *pf_frames_find(const PfFrames *frames, uint64_t stack_pointer);
 PfFrame *pf_frames_enter(PfFrames *frames, int64_t time_ns, uint64_t stack_pointer);
 /* Adds to a counter. The amount is inside once a call that is under way now has completed. */
 void pf_frames_count(PfFrames *frames, uint32_t counter, int64_t amount);
-/* The call is certain to count, whenever it ends: what it has covered so far is inside. */
+/* Adds what the call has counted so far to the totals, once the call is sure to complete. */
 void pf_frames_count_so_far(PfFrames *frames, PfFrame *frame);
 /* These free the frame. `call` goes to the totals. */
 void pf_frames_complete(PfFrames *frames, PfFrame *frame, const PfTimedCall *call);
 void pf_frames_complete_at_jump(PfFrames *frames, PfFrame *frame, const PfTimedCall *call);
 void pf_frames_drop(PfFrames *frames, PfFrame *frame);
 
-/* Adds the completed calls that are outermost unless one of the open calls completes. */
+/* Adds the completed calls that lie only within open calls, and so are outermost for now. */
 void pf_frames_add_undecided(const PfFrames *frames, PfDurations *outermost);

@@ -16,7 +16,7 @@ void pf_function_counts_free(PfFunctionCounts *calls);
 
 /* Gives a function its row even if it is never called. */
 void pf_function_counts_expect(PfFunctionCounts *calls, const char *name);
-/* Whether this call proves that no hardware fault is under way, as get_user_pages' does. */
+/* Whether this call proves that the thread is in no fault, as one from get_user_pages does. */
 bool pf_function_counts_is_outside_fault(const PfFunctionCounts *calls, const PfEvent *event);
 /* `in_fault` is NULL for a call outside any fault. */
 void pf_function_counts_add(PfFunctionCounts *calls, const PfEvent *event, bool first_thread,

@@ -34,7 +34,7 @@ void pf_merge_free(PfMerge *merge)
 	g_free(merge);
 }
 
-/* On a coarse clock, the order of the streams is that of the steps of one fault. */
+/* Equal times are ordered by stream, because PfStream lists the steps of a fault in order. */
 static inline bool is_before(const Head *a, const Head *b)
 {
 	if (a->event.time_ns != b->event.time_ns)

@@ -11,9 +11,10 @@ PfMerge *pf_merge_new(const PfFeed *feed, PfEventFunc each, void *data);
 void pf_merge_free(PfMerge *merge);
 
 /*
- * Reads the feed's clock, and hands on every event up to that time. An event that was stamped
- * before the reading has all of its thread's earlier events committed, whichever rings they are in,
- * so none can overtake another. Returns whether there was anything to read.
+ * Reads the feed's clock, and hands on every event up to that time. A thread finishes writing one
+ * event before it stamps the next. So if an event is older than the clock reading, all earlier
+ * events of its thread are already in their rings, and they come out in order. Returns whether
+ * there was anything to read.
  */
 bool pf_merge_drain(PfMerge *merge);
 /* Hands on an event that came from no cursor, such as a fact read from /proc. */

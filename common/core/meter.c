@@ -119,7 +119,7 @@ void pf_meter_set_window(PfMeter *meter, int64_t from_ns, int64_t until_ns)
 	meter->until_ns = until_ns;
 }
 
-/* The cgroup has other processes too. Of those, nothing is kept. */
+/* Samples come from the target's whole cgroup. This returns NULL for any other process in it. */
 static PfThread *target_thread(PfMeter *meter, const PfEvent *event)
 {
 	PfThread *thread = pf_tasks_find(meter->tasks, event->tid);
@@ -244,7 +244,10 @@ static void take_exit(PfMeter *meter, const PfThread *thread, const PfEvent *eve
 	}
 }
 
-/* Where the task records do not prove enough, the thread's own entry event must vouch for a call.
+/*
+ * Whether a call must be kept from a member. If task records were lost, a setuid exec may have gone
+ * unseen. The call is then shown only if the thread's own perf event fired at its entry too,
+ * because the kernel removes that event at such an exec.
  */
 static bool is_in_doubt(const PfMeter *meter, const PfThread *thread, const PfEvent *event)
 {
@@ -279,7 +282,7 @@ static void take_exit_sample(PfMeter *meter, PfThread *thread, const PfEvent *ev
 	caller->vouched_for = caller->entered_in_doubt = false;
 }
 
-/* The two samples of one entry come in either order. */
+/* The cgroup's event and the thread's own event both sample an entry, in either order. */
 static void feed_own_entry(PfMeter *meter, const PfEvent *event)
 {
 	Caller *caller = caller_of(meter, pf_tasks_ensure(meter->tasks, event));

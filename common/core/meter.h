@@ -1,9 +1,10 @@
 /*
- * Pairs each entry into a scope with its own end, and adds up what the counters did between.
+ * A scope is the system call or function that the user asked about. The meter pairs the entry of
+ * each call with its end, and adds up how much the counters rose in between.
  * Like the reconciler, it takes events in time order and makes no system call.
  *
- * Each sample has all of one CPU's counters, and one comes at every entry, exit and context
- * switch. So the rise since that CPU's last sample belongs to the sampled thread alone.
+ * A sample is taken at every entry, exit and context switch, and holds all the counters of its
+ * CPU. So the rise since that CPU's last sample belongs to the sampled thread alone.
  */
 #pragma once
 
@@ -18,7 +19,7 @@ typedef struct {
 	uint64_t entry_offset;
 	const PfExits *exits;
 	uint32_t counters;
-	uint32_t fault_counters; /* a bit for each that a fault on the [uprobes] page raises */
+	uint32_t fault_counters; /* bit N is set if counter N counts the probe's own page fault */
 } PfMeterSetup;
 
 typedef struct {

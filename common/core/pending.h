@@ -7,12 +7,12 @@
 typedef struct PfPending {
 	PfFault fault;
 
-	/* What pairs its events: the raw values, which `fault` may hide. */
+	/* Events are paired by these raw values. The copies in `fault` may be hidden later. */
 	uint64_t address;
 	uint64_t ip;
 	bool kernel_address;
 	bool kernel_ip;
-	int64_t began_ns; /* on the feed's clock, as the next two */
+	int64_t began_ns; /* all three times are on the feed's clock */
 	int64_t sampled_ns;
 	int64_t ended_ns; /* 0 unless a record ended it */
 
@@ -20,11 +20,11 @@ typedef struct PfPending {
 
 	/* The thread and its memory as they were then. */
 	bool watched; /* perf was attached, as far as the records show */
-	bool proven;  /* and no lost record can say otherwise: see policy.h */
+	bool proven;  /* perf was certainly attached; see policy.h */
 	bool mapped;
 	bool shared;
 	bool hugetlb;
-	bool userfaultfd; /* serves some part of the address space */
+	bool userfaultfd; /* a userfaultfd serves some part of the address space */
 	uint32_t prot;
 	PfBacking backing;
 
@@ -38,5 +38,5 @@ typedef struct PfPending {
 /* Fills a zeroed struct from the fault's first event. */
 void pf_pending_begin(PfPending *pending, const PfEvent *event, const PfThread *thread,
 		      const PfKernelNames *kernel, int64_t origin_ns);
-/* Looks for its mapping. Again only if it has none yet. */
+/* Looks up the fault's mapping. Call it a second time only if the first found none. */
 void pf_pending_locate(PfPending *pending, PfSpace *space);

@@ -1,6 +1,8 @@
 #include "common/core/policy.h"
 
-/* The record of a setuid exec comes before anything that the new program does, unless it is lost.
+/*
+ * A setuid exec is recorded before anything that the new program does. So if no task record was
+ * lost, the records tell whether perf is still on the thread.
  */
 bool pf_policy_records_prove(const PfTasks *tasks, const PfThread *thread)
 {

@@ -1,6 +1,6 @@
 #include "common/core/queue.h"
 
-/* In bytes. It holds a tenth of a second of the fastest storm. */
+/* The most bytes that may wait in the queue: about a tenth of a second of the fastest faulting. */
 #define HEAVIEST ((size_t)24 << 20)
 
 enum {
@@ -89,7 +89,7 @@ void pf_queue_close(PfQueue *queue, PfPending *pending, bool wanted)
 		release(queue, pending);
 	else if (queue->sink)
 		advance(queue, INT64_MIN);
-	else /* Nobody needs the order. */
+	else /* With no sink, the order does not matter. */
 		advance(queue, INT64_MAX);
 }
 

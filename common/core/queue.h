@@ -9,7 +9,7 @@
 /* The fault is valid during the call only. */
 typedef void (*PfFaultSink)(const PfFault *fault, bool late, void *data);
 
-/* Zeroed, with or without a sink, is empty. */
+/* A zeroed struct is an empty queue. The sink is optional. */
 typedef struct {
 	PfFaultSink sink;
 	void *sink_data;

@@ -123,7 +123,10 @@ static void count_other_task(PfReconciler *self, const PfEvent *event)
 	pf_fault_clear(&pending.fault);
 }
 
-/* perf stamps a sample, walks the stack and only then writes the sample, so it can be read last. */
+/*
+ * perf stamps a sample, walks the stack, and only then writes the sample. A fault of that walk can
+ * therefore be read before the sample that it belongs to.
+ */
 static bool may_precede_its_sample(const PfReconciler *self, const ThreadState *state,
 				   const PfEvent *event, PfCause cause)
 {
@@ -133,7 +136,7 @@ static bool may_precede_its_sample(const PfReconciler *self, const ThreadState *
 
 static void feed_trace(PfReconciler *self, ThreadState *state, const PfEvent *event)
 {
-	/* These come on top of whatever the thread was doing, perhaps another fault. */
+	/* Such a fault can happen inside another one, so it must not close the open fault. */
 	const bool nested = event->fault.atomic || event->fault.interrupt;
 	const PfCause stack_walk = pf_cause_of_stack_walk(&self->evidence, event, state->open);
 	const PfCause cause = pf_cause_when_traced(
@@ -213,7 +216,7 @@ static void feed_sample(PfReconciler *self, ThreadState *state, const PfEvent *e
 							&self->setup.sight.kernel));
 }
 
-/* It can come before or after the period-1 sample of the same fault. */
+/* A frequency sample can come before or after the period-1 sample of the same fault. */
 static void feed_frequency_sample(PfReconciler *self, ThreadState *state, const PfEvent *event)
 {
 	if (!is_same_fault(state->open, &event->fault) ||
@@ -387,7 +390,7 @@ void pf_reconciler_expect_function(PfReconciler *self, const char *name)
 	pf_function_counts_expect(self->calls, name);
 }
 
-/* A record will close it, however long it sleeps, as under userfaultfd. */
+/* Whether a record of this fault's end is sure to come, even after a long sleep. */
 static bool awaits_its_end(const PfReconciler *self, const PfPending *pending)
 {
 	return self->setup.sight.minor_ends && pending->sampled_ns && !pending->fault.kernel_mode;

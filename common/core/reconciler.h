@@ -1,5 +1,6 @@
 /*
- * Pairs the two streams fault by fault. Events go in, in time order; classified faults come out.
+ * The reconciler pairs ftrace's events with perf's samples, fault by fault. It takes events in time
+ * order, and hands on each fault with its cause, outcome and kind.
  * It makes no system call and reads no clock.
  *
  * Within one thread, a tracepoint event pairs with the sample that follows it with the same
@@ -49,7 +50,7 @@ void pf_reconciler_expire(PfReconciler *self, int64_t time_ns);
 /* No more events will come. */
 void pf_reconciler_finish(PfReconciler *self);
 
-/* Fills in that part of a new summary. */
+/* Fills in the `pairing` part of a new summary. */
 void pf_reconciler_summarize(const PfReconciler *self, PfPairing *pairing);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfReconciler, pf_reconciler_free)

@@ -38,7 +38,7 @@ static Node *new_node(PfRegions *regions, const PfRegion *region, uint32_t rank)
 	return node;
 }
 
-/* Trades a reference to `node` for a node that no other set can see. */
+/* Returns a node that is safe to change: `node` itself, or a copy if another set shares it. */
 static Node *make_private(PfRegions *regions, Node *node)
 {
 	if (node->refs == 1)
@@ -106,7 +106,7 @@ void pf_regions_add(PfRegions *regions, const PfRegion *region)
 	while (*link && (*link)->rank > added->rank)
 		link = descend(regions, link, region->start);
 
-	/* The subtree whose place it takes is dealt out to its two sides. */
+	/* The subtree that the new node replaces is split by address into its two children. */
 	for (Node *rest = *link; rest;) {
 		Node ***side = rest->region.start < region->start ? &lower : &higher;
 
@@ -127,7 +127,7 @@ void pf_regions_remove(PfRegions *regions, uint64_t start)
 	Node *lower = ref((*link)->lower), *higher = ref((*link)->higher);
 
 	unref(regions, *link);
-	/* Its two subtrees are joined by rank. */
+	/* The removed node's two subtrees are merged, with the higher rank on top. */
 	while (lower && higher) {
 		Node **side = lower->rank > higher->rank ? &lower : &higher;
 

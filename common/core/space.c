@@ -12,7 +12,7 @@ struct PfSpace {
 	PfSpacePool *pool;
 	uint32_t id;
 	PfRegions regions;
-	/* Faults alternate between the data and the code that touches it. */
+	/* The last two regions found. Lookups alternate between a fault's data and its code. */
 	const PfRegion *recent[2];
 	uint64_t program_break;
 	bool userfaultfd;
@@ -173,7 +173,10 @@ static PfBacking file_backing(const PfRegion *region)
 	return g_str_has_prefix(name, "/dev/") ? PF_BACKING_OTHER : PF_BACKING_FILE;
 }
 
-/* A loader puts .bss right behind the file's writable data. The symbol table has the last word. */
+/*
+ * A loader puts .bss right after the file's writable data, so anonymous memory there is taken to be
+ * the file's. pfctl later checks that guess against the symbol table.
+ */
 static bool adopt_as_bss(PfSpace *space, PfRegion *region)
 {
 	const PfRegion *data = pf_space_find(space, region->start - 1);
@@ -216,7 +219,10 @@ void pf_space_map(PfSpace *space, const PfMapEvent *map, int64_t time_ns)
 	pf_object_unref(region.object);
 }
 
-/* perf reports no shrinking, and newer kernels do not yet call the first growth the heap. */
+/*
+ * perf's records are not enough to follow the heap. There is none when it shrinks, and on newer
+ * kernels the record of its first growth does not name it [heap].
+ */
 void pf_space_set_break(PfSpace *space, uint64_t address, int64_t time_ns)
 {
 	const uint64_t old = space->program_break, end = pf_space_round_up(space, address, false);

@@ -17,14 +17,14 @@ bool pf_space_pool_is_low(const PfSpacePool *pool);
 
 typedef struct PfSpace PfSpace;
 
-/* A copy of `from`, or empty if that is NULL. Counted. */
+/* Returns a copy of `from`, or an empty space if that is NULL. Spaces are reference-counted. */
 PfSpace *pf_space_new(PfSpacePool *pool, const PfSpace *from);
 PfSpace *pf_space_ref(PfSpace *space);
 void pf_space_unref(PfSpace *space);
 uint32_t pf_space_id(const PfSpace *space);
 const PfRegions *pf_space_regions(const PfSpace *space);
 
-/* Some of it may be served by userfaultfd. Which part is not known, and a copy inherits this. */
+/* Notes that a userfaultfd may serve some unknown part of the space. Copies inherit the note. */
 void pf_space_note_userfaultfd(PfSpace *space);
 bool pf_space_has_userfaultfd(const PfSpace *space);
 
@@ -35,7 +35,7 @@ const PfRegion *pf_space_find(PfSpace *space, uint64_t address);
 void pf_space_map(PfSpace *space, const PfMapEvent *map, int64_t time_ns);
 /* Likewise, for a region that has moved. Takes its own reference to the object. */
 void pf_space_insert(PfSpace *space, const PfRegion *region);
-/* Spares the regions that were mapped after `until_ns`. */
+/* Removes a range, except for the regions that were mapped after `until_ns`. */
 void pf_space_unmap(PfSpace *space, uint64_t start, uint64_t length, int64_t until_ns);
 /* Follows the program break, given each result of brk(). */
 void pf_space_set_break(PfSpace *space, uint64_t address, int64_t time_ns);

@@ -1,4 +1,7 @@
-/* Spots the two fault patterns that leave fewer faults than pages. Evidence for notes only. */
+/*
+ * With huge pages or fault-around, one fault maps many pages, so faults come a fixed distance (a
+ * stride) apart. These counts only decide whether pfctl prints a note about that.
+ */
 #pragma once
 
 #include "common/core/feed.h"
@@ -8,7 +11,7 @@ typedef struct {
 	int64_t around; /* cached file reads one fault-around window after the last */
 } PfStrides;
 
-/* One thread's. Zeroed is new. */
+/* The pages of one thread's last faults of each kind. It starts zeroed. */
 typedef struct {
 	uint64_t anonymous;
 	uint64_t cached;

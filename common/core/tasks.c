@@ -5,15 +5,15 @@
 #include "common/units.h"
 
 /*
- * A thread can still fault after its exit records, and nothing marks its very end. So the dead
- * stay a while, and the newest of them keep their mappings too.
+ * A thread can still fault after its exit records, and nothing marks its very end. So dead
+ * threads are remembered for a while, and the newest of them keep their mappings too.
  */
 enum {
 	DEAD_WITH_SPACE = 32,
 	DEAD_KEPT = 8192,
 };
 #define DEAD_KEPT_NS (5 * PF_SECOND)
-/* A fork that ends this long after the open cannot have begun before it. */
+/* A fork that ends this long after perf was opened on the parent is taken to have begun later. */
 #define LONGEST_FORK_NS PF_SECOND
 
 struct PfTasks {
@@ -190,7 +190,10 @@ static void mark_dead(PfTasks *tasks, PfThread *thread, int64_t time_ns)
 		forget(tasks, older);
 }
 
-/* A thread forks one child at a time, so only its first can have raced with the open. */
+/*
+ * A child inherits its parent's perf events, unless the fork was under way while they were opened.
+ * A thread forks one child at a time, so only its first child after that is in doubt.
+ */
 static PfAttachment inherit_attachment(PfThread *parent, int64_t time_ns)
 {
 	const int64_t opened_ns = parent->opened_ns;
@@ -202,7 +205,10 @@ static PfAttachment inherit_attachment(PfThread *parent, int64_t time_ns)
 	return parent->attachment;
 }
 
-/* Up to three records tell of one birth, and a doubled parent repeats the first. */
+/*
+ * Adds the child only once. perf and ftrace have up to three records of one fork, and perf's comes
+ * twice if the parent holds its events twice.
+ */
 static PfThread *add_child(PfTasks *tasks, PfThread *parent, const PfEvent *event, bool is_thread)
 {
 	const uint32_t tid = event->task.other_tid;
@@ -254,8 +260,8 @@ static void apply_attached(PfTasks *tasks, PfThread *thread, const PfEvent *even
 }
 
 /*
- * An exec ends every other thread of the process, and perf records the exit of each one that it
- * covers wholly. So such a thread with no exit on record is the one that called exec. Returns
+ * An exec ends every other thread of the process, and perf records the exit of each one that is
+ * fully attached. So such a thread with no exit on record is the one that called exec. Returns
  * whether there was one, and passes its events on to `first`.
  */
 static bool end_other_threads(PfTasks *tasks, PfThread *first, int64_t time_ns)
@@ -341,7 +347,7 @@ static void apply_exit(PfTasks *tasks, PfThread *thread, const PfEvent *event)
 	mark_dead(tasks, thread, event->time_ns);
 }
 
-/* The dead give up their mappings, oldest first, before a living process has to go without. */
+/* Near the limit on mappings, frees those of dead threads, oldest first, to keep living ones. */
 static void make_room(PfTasks *tasks)
 {
 	if (!pf_space_pool_is_low(&tasks->pool) || !tasks->dead.length)
@@ -364,7 +370,7 @@ static void apply_memory(PfTasks *tasks, PfThread *thread, const PfEvent *event)
 	pf_memory_apply(thread->space, &thread->memory_call, event);
 }
 
-/* With no pid filter, a stranger's child can be given the tid of a thread that has died. */
+/* With no pid filter, an unrelated task's child can reuse the tid of a dead target thread. */
 static void apply_stranger(PfTasks *tasks, const PfEvent *event)
 {
 	PfThread *former = event->type == PF_EVENT_NEWTASK
@@ -375,7 +381,7 @@ static void apply_stranger(PfTasks *tasks, const PfEvent *event)
 		forget(tasks, former);
 }
 
-/* Widens the run to include this time. */
+/* Extends the target's measured time to include this moment. */
 static void note_activity(PfTasks *tasks, int64_t time_ns)
 {
 	if (!tasks->start_ns)
@@ -385,7 +391,7 @@ static void note_activity(PfTasks *tasks, int64_t time_ns)
 
 static void apply_change(PfTasks *tasks, const PfEvent *event)
 {
-	/* What perf reports is the target's by construction; ftrace may see strangers. */
+	/* Events with a pid are perf's, which sees only the target. ftrace may see any task. */
 	PfThread *thread =
 		event->pid ? pf_tasks_ensure(tasks, event) : pf_tasks_find(tasks, event->tid);
 

@@ -29,7 +29,7 @@ typedef struct {
 	int64_t born_ns;
 
 	PfAttachment attachment;
-	bool doubled;  /* it may hold an inherited event and one of its own */
+	bool doubled;  /* it may hold perf's events twice, and so repeat samples */
 	bool exited;   /* perf has let go of it */
 	bool detached; /* an exec removed its events, or an ancestor's */
 	bool newtask_seen;
@@ -38,7 +38,7 @@ typedef struct {
 	void *user; /* the consumer's own state, released through PfRetireFunc */
 
 	/* Private to tasks.c. */
-	int64_t opened_ns;	/* until its first fork after that */
+	int64_t opened_ns;	/* when the attach opened perf on it; 0 after its next fork */
 	int64_t alive_since_ns; /* where its share of the thread time begins */
 	int64_t gone_ns;
 	uint32_t last_child;
@@ -63,7 +63,7 @@ GList *pf_tasks_list(const PfTasks *tasks);
 PfThread *pf_tasks_find(PfTasks *tasks, uint32_t tid);
 /* Finds the event's thread, or adds one whose birth was missed. */
 PfThread *pf_tasks_ensure(PfTasks *tasks, const PfEvent *event);
-/* Takes every event, in time order. A fault or a call only widens the run. */
+/* Takes every event, in time order. A fault or a call only updates the start and last times. */
 void pf_tasks_apply(PfTasks *tasks, const PfEvent *event);
 
 /* Whether perf may still be on the thread, as far as the records show. */
