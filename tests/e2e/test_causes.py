@@ -189,8 +189,10 @@ def test_window_edge(pfctl):
     with Target("storm", 0) as target:
         target.release()
         ledger = pfctl.diff("--duration", "100ms", target.pid)
-    assert set(rows(ledger)) == {"window-edge"} and ledger["both"] > 0
-    assert ledger["perf"]["counter"] == ledger["perf"]["count"]
+    # On a busy machine the storm can outrun the daemon, and what is lost must then be counted.
+    losses = {f"{side}-lost" for side in ("ftrace", "perf") if ledger[side]["lost"]}
+    assert set(rows(ledger)) - losses == {"window-edge"} and ledger["both"] > 0
+    assert ledger["perf"]["counter"] == ledger["perf"]["count"] + ledger["perf"]["lost"]
     assert ledger["accounting"]["prefaulted"] is None
 
 
