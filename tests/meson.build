@@ -66,13 +66,13 @@ endforeach
 
 cmocka = dependency('cmocka', include_type: 'system')
 rig = static_library('rig', 'unit/list-feed.c', 'unit/rig.c', c_args: strict, dependencies: [cmocka, common])
-foreach name : ['attach', 'history', 'ledger', 'meter', 'reconciler', 'recording', 'space', 'text', 'x86']
+foreach name : ['attach', 'history', 'ledger', 'meter', 'perf-record', 'reconciler', 'recording', 'space', 'text', 'x86']
     unit = executable(
         'test-' + name,
         'unit/test-@0@.c'.format(name),
         c_args: strict,
         link_with: rig,
-        dependencies: [cmocka, common],
+        dependencies: [cmocka, name == 'perf-record' ? daemon : common],
     )
     test(name, unit)
 endforeach
