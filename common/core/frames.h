@@ -38,6 +38,7 @@ struct PfFrame {
 	PfReentry reentry;
 	int64_t jumped_ns;    /* when it last took a jump that may have left the function */
 	bool spanned_to_jump; /* a call around it has completed since that jump */
+	bool proven;	      /* perf was provably on the thread at the entry: see policy.h */
 
 	/* Private to frames.c. */
 	PfFrame *older;

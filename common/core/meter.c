@@ -10,7 +10,7 @@ enum {
 /* What the meter keeps for one thread. */
 typedef struct {
 	PfFrames *frames;
-	bool vouched_for; /* the thread's own perf event has fired since its last call ended */
+	bool vouched_for; /* the thread's own perf event has fired for the entry that comes next */
 	bool entered_in_doubt;
 } Caller;
 
@@ -249,12 +249,22 @@ static void take_exit(PfMeter *meter, const PfThread *thread, const PfEvent *eve
  * unseen. The call is then shown only if the thread's own perf event fired at its entry too,
  * because the kernel removes that event at such an exec.
  */
-static bool is_in_doubt(const PfMeter *meter, const PfThread *thread, const PfEvent *event)
+static bool is_in_doubt(const PfMeter *meter, const PfThread *thread, const PfEvent *event,
+			bool vouched_for)
 {
-	const Caller *caller = thread->user;
-	const bool proven = caller->vouched_for || pf_policy_records_prove(meter->tasks, thread);
+	const bool proven = vouched_for || pf_policy_records_prove(meter->tasks, thread);
 
 	return !pf_policy_allows(&meter->setup.policy, proven, event->time_ns);
+}
+
+/* The proof stays with the call, since other calls can begin and end before it returns. */
+static void note_proof(Caller *caller, bool proven)
+{
+	PfFrame *frame = pf_frames_newest(caller->frames);
+
+	if (frame)
+		frame->proven = proven;
+	caller->entered_in_doubt = !proven;
 }
 
 static void take_entry_sample(PfMeter *meter, PfThread *thread, const PfEvent *event)
@@ -262,7 +272,8 @@ static void take_entry_sample(PfMeter *meter, PfThread *thread, const PfEvent *e
 	Caller *caller = thread->user;
 
 	enter(meter, thread, event);
-	caller->entered_in_doubt = is_in_doubt(meter, thread, event);
+	note_proof(caller, !is_in_doubt(meter, thread, event, caller->vouched_for));
+	caller->vouched_for = false;
 	meter->result.entries += !caller->entered_in_doubt;
 	/* The function's first instruction may be an exit as well. */
 	if (meter->setup.exits)
@@ -272,8 +283,9 @@ static void take_entry_sample(PfMeter *meter, PfThread *thread, const PfEvent *e
 static void take_exit_sample(PfMeter *meter, PfThread *thread, const PfEvent *event)
 {
 	Caller *caller = thread->user;
+	const PfFrame *newest = pf_frames_newest(caller->frames);
 
-	if (is_in_doubt(meter, thread, event))
+	if (is_in_doubt(meter, thread, event, newest && newest->proven))
 		give_up_all(meter, thread);
 	else if (meter->setup.exits)
 		take_exit(meter, thread, event);
@@ -288,8 +300,10 @@ static void feed_own_entry(PfMeter *meter, const PfEvent *event)
 	Caller *caller = caller_of(meter, pf_tasks_ensure(meter->tasks, event));
 
 	meter->result.entries += caller->entered_in_doubt;
-	caller->entered_in_doubt = false;
-	caller->vouched_for = true;
+	if (caller->entered_in_doubt)
+		note_proof(caller, true);
+	else
+		caller->vouched_for = true;
 }
 
 static void drop_broken_calls(PfMeter *meter, PfFrames *frames)

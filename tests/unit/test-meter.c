@@ -19,12 +19,13 @@ static void clear_bench(Bench *bench)
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Bench, clear_bench)
 
-static Bench new_bench(void)
+static Bench new_bench_for(int64_t uid)
 {
 	Bench bench = { .tasks = pf_tasks_new(USUAL_PAGES) };
 
 	bench.meter = pf_meter_new(&(PfMeterSetup){ .scope = PF_SCOPE_KERNEL_FUNCTION,
 						    .sight.cpus = 2,
+						    .policy = pf_policy_for(uid),
 						    .counters = 1 },
 				   bench.tasks);
 	bench.feed = list_feed_new(pf_meter_feed, bench.meter);
@@ -34,6 +35,11 @@ static Bench new_bench(void)
 					      .task = { .comm = "" } });
 	pf_meter_set_window(bench.meter, 0, INT64_MAX);
 	return bench;
+}
+
+static Bench new_bench(void)
+{
+	return new_bench_for(0);
 }
 
 /* After `work` more of the one counter, and as many nanoseconds. */
@@ -130,6 +136,50 @@ TEST(a_call_across_a_loss_is_not_timed)
 	assert_int_equal(pf_durations_count(result->calls.outermost), 0);
 }
 
+static void own_entry(Bench *bench, uint32_t tid)
+{
+	list_feed_add(bench->feed, &(PfEvent){ .type = PF_EVENT_OWN_ENTRY,
+					       .time_ns = bench->now_ns,
+					       .pid = tid,
+					       .tid = tid });
+}
+
+/* The first child after an attach may have copied only some of the perf events. */
+TEST(a_member_gets_the_nested_calls_that_a_doubtful_child_vouches_for)
+{
+	g_auto(Bench) bench = new_bench_for(1000);
+	const PfMeterResult *result = pf_meter_result(bench.meter);
+	const uint32_t child = ROOT + 1;
+
+	list_feed_add(bench.feed, &(PfEvent){ .type = PF_EVENT_ATTACHED,
+					      .time_ns = ++bench.now_ns,
+					      .pid = ROOT,
+					      .tid = ROOT,
+					      .task = { .comm = "" } });
+	list_feed_add(bench.feed, &(PfEvent){ .type = PF_EVENT_FORK,
+					      .time_ns = ++bench.now_ns,
+					      .pid = ROOT,
+					      .tid = ROOT,
+					      .task = { .other_pid = child, .other_tid = child } });
+	own_entry(&bench, child);
+	sample(&bench, child, 0, PF_GROUP_ENTER, 1, 0);
+	sample(&bench, child, 0, PF_GROUP_ENTER, 1, 0);
+	own_entry(&bench, child);
+	sample(&bench, child, 0, PF_GROUP_EXIT, 1, 0);
+	sample(&bench, child, 0, PF_GROUP_EXIT, 1, 0);
+	assert_int_equal(result->calls.completed, 2);
+	assert_int_equal(result->unfinished, 0);
+
+	/* A setuid exec in the middle of a call removes the thread's own events. */
+	own_entry(&bench, child);
+	sample(&bench, child, 0, PF_GROUP_ENTER, 1, 0);
+	sample(&bench, child, 0, PF_GROUP_ENTER, 1, 0);
+	sample(&bench, child, 0, PF_GROUP_EXIT, 1, 0);
+	sample(&bench, child, 0, PF_GROUP_EXIT, 1, 0);
+	assert_int_equal(result->calls.completed, 2);
+	assert_int_equal(result->entries, 3);
+}
+
 TEST(percentiles_keep_their_stated_precision)
 {
 	for (int64_t unit = 1; unit <= PF_SECOND; unit *= 10) {
@@ -151,6 +201,7 @@ int main(void)
 		cmocka_unit_test(calls_below_an_abandoned_frame_still_count),
 		cmocka_unit_test(interleaved_calls_count_their_shared_time_once),
 		cmocka_unit_test(a_call_across_a_loss_is_not_timed),
+		cmocka_unit_test(a_member_gets_the_nested_calls_that_a_doubtful_child_vouches_for),
 		cmocka_unit_test(percentiles_keep_their_stated_precision),
 	};
 
