@@ -67,6 +67,10 @@ static bool is_pattern(const char *text)
 	       !g_ascii_isdigit(text[0]);
 }
 
+/*
+ * This does not use tracefs_function_filter, which matches by a regular expression of its own that
+ * ignores case. -l must select what the kernel's glob selects.
+ */
 static bool add_pattern(PfTracer *tracer, const char *pattern, GError **error)
 {
 	g_autofree char *shown = pf_text_escape(pattern);

@@ -1,6 +1,7 @@
 #include "daemon/kernel/ftrace/leftovers.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <tracefs.h>
 #include <unistd.h>
 
@@ -40,30 +41,20 @@ static int sweep_instance(const char *name, void *removed)
 	return 0;
 }
 
-bool pf_remove_probe(const char *event)
+static unsigned sweep_probes(enum tracefs_dynevent_type type)
 {
-	g_autofree char *command = g_strdup_printf("-:%s\n", event);
-
-	return tracefs_instance_file_append(NULL, "dynamic_events", command) > 0;
-}
-
-/* Each line starts with "TYPE:GROUP/EVENT". */
-static unsigned sweep_probes(void)
-{
-	g_autofree char *text = tracefs_instance_file_read(NULL, "dynamic_events", NULL);
-	g_auto(GStrv) lines = g_strsplit(text ? text : "", "\n", 0);
+	struct tracefs_dynevent **events = tracefs_dynevent_get_all(type, NULL);
 	unsigned removed = 0;
 
-	for (char **line = lines; *line; line++) {
-		g_auto(GStrv) parts = g_strsplit_set(*line, ":/ ", 4);
+	for (struct tracefs_dynevent **event = events; event && *event; event++) {
+		char *group = NULL;
 
-		if (g_strv_length(parts) < 3 || !is_leftover(parts[1]))
-			continue;
-
-		g_autofree char *event = g_strdup_printf("%s/%s", parts[1], parts[2]);
-
-		removed += pf_remove_probe(event);
+		tracefs_dynevent_info(*event, &group, NULL, NULL, NULL, NULL);
+		if (group && is_leftover(group) && tracefs_dynevent_destroy(*event, false) == 0)
+			removed++;
+		free(group);
 	}
+	tracefs_dynevent_list_free(events);
 	return removed;
 }
 
@@ -75,5 +66,10 @@ unsigned pf_sweep_leftovers(void)
 	if (!pf_check_pid_namespace(NULL) || !pf_tracefs_check(NULL))
 		return 0;
 	tracefs_instances_walk(sweep_instance, &removed);
-	return removed + sweep_probes();
+	/* Asked for several types at once, libtracefs lists nothing if the kernel lacks one. */
+	removed += sweep_probes(TRACEFS_DYNEVENT_KPROBE);
+	removed += sweep_probes(TRACEFS_DYNEVENT_KRETPROBE);
+	removed += sweep_probes(TRACEFS_DYNEVENT_UPROBE);
+	removed += sweep_probes(TRACEFS_DYNEVENT_URETPROBE);
+	return removed;
 }

@@ -8,7 +8,5 @@
 /* Returns "pfdiff-PID-START-NUMBER". A probe group's name cannot hold '-', so it uses '_'. */
 char *pf_kernel_state_name(int64_t number, char separator);
 
-/* `event` is "group/name". False leaves errno. */
-bool pf_remove_probe(const char *event);
 /* Removes the instances and probes of daemons that are gone. Returns how many. */
 unsigned pf_sweep_leftovers(void);

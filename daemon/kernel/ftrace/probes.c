@@ -22,7 +22,10 @@ typedef enum {
 	END_EXIT,
 } End;
 
-static const char *const ends[] = { "enter", "exit" };
+enum {
+	/* By default a return probe follows only a few calls at once. */
+	MOST_OPEN_KERNEL_CALLS = 4096,
+};
 
 static const char *events_file(const PfProbeSite *site)
 {
@@ -95,35 +98,66 @@ static bool check_kernel_function(const char *name, GError **error)
 		       *near ? near : "; see /proc/kallsyms");
 }
 
-/* A second probe under one event's name is added to that event. */
-static bool add_probe(PfProbes *probes, const PfProbeSite *site, End end, const char *kind,
-		      const char *place, GError **error)
+/*
+ * Takes `event`, and notes its tracepoint if the kernel has `created` it. Several probes can share
+ * one event's name, and removing the event removes them all, so one handle is enough.
+ */
+static bool keep_event(PfProbes *probes, const PfProbeSite *site, End end,
+		       struct tracefs_dynevent *event, bool created, GError **error)
 {
-	g_autofree char *event = g_strconcat(probes->prefix, ends[end], NULL);
-	g_autofree char *command = g_strdup_printf("%s:%s %s\n", kind, event, place);
-	g_auto(GStrv) names = g_strsplit(event, "/", 2);
+	const int code = errno;
 
-	if (tracefs_instance_file_append(NULL, events_file(site), command) <= 0)
-		return pf_check_file_limit(errno, error) &&
+	if (probes->events[end])
+		tracefs_dynevent_free(event);
+	else
+		probes->events[end] = event;
+	if (!created)
+		return pf_check_file_limit(code, error) &&
 		       pf_fail(error, PF_ERROR_UNSUPPORTED,
 			       "the kernel refuses to probe %s, as it does code that tracing "
 			       "itself needs; choose its caller, or see error_log in tracefs",
 			       site->name);
 	*(end == END_ENTER ? &probes->enter_id : &probes->exit_id) =
-		(uint64_t)pf_tracepoint_id(names[0], names[1]);
+		(uint64_t)pf_tracepoint_id(probes->group, probes->names[end]);
 	return true;
+}
+
+/* Takes `event`. */
+static bool add_probe(PfProbes *probes, const PfProbeSite *site, End end,
+		      struct tracefs_dynevent *event, GError **error)
+{
+	return keep_event(probes, site, end, event, tracefs_dynevent_create(event) == 0, error);
+}
+
+/*
+ * Given a number of calls to follow, libtracefs 1.6 writes "r4096::GROUP/EVENT", with one colon too
+ * many. So this command is written here, and the library only removes the probe.
+ */
+static bool add_kernel_return_probe(PfProbes *probes, const PfProbeSite *site, GError **error)
+{
+	const char *name = probes->names[END_EXIT];
+	struct tracefs_dynevent *event =
+		tracefs_kretprobe_alloc(probes->group, name, site->name, NULL, 0);
+	g_autofree char *command = g_strdup_printf("r%d:%s/%s %s\n", MOST_OPEN_KERNEL_CALLS,
+						   probes->group, name, site->name);
+	const bool created =
+		event && tracefs_instance_file_append(NULL, events_file(site), command) > 0;
+
+	return keep_event(probes, site, END_EXIT, event, created, error);
 }
 
 static bool define_in_kernel(PfProbes *probes, const PfProbeSite *site, GError **error)
 {
-	/* By default a return probe follows only a few calls at once. */
 	return check_kernel_function(site->name, error) &&
-	       add_probe(probes, site, END_ENTER, "p", site->name, error) &&
-	       add_probe(probes, site, END_EXIT, "r4096", site->name, error);
+	       add_probe(probes, site, END_ENTER,
+			 tracefs_kprobe_alloc(probes->group, probes->names[END_ENTER], site->name,
+					      NULL),
+			 error) &&
+	       add_kernel_return_probe(probes, site, error);
 }
 
-/* The probe's place and its arguments, which are the fields of a PfProbeHit. */
-static char *describe_uprobe(const PfProbeSite *site, uint64_t offset, uint32_t exit_number)
+/* Returns a uprobe's arguments, which are the fields of a PfProbeHit. Exits are numbered from 1. */
+static char *describe_arguments(const PfProbeSite *site, uint32_t exit_number)
 {
 	const PfExit *exit = exit_number ? &site->exits->exits[exit_number - 1] : NULL;
 	g_autofree char *value = NULL;
@@ -135,9 +169,8 @@ static char *describe_uprobe(const PfProbeSite *site, uint64_t offset, uint32_t 
 		value = g_strconcat("%", exit->target_register, NULL);
 	else
 		value = g_strdup(exit && exit->condition != PF_ALWAYS ? "%flags" : "\\0");
-	return g_strdup_printf("/proc/self/fd/%d:0x%" PRIx64
-			       " value=%s:x64 returns_to=$stack0:x64 exit_number=\\%u:u64",
-			       site->file_fd, offset, value, exit_number);
+	return g_strdup_printf("value=%s:x64 returns_to=$stack0:x64 exit_number=\\%u:u64", value,
+			       exit_number);
 }
 
 /*
@@ -172,7 +205,7 @@ bool pf_probes_block_a_writer(const PfProbes *probes)
 
 static bool define_in_file(PfProbes *probes, const PfProbeSite *site, GError **error)
 {
-	g_autofree char *entry = NULL;
+	g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", site->file_fd);
 	uint32_t entry_number = 0;
 
 	if (site->file_fd < 0 || !site->offset)
@@ -183,19 +216,30 @@ static bool define_in_file(PfProbes *probes, const PfProbeSite *site, GError **e
 		hold_off_writers(probes, site->file_fd);
 	for (uint32_t i = 0; site->exits && i < site->exits->exit_count; i++) {
 		const uint64_t offset = site->exits->exits[i].offset;
-		g_autofree char *place = describe_uprobe(site, offset, i + 1);
+		g_autofree char *arguments = describe_arguments(site, i + 1);
 
 		/* Two probes on one instruction would fire in no fixed order. */
 		if (offset == site->offset)
 			entry_number = i + 1;
-		else if (!add_probe(probes, site, END_EXIT, "p", place, error))
+		else if (!add_probe(probes, site, END_EXIT,
+				    tracefs_uprobe_alloc(probes->group, probes->names[END_EXIT],
+							 path, offset, arguments),
+				    error))
 			return false;
 	}
-	entry = describe_uprobe(site, site->offset, entry_number);
-	if (!add_probe(probes, site, END_ENTER, "p", entry, error))
+
+	g_autofree char *arguments = describe_arguments(site, entry_number);
+
+	if (!add_probe(probes, site, END_ENTER,
+		       tracefs_uprobe_alloc(probes->group, probes->names[END_ENTER], path,
+					    site->offset, arguments),
+		       error))
 		return false;
-	entry[strcspn(entry, " ")] = '\0';
-	return site->exits || add_probe(probes, site, END_EXIT, "r", entry, error);
+	return site->exits ||
+	       add_probe(probes, site, END_EXIT,
+			 tracefs_uretprobe_alloc(probes->group, probes->names[END_EXIT], path,
+						 site->offset, NULL),
+			 error);
 }
 
 static bool define(PfProbes *probes, const PfProbeSite *site, GError **error)
@@ -207,7 +251,6 @@ static bool define(PfProbes *probes, const PfProbeSite *site, GError **error)
 			       "this kernel has no %s; it needs %s. --syscall works without",
 			       kernel ? "kprobes" : "uprobes",
 			       kernel ? "CONFIG_KPROBE_EVENTS" : "CONFIG_UPROBE_EVENTS");
-	probes->is_defined = true;
 	return kernel ? define_in_kernel(probes, site, error) : define_in_file(probes, site, error);
 }
 
@@ -215,10 +258,11 @@ PfProbes *pf_probes_new(int64_t capture_id, const char *label, const PfProbeSite
 			GError **error)
 {
 	g_autoptr(PfProbes) probes = g_new0(PfProbes, 1);
-	g_autofree char *group = pf_kernel_state_name(capture_id, '_');
 
 	probes->leased_fd = -1;
-	probes->prefix = g_strdup_printf("%s/%s_", group, label);
+	probes->group = pf_kernel_state_name(capture_id, '_');
+	probes->names[END_ENTER] = g_strconcat(label, "_enter", NULL);
+	probes->names[END_EXIT] = g_strconcat(label, "_exit", NULL);
 	if (!pf_tracefs_check(error) ||
 	    !(site->scope == PF_SCOPE_SYSCALL ? find_syscall(probes, site->name, error)
 					      : define(probes, site, error)))
@@ -226,22 +270,30 @@ PfProbes *pf_probes_new(int64_t capture_id, const char *label, const PfProbeSite
 	return g_steal_pointer(&probes);
 }
 
+/* A child that is exiting can hold its inherited perf event, and so the probe, a moment longer. */
+static void remove_event(struct tracefs_dynevent *event)
+{
+	for (int tries = 0; tries < 20; tries++) {
+		if (tracefs_dynevent_destroy(event, false) == 0 || errno == ENOENT)
+			break;
+		g_usleep(50 * G_TIME_SPAN_MILLISECOND);
+	}
+	tracefs_dynevent_free(event);
+}
+
 void pf_probes_free(PfProbes *probes)
 {
 	if (!probes)
 		return;
-	for (size_t i = 0; probes->is_defined && i < G_N_ELEMENTS(ends); i++) {
-		g_autofree char *event = g_strconcat(probes->prefix, ends[i], NULL);
-
-		/* An exiting child's inherited event can hold it for a moment more. */
-		for (int tries = 0; tries < 20 && !pf_remove_probe(event) && errno != ENOENT;
-		     tries++)
-			g_usleep(50 * G_TIME_SPAN_MILLISECOND);
+	for (size_t i = 0; i < G_N_ELEMENTS(probes->events); i++) {
+		if (probes->events[i])
+			remove_event(probes->events[i]);
+		g_free(probes->names[i]);
 	}
 	if (probes->mapping && probes->mapping != MAP_FAILED)
 		munmap(probes->mapping, probes->mapping_size);
 	if (probes->leased_fd >= 0)
 		fcntl(probes->leased_fd, F_SETLEASE, F_UNLCK);
-	g_free(probes->prefix);
+	g_free(probes->group);
 	g_free(probes);
 }

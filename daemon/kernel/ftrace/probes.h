@@ -21,8 +21,9 @@ typedef struct {
 	uint64_t exit_id; /* 0 if the function has no exit to probe */
 
 	/* Private to probes.c. */
-	char *prefix;
-	bool is_defined;
+	char *group;
+	char *names[2];
+	struct tracefs_dynevent *events[2]; /* the entry and the exit, or NULL if not defined */
 	int leased_fd;
 	void *mapping;
 	size_t mapping_size;
