@@ -79,11 +79,8 @@ static bool find_syscall(PfProbes *probes, const char *name, GError **error)
 /* Only a name that the kernel itself lists is ever written to tracefs. */
 static bool check_kernel_function(const char *name, GError **error)
 {
-	g_auto(GStrv) known = pf_kallsyms_names();
-	unsigned count = 0;
+	const unsigned count = pf_kallsyms_count(name);
 
-	for (char **function = known; *function; function++)
-		count += strcmp(*function, name) == 0;
 	if (count == 1)
 		return true;
 	if (count > 1)
@@ -91,7 +88,7 @@ static bool check_kernel_function(const char *name, GError **error)
 			       "%u kernel functions are called %s; choose its caller or its callee",
 			       count, name);
 
-	g_autofree char *near = pf_text_suggest(name, (const char *const *)known);
+	g_autofree char *near = pf_kallsyms_suggest(name);
 
 	return pf_fail(error, PF_ERROR_NOT_FOUND,
 		       "the kernel has no function '%s', or has inlined it%s", name,

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/text.h"
 #include "daemon/base/clock.h"
 #include "daemon/kernel/proc/machine.h"
 
@@ -187,14 +188,24 @@ bool pf_kallsyms_usable(void)
 	return table->core_end != 0;
 }
 
-char **pf_kallsyms_names(void)
+unsigned pf_kallsyms_count(const char *name)
 {
 	g_autoptr(Table) table = up_to_date();
-	char **names = g_new0(char *, table->symbols->len + 1);
+	unsigned count = 0;
 
 	for (guint i = 0; i < table->symbols->len; i++)
-		names[i] = g_strdup(g_array_index(table->symbols, Symbol, i).name);
-	return names;
+		count += strcmp(g_array_index(table->symbols, Symbol, i).name, name) == 0;
+	return count;
+}
+
+char *pf_kallsyms_suggest(const char *name)
+{
+	g_autoptr(Table) table = up_to_date();
+	g_autofree const char **names = g_new0(const char *, table->symbols->len + 1);
+
+	for (guint i = 0; i < table->symbols->len; i++)
+		names[i] = g_array_index(table->symbols, Symbol, i).name;
+	return pf_text_suggest(name, names);
 }
 
 static const Symbol *find(const Table *table, uint64_t address)

@@ -10,8 +10,10 @@ void pf_kallsyms_preload(void);
 void pf_kallsyms_unload(void);
 /* False if the kernel shows no addresses, as with kptr_restrict=2. */
 bool pf_kallsyms_usable(void);
-/* Every function's name. The caller owns the result. */
-char **pf_kallsyms_names(void);
+/* Returns how many kernel functions have this name. */
+unsigned pf_kallsyms_count(const char *name);
+/* Returns pf_text_suggest's text for a name that no function has. The caller owns it. */
+char *pf_kallsyms_suggest(const char *name);
 
 typedef struct PfKernelCache PfKernelCache;
 
