@@ -135,9 +135,15 @@ static bool fail_unless_gone(const struct perf_event_attr *attr, GError **error)
 
 bool pf_perf_side_attach(PfPerfSide *side, uint32_t tid, bool *attached, GError **error)
 {
+	/* Task records come first, so that we hear of every child that inherits a sampler. */
+	static const PfStream order[] = {
+		PF_STREAM_TASKS, PF_STREAM_OWN_ENTRIES, PF_STREAM_MAJOR,
+		PF_STREAM_MINOR, PF_STREAM_FREQUENCY,	PF_STREAM_FAULTS
+	};
+
 	*attached = false;
-	/* Last stream first: task records, so that no child inherits a sampler unannounced. */
-	for (PfStream stream = PF_STREAM_COUNT - 1; stream > PF_STREAM_FTRACE; stream--) {
+	for (size_t s = 0; s < G_N_ELEMENTS(order); s++) {
+		const PfStream stream = order[s];
 		const struct perf_event_attr attr = sampler_attr(&side->setup, stream);
 
 		for (guint i = 0; i < side->rings[stream]->len; i++)
