@@ -25,7 +25,7 @@ struct PfDaemon {
 	GError *given_up;
 };
 
-/* Beside pfctl in the build tree, and in sbin once installed, wherever the tree was put. */
+/* pfdiffd is beside pfctl in the build tree, and in ../sbin once installed under any prefix. */
 static char *find_daemon(GError **error)
 {
 	g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
@@ -43,7 +43,7 @@ static char *find_daemon(GError **error)
 	return NULL;
 }
 
-/* In a session of its own, so that the terminal's signals do not reach it. */
+/* The daemon gets a session of its own, so that the terminal's signals do not reach it. */
 static int spawn(const char *path, int fd, pid_t *pid)
 {
 	char *argv[] = { (char *)"pfdiffd", (char *)"--private-fd=3", NULL };
@@ -143,7 +143,9 @@ PfDaemon *pf_daemon_connect(const char *socket_path, PfPrivate fallback, GError 
 	return daemon;
 }
 
-/* A stopped daemon could never remove what it has in the kernel, so it is continued. */
+/*
+ * Waits for a private daemon to exit. If it was stopped, it is continued so that it can clean up.
+ */
 static void reap(pid_t pid)
 {
 	int status = 0;

@@ -13,9 +13,15 @@
 
 enum {
 	TICK_MS = 100,
-	/* For a command that got the same Ctrl-C to end by itself, so that its exit is seen. */
+	/*
+	 * A command that got the same Ctrl-C has this long to end by itself, so that we see its
+	 * exit.
+	 */
 	GRACE_MS = 500,
-	/* Of the command line, for display. Far below the smallest message_size, even escaped. */
+	/*
+	 * This much of the command line is sent, for display. Even escaped, it fits the smallest
+	 * message_size.
+	 */
 	MOST_ARGV_BYTES = 4096,
 };
 
@@ -194,7 +200,10 @@ static bool interrupt(PfSession *session, GError **error)
 {
 	session->interruption = caught_signal;
 	if (session->launcher) {
-		/* The terminal signals the command too; kill(1) does not. */
+		/*
+		 * Ctrl-C at a terminal reaches the command too, but a signal from kill(1) reaches
+		 * only pfctl.
+		 */
 		if (!caught_from_terminal)
 			pidfd_send_signal(pf_launcher_pidfd(session->launcher), caught_signal, NULL,
 					  0);

@@ -21,7 +21,7 @@ typedef struct {
 	pthread_t thread;
 } Lane;
 
-/* Apart, so that a user whose files are stuck can still be turned away. */
+/* Each user has two queues, so that we can still hang up on one whose files will not close. */
 typedef struct {
 	Lane files;
 	Lane sockets;
@@ -34,7 +34,7 @@ static void interrupt(int number G_GNUC_UNUSED)
 {
 }
 
-/* With the lock held. */
+/* The caller holds the lock. */
 static Lanes *lanes_of(uid_t uid)
 {
 	if (!users) {
@@ -68,12 +68,15 @@ static void *close_all(void *data)
 	return NULL;
 }
 
-/* With the lock held. If no thread can be started, the next descriptor tries again. */
+/* The caller holds the lock. If no thread can be started, the next call tries again. */
 static void enqueue(Lane *lane, int fd)
 {
 	g_queue_push_tail(&lane->fds, GINT_TO_POINTER(fd));
 	if (lane->running) {
-		/* A signal ends the wait for a lingering socket or a terminal. */
+		/*
+		 * The signal interrupts a close that is waiting for a lingering socket or a
+		 * terminal.
+		 */
 		pthread_kill(lane->thread, SIGURG);
 		return;
 	}
@@ -107,7 +110,10 @@ void pf_closer_hang_up(uid_t uid, int socket_fd)
 {
 	int unread = 0;
 
-	/* Nothing more can arrive after this, and a descriptor never comes without a byte. */
+	/*
+	 * Nothing more can arrive after the shutdown. A descriptor is always sent with at least one
+	 * byte, so a socket with no unread bytes holds none and is safe to close here.
+	 */
 	shutdown(socket_fd, SHUT_RDWR);
 
 	const bool empty = ioctl(socket_fd, FIONREAD, &unread) == 0 && !unread;

@@ -10,10 +10,13 @@
 
 /* Takes `fd`, which may be -1, and returns at once. */
 void pf_closer_discard(uid_t uid, int fd);
-/* The same for a client's connection, which the client sees closed at once. */
+/* Closes a client's connection in the same way. The client sees the hang-up at once. */
 void pf_closer_hang_up(uid_t uid, int socket_fd);
-/* True while so many of the user's descriptors wait that no more should be taken from them. */
+/*
+ * Returns true while so many of the user's descriptors are waiting to be closed that the daemon
+ * should accept no more from that user.
+ */
 bool pf_closer_is_jammed(uid_t uid);
 
-/* It asks nothing of the file's driver, so it is safe with any descriptor. */
+/* This never calls into the file's driver, so it cannot block on a client's descriptor. */
 bool pf_is_pidfd(int fd);

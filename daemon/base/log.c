@@ -13,7 +13,9 @@ static bool to_journal;
 void pf_log_init(bool quiet)
 {
 	least_priority = quiet ? LOG_ERR : LOG_INFO;
-	/* The variable tells a unit's own stream from a pipe or file that a unit's child was given.
+	/*
+	 * JOURNAL_STREAM shows whether standard error is really the journal. A child of a systemd
+	 * unit may have been given a pipe or a file instead.
 	 */
 	to_journal = g_getenv("JOURNAL_STREAM") && g_log_writer_is_journald(STDERR_FILENO);
 }

@@ -1,4 +1,4 @@
-/* To the journal, with fields, under systemd; otherwise to standard error. Thread-safe. */
+/* Logs to the journal, with fields, under systemd, and otherwise to standard error. Thread-safe. */
 #pragma once
 
 #include <glib.h>

@@ -79,7 +79,10 @@ bool pf_quota_take(PfQuota *quota, uid_t uid, PfResource resource, int64_t amoun
 	const PfLimit *limit = &quota->limits[resource];
 	int64_t *own = &holdings_of(quota, uid)->held[resource];
 	int64_t *all = &quota->everyone.held[resource];
-	/* The administrator must always get in, to see who holds the rest. */
+	/*
+	 * Root can always connect, so that an administrator can see who holds the other
+	 * connections.
+	 */
 	const bool unbounded = uid == 0 && resource == PF_RESOURCE_CONNECTIONS;
 
 	if (uid != 0 && *own + amount > limit->per_user)

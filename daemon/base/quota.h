@@ -24,14 +24,14 @@ typedef struct PfQuota PfQuota;
 
 PfQuota *pf_quota_new(void);
 void pf_quota_free(PfQuota *quota);
-/* What is already held stays held. */
+/* Lowering a limit takes nothing away from a user who already holds more. */
 void pf_quota_set_limits(PfQuota *quota, const PfLimit limits[PF_RESOURCE_COUNT]);
 
 /* The error names the config key and its value. */
 bool pf_quota_take(PfQuota *quota, uid_t uid, PfResource resource, int64_t amount, GError **error);
-/* How much more the user could take now. */
+/* Returns how much more the user could take now. */
 int64_t pf_quota_room(PfQuota *quota, uid_t uid, PfResource resource);
-/* Adds, or with a negative amount gives back, whatever the limits. */
+/* Adds to what the user holds without checking the limits. A negative amount gives some back. */
 void pf_quota_adjust(PfQuota *quota, uid_t uid, PfResource resource, int64_t amount);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfQuota, pf_quota_free)

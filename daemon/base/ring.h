@@ -1,4 +1,4 @@
-/* One CPU's kernel ring of either side, read in place. */
+/* One CPU's ftrace or perf ring buffer. Its records are read where they are, without a copy. */
 #pragma once
 
 #include "common/core/feed.h"

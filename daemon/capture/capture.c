@@ -11,13 +11,15 @@
 #include "daemon/kernel/proc/machine.h"
 
 #define BUSY_TICK_NS (25 * PF_MS)
-/* ftrace wakes an idle capture at its first event; these are for what only perf sees. */
+/* ftrace wakes an idle capture at its first event. These ticks pick up what only perf sees. */
 #define IDLE_TICK_NS (250 * PF_MS)
 #define IDLE_WATCH_TICK_NS (2 * PF_SECOND)
 #define CHECKPOINT_NS (500 * PF_MS)
 
 enum {
-	/* Under make -j128 the reader must still get to its rings. */
+	/*
+	 * The reader has a high priority, so that it empties its rings even on a very busy machine.
+	 */
 	READER_NICE = -10,
 };
 
@@ -38,7 +40,7 @@ struct PfCapture {
 	GError *error;
 };
 
-/* What the capture's thread keeps to itself. */
+/* The state that only the capture's thread uses. */
 typedef struct {
 	PfCapture *capture;
 	PfProcessFeed *process;

@@ -32,7 +32,7 @@ typedef struct PfCapture PfCapture;
  */
 PfCapture *pf_capture_start(const PfRequest *request, const char *summary_path, int notify_fd,
 			    GError **error);
-/* Both block until it has gone, so stop it first. */
+/* Both of these block until the capture's thread has ended, so stop the capture first. */
 void pf_capture_wait(PfCapture *capture);
 void pf_capture_free(PfCapture *capture);
 
@@ -44,9 +44,9 @@ void pf_capture_stop(PfCapture *capture, PfState reason);
  */
 bool pf_capture_refresh(PfCapture *capture, int64_t since_ns);
 PfCaptureStatus pf_capture_status(PfCapture *capture);
-/* The newest summary as JSON text, or NULL. A copy. */
+/* Returns a copy of the newest summary as JSON text, or NULL if there is none yet. */
 char *pf_capture_summary(PfCapture *capture);
-/* False if arming failed. */
+/* Returns false, with the reason, if the capture could not be started. */
 bool pf_capture_check(PfCapture *capture, GError **error);
 
 /* Replaces the file in one step, without waiting for the disk. */

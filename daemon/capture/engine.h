@@ -19,17 +19,20 @@ typedef struct {
 	void *(*create)(PfProcessFeed *process);
 	bool (*arm)(void *engine, GError **error);
 	/*
-	 * Does the work that waits on time rather than on an event, or with `everything` all of it.
-	 * Returns whether some is left. May be NULL.
+	 * Does the work that is due because time has passed, such as flushing the log. With
+	 * `everything`, it also does what is not due yet. Returns whether any work is left. May be
+	 * NULL.
 	 */
 	bool (*catch_up)(void *engine, bool everything);
-	/* Whether going on would do harm. May be NULL. */
+	/*
+	 * Returns whether the capture must stop because it would harm another process. May be NULL.
+	 */
 	bool (*must_stop)(void *engine);
 	void (*stop)(void *engine);
 	PfProgress (*progress)(const void *engine);
-	/* Fills in all but the subject and the run. */
+	/* Fills in every part of the summary except `subject` and `run`. */
 	void (*summarize)(const void *engine, PfSummary *summary);
-	/* The process feed has been closed by then. */
+	/* This is called after the process feed has been closed. */
 	void (*free)(void *engine);
 } PfEngineClass;
 

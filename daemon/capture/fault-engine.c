@@ -74,7 +74,9 @@ static void stop(void *engine)
 {
 	FaultEngine *self = engine;
 
-	/* Open faults are settled while both sides are on. Later, a missing sample proves nothing.
+	/*
+	 * Open faults are closed while ftrace and perf are both still on. Once they are off, we
+	 * could not tell a sample that perf missed from one that came too late.
 	 */
 	pf_process_feed_drain(self->process);
 	pf_settler_run(self->settler, self->process, self->reconciler, true);

@@ -5,7 +5,10 @@
 #include "common/recording/encoder.h"
 #include "daemon/base/clock.h"
 
-/* A follower sees faults this late at most. Smaller blocks would repeat their names too often. */
+/*
+ * A client that follows the log sees a fault after at most this long. Flushing more often would
+ * waste space, because each block repeats the names that it uses.
+ */
 #define FLUSH_NS (250 * PF_MS)
 
 struct PfRecorder {
@@ -34,7 +37,10 @@ static bool append(PfRecorder *recorder, const void *data, size_t size, GError *
 	pf_fail(error, PF_ERROR_FAILED, "the daemon cannot write to its disk: %s",
 		g_strerror(errno));
 	pf_quota_adjust(request->quota, request->owner.uid, PF_RESOURCE_DISK, -(int64_t)size);
-	/* Giving back the torn block's room lets the summary be written. Readers skip it anyway. */
+	/*
+	 * Cutting off the half-written block frees disk space for the summary. If that fails,
+	 * readers skip the block anyway.
+	 */
 	(void)!ftruncate(request->log_fd, recorder->bytes);
 	return false;
 }
@@ -44,7 +50,7 @@ static void write_blocks(PfRecorder *recorder)
 	int64_t first_ns = INT64_MAX;
 
 	g_byte_array_set_size(recorder->packed, 0);
-	/* A reader that follows the log gets the late ones as early as it can. */
+	/* Late faults are written first, so that a client that follows the log gets them early. */
 	for (size_t i = G_N_ELEMENTS(recorder->encoders); i-- > 0;) {
 		if (pf_encoder_first_ns(recorder->encoders[i]) >= 0)
 			first_ns = MIN(first_ns, pf_encoder_first_ns(recorder->encoders[i]));
@@ -88,7 +94,10 @@ void pf_recorder_add(const PfFault *fault, bool late, void *data)
 		recorder->end_ns = MIN(recorder->end_ns, fault->time_ns);
 		return;
 	}
-	/* Another thread's event can be stamped before one drain, and committed after it. */
+	/*
+	 * The kernel can stamp an event before we read the rings, but finish writing it afterwards.
+	 * Such a fault arrives out of order, so it is stored as a late one.
+	 */
 	late |= fault->time_ns < recorder->newest_ns;
 	if (!late)
 		recorder->newest_ns = fault->time_ns;

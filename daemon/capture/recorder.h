@@ -12,7 +12,10 @@ void pf_recorder_free(PfRecorder *recorder);
 
 /* A PfFaultSink. When the disk or the quota is full, the log ends and later faults are dropped. */
 void pf_recorder_add(const PfFault *fault, bool late, void *data);
-/* Writes what has waited long enough, or with `now` everything. True if some is left. */
+/*
+ * Writes the faults that have waited long enough, or all of them if `now` is set. Returns whether
+ * any are still waiting.
+ */
 bool pf_recorder_flush(PfRecorder *recorder, bool now);
 int64_t pf_recorder_bytes(const PfRecorder *recorder);
 void pf_recorder_summarize(const PfRecorder *recorder, PfLogExtent *log);

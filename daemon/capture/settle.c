@@ -6,7 +6,10 @@
 #include "common/copy.h"
 #include "daemon/base/clock.h"
 
-/* A thread that is busy faulting closes its own faults sooner than this. */
+/*
+ * We wait this long before looking in /proc. A busy thread's next fault usually comes sooner, and
+ * closes the previous one at no cost.
+ */
 #define FIRST_LOOK_NS (2 * PF_MS)
 #define RECENT_NS PF_SECOND
 
@@ -42,7 +45,10 @@ void pf_settler_free(PfSettler *settler)
 	g_free(settler);
 }
 
-/* Inside a fault a thread is runnable or in uninterruptible sleep, and spends no user time. */
+/*
+ * A thread that is handling a fault is runnable or in uninterruptible sleep, and its user time
+ * stands still. Any other state, or more user time, shows that the fault is over.
+ */
 static bool has_moved_on(Look *look, int64_t now_ns)
 {
 	PfStat stat;

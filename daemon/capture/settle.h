@@ -1,6 +1,6 @@
 /*
- * No record marks the end of a minor fault, so a thread's last one stays open until its next.
- * This closes it sooner, on evidence from /proc that the thread has moved on.
+ * No record marks the end of a minor fault, so a thread's last fault would stay open until its next
+ * event. The settler closes it sooner, when /proc shows that the thread has moved on.
  */
 #pragma once
 
@@ -11,5 +11,8 @@ typedef struct PfSettler PfSettler;
 
 PfSettler *pf_settler_new(void);
 void pf_settler_free(PfSettler *settler);
-/* `now` skips the waits between looks. Returns whether a recent fault is still open. */
+/*
+ * With `now`, every thread is looked at without delay. Returns whether a recent fault is still
+ * open.
+ */
 bool pf_settler_run(PfSettler *settler, PfProcessFeed *feed, PfReconciler *reconciler, bool now);

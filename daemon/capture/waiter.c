@@ -60,7 +60,10 @@ bool pf_waiter_wait(PfWaiter *waiter, int64_t timeout_ns, bool idle)
 		return false;
 	if (polled[WAKE].revents)
 		eventfd_read(polled[WAKE].fd, &wakes);
-	/* The ring of a CPU that is not online polls as an error. The tick still reads it. */
+	/*
+	 * Polling the ring of an offline CPU returns an error at once, so it is left out from now
+	 * on. It is still read at every tick.
+	 */
 	for (nfds_t i = FIRST_RING; i < count; i++)
 		if (polled[i].revents & (POLLERR | POLLHUP | POLLNVAL))
 			polled[i].fd = -1;

@@ -1,4 +1,7 @@
-/* A capture's thread sleeps on its rings, on its target's exit, and on the main thread. */
+/*
+ * Puts a capture's thread to sleep until a ring has data, the target exits or the main thread
+ * calls.
+ */
 #pragma once
 
 #include "daemon/base/ring.h"
@@ -9,8 +12,8 @@ typedef struct PfWaiter PfWaiter;
 PfWaiter *pf_waiter_new(int wake_fd, int target_pidfd, const GPtrArray *rings);
 void pf_waiter_free(PfWaiter *waiter);
 /*
- * Returns whether the target has exited. ftrace's rings wake it at their first event, so they
- * count only while it is `idle`.
+ * Returns whether the target has exited. ftrace's rings would wake the thread for every event, so
+ * they are polled only while the capture is `idle`.
  */
 bool pf_waiter_wait(PfWaiter *waiter, int64_t timeout_ns, bool idle);
 

@@ -10,7 +10,9 @@ enum {
 	/* If threads still appear after this many passes, their faults count as window-edge. */
 	MOST_PASSES = 32,
 	THREADS_BETWEEN_DRAINS = 16,
-	/* The time given to a fork that was under way during a pass to end and show its child. */
+	/*
+	 * We wait this long for a fork that was under way during a pass, so that its child appears.
+	 */
 	FORK_GRACE_US = 10000,
 };
 
@@ -32,7 +34,10 @@ bool pf_attach_ftrace(const PfRequest *request, PfTracer *tracer, GError **error
 {
 	const bool functions = pf_options_has_functions(&request->options);
 
-	/* Each append can drop a child forked meanwhile, so end on a pass that needs none. */
+	/*
+	 * Appending to the pid filter can drop a child that is forked at the same moment. So this
+	 * repeats until a pass finds nothing to append.
+	 */
 	for (int pass = 0; pass < MOST_PASSES; pass++) {
 		g_autoptr(GArray) threads = new_tids();
 		g_autoptr(GArray) listed = new_tids();
@@ -59,7 +64,7 @@ bool pf_attach_ftrace(const PfRequest *request, PfTracer *tracer, GError **error
 		if (!missing->len && !listed->len)
 			return pf_fail(error, PF_ERROR_NOT_FOUND, "pid %u has just exited",
 				       request->target->pid);
-		/* An unlisted thread that has gone may have started another first. */
+		/* A thread that exited before it was in the filter may have started another one. */
 		if (!missing->len && !vanished)
 			break;
 		if (missing->len && !pf_tracer_follow(tracer, missing, functions, error))
@@ -96,7 +101,10 @@ static bool inject_maps(const PfAttachSetup *setup, uint32_t pid, uint32_t tid, 
 	       pf_check_file_limit(errno, error);
 }
 
-/* What was opened or read is safe to use only if the owner's rights held until afterwards. */
+/*
+ * Checks the owner's rights again after an open or a read. The thread may have become privileged
+ * meanwhile, and then the result must not be used.
+ */
 static bool check_again(const PfAttachSetup *setup, uint32_t tid, GError **error)
 {
 	g_autoptr(GError) refusal = NULL;
@@ -108,7 +116,10 @@ static bool check_again(const PfAttachSetup *setup, uint32_t tid, GError **error
 	return false;
 }
 
-/* An event that counts nothing. Only an event on the same thread can join its group. */
+/*
+ * Opens an event that counts nothing. The kernel lets a second event join its group only if both
+ * are on the same thread, which shows whether a tid still names that thread.
+ */
 static int open_marker(uint32_t tid, int group)
 {
 	struct perf_event_attr attr = pf_perf_attr(PERF_COUNT_SW_DUMMY);
@@ -118,8 +129,8 @@ static int open_marker(uint32_t tid, int group)
 }
 
 /*
- * An exec from another thread gives a first thread's tid to that thread. If it does so between
- * two opens, neither thread has all the events, and *attached is false.
+ * When another thread calls exec, it takes over the tid of the process's first thread. If that
+ * happens between two of our opens, neither thread has all the events, and *attached is false.
  */
 static bool open_first_thread(Attach *attach, uint32_t tid, bool *attached, GError **error)
 {
@@ -129,7 +140,10 @@ static bool open_first_thread(Attach *attach, uint32_t tid, bool *attached, GErr
 	*attached = false;
 	if (gone)
 		return true;
-	/* The exit of the tid's earlier owner must not be taken for this one's. */
+	/*
+	 * Read the pending records now, so that the exit of an earlier thread with this tid is not
+	 * mistaken for this thread's.
+	 */
 	pf_merge_drain(attach->setup->merge);
 	if (!pf_perf_side_attach(attach->setup->perf, tid, attached, error))
 		return false;
@@ -176,7 +190,10 @@ static bool attach_thread(Attach *attach, uint32_t tid, bool late, GError **erro
 	if (stat.state == 'Z')
 		return true;
 	if (!pf_rights_check(&setup->request->owner, tid, &refusal)) {
-		/* A child that has just become privileged is left to ftrace, which only counts. */
+		/*
+		 * perf is not opened on a child that has just become privileged. ftrace still sees
+		 * its faults, but they are only counted.
+		 */
 		if (refusal->code == PF_ERROR_NOT_FOUND || pid != setup->request->target->pid)
 			return true;
 		g_propagate_error(error, g_steal_pointer(&refusal));
@@ -211,7 +228,7 @@ static bool attach_thread(Attach *attach, uint32_t tid, bool late, GError **erro
 	return check_again(setup, tid, error);
 }
 
-/* A first thread's tid that is still in use after its exit has passed to another thread. */
+/* If a first thread has exited and its tid is still in use, another thread took it by exec. */
 static bool is_fully_attached(const PfThread *thread, uint32_t tid)
 {
 	return thread && thread->attachment == PF_ATTACHED_FULLY &&
@@ -272,7 +289,10 @@ static bool read_maps_again(const Attach *attach, GError **error)
 	return true;
 }
 
-/* A thread that perf covered only in part can exit with no record, and would seem to live on. */
+/*
+ * A thread that had only some of our perf events can exit without a record. This reports the exit,
+ * or the thread would seem to be alive for ever.
+ */
 static void report_unrecorded_exits(const PfAttachSetup *setup)
 {
 	g_autoptr(GList) threads = pf_tasks_list(setup->tasks);
@@ -296,7 +316,10 @@ static void report_unrecorded_exits(const PfAttachSetup *setup)
 	}
 }
 
-/* A thread that turned privileged just as it was opened may since have forked, and gone. */
+/*
+ * A thread that became privileged just as perf was opened on it may since have forked and exited.
+ * So the owner's rights to its descendants are checked too.
+ */
 static bool check_descendants(const PfAttachSetup *setup, GError **error)
 {
 	if (!pf_request_policy(setup->request).restricted)

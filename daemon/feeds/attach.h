@@ -1,4 +1,4 @@
-/* Gets both sides onto every thread of a process that may be starting more all the while. */
+/* Attaches ftrace and perf to every thread of a process, which may be starting more meanwhile. */
 #pragma once
 
 #include "common/core/merge.h"
@@ -22,5 +22,8 @@ typedef struct {
 	bool doubled;	 /* a thread may hold an inherited set of events and one of its own */
 } PfAttachResult;
 
-/* Opens perf on each thread that has not inherited it, and injects the thread and its mappings. */
+/*
+ * Opens perf on each thread that has not inherited it, and makes up the events that tell the core
+ * about that thread and its existing mappings.
+ */
 bool pf_attach_perf(const PfAttachSetup *setup, PfAttachResult *attached, GError **error);

@@ -38,7 +38,7 @@ __attribute__((noinline)) static void pf_empty_function(void)
 }
 #endif
 
-/* From the entry to the return. Only x86 has probes on exits. */
+/* The number of bytes from the entry to the return instruction. Only x86 has probes on exits. */
 #define EMPTY_FUNCTION_BODY 2
 
 static void find_offset(const PfMapEvent *map, void *data)

@@ -1,4 +1,7 @@
-/* What the probes themselves add to each call: the same probes, on an empty call of our own. */
+/*
+ * Measures what the probes add to each call, by setting the same probes on an empty call of our
+ * own.
+ */
 #pragma once
 
 #include "common/options.h"

@@ -85,7 +85,7 @@ static void *create_tracer(void *data)
 	GError *failure = NULL;
 
 	self->tracer = pf_tracer_new(&self->instance, &failure);
-	/* perf's side alone is still worth having, unless the request is about ftrace's. */
+	/* Without ftrace the capture goes on with perf alone, unless an option needs ftrace. */
 	if (failure && failure->code == PF_ERROR_UNSUPPORTED && !request->options.all_tasks &&
 	    !pf_options_has_functions(&request->options)) {
 		self->ftrace_unavailable = g_strdup(failure->message);
@@ -122,8 +122,7 @@ static bool open_perf(PfFaultFeed *self, GError **error)
 	return true;
 }
 
-/* The two are opened side by side, because each spends most of its time waiting for a grace period.
- */
+/* ftrace and perf are opened in parallel, because each mostly waits for an RCU grace period. */
 static bool open_both_sides(PfFaultFeed *self, GError **error)
 {
 	GThread *helper = g_thread_try_new("instance", create_tracer, self, NULL);
@@ -224,7 +223,7 @@ static void summarize_counters(const PfFaultFeed *self, const PfPairing *pairing
 	const int64_t rusage =
 		pf_process_feed_has_ended(self->process) ? self->rusage_at_stop : read_rusage(self);
 
-	/* A thread with two sets of events has doubled this, and nothing tells by how much. */
+	/* A thread with two sets of events counts twice, and we cannot tell how much that added. */
 	counts->minor = pairing->duplicates ? PF_UNKNOWN : read_counter(self, COUNTER_MINOR);
 	counts->major = read_counter(self, COUNTER_MAJOR);
 	if (pairing->duplicates && counts->major)

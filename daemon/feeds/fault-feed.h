@@ -7,7 +7,7 @@ typedef struct PfFaultFeed PfFaultFeed;
 
 /* Borrows `process`. */
 PfFaultFeed *pf_fault_feed_new(PfProcessFeed *process);
-/* After the process feed has been closed. */
+/* Call this after the process feed has been closed. */
 void pf_fault_feed_free(PfFaultFeed *self);
 
 /* Opens both sides, paused, and declares in the process feed what they can see. */

@@ -8,7 +8,7 @@ typedef struct PfProbeFeed PfProbeFeed;
 
 /* Borrows `process`. */
 PfProbeFeed *pf_probe_feed_new(PfProcessFeed *process);
-/* After the process feed has been closed. */
+/* Call this after the process feed has been closed. */
 void pf_probe_feed_free(PfProbeFeed *self);
 
 /*
@@ -16,7 +16,7 @@ void pf_probe_feed_free(PfProbeFeed *self);
  * feed's attach then starts the totals, so each call that they count also has its samples.
  */
 bool pf_probe_feed_open(PfProbeFeed *self, GError **error);
-/* Whether some process waits to write the probed file. It goes on once the feed is freed. */
+/* Returns whether a process is waiting to write the probed file. Freeing the feed lets it write. */
 bool pf_probe_feed_blocks_a_writer(const PfProbeFeed *self);
 /* Stops the totals and then the cgroup's counters, and hands on the last events. */
 void pf_probe_feed_stop(PfProbeFeed *self);

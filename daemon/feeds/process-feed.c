@@ -22,7 +22,7 @@ struct PfProcessFeed {
 	int64_t ended_ns; /* 0 while it runs */
 };
 
-/* A refusal comes before anything else is said about the process, such as its name. */
+/* Rights are checked first, so that no other error reveals anything about the process. */
 static bool check_target(const PfRequest *request, GError **error)
 {
 	g_autoptr(GError) refusal = NULL;
@@ -105,7 +105,7 @@ PfPerfSide *pf_process_feed_open(PfProcessFeed *feed, PfPerfSetup setup, const P
 {
 	setup.launched = feed->request->launched;
 	memcpy(setup.ring_bytes, plan->bytes, sizeof(setup.ring_bytes));
-	/* These two belong to the tracer and to the scope's group. */
+	/* The tracer and the scope's perf group open these two rings themselves. */
 	setup.ring_bytes[PF_STREAM_FTRACE] = setup.ring_bytes[PF_STREAM_SCOPE] = 0;
 	if (pf_request_check_wanted(feed->request, error))
 		feed->perf = pf_perf_side_new(&setup, feed->base.cursors, error);
@@ -167,7 +167,7 @@ void pf_process_feed_describe(const PfProcessFeed *feed, PfSubject *subject)
 			     .buffer_bytes = request->buffer_bytes };
 }
 
-/* /proc confirms each, because the record of an exit can be lost. */
+/* Each process is looked up in /proc, because the record of its exit may have been lost. */
 static int64_t count_left_running(const PfProcessFeed *feed)
 {
 	g_autoptr(GList) threads = pf_tasks_list(feed->tasks);

@@ -11,7 +11,7 @@
 #include "daemon/kernel/proc/headroom.h"
 #include "daemon/kernel/proc/machine.h"
 
-/* These records are the evidence for most causes, so a tiny --buffer-size leaves them alone. */
+/* Most causes are found from these records, so their rings stay large with a tiny --buffer-size. */
 #define LEAST_TASK_RING_BYTES (512 * PF_KIB)
 #define LEAST_OUTCOME_RING_BYTES (256 * PF_KIB)
 /* A new ftrace instance has rings of this size until it is given its own. */
@@ -25,7 +25,7 @@
 #define LONGEST_TURN_NS (20 * PF_SECOND)
 
 enum {
-	/* A capture that needs more than this part of the room is a large one. */
+	/* A capture counts as large if it needs more than the usable memory divided by this. */
 	LARGE_DIVISOR = 16,
 	TURN_POLL_US = 20000,
 };
@@ -38,7 +38,7 @@ struct PfRingBudget {
 	int turn_fd;
 };
 
-/* Over all of this daemon's captures. */
+/* The ring memory of all of this daemon's captures. */
 static struct {
 	GMutex lock;
 	int64_t promised; /* to those that are still arming */
@@ -58,7 +58,10 @@ PfRingPlan pf_ring_plan(const PfOptions *options, int64_t buffer_bytes)
 	plan.bytes[PF_STREAM_TASKS] = MAX(buffer_bytes / 4, LEAST_TASK_RING_BYTES);
 	if (options->scope) {
 		plan.bytes[PF_STREAM_SCOPE] = buffer_bytes;
-		/* Only a member's capture uses this one, and members have no other scope. */
+		/*
+		 * Only a member's capture uses this ring, and a system call is the only scope that
+		 * a member may measure.
+		 */
 		if (options->scope == PF_SCOPE_SYSCALL)
 			plan.bytes[PF_STREAM_OWN_ENTRIES] = buffer_bytes / 4;
 		/* A uprobe causes faults of its own, which must be told from the program's. */
@@ -101,7 +104,10 @@ static int64_t less_reserve(int64_t available, int64_t least_reserve)
 	return available < 0 ? INT64_MAX : available - MAX(available / 4, least_reserve);
 }
 
-/* With the lock held. The kernel charges rings to no cgroup, so a cgroup's usage lacks them. */
+/*
+ * The caller holds the lock. The kernel does not charge rings to a cgroup, so the rings that exist
+ * are subtracted from the cgroup's free memory here.
+ */
 static Room measure_room(void)
 {
 	g_autofree char *cgroup = NULL;
@@ -138,7 +144,7 @@ static char *describe_remedy(const PfRequest *request, int64_t usable)
 	return g_strdup("no --buffer-size would fit, so end another capture or free some memory");
 }
 
-/* With the lock held. Takes the owner's quota if all is well. */
+/* The caller holds the lock. If the rings fit, this takes them from the owner's quota. */
 static bool admit(const PfRequest *request, int64_t bytes, const Room *room, GError **error)
 {
 	const int64_t allowed =
@@ -162,7 +168,7 @@ static bool admit(const PfRequest *request, int64_t bytes, const Room *room, GEr
 		       in_mib(room->usable).text, remedy);
 }
 
-/* Whether the rings would fit now, and take much of the room. */
+/* Returns whether the rings would fit now, but take a large share of the usable memory. */
 static bool is_large(int64_t bytes)
 {
 	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&totals.lock);
@@ -173,8 +179,9 @@ static bool is_large(int64_t bytes)
 }
 
 /*
- * Another daemon, such as a second private one, knows nothing of what this one has promised. So
- * large captures arm one at a time on the whole machine, under a lock that only root can take.
+ * Another daemon, such as a second private one, cannot know how much memory this one is about to
+ * use. So large captures start one at a time on the whole machine, under a lock that only root can
+ * take.
  */
 static bool wait_for_turn(PfRingBudget *budget, const int *cancelled, GError **error)
 {

@@ -20,5 +20,5 @@ typedef struct PfRingBudget PfRingBudget;
 PfRingBudget *pf_ring_budget_new(const PfRequest *request, GError **error);
 /* Says that the rings now exist, so that the kernel's own figures include them. */
 void pf_ring_budget_spent(PfRingBudget *budget);
-/* After the rings have been freed. Accepts NULL. */
+/* Call this after the rings have been freed. Accepts NULL. */
 void pf_ring_budget_free(PfRingBudget *budget);

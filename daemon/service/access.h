@@ -13,9 +13,9 @@ typedef struct {
 bool pf_peer_identify(PfPeer *peer, int socket_fd);
 void pf_peer_clear(PfPeer *peer);
 
-/* A PfErrandFunc, since a directory service can be slow. The answer is for the next function. */
+/* Looks up the group. It runs as a background job, because a directory service can be slow. */
 json_object *pf_access_look_up_group(const char *name);
-/* Whether the peer is in the configured group, by that answer. */
+/* Checks that the peer is in the configured group, given the result of that lookup. */
 bool pf_access_check_member(const PfPeer *peer, const PfConfig *config, const json_object *group,
 			    GError **error);
 bool pf_access_check_options(const PfPeer *peer, const PfConfig *config, const PfOptions *options,

@@ -173,7 +173,7 @@ static bool set_key(PfConfig *config, const char *key, const char *value, GError
 		       *near ? near : "; see pfdiffd.conf(5)");
 }
 
-/* Key names are unique, so a [section] means nothing and harms nothing. */
+/* Key names are unique, so [section] lines are accepted and ignored. */
 static int take_key(void *data, const char *section G_GNUC_UNUSED, const char *name,
 		    const char *value)
 {
@@ -191,7 +191,10 @@ static int take_key(void *data, const char *section G_GNUC_UNUSED, const char *n
 	return !parse->error;
 }
 
-/* To inih an indented line would continue the one before, and '#' is a comment only up front. */
+/*
+ * Cleans each line for inih, which would take an indented line as a continuation, and '#' as a
+ * comment only at the start of a line.
+ */
 static char *next_line(char *line, int size, void *data)
 {
 	Parse *parse = data;

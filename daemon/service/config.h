@@ -17,7 +17,7 @@ typedef struct {
 } PfConfig;
 
 PfConfig *pf_config_new(void);
-/* A private daemon serves its own root user, whom nothing but the disk limits. */
+/* A private daemon serves only the root user who started it, so its only limit is the disk. */
 PfConfig *pf_config_new_private(void);
 void pf_config_free(PfConfig *config);
 

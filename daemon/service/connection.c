@@ -6,7 +6,10 @@
 #include "daemon/base/closer.h"
 #include "daemon/base/log.h"
 
-/* A member is let in on a lookup of the group that is this old. A refusal needs a new one. */
+/*
+ * A lookup of the group is reused for this long to admit members. Nobody is refused without a fresh
+ * lookup.
+ */
 #define GROUP_LIFETIME_NS (60 * PF_SECOND)
 #define LONGEST_LOOKUP_NS (5 * PF_SECOND)
 
@@ -102,7 +105,7 @@ static int on_timeout(sd_event_source *source G_GNUC_UNUSED, uint64_t now G_GNUC
 	return 0;
 }
 
-/* For a peer not yet known to be a member. The lookup of the group may make it wait. */
+/* Checks whether the peer is a member. The call may have to wait for the lookup of the group. */
 static PfCallResult admit(PfConnection *connection)
 {
 	const PfConfig *config = connection->service->config;
@@ -134,7 +137,7 @@ static PfCallResult admit(PfConnection *connection)
 	return connection->member ? PF_CALL_DONE : PF_CALL_FAILED;
 }
 
-/* Takes the call under way as far as it can go. */
+/* Runs the current call until it finishes or has to wait. */
 static void run(PfConnection *connection)
 {
 	PfCall *call = &connection->call;
@@ -210,7 +213,10 @@ static void note_hang_up(PfConnection *connection)
 	}
 }
 
-/* Writes what it can, and says what to wait for. `again`: more calls may be buffered. */
+/*
+ * Writes as much of the reply as the socket takes, and sets the events to wait for. `again` means
+ * that more calls may already be in the buffer.
+ */
 static void carry_on(PfConnection *connection, bool again)
 {
 	uint32_t events = again ? EPOLLOUT : EPOLLIN;
@@ -226,7 +232,7 @@ static void carry_on(PfConnection *connection, bool again)
 	else if (pf_varlink_is_writing(connection->link))
 		events = EPOLLOUT;
 	sd_event_source_set_io_events(connection->io, events);
-	/* A hang-up is reported whatever is asked for, and would spin the loop during a wait. */
+	/* epoll always reports a hang-up, which would spin the loop while a call is waiting. */
 	sd_event_source_set_enabled(connection->io,
 				    connection->hung_up && !events ? SD_EVENT_OFF : SD_EVENT_ON);
 }
@@ -243,7 +249,7 @@ static void refuse_jammed(PfConnection *connection)
 	carry_on(connection, false);
 }
 
-/* One call for each turn of the loop, so that a flood gets no more than its share. */
+/* Handles one call for each turn of the loop, so that a busy client cannot starve the others. */
 static int on_io(sd_event_source *source G_GNUC_UNUSED, int fd G_GNUC_UNUSED, uint32_t events,
 		 void *data)
 {

@@ -23,5 +23,5 @@ typedef struct PfConnection PfConnection;
 void pf_connection_open(PfService *service, int fd);
 /* Also forgets the captures that were only this client's. */
 void pf_connection_close(PfConnection *connection);
-/* Lets a waiting call look again. It may close the connection. */
+/* Lets a waiting call check whether it can go on. This may close the connection. */
 void pf_connection_resume(PfConnection *connection);

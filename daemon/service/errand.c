@@ -10,7 +10,7 @@ typedef struct {
 	int64_t answered_ns;
 } Result;
 
-/* Counted, because the thread may outlive its owner. */
+/* This is reference-counted, because the thread may outlive its owner. */
 struct PfErrand {
 	PfErrandFunc func;
 	GThread *thread;

@@ -1,4 +1,4 @@
-/* A question that may be slow to answer, asked in a thread so that the main loop goes on. */
+/* A background job answers a slow question in a thread, so that the main loop can go on. */
 #pragma once
 
 #include "common/json.h"
@@ -15,7 +15,7 @@ void pf_errand_free(PfErrand *errand);
 void pf_errand_wait(PfErrand *errand);
 
 /*
- * The answer, if one came at `since_ns` (of pf_now_ns) or later. It is borrowed until the next
- * call. Otherwise NULL, and the question is asked unless a thread is at work already.
+ * Returns the answer if one came at `since_ns` (of pf_now_ns) or later. It is borrowed until the
+ * next call. Otherwise this returns NULL, and starts the job unless it is already running.
  */
 json_object *pf_errand_ask(PfErrand *errand, const char *question, int64_t since_ns);

@@ -9,7 +9,9 @@
 #include "common/error.h"
 #include "common/fd.h"
 
-/* Only a socket that nobody answers on is a crashed daemon's, and may go. */
+/*
+ * An existing socket is removed only if nobody answers on it, which means that its daemon crashed.
+ */
 static bool clear_path(const struct sockaddr_un *address, GError **error)
 {
 	pf_autofd int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);

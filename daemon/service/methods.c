@@ -223,7 +223,10 @@ static PfCallResult finish_stop(PfCall *call)
 
 	if (!entry || !entry->capture)
 		return PF_CALL_DONE;
-	/* Whoever stops a watch has no later call that would wait for the kernel to be clean. */
+	/*
+	 * Stopping a watch waits until the kernel is clean, because the client makes no later call
+	 * that could wait for it.
+	 */
 	if (entry->watch || !pf_phase_has_ended(pf_entry_phase(entry)))
 		return wait_then(call, finish_stop);
 	return PF_CALL_DONE;
@@ -356,7 +359,7 @@ json_object *pf_method_examine(const char *unused G_GNUC_UNUSED)
 
 static PfCallResult doctor(PfCall *call)
 {
-	/* Anyone may ask, so an answer serves for a second. */
+	/* Any user may call this, so the checks run at most once a second. */
 	json_object *checks = pf_errand_ask(call->doctor, "", call->began_ns - PF_SECOND);
 
 	if (checks) {

@@ -66,7 +66,10 @@ static bool load_entry(PfRegistry *registry, int64_t id, const char *boot_id, GE
 		.log_bytes = stat(log, &info) == 0 ? info.st_size : 0,
 		.ended_wall_ns = stat(path, &info) == 0 ? info.st_mtime * PF_SECOND : 0,
 	};
-	/* An idle watch does not touch its file, so it counts as ending now. */
+	/*
+	 * An idle watch does not update its file, so the file's time says nothing about when it
+	 * ended. It counts as ending now.
+	 */
 	if (summary->run.state == PF_STATE_RUNNING) {
 		entry->ended_wall_ns = pf_clock_ns(CLOCK_REALTIME);
 		entry->saved = pf_summary_file_write(path, entry->summary);
@@ -130,10 +133,13 @@ static void collect(PfRegistry *registry, PfEntry *entry)
 	entry->log_bytes = status.progress.log_bytes;
 	entry->ended_wall_ns = pf_clock_ns(CLOCK_REALTIME);
 	pf_capture_free(g_steal_pointer(&entry->capture));
-	/* An ended watch has a limit of its own. Any other capture counts until it is forgotten. */
+	/*
+	 * A watch that has ended counts against the limit on watches only. Any other capture counts
+	 * against the limit on captures until it is forgotten.
+	 */
 	if (entry->watch)
 		release_capture(registry, entry);
-	/* Each thread has an arena of its own, which would otherwise keep its peak for ever. */
+	/* malloc gives each thread an arena, which would otherwise keep its peak size for ever. */
 	malloc_trim(0);
 }
 
@@ -144,7 +150,7 @@ static void drop(PfRegistry *registry, PfEntry *entry)
 		pf_store_remove(registry->store, entry->id);
 		pf_quota_adjust(registry->quota, entry->uid, PF_RESOURCE_WATCHES, -1);
 	}
-	/* A descriptor that the client holds on to must not keep the space. */
+	/* Truncating frees the disk space even if a client still has the log open. */
 	if (entry->log_fd >= 0)
 		(void)!ftruncate(entry->log_fd, 0);
 	pf_quota_adjust(registry->quota, entry->uid, PF_RESOURCE_DISK, -entry->log_bytes);

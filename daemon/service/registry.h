@@ -9,7 +9,7 @@ typedef struct {
 	uid_t uid;
 	uint32_t pid;
 	int64_t start_ticks; /* PF_UNKNOWN for a process of an earlier boot */
-	/* The connection whose end is also the capture's. NULL for a watch, once it is armed. */
+	/* The capture ends when this connection does. It is NULL for a watch that has started. */
 	const void *client;
 	bool watch;
 	PfCapture *capture; /* NULL once it has gone */
@@ -36,10 +36,10 @@ void pf_registry_free(PfRegistry *registry);
 /* Takes what `request` holds, and fills in its id, log and quota. */
 PfEntry *pf_registry_start(PfRegistry *registry, PfRequest *request, bool watch, bool record,
 			   const void *client, GError **error);
-/* Stops it; the entry and its files go once it has gone. */
+/* Stops the capture. The entry and its files are removed once its thread has ended. */
 void pf_registry_forget(PfRegistry *registry, PfEntry *entry);
 void pf_registry_forget_client(PfRegistry *registry, const void *client);
-/* Collects the captures that have gone. Call it when `notify_fd` is signalled. */
+/* Cleans up after captures whose threads have ended. Call it when `notify_fd` is signalled. */
 void pf_registry_collect(PfRegistry *registry);
 /* Forgets the watches that ended more than `age_ns` ago. */
 void pf_registry_expire(PfRegistry *registry, int64_t age_ns);
@@ -48,9 +48,9 @@ void pf_registry_expire(PfRegistry *registry, int64_t age_ns);
 const GPtrArray *pf_registry_entries(const PfRegistry *registry);
 PfEntry *pf_registry_find(const PfRegistry *registry, int64_t id);
 
-/* False for one that failed to arm, or is being forgotten. */
+/* Returns false for a capture that failed to start, or is being forgotten. */
 bool pf_entry_is_wanted(const PfEntry *entry);
-/* Also false while it is arming. */
+/* Like pf_entry_is_wanted, but also false while the capture is still starting. */
 bool pf_entry_is_usable(const PfEntry *entry);
 /* False if arming failed. */
 bool pf_entry_check(const PfEntry *entry, GError **error);

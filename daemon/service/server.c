@@ -191,7 +191,10 @@ bool pf_server_run(const PfServerSetup *setup, GError **error)
 	};
 	sigset_t handled;
 
-	/* Before any thread starts, so that they all leave these to the loop. */
+	/*
+	 * These signals are blocked before any thread starts, so that only the main loop receives
+	 * them.
+	 */
 	sigemptyset(&handled);
 	sigaddset(&handled, SIGTERM);
 	sigaddset(&handled, SIGINT);
@@ -210,7 +213,9 @@ bool pf_server_run(const PfServerSetup *setup, GError **error)
 		pf_connection_close(connections->pdata[connections->len - 1]);
 	pf_spare_shut_down();
 	pf_registry_free(server.service.registry);
-	/* The checks use the kernel's names, and may have made an instance. */
+	/*
+	 * Wait for the doctor's checks, which use the kallsyms table and may have made an instance.
+	 */
 	if (server.service.doctor)
 		pf_errand_wait(server.service.doctor);
 	pf_errand_free(server.service.doctor);

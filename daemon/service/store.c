@@ -121,7 +121,7 @@ void pf_store_remove(const PfStore *store, int64_t id)
 	g_autofree char *summary = pf_store_summary_path(store, id);
 	g_autofree char *log = pf_store_log_path(store, id);
 
-	/* A descriptor that a client holds on to must not keep the space. */
+	/* Truncating frees the disk space even if a client still has the log open. */
 	(void)!truncate(log, 0);
 	unlink(log);
 	unlink(summary);

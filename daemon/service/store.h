@@ -14,7 +14,10 @@ PfStore *pf_store_open(const char *path, GError **error);
 void pf_store_free(PfStore *store);
 bool pf_store_is_lasting(const PfStore *store);
 
-/* The ids (int64_t) of the watches in it. At start only: it also removes stray files. */
+/*
+ * Returns the ids (int64_t) of the stored watches. Call it only at start-up, because it also
+ * removes stray files.
+ */
 GArray *pf_store_survey(const PfStore *store);
 char *pf_store_summary_path(const PfStore *store, int64_t id);
 char *pf_store_log_path(const PfStore *store, int64_t id);

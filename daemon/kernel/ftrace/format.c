@@ -131,7 +131,10 @@ static bool load_format(PfTraceFormats *formats, struct tep_handle *tep, Tracepo
 	struct tep_event *event = NULL;
 
 	format->id = -1;
-	/* A print format that the library cannot parse is an error that leaves the fields good. */
+	/*
+	 * The library reports an error if it cannot parse the print format, but the fields are
+	 * still usable.
+	 */
 	if (text)
 		tep_parse_format(tep, &event, text, strlen(text), "pfdiff");
 	if (!event || !find_field(event, "common_type", &formats->type, least) ||

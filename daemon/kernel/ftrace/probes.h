@@ -29,12 +29,14 @@ typedef struct {
 	size_t mapping_size;
 } PfProbes;
 
-/* `label` tells one capture's pairs apart. */
+/* `label` goes into the events' names, so that one capture can have several pairs of probes. */
 PfProbes *pf_probes_new(int64_t capture_id, const char *label, const PfProbeSite *site,
 			GError **error);
-/* Whether some process waits to write the probed file. It goes on once the probes are freed. */
+/*
+ * Returns whether a process is waiting to write the probed file. Freeing the probes lets it write.
+ */
 bool pf_probes_block_a_writer(const PfProbes *probes);
-/* After every perf event on them has been closed. */
+/* Call this after every perf event on the probes has been closed. */
 void pf_probes_free(PfProbes *probes);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfProbes, pf_probes_free)

@@ -36,7 +36,9 @@ int64_t pf_trace_ring_lost(struct tracefs_instance *instance, uint32_t cpu)
 	return lost;
 }
 
-/* The page holds the number missed only if it has room, so the kernel's total is asked for. */
+/*
+ * A page records how many events were missed only if it has room, so this reads the kernel's total.
+ */
 static void announce_gap(TraceRing *ring, PfEvent *event)
 {
 	const int64_t lost = pf_trace_ring_lost(ring->instance, ring->cpu);
@@ -69,7 +71,7 @@ static bool next(PfEventCursor *base, PfEvent *event)
 		    kbuffer_load_subbuffer(ring->parser, ring->page) < 0)
 			return false;
 
-		/* This answers only while the parser is at the start of the page. */
+		/* kbuffer_missed_events works only while the parser is at the start of the page. */
 		const bool missed = kbuffer_missed_events(ring->parser) != 0;
 
 		ring->record = kbuffer_read_event(ring->parser, &ring->record_ns);
@@ -94,7 +96,10 @@ PfRing *pf_trace_ring_new(struct tracefs_instance *instance, const PfTraceFormat
 			  uint32_t cpu, GError **error)
 {
 	g_autofree char *path = g_strdup_printf("per_cpu/cpu%u/trace_pipe_raw", cpu);
-	/* tracefs_cpu_open would leak across exec, and uses select. */
+	/*
+	 * tracefs_cpu_open is not used: its descriptors stay open across exec, and it calls select,
+	 * which cannot take high descriptor numbers.
+	 */
 	const int fd =
 		tracefs_instance_file_open(instance, path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 

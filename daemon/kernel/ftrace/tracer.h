@@ -11,14 +11,16 @@ PfTracer *pf_tracer_new(const PfInstanceSetup *setup, GError **error);
 /* Also removes the instance. Its rings must have been freed. */
 void pf_tracer_free(PfTracer *tracer);
 struct tracefs_instance *pf_tracer_instance(const PfTracer *tracer);
-/* Whether it takes "system/event", which this kernel may lack. */
+/* Returns whether the tracer records "system/event", which this kernel may lack. */
 bool pf_tracer_has_event(const PfTracer *tracer, const char *event);
 
 /* Adds threads (uint32_t) to the pid filters, which then follow their children. */
 bool pf_tracer_follow(PfTracer *tracer, const GArray *tids, bool functions, GError **error);
-/* Appends what the filters now hold: those that both do, if `functions`. */
+/*
+ * Appends the tids in the event filter. With `functions`, they must be in the function filter too.
+ */
 void pf_tracer_list_followed(const PfTracer *tracer, bool functions, GArray *tids);
-/* Enables the tracepoints, and appends a PfRing for each CPU. After the filters. */
+/* Enables the tracepoints, and appends a PfRing for each CPU. Set the pid filters first. */
 bool pf_tracer_open(PfTracer *tracer, GPtrArray *rings, GError **error);
 
 bool pf_tracer_start(PfTracer *tracer, GError **error);

@@ -15,7 +15,7 @@ enum {
 	RING_PAGES = 2,
 };
 
-/* An event on the calling thread, and a page that the thread uses to set it off. */
+/* A perf event on the calling thread, and a page that the thread touches to trigger it. */
 typedef struct {
 	int fd;
 	struct perf_event_mmap_page *ring; /* read-only, so the kernel overwrites old records */
@@ -91,7 +91,10 @@ static uint64_t time_of_fault(const OwnEvent *event, const void *address)
 	return 0;
 }
 
-/* Two events sample one fault. Unless the kernel shares the sample, each reads the clock. */
+/*
+ * Samples one fault with two events. If their times are equal, the kernel shares one timestamp
+ * among all the events of a fault.
+ */
 static bool probe_sharing(GError **error)
 {
 	const struct perf_event_attr attr = { .config = PERF_COUNT_SW_PAGE_FAULTS,
@@ -129,7 +132,10 @@ static bool is_stable(const OwnEvent *event)
 	       g_regex_match_simple("sched_clock_stable\\(\\) *: 1", head, G_REGEX_RAW, 0);
 }
 
-/* No system call reads perf's clock, but a change to a mapping makes a record that ends with it. */
+/*
+ * No system call reads perf's clock. So this changes a mapping of our own, and takes the time from
+ * the end of the record that perf writes for the change.
+ */
 static int64_t read_perf_clock(void)
 {
 	reader->page_readable = !reader->page_readable;

@@ -4,7 +4,7 @@
 
 #define PMUS "/sys/bus/event_source/devices"
 
-/* Only a PMU of cores has a file "cpus". Those of caches and memory call theirs "cpumask". */
+/* Only the PMU of a kind of core has a file "cpus". Cache and memory PMUs have "cpumask". */
 static void add_if_core(GArray *kinds, const char *pmu)
 {
 	g_autofree char *cpus_path = g_build_filename(PMUS, pmu, "cpus", NULL);

@@ -77,7 +77,7 @@ int64_t pf_tracepoint_id(const char *system, const char *event)
 	return text ? g_ascii_strtoll(text, NULL, 10) : PF_UNKNOWN;
 }
 
-/* Every name that it compares goes into `known`. */
+/* Every name that is tried is added to `known`, for suggestions if none matches. */
 static bool find_event(const char *name, struct perf_event_attr *attr, GPtrArray *known)
 {
 	guint64 raw;
@@ -142,13 +142,19 @@ bool pf_event_parse(const char *name, bool tracepoints, struct perf_event_attr *
 
 bool pf_event_is_supported(const struct perf_event_attr *attr, int cpu)
 {
-	/* Closing a tracepoint takes a grace period, and one that has an id can be counted. */
+	/*
+	 * A tracepoint is not tried, because closing it takes a grace period. If it has an id, it
+	 * can be counted.
+	 */
 	if (attr->type == PERF_TYPE_TRACEPOINT)
 		return true;
 
 	pf_autofd int fd = pf_perf_open(attr, 0, cpu, -1, 0);
 
-	/* Any other failure is not the machine's, and shows again when the event is opened. */
+	/*
+	 * Other errors do not mean that the machine lacks the event. They are reported when the
+	 * capture opens it.
+	 */
 	return fd >= 0 ||
 	       (errno != ENOENT && errno != EOPNOTSUPP && errno != EINVAL && errno != ENODEV);
 }

@@ -39,7 +39,10 @@ static struct perf_event_attr member_attr(const PfGroupSetup *setup, guint index
 
 static bool fail_member(const struct perf_event_attr *attr, guint index, GError **error)
 {
-	/* Each was opened alone before, so together they do not fit. */
+	/*
+	 * Each counter has been opened alone before, so this error means that the PMU has no room
+	 * for all of them.
+	 */
 	if (index >= PF_GROUP_FIRST_COUNTER && (errno == EINVAL || errno == ENOSPC))
 		return pf_fail(error, PF_ERROR_LIMIT,
 			       "the CPU cannot count all those events at once; name fewer with -e");
@@ -89,7 +92,10 @@ PfPerfGroup *pf_perf_group_new(const PfGroupSetup *setup, GPtrArray *rings, GErr
 	group->members = setup->counters->len ? PF_GROUP_FIRST_COUNTER + setup->counters->len
 					      : PF_GROUP_SWITCH;
 	for (uint32_t cpu = 0; cpu < cpus; cpu++) {
-		/* Unlike a task's event, a cgroup's cannot wait for its CPU. */
+		/*
+		 * The kernel refuses a cgroup's event on an offline CPU, though it accepts a
+		 * task's.
+		 */
 		if (!pf_cpu_is_online(cpu))
 			continue;
 

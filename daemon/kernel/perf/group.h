@@ -17,7 +17,7 @@ typedef struct {
 
 typedef struct PfPerfGroup PfPerfGroup;
 
-/* It counts from here on. Appends its rings to `rings`, which owns them. */
+/* The group starts counting at once. Its rings are appended to `rings`, which owns them. */
 PfPerfGroup *pf_perf_group_new(const PfGroupSetup *setup, GPtrArray *rings, GError **error);
 void pf_perf_group_free(PfPerfGroup *group);
 void pf_perf_group_disable(PfPerfGroup *group);

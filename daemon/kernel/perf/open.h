@@ -13,5 +13,5 @@ struct perf_event_attr pf_perf_attr(uint64_t config);
 int pf_perf_open(const struct perf_event_attr *attr, int pid, int cpu, int group, unsigned flags);
 /* Explains errno after pf_perf_open. Returns false. */
 bool pf_perf_fail(const struct perf_event_attr *attr, int code, GError **error);
-/* The same for the errno of mapping a ring. */
+/* Explains the errno of a failed attempt to map a ring. Returns false. */
 bool pf_perf_fail_mapping(int64_t bytes, int code, GError **error);

@@ -84,7 +84,9 @@ static bool stamp(PfEvent *event, PfEventType type, Ids ids, uint64_t time)
 	event->type = type;
 	event->pid = ids.pid;
 	event->tid = ids.tid;
-	/* To the reconciler 0 means never, and it adds seconds to a time. */
+	/*
+	 * The core takes a time of 0 to mean "never", and adds to times, which must not overflow.
+	 */
 	event->time_ns = (int64_t)CLAMP(time, 1, INT64_MAX / 2);
 	return true;
 }

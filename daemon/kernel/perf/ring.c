@@ -52,7 +52,9 @@ void pf_perf_ring_add_totals(const PfPerfRing *ring, PfPerfTotals *totals)
 	}
 }
 
-/* Gives back what has been read, and looks for more. */
+/*
+ * Tells the kernel how far we have read, so that it can reuse the space, and looks for new records.
+ */
 static void exchange(PfPerfRing *ring)
 {
 	const uint64_t largest =
@@ -201,7 +203,10 @@ PfRing *pf_perf_ring_base(PfPerfRing *ring)
 
 bool pf_perf_ring_open(PfPerfRing *ring, const struct perf_event_attr *attr, uint32_t tid)
 {
-	/* An event with no ring yet would drop its samples, and not count them as lost. */
+	/*
+	 * The event gets its ring as it is opened. Until it has one, the kernel would drop its
+	 * samples without counting them as lost.
+	 */
 	const int fd = pf_perf_open(attr, (int)tid, (int)ring->cpu, ring->base.fd,
 				    PERF_FLAG_FD_OUTPUT | PERF_FLAG_FD_NO_GROUP);
 

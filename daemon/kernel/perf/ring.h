@@ -6,7 +6,7 @@
 
 typedef struct PfPerfRing PfPerfRing;
 
-/* What a ring of at least `bytes` takes: a power of two. */
+/* Returns the real size of a ring of at least `bytes`, which is a power of two. */
 int64_t pf_perf_ring_size(int64_t bytes);
 
 /*
@@ -19,7 +19,7 @@ PfRing *pf_perf_ring_base(PfPerfRing *ring);
 
 /* Opens an event on a thread, writing here from its first moment. False leaves errno. */
 bool pf_perf_ring_open(PfPerfRing *ring, const struct perf_event_attr *attr, uint32_t tid);
-/* Stops those events, and the copies that children inherited. */
+/* Stops the ring's events, and the copies that children have inherited. */
 void pf_perf_ring_disable(PfPerfRing *ring);
 
 typedef struct {
@@ -27,7 +27,7 @@ typedef struct {
 	int64_t lost;
 } PfPerfTotals;
 
-/* What its gaps have announced so far. Unlike the next, it costs nothing. */
+/* Returns how many lost records the ring has reported so far. This makes no system call. */
 int64_t pf_perf_ring_lost(const PfPerfRing *ring);
-/* Adds the kernel's counts for those events. */
+/* Reads the kernel's counts for the ring's events, and adds them to the totals. */
 void pf_perf_ring_add_totals(const PfPerfRing *ring, PfPerfTotals *totals);

@@ -43,7 +43,10 @@ static struct perf_event_attr sampler_attr(const PfPerfSetup *setup, PfStream st
 	attr.sample_period = 1;
 	attr.sample_type = pf_perf_sample_type(stream, setup->stacks);
 	attr.read_format = PERF_FORMAT_LOST;
-	/* What perf record would count starts at the exec. The evidence starts at once. */
+	/*
+	 * Faults are sampled from the exec on, as perf record does. The other streams start at
+	 * once, because they explain the faults before it.
+	 */
 	if (stream == PF_STREAM_FAULTS || stream == PF_STREAM_FREQUENCY)
 		attr.disabled = attr.enable_on_exec = setup->launched;
 	if (stream == PF_STREAM_FREQUENCY) {
@@ -52,8 +55,10 @@ static struct perf_event_attr sampler_attr(const PfPerfSetup *setup, PfStream st
 	}
 	if (stream == PF_STREAM_TASKS) {
 		attr.task = attr.comm = attr.comm_exec = 1;
-		/* Never build_id: older kernels put its flag on other tools' records, and perf
-		 * aborts. */
+		/*
+		 * build_id is never set: older kernels put its flag on other tools' records, and
+		 * perf then aborts.
+		 */
 		attr.mmap = attr.mmap2 = attr.mmap_data = 1;
 	}
 	return attr;

@@ -4,7 +4,10 @@
 #include "common/units.h"
 #include "daemon/kernel/perf/ring.h"
 
-/* Virtual machines list hundreds of possible CPUs. One that does come online loses, not misses. */
+/*
+ * Virtual machines list hundreds of possible CPUs, so offline ones get small rings. If such a CPU
+ * comes online, its ring may overflow, but the loss is counted.
+ */
 #define PF_OFFLINE_RING_BYTES (64 * PF_KIB)
 
 typedef struct {
@@ -21,7 +24,7 @@ typedef struct PfPerfSide PfPerfSide;
 PfPerfSide *pf_perf_side_new(const PfPerfSetup *setup, GPtrArray *rings, GError **error);
 void pf_perf_side_free(PfPerfSide *side);
 
-/* Before the first attach. Returns the counter's index. */
+/* Call this before the first attach. Returns the counter's index. */
 size_t pf_perf_side_add_counter(PfPerfSide *side, const struct perf_event_attr *attr);
 /* A thread that has gone is no error: *attached is then false. */
 bool pf_perf_side_attach(PfPerfSide *side, uint32_t tid, bool *attached, GError **error);
@@ -36,7 +39,7 @@ typedef struct {
 /* Summed over all threads and descendants. */
 PfCounterValue pf_perf_side_counter(const PfPerfSide *side, size_t index);
 /*
- * That takes a read for each thread and CPU. While a large capture runs it would hold up the
- * rings, so the count is then PF_UNKNOWN, and the loss is what the rings have shown.
+ * Totals take one read for each thread and CPU. While a large capture runs, that would keep us from
+ * the rings too long. The count is then PF_UNKNOWN, and the loss is what the rings reported.
  */
 PfPerfTotals pf_perf_side_totals(const PfPerfSide *side, PfStream stream);

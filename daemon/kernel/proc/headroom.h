@@ -7,7 +7,8 @@
 /* MemAvailable in bytes, or PF_UNKNOWN. */
 int64_t pf_machine_headroom(void);
 /*
- * What the tightest limit on the daemon's cgroup, or on one above it, leaves. Page cache counts as
- * free. Sets *folder to that cgroup, which the caller owns. PF_UNKNOWN if there is no limit.
+ * Returns the memory left under the tightest limit on the daemon's cgroup or its ancestors, or
+ * PF_UNKNOWN if there is no limit. Page cache counts as free. Sets *folder to the cgroup with that
+ * limit; the caller frees it.
  */
 int64_t pf_cgroup_headroom(char **folder);

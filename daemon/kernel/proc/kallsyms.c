@@ -16,7 +16,10 @@ typedef struct {
 /* Past this, an address is more likely in code that kallsyms did not list when it was read. */
 #define LONGEST_FUNCTION (128 * PF_KIB)
 
-/* Never changed once read, and counted, so that a reload holds up nobody who uses the old one. */
+/*
+ * A table never changes once it is read. It is reference-counted, so a reload does not block those
+ * who still use the old one.
+ */
 typedef struct {
 	GArray *symbols; /* by address */
 	GStringChunk *names;
@@ -52,7 +55,7 @@ static int by_address(const void *a, const void *b)
 	return (x->address > y->address) - (x->address < y->address);
 }
 
-/* Names and addresses only: the use counts between them change all the time. */
+/* Lists the modules' names and addresses. Their use counts are left out, as they keep changing. */
 static char *list_modules(void)
 {
 	g_autofree char *text = pf_read_text("/proc/modules");
@@ -119,7 +122,7 @@ static Table *load(void)
 	return table;
 }
 
-/* A reference, or NULL before the first load has ended. */
+/* Returns a new reference, or NULL if the first load has not finished. */
 static Table *last_loaded(void)
 {
 	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&shared.lock);
@@ -137,7 +140,9 @@ static void publish(Table *table)
 	unref_table(old);
 }
 
-/* A reference to a table that has today's modules. This may wait for a load. */
+/*
+ * Returns a new reference to a table of the modules that are loaded now. This may wait for a load.
+ */
 static Table *up_to_date(void)
 {
 	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&shared.loading);

@@ -1,12 +1,11 @@
-/* Names for kernel code. The table is the daemon's; each capture looks through a cache of its own.
- */
+/* Names for kernel code. The daemon has one table, and each capture caches its own lookups. */
 #pragma once
 
 #include "common/object.h"
 
 /* Starts reading /proc/kallsyms in the background, which takes the kernel a good 50 ms. */
 void pf_kallsyms_preload(void);
-/* At exit, when no capture is left. */
+/* Call this at exit, when no capture is left. */
 void pf_kallsyms_unload(void);
 /* False if the kernel shows no addresses, as with kptr_restrict=2. */
 bool pf_kallsyms_usable(void);

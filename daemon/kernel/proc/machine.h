@@ -15,7 +15,7 @@ uint32_t pf_cpu_limit(void);
 bool pf_cpu_is_online(uint32_t cpu);
 uint32_t pf_online_cpus(void);
 
-/* As far as the hard limit or, with CAP_SYS_RESOURCE, fs.nr_open. */
+/* Raises the limit on open files to the hard limit or, with CAP_SYS_RESOURCE, to fs.nr_open. */
 void pf_raise_file_limit(void);
 /* How many threads the file limit lets the daemon attach to. */
 int64_t pf_attachable_threads(void);
@@ -25,9 +25,12 @@ PfPageSizes pf_page_sizes(void);
 uint64_t pf_user_limit(void);
 /* Huge pages given out at faults since boot, on the whole machine, or PF_UNKNOWN. */
 int64_t pf_huge_page_faults(void);
-/* In the mode that forbids tracing. */
+/* Returns whether the kernel is in the lockdown mode that forbids tracing. */
 bool pf_is_locked_down(void);
 /* Fails in a child PID namespace, where ftrace's pids and perf's differ. */
 bool pf_check_pid_namespace(GError **error);
-/* Turns errno after a failed open into the limit's name, value and remedy, if it was one. */
+/*
+ * If `code` says that a limit on open files was reached, fails with that limit's name, its value
+ * and a remedy. Otherwise returns true.
+ */
 bool pf_check_file_limit(int code, GError **error);

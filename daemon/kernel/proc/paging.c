@@ -13,7 +13,7 @@ void pf_swap_ins_read(PfSwapIns *swap_ins)
 	const int64_t count = from_devices + MAX(pf_keyed_number(vmstat, "zswpin "), 0) +
 			      MAX(pf_keyed_number(vmstat, "swpin_zero "), 0);
 
-	/* A kernel that does not count them rules nothing out. */
+	/* If the kernel does not count swap-ins, we must assume that one may have happened. */
 	if (from_devices < 0 || count != swap_ins->count)
 		swap_ins->changed_ns = pf_now_ns();
 	swap_ins->count = count;

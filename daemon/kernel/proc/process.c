@@ -113,7 +113,10 @@ PfProcess *pf_process_from_pidfd(int pidfd, GError **error)
 	process->directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (process->directory < 0 && !pf_check_file_limit(errno, error))
 		return NULL;
-	/* Still alive after the open, so the directory is that process's and no successor's. */
+	/*
+	 * If the process is still alive after the open, its pid was not reused, and the directory
+	 * is its own.
+	 */
 	if (pid <= 0 || !pf_process_stat(process, &stat) || pid_of(pidfd) != pid ||
 	    pf_thread_pid(process->pid) != process->pid) {
 		if (pf_check_pid_namespace(error))

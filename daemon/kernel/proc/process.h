@@ -38,7 +38,10 @@ char **pf_process_argv(const PfProcess *process);
 /* Appends uint32_t. */
 void pf_process_list_threads(const PfProcess *process, GArray *tids);
 
-/* These go by number, for threads that something else vouches for. */
+/*
+ * These take a bare tid, which can be reused. The caller must know that it still names the right
+ * thread.
+ */
 bool pf_thread_stat(uint32_t tid, PfStat *stat);
 /* 0 if it has gone. */
 uint32_t pf_thread_pid(uint32_t tid);
