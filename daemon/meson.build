@@ -44,7 +44,7 @@ sources = files(
     'service/config.c',
     'service/connection.c',
     'service/doctor.c',
-    'service/errand.c',
+    'service/job.c',
     'service/listener.c',
     'service/methods.c',
     'service/registry.c',

@@ -19,70 +19,70 @@ typedef struct {
 	GQueue fds;
 	bool running;
 	pthread_t thread;
-} Lane;
+} CloseQueue;
 
 /* Each user has two queues, so that we can still hang up on one whose files will not close. */
 typedef struct {
-	Lane files;
-	Lane sockets;
-} Lanes;
+	CloseQueue files;
+	CloseQueue sockets;
+} UserQueues;
 
 static GMutex lock;
-static GHashTable *users; /* Lanes by uid; kept until exit, since a thread may never return */
+static GHashTable *users; /* UserQueues by uid; never freed, as a close may never return */
 
 static void interrupt(int number G_GNUC_UNUSED)
 {
 }
 
 /* The caller holds the lock. */
-static Lanes *lanes_of(uid_t uid)
+static UserQueues *queues_of(uid_t uid)
 {
 	if (!users) {
 		users = g_hash_table_new(NULL, NULL);
 		sigaction(SIGURG, &(struct sigaction){ .sa_handler = interrupt }, NULL);
 	}
 
-	Lanes *lanes = g_hash_table_lookup(users, GUINT_TO_POINTER(uid));
+	UserQueues *queues = g_hash_table_lookup(users, GUINT_TO_POINTER(uid));
 
-	if (!lanes) {
-		lanes = g_new0(Lanes, 1);
-		g_hash_table_insert(users, GUINT_TO_POINTER(uid), lanes);
+	if (!queues) {
+		queues = g_new0(UserQueues, 1);
+		g_hash_table_insert(users, GUINT_TO_POINTER(uid), queues);
 	}
-	return lanes;
+	return queues;
 }
 
 static void *close_all(void *data)
 {
-	Lane *lane = data;
+	CloseQueue *queue = data;
 
 	g_mutex_lock(&lock);
-	while (lane->fds.length) {
-		const int fd = GPOINTER_TO_INT(g_queue_pop_head(&lane->fds));
+	while (queue->fds.length) {
+		const int fd = GPOINTER_TO_INT(g_queue_pop_head(&queue->fds));
 
 		g_mutex_unlock(&lock);
 		close(fd);
 		g_mutex_lock(&lock);
 	}
-	lane->running = false;
+	queue->running = false;
 	g_mutex_unlock(&lock);
 	return NULL;
 }
 
 /* The caller holds the lock. If no thread can be started, the next call tries again. */
-static void enqueue(Lane *lane, int fd)
+static void enqueue(CloseQueue *queue, int fd)
 {
-	g_queue_push_tail(&lane->fds, GINT_TO_POINTER(fd));
-	if (lane->running) {
+	g_queue_push_tail(&queue->fds, GINT_TO_POINTER(fd));
+	if (queue->running) {
 		/*
 		 * The signal interrupts a close that is waiting for a lingering socket or a
 		 * terminal.
 		 */
-		pthread_kill(lane->thread, SIGURG);
+		pthread_kill(queue->thread, SIGURG);
 		return;
 	}
-	lane->running = pthread_create(&lane->thread, NULL, close_all, lane) == 0;
-	if (lane->running)
-		pthread_detach(lane->thread);
+	queue->running = pthread_create(&queue->thread, NULL, close_all, queue) == 0;
+	if (queue->running)
+		pthread_detach(queue->thread);
 }
 
 bool pf_is_pidfd(int fd)
@@ -102,7 +102,7 @@ void pf_closer_discard(uid_t uid, int fd)
 		return;
 	}
 	g_mutex_lock(&lock);
-	enqueue(&lanes_of(uid)->files, fd);
+	enqueue(&queues_of(uid)->files, fd);
 	g_mutex_unlock(&lock);
 }
 
@@ -120,11 +120,11 @@ void pf_closer_hang_up(uid_t uid, int socket_fd)
 
 	g_mutex_lock(&lock);
 
-	Lane *lane = &lanes_of(uid)->sockets;
-	const bool handed_on = !empty && lane->fds.length < MOST_WAITING_SOCKETS;
+	CloseQueue *queue = &queues_of(uid)->sockets;
+	const bool handed_on = !empty && queue->fds.length < MOST_WAITING_SOCKETS;
 
 	if (handed_on)
-		enqueue(lane, socket_fd);
+		enqueue(queue, socket_fd);
 	g_mutex_unlock(&lock);
 	if (!handed_on)
 		close(socket_fd);
@@ -134,5 +134,5 @@ bool pf_closer_is_jammed(uid_t uid)
 {
 	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&lock);
 
-	return uid != 0 && lanes_of(uid)->files.fds.length >= JAMMED_FILES;
+	return uid != 0 && queues_of(uid)->files.fds.length >= JAMMED_FILES;
 }

@@ -109,14 +109,14 @@ static int on_timeout(sd_event_source *source G_GNUC_UNUSED, uint64_t now G_GNUC
 static PfCallResult admit(PfConnection *connection)
 {
 	const PfConfig *config = connection->service->config;
-	PfErrand *lookup = connection->service->group_lookup;
+	PfJob *lookup = connection->service->group_lookup;
 	PfCall *call = &connection->call;
 	/* While the name service is down, those who were members stay members. */
-	const json_object *group = pf_errand_ask(
+	const json_object *group = pf_job_ask(
 		lookup, config->group, call->timed_out ? 0 : call->began_ns - GROUP_LIFETIME_NS);
 
 	if (group && !pf_access_check_member(&connection->peer, config, group, NULL))
-		group = pf_errand_ask(lookup, config->group, call->began_ns);
+		group = pf_job_ask(lookup, config->group, call->began_ns);
 	if (!group && !call->timed_out) {
 		call->timeout_ns = LONGEST_LOOKUP_NS;
 		return PF_CALL_WAITS;

@@ -11,8 +11,8 @@ typedef struct {
 	PfConfig *config;
 	PfQuota *quota;
 	PfRegistry *registry;
-	PfErrand *doctor;
-	PfErrand *group_lookup;
+	PfJob *doctor;
+	PfJob *group_lookup;
 	GPtrArray *connections;
 	bool is_private; /* the loop ends with its one connection */
 } PfService;

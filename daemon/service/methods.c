@@ -360,7 +360,7 @@ json_object *pf_method_examine(const char *unused G_GNUC_UNUSED)
 static PfCallResult doctor(PfCall *call)
 {
 	/* Any user may call this, so the checks run at most once a second. */
-	json_object *checks = pf_errand_ask(call->doctor, "", call->began_ns - PF_SECOND);
+	json_object *checks = pf_job_ask(call->doctor, "", call->began_ns - PF_SECOND);
 
 	if (checks) {
 		json_object_object_add(call->reply, "checks", json_object_get(checks));

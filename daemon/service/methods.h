@@ -3,13 +3,13 @@
 
 #include "common/varlink.h"
 #include "daemon/service/access.h"
-#include "daemon/service/errand.h"
+#include "daemon/service/job.h"
 #include "daemon/service/registry.h"
 
 typedef enum {
 	PF_CALL_DONE,
 	PF_CALL_FAILED, /* `error` or `standard_error` is set */
-	PF_CALL_WAITS,	/* `resume` is set; it runs on news of a capture or an errand, or on timeout
+	PF_CALL_WAITS,	/* `resume` is set; it runs on news of a capture or a job, or on timeout
 			 */
 } PfCallResult;
 
@@ -19,7 +19,7 @@ typedef PfCallResult (*PfMethod)(PfCall *call);
 struct PfCall {
 	const PfConfig *config;
 	PfRegistry *registry;
-	PfErrand *doctor;
+	PfJob *doctor;
 	const PfPeer *peer;
 	PfVarlink *link; /* for the descriptors that came with the call; also names the client */
 	json_object *parameters;
@@ -40,7 +40,7 @@ struct PfCall {
 PfMethod pf_method_find(const json_object *message, json_object **refusal);
 /* Undoes what a waiting call has begun, when nobody is left to take its reply. */
 void pf_method_abandon(PfCall *call);
-/* The PfErrandFunc of `doctor`. */
+/* The PfJobFunc of `doctor`. */
 json_object *pf_method_examine(const char *unused);
 /* Whether those outside the group may call it. */
 bool pf_method_is_public(const char *name);

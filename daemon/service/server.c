@@ -163,8 +163,8 @@ static bool serve(Server *server, GError **error)
 		pf_log(LOG_NOTICE, "removed %u instances and probes that a dead daemon had left",
 		       swept);
 	service->registry = pf_registry_new(server->store, service->quota, server->notify_fd);
-	service->doctor = pf_errand_new(pf_method_examine, server->notify_fd);
-	service->group_lookup = pf_errand_new(pf_access_look_up_group, server->notify_fd);
+	service->doctor = pf_job_new(pf_method_examine, server->notify_fd);
+	service->group_lookup = pf_job_new(pf_access_look_up_group, server->notify_fd);
 	if (service->is_private) {
 		fcntl(setup->private_fd, F_SETFL, O_NONBLOCK);
 		pf_connection_open(service, setup->private_fd);
@@ -217,9 +217,9 @@ bool pf_server_run(const PfServerSetup *setup, GError **error)
 	 * Wait for the doctor's checks, which use the kallsyms table and may have made an instance.
 	 */
 	if (server.service.doctor)
-		pf_errand_wait(server.service.doctor);
-	pf_errand_free(server.service.doctor);
-	pf_errand_free(server.service.group_lookup);
+		pf_job_wait(server.service.doctor);
+	pf_job_free(server.service.doctor);
+	pf_job_free(server.service.group_lookup);
 	pf_kallsyms_unload();
 	pf_store_free(server.store);
 	sd_event_unref(server.service.loop);

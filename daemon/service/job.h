@@ -3,19 +3,19 @@
 
 #include "common/json.h"
 
-typedef struct PfErrand PfErrand;
-/* Runs in the errand's thread. Returns a new object. */
-typedef json_object *(*PfErrandFunc)(const char *question);
+typedef struct PfJob PfJob;
+/* Runs in the job's thread. Returns a new object. */
+typedef json_object *(*PfJobFunc)(const char *question);
 
 /* The eventfd `notify_fd` is signalled at each answer. */
-PfErrand *pf_errand_new(PfErrandFunc func, int notify_fd);
+PfJob *pf_job_new(PfJobFunc func, int notify_fd);
 /* Leaves a thread that is still at work to end by itself. Accepts NULL. */
-void pf_errand_free(PfErrand *errand);
+void pf_job_free(PfJob *job);
 /* Blocks until no thread is at work. */
-void pf_errand_wait(PfErrand *errand);
+void pf_job_wait(PfJob *job);
 
 /*
  * Returns the answer if one came at `since_ns` (of pf_now_ns) or later. It is borrowed until the
  * next call. Otherwise this returns NULL, and starts the job unless it is already running.
  */
-json_object *pf_errand_ask(PfErrand *errand, const char *question, int64_t since_ns);
+json_object *pf_job_ask(PfJob *job, const char *question, int64_t since_ns);
