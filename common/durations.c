@@ -1,11 +1,12 @@
 #include "common/durations.h"
 
+#include <string.h>
+
 #include "common/units.h"
 
 enum {
 	/* Bucket edges are powers of two in microseconds, from an eighth of one. */
 	FIRST_EDGE_NS = 125,
-	BUCKETS = 56,
 	/* For percentiles, each doubling is cut into 256 steps. */
 	STEP_BITS = 8,
 	STEPS = (64 - STEP_BITS) << STEP_BITS,
@@ -15,7 +16,7 @@ struct PfDurations {
 	int64_t count;
 	int64_t total_ns;
 	int64_t min_ns;
-	int64_t buckets[BUCKETS];
+	int64_t buckets[PF_BUCKETS];
 	int64_t steps[STEPS];
 	PfTimedCall slowest[PF_SLOWEST]; /* slowest first */
 };
@@ -69,7 +70,7 @@ void pf_durations_add(PfDurations *durations, const PfTimedCall *call)
 	if (!durations->count++ || ns < durations->min_ns)
 		durations->min_ns = ns;
 	durations->total_ns += MIN(ns, INT64_MAX - durations->total_ns);
-	durations->buckets[MIN(bits_of((uint64_t)ns / FIRST_EDGE_NS), BUCKETS - 1)]++;
+	durations->buckets[MIN(bits_of((uint64_t)ns / FIRST_EDGE_NS), PF_BUCKETS - 1)]++;
 	durations->steps[step_of((uint64_t)ns)]++;
 }
 
@@ -81,7 +82,7 @@ void pf_durations_merge(PfDurations *durations, const PfDurations *more)
 		durations->min_ns = more->min_ns;
 	durations->count += more->count;
 	durations->total_ns += MIN(more->total_ns, INT64_MAX - durations->total_ns);
-	for (size_t i = 0; i < BUCKETS; i++)
+	for (size_t i = 0; i < PF_BUCKETS; i++)
 		durations->buckets[i] += more->buckets[i];
 	for (size_t i = 0; i < STEPS; i++)
 		durations->steps[i] += more->steps[i];
@@ -113,40 +114,29 @@ static int64_t lower_edge(size_t bucket)
 	return bucket ? (int64_t)FIRST_EDGE_NS << (bucket - 1) : 0;
 }
 
-void pf_durations_to_json(const PfDurations *durations, json_object *json)
+void pf_durations_summarize(const PfDurations *durations, PfSpread *spread)
 {
 	int64_t listed = 0;
 
-	pf_json_set_count(json, "calls", durations->count);
-	pf_json_set_count(json, "total_ns", durations->total_ns);
-	pf_json_set_count(json, "min_ns", durations->count ? durations->min_ns : PF_UNKNOWN);
-	pf_json_set_count(json, "p50_ns", pf_durations_percentile(durations, 50));
-	pf_json_set_count(json, "p99_ns", pf_durations_percentile(durations, 99));
-	pf_json_set_count(json, "max_ns", pf_durations_percentile(durations, 100));
-
-	json_object *buckets = pf_json_set_array(json, "buckets");
-	json_object *slowest = pf_json_set_array(json, "slowest");
-
-	/* From the first that holds a call to the last. */
+	*spread = (PfSpread){ .calls = durations->count,
+			      .total_ns = durations->total_ns,
+			      .min_ns = durations->count ? durations->min_ns : PF_UNKNOWN,
+			      .p50_ns = pf_durations_percentile(durations, 50),
+			      .p99_ns = pf_durations_percentile(durations, 99),
+			      .max_ns = pf_durations_percentile(durations, 100),
+			      .slowest_count = (size_t)MIN(durations->count, PF_SLOWEST) };
 	for (size_t b = 0; listed < durations->count; b++) {
 		listed += durations->buckets[b];
-		if (!listed)
-			continue;
-
-		json_object *bucket = pf_json_append_object(buckets);
-
-		pf_json_set_count(bucket, "from_ns", lower_edge(b));
-		pf_json_set_count(bucket, "to_ns", lower_edge(b + 1));
-		pf_json_set_count(bucket, "count", durations->buckets[b]);
+		if (listed)
+			spread->buckets[spread->bucket_count++] =
+				(PfBucket){ lower_edge(b), lower_edge(b + 1),
+					    durations->buckets[b] };
 	}
-	for (int64_t i = 0; i < MIN(durations->count, PF_SLOWEST); i++) {
+	for (size_t i = 0; i < spread->slowest_count; i++) {
 		const PfTimedCall *call = &durations->slowest[i];
-		json_object *row = pf_json_append_object(slowest);
 
-		pf_json_set_count(row, "duration_ns", call->duration_ns);
-		pf_json_set_count(row, "time_ns", call->time_ns);
-		pf_json_set_count(row, "pid", call->pid);
-		pf_json_set_count(row, "tid", call->tid);
-		pf_json_set_string(row, "comm", call->comm);
+		spread->slowest[i] =
+			(PfSlowCall){ call->duration_ns, call->time_ns, call->pid, call->tid };
+		memcpy(spread->slowest[i].comm, call->comm, sizeof(call->comm));
 	}
 }

@@ -1,4 +1,5 @@
 sources = files(
+    'calls.c',
     'cause.c',
     'core/evidence.c',
     'core/frames.c',
@@ -25,6 +26,7 @@ sources = files(
     'recording/block.c',
     'recording/decoder.c',
     'recording/encoder.c',
+    'spread.c',
     'summary.c',
     'tally.c',
     'text.c',

@@ -79,7 +79,7 @@ void pf_summary_free(PfSummary *summary)
 	g_array_unref(summary->pairing.functions);
 	g_free(summary->kernel.ftrace_unavailable);
 	g_free(summary->log.end_reason);
-	json_object_put(summary->scope);
+	pf_calls_free(summary->calls);
 	g_free(summary);
 }
 
@@ -98,7 +98,8 @@ json_object *pf_summary_to_json(const PfSummary *summary)
 	pf_json_set_string(json, "ftrace_unavailable", summary->kernel.ftrace_unavailable);
 	pf_json_set_string(json, "log_end_reason", summary->log.end_reason);
 	pf_options_to_json(&summary->options, pf_json_set_object(json, "options"));
-	json_object_object_add(json, "scope", json_object_get(summary->scope));
+	json_object_object_add(json, "scope",
+			       summary->calls ? pf_calls_to_json(summary->calls) : NULL);
 	pf_tally_to_json(&summary->pairing.tally, json);
 
 	json_object *functions = pf_json_set_array(json, "functions");
@@ -167,7 +168,7 @@ PfSummary *pf_summary_from_json(const json_object *json, GError **error)
 	summary->kernel.rusage_moved = pf_json_bool(json, "rusage_moved");
 	summary->kernel.ftrace_unavailable = g_strdup(pf_json_string(json, "ftrace_unavailable"));
 	summary->log.end_reason = g_strdup(pf_json_string(json, "log_end_reason"));
-	summary->scope = json_object_get(pf_json_get(json, "scope", json_type_object));
+	summary->calls = pf_calls_from_json(pf_json_get(json, "scope", json_type_object));
 	functions_from_json(summary, json);
 	return g_steal_pointer(&summary);
 }

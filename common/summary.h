@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "common/calls.h"
 #include "common/options.h"
 #include "common/tally.h"
 
@@ -101,7 +102,7 @@ typedef struct {
 	PfPairing pairing;
 	PfKernelCounts kernel;
 	PfLogExtent log;
-	json_object *scope; /* the result of a capture with a scope: see doc/json.md */
+	PfCalls *calls; /* NULL unless the capture has a scope; its JSON key is "scope" */
 } PfSummary;
 
 PfSummary *pf_summary_new(void);

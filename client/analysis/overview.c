@@ -164,11 +164,11 @@ char *pf_stack_quality_sentence(const PfStackQuality *quality)
 	return g_string_free(text, FALSE);
 }
 
-char *pf_other_profiler_sentence(const PfStackQuality *quality)
+char *pf_other_profiler_sentence(int64_t faults)
 {
-	if (!quality->other_profiler)
+	if (!faults)
 		return NULL;
 	return g_strdup_printf(
 		"Another profiler, such as perf record -g, was walking the program's stacks. This report leaves out the %s of those walks; see 'pfctl explain other-profiler'.",
-		pf_format_count(quality->other_profiler, "fault").text);
+		pf_format_count(faults, "fault").text);
 }

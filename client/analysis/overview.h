@@ -38,7 +38,7 @@ const char *pf_side_title(PfSide side);
 void pf_stack_quality_add(PfStackQuality *quality, const PfFault *fault);
 /* NULL if no stack was taken. */
 char *pf_stack_quality_sentence(const PfStackQuality *quality);
-/* NULL if no other tool's walk faulted. */
-char *pf_other_profiler_sentence(const PfStackQuality *quality);
+/* Says that another tool's stack walks took `faults` faults. Returns NULL if they took none. */
+char *pf_other_profiler_sentence(int64_t faults);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfOverview, pf_overview_free)

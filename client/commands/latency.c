@@ -1,9 +1,10 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "client/analysis/groups.h"
+#include "client/analysis/overview.h"
 #include "client/commands/commands.h"
 #include "client/commands/scope.h"
+#include "client/render/ledger.h"
 #include "client/render/notes.h"
 #include "client/render/table.h"
 #include "common/durations.h"
@@ -12,22 +13,41 @@ enum {
 	BAR = 30,
 };
 
-/* With no scope, the calls are the faults themselves. */
+/* With no scope, the faults themselves are timed. */
 typedef struct {
 	PfDurations *all;
 	PfDurations *kinds[PF_KIND_COUNT];
 	int64_t untimed;
+	int64_t disabled; /* those of the untimed that were taken with page faults disabled */
+	int64_t other_profiler;
 } FaultTimes;
+
+/* One row of the table: a part of the faults or calls, and its durations. */
+typedef struct {
+	const char *name;
+	const PfSpread *spread;
+} Part;
+
+/* What is printed in the same way for faults and for calls. */
+typedef struct {
+	const char *what; /* such as "12 faults" */
+	const PfSpread *all;
+	const PfSpread *outermost; /* the same as `all` unless calls nest */
+	const Part *parts;
+	size_t part_count;
+} Timings;
 
 static void time_fault(const PfFault *fault, void *data)
 {
 	FaultTimes *times = data;
 	PfTimedCall call = { fault->latency_ns, fault->time_ns, fault->pid, fault->tid };
 
-	if (!pf_is_reported(fault) || fault->cause == PF_CAUSE_BEFORE_EXEC)
+	times->other_profiler += fault->cause == PF_CAUSE_OTHER_PROFILER;
+	if (!pf_is_reported(fault))
 		return;
 	if (fault->latency_ns < 0) {
 		times->untimed++;
+		times->disabled += fault->cause == PF_CAUSE_FAULTS_DISABLED;
 		return;
 	}
 	memcpy(call.comm, fault->comm, sizeof(call.comm));
@@ -37,203 +57,248 @@ static void time_fault(const PfFault *fault, void *data)
 	pf_durations_add(times->kinds[fault->kind], &call);
 }
 
-static json_object *time_faults(PfSource *source, GError **error)
+static void clear_fault_times(FaultTimes *times)
 {
-	g_autoptr(PfDurations) all = pf_durations_new();
-	g_autoptr(json_object) result = json_object_new_object();
-	FaultTimes times = { .all = all };
-	const bool ok = pf_source_replay(source, time_fault, &times, error);
-
-	pf_durations_to_json(all, result);
-
-	json_object *kinds = pf_json_set_array(result, "kinds");
-
-	for (PfKind kind = 0; kind < PF_KIND_COUNT; kind++) {
-		g_autoptr(PfDurations) durations = times.kinds[kind];
-		json_object *row = durations ? pf_json_append_object(kinds) : NULL;
-
-		if (row) {
-			pf_json_set_string(row, "kind", pf_kind_name(kind));
-			pf_durations_to_json(durations, row);
-		}
-	}
-	if (!ok)
-		return NULL;
-
-	const PfSummary *summary = pf_source_summary(source);
-
-	pf_json_set_count(result, "unfinished", times.untimed);
-	pf_json_set_count(result, "lost",
-			  summary->kernel.perf_lost < 0
-				  ? PF_UNKNOWN
-				  : summary->kernel.perf_lost + summary->kernel.outcomes_lost);
-	pf_source_warn(source);
-	return g_steal_pointer(&result);
+	pf_durations_free(times->all);
+	for (PfKind kind = 0; kind < PF_KIND_COUNT; kind++)
+		pf_durations_free(times->kinds[kind]);
 }
 
-static PfLabel time_of(const json_object *object, const char *key)
-{
-	const int64_t ns = pf_json_count(object, key);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(FaultTimes, clear_fault_times)
 
+static PfLabel time_of(int64_t ns)
+{
 	return ns < 0 ? (PfLabel){ "n/a" } : pf_format_time(ns);
 }
 
-/* Exact, where three digits would turn 1024 us into 1.02 ms. */
-static PfLabel edge_of(const json_object *bucket, const char *key)
+/* A bucket's edge is printed exactly, because rounding would turn 1024 us into 1.02 ms. */
+static PfLabel edge_of(int64_t ns)
 {
-	const int64_t ns = pf_json_count(bucket, key);
 	PfLabel label;
 
 	g_snprintf(label.text, sizeof(label.text), "%.15g", (double)ns / (double)PF_US);
 	return label;
 }
 
-static void print_histogram(PfOutput *output, const json_object *result)
+static void print_histogram(PfOutput *output, const PfSpread *spread)
 {
 	g_autoptr(PfTable) table =
 		pf_table_new(output, PF_CELLS(">from us", ">below", ">count", ""));
-	const size_t count = pf_json_length(result, "buckets");
 	int64_t tallest = 0;
 
-	for (size_t i = 0; i < count; i++)
-		tallest = MAX(tallest, pf_json_count(pf_json_item(result, "buckets", i), "count"));
-	for (size_t i = 0; i < count; i++) {
-		const json_object *bucket = pf_json_item(result, "buckets", i);
-		const int64_t calls = pf_json_count(bucket, "count");
+	for (size_t i = 0; i < spread->bucket_count; i++)
+		tallest = MAX(tallest, spread->buckets[i].count);
+	for (size_t i = 0; i < spread->bucket_count; i++) {
+		const PfBucket *bucket = &spread->buckets[i];
 
 		pf_table_add(table, PF_STYLE_PLAIN,
-			     PF_CELLS(edge_of(bucket, "from_ns").text,
-				      edge_of(bucket, "to_ns").text, pf_cell_count(calls).text,
-				      pf_cell_bar(calls, tallest, BAR).text));
+			     PF_CELLS(edge_of(bucket->from_ns).text, edge_of(bucket->to_ns).text,
+				      pf_cell_count(bucket->count).text,
+				      pf_cell_bar(bucket->count, tallest, BAR).text));
 	}
 	pf_table_print(table, output);
 }
 
-static void add_spread(PfTable *table, const char *name, const json_object *row, int64_t run_ns)
+static void add_spread(PfTable *table, const char *name, const PfSpread *spread, int64_t run_ns)
 {
 	pf_table_add(table, PF_STYLE_PLAIN,
-		     PF_CELLS(name, pf_cell_count(pf_json_count(row, "calls")).text,
-			      time_of(row, "total_ns").text,
-			      pf_cell_share(pf_json_count(row, "total_ns"), run_ns).text,
-			      time_of(row, "min_ns").text, time_of(row, "p50_ns").text,
-			      time_of(row, "p99_ns").text, time_of(row, "max_ns").text));
+		     PF_CELLS(name, pf_cell_count(spread->calls).text,
+			      time_of(spread->total_ns).text,
+			      pf_cell_share(spread->total_ns, run_ns).text,
+			      time_of(spread->min_ns).text, time_of(spread->p50_ns).text,
+			      time_of(spread->p99_ns).text, time_of(spread->max_ns).text));
 }
 
-static bool has_nested_calls(const json_object *result)
-{
-	return pf_json_count(pf_json_get(result, "nested", json_type_object), "calls") > 0;
-}
-
-static void print_spread(PfOutput *output, const json_object *result, int64_t run_ns)
+static void print_spreads(PfOutput *output, const Timings *timings, int64_t run_ns)
 {
 	g_autoptr(PfTable) table =
 		pf_table_new(output, PF_CELLS("", ">count", ">total", ">share", ">min", ">median",
 					      ">p99", ">max"));
 
-	for (size_t i = 0; i < pf_json_length(result, "kinds"); i++) {
-		const json_object *row = pf_json_item(result, "kinds", i);
-		const char *kind = pf_json_string(row, "kind");
-		g_autofree char *name = pf_fit(kind ? kind : "", 13, false);
-
-		add_spread(table, name, row, run_ns);
-	}
-	if (has_nested_calls(result)) {
-		add_spread(table, "outermost", pf_json_get(result, "outermost", json_type_object),
-			   run_ns);
-		add_spread(table, "nested", pf_json_get(result, "nested", json_type_object),
-			   run_ns);
-	}
-	add_spread(table, "all", result, run_ns);
+	for (size_t i = 0; i < timings->part_count; i++)
+		add_spread(table, timings->parts[i].name, timings->parts[i].spread, run_ns);
+	add_spread(table, "all", timings->all, run_ns);
 	pf_table_print(table, output);
 }
 
-static void print_slowest(PfOutput *output, const json_object *result)
+static void print_slowest(PfOutput *output, const PfSpread *spread)
 {
 	g_autoptr(PfTable) table = pf_table_new(output, PF_CELLS(">slowest", ">at", ">thread", ""));
 
-	for (size_t i = 0; i < pf_json_length(result, "slowest"); i++) {
-		const json_object *call = pf_json_item(result, "slowest", i);
-		const char *comm = pf_json_string(call, "comm");
-		g_autofree char *name = pf_fit(comm ? comm : "", 40, false);
+	for (size_t i = 0; i < spread->slowest_count; i++) {
+		const PfSlowCall *call = &spread->slowest[i];
+		g_autofree char *name = pf_fit(call->comm, 40, false);
 
 		pf_table_add(table, PF_STYLE_PLAIN,
-			     PF_CELLS(time_of(call, "duration_ns").text,
-				      time_of(call, "time_ns").text,
-				      pf_cell_count(pf_json_count(call, "tid")).text, name));
+			     PF_CELLS(time_of(call->duration_ns).text, time_of(call->time_ns).text,
+				      pf_cell_count(call->tid).text, name));
 	}
 	pf_table_print(table, output);
 }
 
-static void print_text(PfOutput *output, const PfSummary *summary, const json_object *result)
+/* Threads run side by side, so shares are taken of the sum of their lifetimes. */
+static int64_t whole_time_ns(const PfSummary *summary)
 {
-	/* A nested call's time is a part of the call around it. */
-	const json_object *outer = has_nested_calls(result)
-					   ? pf_json_get(result, "outermost", json_type_object)
-					   : result;
-	const int64_t calls = pf_json_count(result, "calls");
-	const int64_t total_ns = pf_json_count(outer, "total_ns");
-	/* Threads spend time side by side, so their total is a share of all their lifetimes. */
-	const int64_t whole_ns = MAX(summary->run.duration_ns, summary->run.thread_time_ns);
+	return MAX(summary->run.duration_ns, summary->run.thread_time_ns);
+}
+
+static void print_timings(PfOutput *output, const PfSummary *summary, const Timings *timings)
+{
+	/* Nested calls are not added, because their time is part of the call around them. */
+	const int64_t total_ns = timings->outermost->total_ns;
+	const int64_t whole_ns = whole_time_ns(summary);
 	g_autofree char *whole = whole_ns > summary->run.duration_ns
 					 ? g_strdup_printf("the thread time (%s over all threads)",
 							   pf_format_time(whole_ns).text)
 					 : g_strdup("the run time");
 	g_autofree char *headline = pf_headline(summary);
-	g_autofree char *what = summary->options.scope
-					? pf_scope_describe(summary, result)
-					: g_strdup(pf_format_count(calls, "fault").text);
 	g_autofree char *sentence = g_strdup_printf(
-		"%s took %s, %s of %s%s.", what, pf_format_time(MAX(total_ns, 0)).text,
+		"%s took %s, %s of %s%s.", timings->what, pf_format_time(MAX(total_ns, 0)).text,
 		pf_cell_share(total_ns, whole_ns).text, whole,
 		total_ns > whole_ns ? ", because they overlap or nest" : "");
 
 	pf_print(output, "%s\n", headline);
-	if (calls <= 0) {
-		pf_print(output, "%s.\n", what);
-	} else {
-		pf_print_wrapped(output, PF_STYLE_PLAIN, "", 0, sentence);
-		pf_print(output, "\n%s", outer == result ? "" : "Outermost calls:\n");
-		print_histogram(output, outer);
-		pf_print(output, "\n");
-		print_spread(output, result, whole_ns);
-		pf_print(output, "\n");
-		print_slowest(output, result);
+	if (timings->all->calls <= 0) {
+		pf_print(output, "%s.\n", timings->what);
+		return;
 	}
-	if (summary->options.scope && calls > 0)
+	pf_print_wrapped(output, PF_STYLE_PLAIN, "", 0, sentence);
+	pf_print(output, "\n%s", timings->outermost == timings->all ? "" : "Outermost calls:\n");
+	print_histogram(output, timings->outermost);
+	pf_print(output, "\n");
+	print_spreads(output, timings, whole_ns);
+	pf_print(output, "\n");
+	print_slowest(output, timings->all);
+}
+
+static void print_calls_text(PfOutput *output, const PfSummary *summary, const PfCalls *calls)
+{
+	g_autofree char *what = pf_scope_describe(summary);
+	const Part parts[] = { { "outermost", &calls->outermost }, { "nested", &calls->nested } };
+	const bool nest = calls->nested.calls > 0;
+
+	print_timings(output, summary,
+		      &(Timings){ what, &calls->all, nest ? &calls->outermost : &calls->all, parts,
+				  nest ? G_N_ELEMENTS(parts) : 0 });
+	if (calls->all.calls > 0)
 		pf_print(output, "The probes add about %s to each call.\n",
-			 time_of(result, "probe_cost_ns").text);
-	if (has_nested_calls(result) && pf_json_count(result, "total_ns") > whole_ns)
+			 time_of(calls->probe_cost_ns).text);
+	if (nest && calls->all.total_ns > whole_time_ns(summary))
 		pf_print_wrapped(
 			output, PF_STYLE_STRONG, "Note: ", 2,
 			"A share can pass 100%, because a nested call's time counts again in each call around it.");
-	pf_scope_print_notes(output, result);
+	pf_scope_print_notes(output, calls);
 }
 
-static json_object *measure(PfArguments *arguments, PfSource *source, int *status, GError **error)
+/* Returns false if there is no result, in which case the error is already set. */
+static bool show_calls(PfOutput *output, const PfSource *source, const PfCalls *calls, bool as_json)
+{
+	if (!calls)
+		return false;
+	if (as_json) {
+		g_autoptr(json_object) json = pf_calls_to_json(calls);
+
+		pf_scope_print_json(output, pf_source_summary(source), json,
+				    PF_CELLS("events", "probe_faults", "counters_fit"));
+	} else {
+		print_calls_text(output, pf_source_summary(source), calls);
+	}
+	return true;
+}
+
+static int64_t lost_samples(const PfSummary *summary)
+{
+	return summary->kernel.perf_lost < 0
+		       ? PF_UNKNOWN
+		       : summary->kernel.perf_lost + summary->kernel.outcomes_lost;
+}
+
+static void print_faults_json(PfOutput *output, const PfSummary *summary, const Timings *timings,
+			      const FaultTimes *times)
+{
+	g_autoptr(json_object) json = pf_json_new_result();
+
+	pf_spread_to_json(timings->all, json);
+
+	json_object *kinds = pf_json_set_array(json, "kinds");
+
+	for (size_t i = 0; i < timings->part_count; i++) {
+		json_object *row = pf_json_append_object(kinds);
+
+		pf_json_set_string(row, "kind", timings->parts[i].name);
+		pf_spread_to_json(timings->parts[i].spread, row);
+	}
+	pf_json_set_count(json, "unfinished", times->untimed);
+	pf_json_set_count(json, "lost", lost_samples(summary));
+	pf_json_set_capture(json, summary);
+	pf_print_json(output, json);
+}
+
+static void print_faults_text(PfOutput *output, const PfSummary *summary, const Timings *timings,
+			      const FaultTimes *times)
+{
+	g_autofree char *other_profiler = pf_other_profiler_sentence(times->other_profiler);
+
+	print_timings(output, summary, timings);
+	pf_print_count_note(
+		output, times->disabled, "fault",
+		"happened while the kernel had page faults disabled. The handler gives up on such a fault at once, so there is nothing to time; see 'pfctl explain faults-disabled'.");
+	pf_print_count_note(output, times->untimed - times->disabled, "fault",
+			    "had no recorded end; left out.");
+	pf_print_count_note(output, lost_samples(summary), "sample",
+			    "lost, so faults are missing. Raise --buffer-size.");
+	if (other_profiler)
+		pf_print_wrapped(output, PF_STYLE_STRONG, "Note: ", 2, other_profiler);
+}
+
+static bool show_faults(PfOutput *output, PfSource *source, bool as_json, GError **error)
+{
+	g_auto(FaultTimes) times = { .all = pf_durations_new() };
+	PfSpread all, kinds[PF_KIND_COUNT];
+	Part parts[PF_KIND_COUNT];
+	size_t count = 0;
+
+	if (!pf_source_replay(source, time_fault, &times, error))
+		return false;
+	pf_source_warn(source);
+	pf_durations_summarize(times.all, &all);
+	for (PfKind kind = 0; kind < PF_KIND_COUNT; kind++) {
+		if (!times.kinds[kind])
+			continue;
+		pf_durations_summarize(times.kinds[kind], &kinds[kind]);
+		parts[count++] = (Part){ pf_kind_name(kind), &kinds[kind] };
+	}
+
+	const PfLabel what = pf_format_count(all.calls, "fault");
+	const Timings timings = { what.text, &all, &all, parts, count };
+
+	if (as_json)
+		print_faults_json(output, pf_source_summary(source), &timings, &times);
+	else
+		print_faults_text(output, pf_source_summary(source), &timings, &times);
+	return true;
+}
+
+static bool measure_and_show(PfArguments *arguments, PfSource *source, PfOutput *output,
+			     int *status, GError **error)
 {
 	if (arguments->options.scope)
-		return json_object_get(pf_scope_run(arguments, source, status, error));
+		return show_calls(output, source, pf_scope_run(arguments, source, status, error),
+				  arguments->json);
 	arguments->options.latency = true;
 	if (!pf_source_run(source, &(PfNeeds){ .faults = true, .calls = true }, status, error))
-		return NULL;
-	/* An earlier capture may bring a scope of its own. */
-	return pf_source_summary(source)->options.scope
-		       ? json_object_get(pf_scope_result(source, error))
-		       : time_faults(source, error);
+		return false;
+	/* A recording or a watch may have a scope although the command line names none. */
+	if (pf_source_summary(source)->options.scope)
+		return show_calls(output, source, pf_scope_result(source, error), arguments->json);
+	return show_faults(output, source, arguments->json, error);
 }
 
 bool pf_run_latency(PfArguments *arguments, int *status, GError **error)
 {
 	g_autoptr(PfOutput) output = pf_output_open(arguments->output, error);
 	g_autoptr(PfSource) source = pf_source_new(arguments);
-	g_autoptr(json_object) result = output ? measure(arguments, source, status, error) : NULL;
 
-	if (!result)
-		return false;
-	if (arguments->json)
-		pf_scope_print_json(output, pf_source_summary(source), result,
-				    PF_CELLS("events", "probe_faults", "counters_fit"));
-	else
-		print_text(output, pf_source_summary(source), result);
-	return pf_source_finish(source, output, status, error);
+	return output && measure_and_show(arguments, source, output, status, error) &&
+	       pf_source_finish(source, output, status, error);
 }

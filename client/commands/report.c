@@ -79,7 +79,7 @@ static void print_text(PfOutput *output, const Report *report, const PfSummary *
 	const bool timed = summary->options.latency;
 	g_autofree char *headline = pf_headline(summary);
 	g_autofree char *stacks = pf_stack_quality_sentence(report->stacks);
-	g_autofree char *beside = pf_other_profiler_sentence(report->stacks);
+	g_autofree char *beside = pf_other_profiler_sentence(report->stacks->other_profiler);
 
 	pf_print(output, "%s\n%s, %" PRId64 " major", headline,
 		 pf_format_count(total->faults, "fault").text, total->major);

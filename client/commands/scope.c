@@ -7,7 +7,7 @@
 #include "common/error.h"
 #include "common/fd.h"
 
-json_object *pf_scope_run(PfArguments *arguments, PfSource *source, int *status, GError **error)
+const PfCalls *pf_scope_run(PfArguments *arguments, PfSource *source, int *status, GError **error)
 {
 	PfOptions *options = &arguments->options;
 	pf_autofd int binary = -1;
@@ -32,7 +32,7 @@ json_object *pf_scope_run(PfArguments *arguments, PfSource *source, int *status,
 	return pf_scope_result(source, error);
 }
 
-json_object *pf_scope_result(const PfSource *source, GError **error)
+const PfCalls *pf_scope_result(const PfSource *source, GError **error)
 {
 	const PfSummary *summary = pf_source_summary(source);
 
@@ -40,20 +40,24 @@ json_object *pf_scope_result(const PfSource *source, GError **error)
 	if (!summary->options.scope)
 		pf_fail(error, PF_ERROR_FAILED,
 			"this capture is of page faults, not of calls; read it with diff, faults or report");
-	else if (!summary->scope)
+	else if (!summary->calls)
 		pf_fail(error, PF_ERROR_DAMAGED,
-			"the result stands at a recording's end, and this one is cut; record it again");
-	return summary->options.scope ? summary->scope : NULL;
+			"this recording is cut short, and the result is stored at its end; record it again");
+	return summary->options.scope ? summary->calls : NULL;
 }
 
-char *pf_scope_describe(const PfSummary *summary, const json_object *result)
+char *pf_scope_describe(const PfSummary *summary)
 {
-	static const char *const nouns[] = { "", "the system call", "the kernel function",
-					     "the function" };
+	static const char *const nouns[] = {
+		[PF_SCOPE_NONE] = "",
+		[PF_SCOPE_SYSCALL] = "the system call",
+		[PF_SCOPE_KERNEL_FUNCTION] = "the kernel function",
+		[PF_SCOPE_USER_FUNCTION] = "the function",
+	};
 	g_autofree char *name =
 		pf_fit(summary->options.scope_name ? summary->options.scope_name : "", 40, false);
-	const int64_t calls = pf_json_count(result, "calls");
-	const int64_t outermost = pf_json_count(result, "outermost_calls");
+	const int64_t calls = summary->calls->all.calls;
+	const int64_t outermost = summary->calls->outermost.calls;
 	g_autofree char *apart = outermost >= 0 && outermost != calls
 					 ? g_strdup_printf(" (%" PRId64 " outermost)", outermost)
 					 : g_strdup("");
@@ -62,49 +66,45 @@ char *pf_scope_describe(const PfSummary *summary, const json_object *result)
 			       nouns[summary->options.scope], name, apart);
 }
 
-void pf_scope_print_notes(PfOutput *output, const json_object *result)
+void pf_print_count_note(PfOutput *output, int64_t count, const char *noun, const char *rest)
 {
-	static const struct {
-		const char *key;
-		const char *noun;
-		const char *rest;
-	} counted[] = {
-		{ "unfinished", NULL, "had no recorded end; left out." },
-		{ "left_by_jump", "call",
-		  "left by a jump that cannot be followed, such as a tail call into another file, and ended there." },
-		{ "unmatched", "return",
-		  "had no entry, as in a new child or in a call begun before the capture." },
-		{ "lost", "sample", "lost, so calls are missing. Raise --buffer-size." },
-		{ "broken", "call", "under way during a loss; left out." },
-		{ "unfollowed", "call",
-		  "could not be followed: made outside the target's cgroup or on a CPU that came online later, or else counted twice by the kernel just as another tool began to count a cgroup." },
-		{ "unidentified", "call",
-		  "could not be given to a thread, because records of forks and execs were lost; left out. Raise --buffer-size." },
-		{ "probe_faults", "page fault",
-		  "on the [uprobes] page: the probe's own, and left out." },
+	if (count <= 0)
+		return;
 
-	};
-	const char *call = pf_json_get(result, "kinds", json_type_array) ? "fault" : "call";
+	g_autofree char *text = g_strconcat(pf_format_count(count, noun).text, " ", rest, NULL);
 
-	for (size_t i = 0; i < G_N_ELEMENTS(counted); i++) {
-		const int64_t count = pf_json_count(result, counted[i].key);
-		g_autofree char *text = g_strconcat(
-			pf_format_count(count, counted[i].noun ? counted[i].noun : call).text, " ",
-			counted[i].rest, NULL);
+	pf_print_wrapped(output, PF_STYLE_STRONG, "Note: ", 2, text);
+}
 
-		if (count > 0)
-			pf_print_wrapped(output, PF_STYLE_STRONG, "Note: ", 2, text);
-	}
-	if (pf_json_bool(result, "detached"))
+void pf_scope_print_notes(PfOutput *output, const PfCalls *calls)
+{
+	pf_print_count_note(output, calls->unfinished, "call", "had no recorded end; left out.");
+	pf_print_count_note(
+		output, calls->left_by_jump, "call",
+		"left by a jump that cannot be followed, such as a tail call into another file, and ended there.");
+	pf_print_count_note(
+		output, calls->unmatched, "return",
+		"had no entry, as in a new child or in a call begun before the capture.");
+	pf_print_count_note(output, calls->lost, "sample",
+			    "lost, so calls are missing. Raise --buffer-size.");
+	pf_print_count_note(output, calls->broken, "call", "under way during a loss; left out.");
+	pf_print_count_note(
+		output, calls->unfollowed, "call",
+		"could not be followed. That happens outside the target's cgroup, and on a CPU that came online later. The kernel can also count a call twice just as another tool begins to count a cgroup.");
+	pf_print_count_note(
+		output, calls->unidentified, "call",
+		"could not be given to a thread, because records of forks and execs were lost; left out. Raise --buffer-size.");
+	pf_print_count_note(output, calls->probe_faults, "page fault",
+			    "on the [uprobes] page came from the probe itself; left out.");
+	if (calls->detached)
 		pf_print_wrapped(
 			output, PF_STYLE_STRONG, "Note: ", 2,
 			"A setuid or non-dumpable exec took a process out of reach; its later calls are missing.");
-	if (pf_json_bool(result, "stopped_for_writer"))
+	if (calls->stopped_for_writer)
 		pf_print_wrapped(
 			output, PF_STYLE_STRONG, "Note: ", 2,
 			"The capture ended early, because a process opened the probed file for writing, and the probes would not fit new code.");
-	if (pf_json_get(result, "counters_fit", json_type_boolean) &&
-	    !pf_json_bool(result, "counters_fit"))
+	if (!calls->counters_fit)
 		pf_print_wrapped(
 			output, PF_STYLE_BAD, "Note: ", 2,
 			"A CPU had too few free hardware counters, so calls are missing. Name fewer with -e, or set kernel.nmi_watchdog to 0.");

@@ -34,21 +34,17 @@ static int64_t cost_per_outermost(int64_t cost, int64_t calls, int64_t outermost
 }
 
 /* Returns whether its total is an estimate. */
-static bool add_event(PfTable *table, const json_object *event, const json_object *result)
+static bool add_event(PfTable *table, const PfEventCount *event, const PfCalls *result)
 {
+	const int64_t calls = result->all.calls;
 	/* Older recordings have no count of outermost calls. */
-	const int64_t calls = pf_json_count(result, "calls");
-	const int64_t known = pf_json_count(result, "outermost_calls"),
-		      outermost = known < 0 ? calls : known;
-	const char *raw_name = pf_json_string(event, "name");
-	g_autofree char *name = pf_fit(raw_name ? raw_name : "", 24, false);
-	const bool is_time = pf_json_string(event, "unit") != NULL;
-	const int64_t inside = pf_json_count(event, "inside"),
-		      total = pf_json_count(event, "total");
-	const int64_t cost = pf_json_count(event, "probe_cost");
-	const int64_t running = pf_json_count(event, "total_running_percent");
+	const int64_t outermost = result->outermost.calls < 0 ? calls : result->outermost.calls;
+	g_autofree char *name = pf_fit(event->name, 24, false);
+	const bool is_time = event->is_time;
+	const int64_t inside = event->inside, total = event->total, cost = event->probe_cost;
+	const int64_t running = event->total_running_percent;
 
-	if (!pf_json_bool(event, "supported")) {
+	if (!event->supported) {
 		pf_table_add(table, PF_STYLE_FAINT,
 			     PF_CELLS(name, "not supported", "", "", "", ""));
 		return false;
@@ -67,18 +63,32 @@ static bool add_event(PfTable *table, const json_object *event, const json_objec
 	return running < 100;
 }
 
-/* A note that lists the events which have `flag` set, if there are any. */
-static void note_events(PfOutput *output, const json_object *result, const char *flag,
-			const char *before, const char *after)
+static bool is_narrowed(const PfEventCount *event)
+{
+	return event->narrowed;
+}
+
+static bool is_on_some_cores_only(const PfEventCount *event)
+{
+	return event->some_cores_only;
+}
+
+static bool is_above_total(const PfEventCount *event)
+{
+	return event->total >= 0 && event->inside > event->total;
+}
+
+/* Prints a note that lists the events for which `applies` is true, if there are any. */
+static void note_events(PfOutput *output, const PfCalls *result,
+			bool (*applies)(const PfEventCount *event), const char *before,
+			const char *after)
 {
 	g_autoptr(GString) names = g_string_new(NULL);
 
-	for (size_t i = 0; i < pf_json_length(result, "events"); i++) {
-		const json_object *event = pf_json_item(result, "events", i);
-		const char *raw_name = pf_json_string(event, "name");
-		g_autofree char *name = pf_fit(raw_name ? raw_name : "", 24, false);
+	for (size_t i = 0; i < result->event_count; i++) {
+		g_autofree char *name = pf_fit(result->events[i].name, 24, false);
 
-		if (pf_json_bool(event, flag))
+		if (applies(&result->events[i]))
 			g_string_append_printf(names, "%s%s", names->len ? ", " : "", name);
 	}
 
@@ -88,17 +98,17 @@ static void note_events(PfOutput *output, const json_object *result, const char 
 		pf_print_wrapped(output, PF_STYLE_STRONG, "Note: ", 2, text);
 }
 
-static void print_text(PfOutput *output, const PfSummary *summary, const json_object *result)
+static void print_text(PfOutput *output, const PfSummary *summary, const PfCalls *result)
 {
 	g_autoptr(PfTable) table =
 		pf_table_new(output, PF_CELLS("event", ">inside", ">in all", ">share", ">per call",
 					      ">probes' part"));
 	g_autofree char *headline = pf_headline(summary);
-	g_autofree char *what = pf_scope_describe(summary, result);
+	g_autofree char *what = pf_scope_describe(summary);
 	bool multiplexed = false;
 
-	for (size_t i = 0; i < pf_json_length(result, "events"); i++)
-		multiplexed |= add_event(table, pf_json_item(result, "events", i), result);
+	for (size_t i = 0; i < result->event_count; i++)
+		multiplexed |= add_event(table, &result->events[i], result);
 	pf_print(output, "%s\n%s.\n\n", headline, what);
 	pf_table_print(table, output);
 	if (multiplexed)
@@ -106,31 +116,32 @@ static void print_text(PfOutput *output, const PfSummary *summary, const json_ob
 			output, PF_STYLE_STRONG, "Note: ", 2,
 			"A total with a percentage was multiplexed: counted for that share of the time, and scaled up. Counts inside never are.");
 	note_events(
-		output, result, "narrowed", "Only user mode was counted for ",
+		output, result, is_narrowed, "Only user mode was counted for ",
 		", so the kernel's work inside the calls is left out. To count it, use sudo, or set kernel.perf_event_paranoid to 1.");
-	note_events(output, result, "some_cores_only",
+	note_events(output, result, is_on_some_cores_only,
 		    "This hybrid CPU cannot give a total over every kind of core for ",
 		    ", so none is shown.");
 	note_events(
-		output, result, "above_total", "The count inside is above the total for ",
+		output, result, is_above_total, "The count inside is above the total for ",
 		". The two come from different counters, and the one inside also has the probes' own work at each context switch.");
-	if (pf_json_count(pf_json_get(result, "nested", json_type_object), "calls") > 0)
+	if (result->nested.calls > 0)
 		pf_print_wrapped(
 			output, PF_STYLE_STRONG, "Note: ", 2,
 			"'per call' is for each outermost call, with the calls nested in it.");
 	pf_scope_print_notes(output, result);
 }
 
-static void mark_counts_above_total(const json_object *result)
+static void print_json(PfOutput *output, const PfSummary *summary, const PfCalls *result)
 {
-	for (size_t i = 0; i < pf_json_length(result, "events"); i++) {
-		json_object *event = pf_json_item(result, "events", i);
-		const int64_t total = pf_json_count(event, "total");
+	g_autoptr(json_object) json = pf_calls_to_json(result);
 
-		if (total >= 0)
-			pf_json_set_bool(event, "above_total",
-					 pf_json_count(event, "inside") > total);
-	}
+	for (size_t i = 0; i < result->event_count; i++)
+		if (result->events[i].total >= 0)
+			pf_json_set_bool(pf_json_item(json, "events", i), "above_total",
+					 is_above_total(&result->events[i]));
+	pf_scope_print_json(output, summary, json,
+			    PF_CELLS("total_ns", "min_ns", "p50_ns", "p99_ns", "max_ns", "buckets",
+				     "slowest", "outermost", "nested"));
 }
 
 bool pf_run_stat(PfArguments *arguments, int *status, GError **error)
@@ -147,19 +158,16 @@ bool pf_run_stat(PfArguments *arguments, int *status, GError **error)
 
 	g_autoptr(PfOutput) output = pf_output_open(arguments->output, error);
 	g_autoptr(PfSource) source = pf_source_new(arguments);
-	json_object *result = output ? pf_scope_run(arguments, source, status, error) : NULL;
+	const PfCalls *result = output ? pf_scope_run(arguments, source, status, error) : NULL;
 
 	if (!result)
 		return false;
-	if (!pf_json_length(result, "events"))
+	if (!result->event_count)
 		return pf_fail(
 			error, PF_ERROR_FAILED,
 			"that capture was taken without counters; take one with 'pfctl stat'");
-	mark_counts_above_total(result);
 	if (arguments->json)
-		pf_scope_print_json(output, pf_source_summary(source), result,
-				    PF_CELLS("total_ns", "min_ns", "p50_ns", "p99_ns", "max_ns",
-					     "buckets", "slowest", "outermost", "nested"));
+		print_json(output, pf_source_summary(source), result);
 	else
 		print_text(output, pf_source_summary(source), result);
 	return pf_source_finish(source, output, status, error);

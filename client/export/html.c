@@ -91,6 +91,8 @@ static void print_head(PfOutput *output, const PfSummary *summary, const PfOverv
 	g_autofree char *headline = pf_headline(summary);
 	g_autofree char *title = g_markup_escape_text(headline, -1);
 	g_autofree char *stacks = pf_stack_quality_sentence(&overview->stacks);
+	g_autofree char *other_profiler =
+		pf_other_profiler_sentence(overview->stacks.other_profiler);
 
 	pf_print(
 		output,
@@ -102,6 +104,8 @@ static void print_head(PfOutput *output, const PfSummary *summary, const PfOverv
 		" hit a page that had faulted before. %s</p>\n",
 		title, style, title, pf_format_count(total->faults, "fault").text, total->major,
 		overview->repeats, stacks ? stacks : "");
+	if (other_profiler)
+		pf_print(output, "<p>%s</p>\n", other_profiler);
 }
 
 bool pf_export_html(PfOutput *output, PfSource *source, const PfArguments *arguments,

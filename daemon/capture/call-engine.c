@@ -41,7 +41,7 @@ static bool arm(void *engine, GError **error)
 	self->meter = pf_meter_new(&setup, pf_process_feed_tasks(self->process));
 	if (!pf_process_feed_attach(self->process, NULL, pf_meter_feed, self->meter, error))
 		return false;
-	/* Calls count only from here, when all counters are on, until just before they go off. */
+	/* Calls count only while every counter is on, which is from now until stop(). */
 	self->armed_ns = pf_now_ns();
 	pf_meter_set_window(self->meter, self->armed_ns, INT64_MAX);
 	return true;
@@ -72,16 +72,15 @@ static PfProgress progress(const void *engine)
 						  : 0 };
 }
 
-static void set_durations(const PfMeter *meter, json_object *json)
+static void summarize_durations(const PfMeter *meter, PfCalls *calls)
 {
 	const PfDurations *nested = pf_meter_result(meter)->calls.nested;
 	g_autoptr(PfDurations) durations = pf_meter_outermost(meter);
 
-	pf_json_set_count(json, "outermost_calls", pf_durations_count(durations));
-	pf_durations_to_json(durations, pf_json_set_object(json, "outermost"));
-	pf_durations_to_json(nested, pf_json_set_object(json, "nested"));
+	pf_durations_summarize(durations, &calls->outermost);
+	pf_durations_summarize(nested, &calls->nested);
 	pf_durations_merge(durations, nested);
-	pf_durations_to_json(durations, json);
+	pf_durations_summarize(durations, &calls->all);
 }
 
 static void summarize(const void *engine, PfSummary *summary)
@@ -92,7 +91,7 @@ static void summarize(const void *engine, PfSummary *summary)
 	const bool tasks_lost = pf_tasks_lost_records(pf_process_feed_tasks(self->process));
 	const PfMeterResult *result = pf_meter_result(self->meter);
 	const int64_t hits = pf_probe_feed_samples(self->probes);
-	/* While it runs, the kernel's counts are ahead of what has been read. */
+	/* Losses are known only at the end, as the kernel's counts run ahead of our reading. */
 	const int64_t lost = pf_process_feed_has_ended(self->process) && hits >= 0
 				     ? hits - result->samples
 				     : PF_UNKNOWN;
@@ -103,23 +102,26 @@ static void summarize(const void *engine, PfSummary *summary)
 				    .cost = cost,
 				    .probe_faults = result->probe_faults,
 				    .doubled = doubled };
-	json_object *json = summary->scope = json_object_new_object();
+	PfCalls *calls = summary->calls = g_new0(PfCalls, 1);
 
-	set_durations(self->meter, json);
-	pf_json_set_count(json, "unfinished", result->unfinished + result->calls.open);
-	pf_json_set_count(json, "unmatched", result->unmatched);
-	pf_json_set_count(json, "lost", lost);
-	pf_json_set_count(json, "broken", result->broken);
-	pf_json_set_count(json, "left_by_jump", result->left_by_jump);
-	/* After a loss of task records, nothing shows that a missed call was made elsewhere. */
-	pf_json_set_count(json, "unfollowed", tasks_lost && missed ? PF_UNKNOWN : missed);
-	pf_json_set_count(json, "unidentified", tasks_lost ? missed : 0);
-	pf_json_set_bool(json, "detached", result->detached);
-	pf_json_set_bool(json, "stopped_for_writer", self->stopped_for_writer);
-	pf_json_set_bool(json, "counters_fit", hits >= 0);
-	pf_json_set_count(json, "probe_cost_ns", cost->duration_ns);
-	pf_json_set_count(json, "probe_faults", result->probe_faults);
-	pf_counters_to_json(pf_probe_feed_counters(self->probes), &counted, json);
+	summarize_durations(self->meter, calls);
+	calls->unfinished = result->unfinished + result->calls.open;
+	calls->unmatched = result->unmatched;
+	calls->lost = lost;
+	calls->broken = result->broken;
+	calls->left_by_jump = result->left_by_jump;
+	/*
+	 * If task records were lost, a missed call may belong to a thread that we never heard of.
+	 * We then cannot claim that it was made outside the cgroup.
+	 */
+	calls->unfollowed = tasks_lost && missed ? PF_UNKNOWN : missed;
+	calls->unidentified = tasks_lost ? missed : 0;
+	calls->detached = result->detached;
+	calls->stopped_for_writer = self->stopped_for_writer;
+	calls->counters_fit = hits >= 0;
+	calls->probe_cost_ns = cost->duration_ns;
+	calls->probe_faults = result->probe_faults;
+	pf_counters_summarize(pf_probe_feed_counters(self->probes), &counted, calls);
 }
 
 static void free_engine(void *engine)

@@ -25,7 +25,8 @@ struct PfCounters {
 
 static bool is_clock(const struct perf_event_attr *attr)
 {
-	return attr->type == PERF_TYPE_SOFTWARE && attr->config <= PERF_COUNT_SW_TASK_CLOCK;
+	return attr->type == PERF_TYPE_SOFTWARE && (attr->config == PERF_COUNT_SW_CPU_CLOCK ||
+						    attr->config == PERF_COUNT_SW_TASK_CLOCK);
 }
 
 static bool counts_user_faults(const struct perf_event_attr *attr)
@@ -198,7 +199,7 @@ static PfCounterValue read_total(const PfCounters *counters, const Event *event)
 }
 
 static void set_total(const PfCounters *counters, const Event *event, const PfCounted *counted,
-		      json_object *row)
+		      PfEventCount *row)
 {
 	const PfCounterValue total = read_total(counters, event);
 	const bool multiplexed =
@@ -211,37 +212,37 @@ static void set_total(const PfCounters *counters, const Event *event, const PfCo
 	else if (multiplexed) /* Scaled, as perf stat does. */
 		value = (int64_t)((double)value * (double)total.enabled_ns /
 				  (double)total.running_ns);
-	pf_json_set_count(row, "total", value);
-	pf_json_set_count(row, "total_running_percent",
-			  multiplexed ? total.running_ns / MAX(total.enabled_ns / 100, 1) : 100);
+	row->total = value;
+	row->total_running_percent =
+		multiplexed ? total.running_ns / MAX(total.enabled_ns / 100, 1) : 100;
 }
 
-void pf_counters_to_json(const PfCounters *counters, const PfCounted *counted, json_object *json)
+void pf_counters_summarize(const PfCounters *counters, const PfCounted *counted, PfCalls *calls)
 {
-	json_object *rows = pf_json_set_array(json, "events");
 	guint index = 0;
 
+	calls->event_count = counters->count;
 	for (size_t i = 0; i < counters->count; i++) {
 		const Event *event = &counters->events[i];
 		const bool narrowed = event->narrowed && event->supported;
-		g_autofree char *name = g_strconcat(event->name, narrowed ? ":u" : "", NULL);
-		json_object *row = pf_json_append_object(rows);
+		PfEventCount *row = &calls->events[i];
 
-		pf_json_set_string(row, "name", name);
-		pf_json_set_bool(row, "supported", event->supported);
-		pf_json_set_bool(row, "narrowed", narrowed);
-		pf_json_set_bool(row, "some_cores_only", event->some_cores_only);
-		pf_json_set_count(row, "inside", PF_UNKNOWN);
-		pf_json_set_count(row, "total", PF_UNKNOWN);
+		*row = (PfEventCount){ .name = g_strconcat(event->name, narrowed ? ":u" : "", NULL),
+				       .supported = event->supported,
+				       .narrowed = narrowed,
+				       .some_cores_only = event->some_cores_only,
+				       .is_time = is_clock(&event->attr),
+				       .inside = PF_UNKNOWN,
+				       .total = PF_UNKNOWN,
+				       .total_running_percent = PF_UNKNOWN,
+				       .probe_cost = PF_UNKNOWN };
 		if (!event->supported)
 			continue;
 		if (counted->inside)
-			pf_json_set_count(row, "inside", counted->inside[index]);
+			row->inside = counted->inside[index];
+		if (counted->cost->duration_ns >= 0)
+			row->probe_cost = counted->cost->counts[index];
 		set_total(counters, event, counted, row);
-		pf_json_set_string(row, "unit", is_clock(&event->attr) ? "ns" : NULL);
-		pf_json_set_count(row, "probe_cost",
-				  counted->cost->duration_ns < 0 ? PF_UNKNOWN
-								 : counted->cost->counts[index]);
 		index++;
 	}
 }

@@ -1,6 +1,7 @@
 /* The events that `pfctl stat` asks for: which are counted, their totals, and their rows. */
 #pragma once
 
+#include "common/calls.h"
 #include "daemon/feeds/calibrate.h"
 #include "daemon/feeds/request.h"
 #include "daemon/kernel/perf/side.h"
@@ -25,7 +26,7 @@ const GArray *pf_counters_attrs(const PfCounters *counters);
 uint32_t pf_counters_user_faults(const PfCounters *counters);
 /* Adds the inherited counters that give the totals. Borrows `perf`. */
 void pf_counters_add_totals(PfCounters *counters, PfPerfSide *perf);
-/* Sets "events", with a row for each name that was asked for. */
-void pf_counters_to_json(const PfCounters *counters, const PfCounted *counted, json_object *json);
+/* Fills in the events of `calls`, one for each name that was asked for. */
+void pf_counters_summarize(const PfCounters *counters, const PfCounted *counted, PfCalls *calls);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfCounters, pf_counters_free)

@@ -147,6 +147,20 @@ def test_two_captures_of_one_process(pfctl, folder):
     assert causes(pfctl.faults("-i", folder / "stacks")) == {None: N, "observer": N}
 
 
+def test_every_report_names_another_profiler_that_it_leaves_out(pfctl, folder):
+    with Target("bad-frame", N) as target:
+        work_under(
+            target,
+            pfdiff_record(pfctl, folder / "timed", target.pid, "--latency"),
+            pfdiff_record(pfctl, folder / "stacks", target.pid, "-g"),
+        )
+    walks = sum(f["cause"] == "other-profiler" for f in pfctl.faults("-i", folder / "timed"))
+    assert walks >= N
+    for command in (["report"], ["latency"], ["export", "--format", "html"]):
+        text = " ".join(pfctl(*command, "-i", folder / "timed").stdout.split())
+        assert f"leaves out the {walks} faults of those walks" in text
+
+
 def test_a_file_that_is_mapped_again_and_again_has_its_names_saved_once(pfctl, folder):
     saved = folder / "saved"
     loop = f"for i in 1 2 3 4; do {WORKLOAD} touch 10; sleep 0.11; done"

@@ -318,3 +318,9 @@ def test_perf_ftrace_latency_agrees(pfctl):
     theirs_sorted = [low for low, count in theirs for _ in range(count)]
     assert all(2048000 <= their <= our for our, their in zip(ours_sorted, theirs_sorted))
     assert ours_sorted[0] == theirs_sorted[0]
+
+
+def test_latency_says_why_faults_with_faults_disabled_have_no_time(pfctl):
+    text = " ".join(pfctl("latency", "--", WORKLOAD, "futex", 50).stdout.split())
+    assert "50 faults happened while the kernel had page faults disabled" in text
+    assert "no recorded end" not in text
