@@ -38,7 +38,7 @@ bool pf_exit_is_taken(const PfExit *exit, uint64_t flags)
 	return exit->condition == PF_ALWAYS || tests[exit->condition / 2] != (exit->condition & 1);
 }
 
-bool pf_exits_cover(const PfExits *exits, uint64_t offset)
+bool pf_exits_contain(const PfExits *exits, uint64_t offset)
 {
 	for (uint32_t i = 0; i < exits->part_count; i++)
 		if (offset - exits->parts[i].offset < exits->parts[i].size)

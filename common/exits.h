@@ -50,7 +50,7 @@ typedef struct {
 const char *pf_exit_register(const char *name);
 /* Whether the jump is taken, given the CPU's flags register. */
 bool pf_exit_is_taken(const PfExit *exit, uint64_t flags);
-bool pf_exits_cover(const PfExits *exits, uint64_t offset);
+bool pf_exits_contain(const PfExits *exits, uint64_t offset);
 
 /* Under the keys "scope_exits" and "scope_parts". */
 void pf_exits_to_json(const PfExits *exits, json_object *options);

@@ -21,6 +21,7 @@ struct PfMeter {
 	int64_t from_ns;
 	int64_t until_ns;
 	int64_t lost_until_ns;
+	uint32_t launching_tid; /* the thread that may still be inside the launcher's exec, or 0 */
 	PfMeterResult result;
 };
 
@@ -197,7 +198,7 @@ static void take_return(PfMeter *meter, const PfThread *thread, const PfEvent *e
 		frame = pf_frames_find(frames, stack_pointer - popped);
 	if (frame)
 		complete(meter, thread, frame, event->time_ns);
-	else
+	else if (thread->tid != meter->launching_tid)
 		meter->result.unmatched++;
 }
 
@@ -208,8 +209,8 @@ static PfExitKind resolve_jump(const PfMeter *meter, const PfExit *exit, const P
 
 	if (target_offset == meter->setup.entry_offset)
 		return PF_EXIT_TAIL_CALL;
-	return pf_exits_cover(meter->setup.exits, target_offset) ? PF_EXIT_JUMP_INDIRECT
-								 : PF_EXIT_JUMP_AWAY;
+	return pf_exits_contain(meter->setup.exits, target_offset) ? PF_EXIT_JUMP_INDIRECT
+								   : PF_EXIT_JUMP_AWAY;
 }
 
 static void take_exit(PfMeter *meter, const PfThread *thread, const PfEvent *event)
@@ -352,6 +353,8 @@ static void feed_sample(PfMeter *meter, const PfEvent *event)
 		take_entry_sample(meter, thread, event);
 	else if (rise[PF_GROUP_EXIT])
 		take_exit_sample(meter, thread, event);
+	if (!rise[PF_GROUP_SWITCH] && thread->tid == meter->launching_tid)
+		meter->launching_tid = 0;
 }
 
 /* The kernel steps over a probed instruction on a page of its own, which faults once. */
@@ -390,6 +393,10 @@ static void prepare_for_exec(PfMeter *meter, const PfEvent *event)
 {
 	PfThread *thread = pf_tasks_find(meter->tasks, event->tid);
 
+	/* The first exec is the launcher's call. Only its return falls within the capture. */
+	if (meter->setup.may_span_launch && meter->setup.sight.starts_at_exec &&
+	    !pf_tasks_saw_exec(meter->tasks))
+		meter->launching_tid = event->tid;
 	if (thread && thread->exited)
 		adopt_calls_of_survivor(meter, thread);
 	/* The stack that a user function's calls stood on is gone. */

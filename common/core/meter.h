@@ -15,6 +15,8 @@ typedef struct {
 	PfSight sight;
 	PfPolicy policy;
 	PfScope scope;
+	bool may_span_launch; /* the exec that launches a command may itself be a call of the scope
+			       */
 	/* For a user function: its entry in the file, and its exits. NULL with a return probe. */
 	uint64_t entry_offset;
 	const PfExits *exits;

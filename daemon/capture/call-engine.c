@@ -21,6 +21,15 @@ static void *create(PfProcessFeed *process)
 	return self;
 }
 
+/* Any kernel function might be on the path of an exec, but only two system calls are. */
+static bool may_span_launch(const PfOptions *options)
+{
+	static const char *const execs[] = { "execve", "execveat", NULL };
+
+	return options->scope == PF_SCOPE_KERNEL_FUNCTION ||
+	       (options->scope == PF_SCOPE_SYSCALL && g_strv_contains(execs, options->scope_name));
+}
+
 static bool arm(void *engine, GError **error)
 {
 	CallEngine *self = engine;
@@ -33,6 +42,7 @@ static bool arm(void *engine, GError **error)
 	const PfMeterSetup setup = { .sight = pf_process_feed_base(self->process)->sight,
 				     .policy = pf_request_policy(request),
 				     .scope = request->options.scope,
+				     .may_span_launch = may_span_launch(&request->options),
 				     .entry_offset = (uint64_t)request->options.scope_offset,
 				     .exits = request->options.scope_exits,
 				     .counters = pf_counters_attrs(counters)->len,

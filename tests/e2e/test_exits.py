@@ -186,6 +186,12 @@ def test_a_call_of_execve_ends_under_another_tid(pfctl):
     assert (result["calls"], result["unfinished"]) == (20, 0)
 
 
+@pytest.mark.parametrize("script, calls", [(":", 0), ("/bin/true; exec /bin/true", 2)])
+def test_the_launchers_exec_is_no_unmatched_return(pfctl, script, calls):
+    result = pfctl.json("stat", "--syscall", "execve", "--", "/bin/sh", "-c", script)
+    assert (result["calls"], result["unmatched"], result["unfinished"]) == (calls, 0, 0)
+
+
 def test_an_exec_abandons_a_functions_calls(pfctl, own):
     assert measure(pfctl, own(OPTIMISED), "exec_again", "thread-execs", 3)[0] == {"unfinished": 3}
 
