@@ -109,8 +109,11 @@ void pf_print_json(PfOutput *output, json_object *value)
 
 const char *pf_style(const PfOutput *output, PfStyle style)
 {
-	static const char *const codes[] = { "\033[0m", "\033[1m", "\033[2m", "\033[32m",
-					     "\033[1;31m" };
+	static const char *const codes[] = {
+		[PF_STYLE_PLAIN] = "\033[0m",  [PF_STYLE_STRONG] = "\033[1m",
+		[PF_STYLE_FAINT] = "\033[2m",  [PF_STYLE_GOOD] = "\033[32m",
+		[PF_STYLE_BAD] = "\033[1;31m",
+	};
 
 	return output->colour ? codes[style] : "";
 }

@@ -69,14 +69,23 @@ void pf_fault_clear(PfFault *fault)
 
 const char *pf_seen_by_name(PfSeenBy seen_by)
 {
-	static const char *const names[] = { "both", "ftrace", "perf" };
+	static const char *const names[] = {
+		[PF_SEEN_BOTH] = "both",
+		[PF_SEEN_FTRACE] = "ftrace",
+		[PF_SEEN_PERF] = "perf",
+	};
 
 	return names[seen_by];
 }
 
 const char *pf_access_name(PfAccess access)
 {
-	static const char *const names[] = { NULL, "read", "write", "exec" };
+	static const char *const names[] = {
+		[PF_ACCESS_UNKNOWN] = NULL,
+		[PF_ACCESS_READ] = "read",
+		[PF_ACCESS_WRITE] = "write",
+		[PF_ACCESS_EXEC] = "exec",
+	};
 
 	return names[access];
 }

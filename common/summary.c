@@ -8,7 +8,12 @@ enum {
 	SUMMARY_VERSION = 1,
 };
 
-static const char *const state_names[] = { "running", "exited", "stopped", "interrupted" };
+static const char *const state_names[] = {
+	[PF_STATE_RUNNING] = "running",
+	[PF_STATE_EXITED] = "exited",
+	[PF_STATE_STOPPED] = "stopped",
+	[PF_STATE_INTERRUPTED] = "interrupted",
+};
 
 static const PfJsonCount counts[] = {
 	{ "id", offsetof(PfSummary, subject.id) },

@@ -38,12 +38,19 @@ char *pf_text_escape(const char *text)
 	return g_string_free(out, FALSE);
 }
 
+bool pf_text_is_name(const char *text, const char *punctuation)
+{
+	for (const char *at = text; *at; at++)
+		if (!g_ascii_isalnum(*at) && !strchr(punctuation, *at))
+			return false;
+	return *text != '\0';
+}
+
 static void append_word(GString *out, const char *word)
 {
-	static const char plain[] = G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "_-+=/.,:@%";
 	g_autofree char *escaped = pf_text_escape(word);
 
-	if (*word && !word[strspn(word, plain)]) {
+	if (pf_text_is_name(word, "_-+=/.,:@%")) {
 		g_string_append(out, word);
 	} else if (strcmp(escaped, word) == 0) {
 		g_autofree char *quoted = g_shell_quote(word);

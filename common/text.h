@@ -2,6 +2,10 @@
 #pragma once
 
 #include <glib.h>
+#include <stdbool.h>
+
+/* Whether `text` is not empty, and has only ASCII letters, digits and the given punctuation. */
+bool pf_text_is_name(const char *text, const char *punctuation);
 
 /* Valid UTF-8 on one line: control, format and invalid bytes become \xNN. */
 char *pf_text_escape(const char *text);

@@ -9,8 +9,10 @@ enum {
 	MOST_REMEMBERED = 1 << 16,
 };
 
-static const char *const key_names[PF_KEY_COUNT] = { "file",   "symbol", "process",
-						     "thread", "kind",	 "stack" };
+static const char *const key_names[PF_KEY_COUNT] = {
+	[PF_KEY_FILE] = "file",	    [PF_KEY_SYMBOL] = "symbol", [PF_KEY_PROCESS] = "process",
+	[PF_KEY_THREAD] = "thread", [PF_KEY_KIND] = "kind",	[PF_KEY_STACK] = "stack",
+};
 
 /* What a fault's row depends on, so that its key need not be spelled out each time. Unpadded. */
 typedef struct {

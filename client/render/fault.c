@@ -178,7 +178,12 @@ static void json_places(PfFaultPrinter *printer, GString *out, const PfFault *fa
 void pf_fault_append_json(PfFaultPrinter *printer, GString *out, const PfFault *fault, int64_t seq,
 			  PfCause cause, bool timed)
 {
-	static const char *const majors[] = { "null", "false", "true", "false" };
+	static const char *const majors[] = {
+		[PF_OUTCOME_UNKNOWN] = "null",
+		[PF_OUTCOME_MINOR] = "false",
+		[PF_OUTCOME_MAJOR] = "true",
+		[PF_OUTCOME_FAILED] = "false",
+	};
 
 	json_number(out, "{\"seq\":", (uint64_t)seq, seq > 0);
 	json_number(out, ",\"time_ns\":", (uint64_t)fault->time_ns, true);
@@ -272,7 +277,12 @@ static bool is_like(const PfFault *a, const PfFault *b)
 
 static void spell_run(PfFaultPrinter *printer, const PfFault *fault)
 {
-	static const char *const costs[] = { "?", "minor", "major", "-" };
+	static const char *const costs[] = {
+		[PF_OUTCOME_UNKNOWN] = "?",
+		[PF_OUTCOME_MINOR] = "minor",
+		[PF_OUTCOME_MAJOR] = "major",
+		[PF_OUTCOME_FAILED] = "-",
+	};
 	const char *mapping = pf_object_mapping(fault->data.object);
 	GString *out = g_string_truncate(printer->last_thread, 0);
 

@@ -27,7 +27,11 @@ void pf_table_free(PfTable *table)
 
 void pf_table_add(PfTable *table, PfStyle style, const char *const *cells)
 {
-	static const char *const colours[] = { NULL, "bold", "halfbright", "green", "red" };
+	static const char *const colours[] = {
+		[PF_STYLE_PLAIN] = NULL,	 [PF_STYLE_STRONG] = "bold",
+		[PF_STYLE_FAINT] = "halfbright", [PF_STYLE_GOOD] = "green",
+		[PF_STYLE_BAD] = "red",
+	};
 	struct libscols_line *line = scols_table_new_line(table, NULL);
 
 	scols_line_set_color(line, colours[style]);

@@ -103,17 +103,9 @@ int64_t pf_config_buffer_size(const PfConfig *config)
 	return bytes;
 }
 
-static bool is_name(const char *text, const char *others)
-{
-	g_autofree char *allowed =
-		g_strconcat(G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS, others, NULL);
-
-	return *text && !text[strspn(text, allowed)];
-}
-
 static bool set_group(PfConfig *config, const char *value, GError **error)
 {
-	if (!is_name(value, "_.-@ "))
+	if (!pf_text_is_name(value, "_.-@ "))
 		return pf_fail(error, PF_ERROR_USAGE,
 			       "'%s' is not a group name: letters, digits and _.-@, with no quotes",
 			       value);
@@ -128,7 +120,7 @@ static bool set_functions(PfConfig *config, const char *value, GError **error)
 	g_autoptr(GPtrArray) names = pf_strings_new();
 
 	for (char **word = words; *word; word++) {
-		if (**word && !is_name(*word, "_."))
+		if (**word && !pf_text_is_name(*word, "_."))
 			return pf_fail(
 				error, PF_ERROR_USAGE,
 				"'%s' is not a function name; list exact names, with no globs "

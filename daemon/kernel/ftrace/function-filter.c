@@ -63,8 +63,7 @@ static char **read_names(struct tracefs_instance *instance, const char *file)
 /* set_ftrace_filter also takes commands (name:traceoff), negations (!name) and indexes (123). */
 static bool is_pattern(const char *text)
 {
-	return !text[strspn(text, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "_.*?[]-")] &&
-	       !g_ascii_isdigit(text[0]);
+	return pf_text_is_name(text, "_.*?[]-") && !g_ascii_isdigit(text[0]);
 }
 
 /*

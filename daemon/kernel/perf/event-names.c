@@ -64,7 +64,7 @@ struct perf_event_attr pf_tracepoint_attr(uint64_t id)
 
 static bool is_word(const char *text)
 {
-	return *text && !text[strspn(text, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "_-")];
+	return pf_text_is_name(text, "_-");
 }
 
 int64_t pf_tracepoint_id(const char *system, const char *event)
