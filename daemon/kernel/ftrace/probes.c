@@ -111,8 +111,8 @@ static bool keep_event(PfProbes *probes, const PfProbeSite *site, End end,
 	if (!created)
 		return pf_check_file_limit(code, error) &&
 		       pf_fail(error, PF_ERROR_UNSUPPORTED,
-			       "the kernel refuses to probe %s, as it does code that tracing "
-			       "itself needs; choose its caller, or see error_log in tracefs",
+			       "the kernel refuses to probe %s, perhaps because tracing itself "
+			       "needs that code; choose its caller, or see error_log in tracefs",
 			       site->name);
 	*(end == END_ENTER ? &probes->enter_id : &probes->exit_id) =
 		(uint64_t)pf_tracepoint_id(probes->group, probes->names[end]);
