@@ -19,6 +19,9 @@ events and settings, and other tools' instances, are never touched. Before Linux
 6.7, the first capture makes the kernel grow that buffer to its default size, as
 the first use of any tracer does.
 
+After a capture, the service keeps one unused instance ready for the next. It
+removes that instance after a minute, or after *retention* if that is shorter.
+
 It is usually started by _pfdiffd.socket_. With no service, a root *pfctl*
 starts a private daemon, which reads no config and ends with it.
 
