@@ -186,7 +186,8 @@ def test_forks_with_rseq(pfctl, folder):
 
 
 def test_window_edge(pfctl):
-    with Target("storm", 0) as target:
+    # The target must be running while the two sides are switched, however busy the machine is.
+    with Target("storm", 0, prefix=("nice", "-n", "-20")) as target:
         target.release()
         ledger = pfctl.diff("--duration", "100ms", target.pid)
     # On a busy machine the storm can outrun the daemon, and what is lost must then be counted.
