@@ -179,7 +179,9 @@ static bool check_files(const PfArguments *arguments, GError **error)
 		       "that would overwrite the recording; give -o and --save files of their own");
 }
 
-/* Everything behind the first -- is the command's, whatever it looks like. */
+/*
+ * Everything after the first -- belongs to the launched command, even if it looks like an option.
+ */
 static char **cut_at_command(PfArguments *arguments, char **argv, bool takes_words)
 {
 	g_autoptr(GPtrArray) ours = pf_strings_new();

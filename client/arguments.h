@@ -47,7 +47,7 @@ typedef struct {
 	char *save;
 	bool json;
 	bool allow_unwinding;
-	bool result_is_data; /* so a launched command must not write to standard output */
+	bool result_is_data; /* if so, a launched command must not write to standard output */
 	PfOptions options;
 	PfView view;
 	PfFilter filter;

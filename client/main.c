@@ -102,7 +102,7 @@ int main(int argc, char **argv)
 	g_autoptr(GError) error = NULL;
 	int status = EXIT_SUCCESS;
 
-	/* All text is made valid UTF-8, so that is how its width is to be measured. */
+	/* pfctl prints only valid UTF-8, so widths must be measured as UTF-8 in any locale. */
 	(void)setlocale(LC_CTYPE, "C.UTF-8");
 	if (argc < 2) {
 		print_usage(stderr);

@@ -36,7 +36,9 @@ PfOutput *pf_output_open(const char *path, GError **error)
 
 void pf_output_begin(PfOutput *output)
 {
-	/* It fails on a device or pipe, which has nothing to lose. */
+	/*
+	 * Truncating fails on a device or a pipe. That is harmless, as they have no old contents.
+	 */
 	if (output->path && !output->begun)
 		(void)!ftruncate(fileno(output->file), 0);
 	output->begun = true;

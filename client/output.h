@@ -1,4 +1,7 @@
-/* Where results go, and the few ways in which they are dressed. Everything else goes to stderr. */
+/*
+ * Writes results to standard output or a file, with colour and wrapping. Everything else goes to
+ * standard error.
+ */
 #pragma once
 
 #include <stdio.h>
@@ -27,8 +30,8 @@ typedef struct {
 } PfOutput;
 
 /*
- * Opened before a capture, so that a bad path fails early; but an existing file keeps its
- * contents until pf_output_begin, and a new one is removed if that never comes.
+ * Open the output before the capture, so that a bad path fails early. An existing file keeps its
+ * contents until pf_output_begin. A new file is removed if that is never called.
  */
 PfOutput *pf_output_open(const char *path, GError **error);
 void pf_output_begin(PfOutput *output);
@@ -37,14 +40,20 @@ void pf_output_free(PfOutput *output);
 
 void pf_write(PfOutput *output, const void *data, size_t size);
 void pf_print(PfOutput *output, const char *format, ...) G_GNUC_PRINTF(2, 3);
-/* Wrapped at PF_WIDTH. `lead` starts the first line, in `style`; `indent` spaces the others. */
+/*
+ * Prints text wrapped at PF_WIDTH. The first line starts with `lead`, in `style`. The other lines
+ * start with `indent` spaces.
+ */
 void pf_print_wrapped(PfOutput *output, PfStyle style, const char *lead, size_t indent,
 		      const char *text);
 void pf_print_json(PfOutput *output, json_object *value);
 /* The escape sequence, or "" without colour. */
 const char *pf_style(const PfOutput *output, PfStyle style);
 
-/* Escaped, and at most `width` columns: "..." replaces the start if `keep_end`, else the end. */
+/*
+ * Escapes the text and shortens it to `width` columns. "..." replaces its start if `keep_end` is
+ * set, and otherwise its end.
+ */
 char *pf_fit(const char *text, size_t width, bool keep_end);
 size_t pf_width(const char *text);
 

@@ -24,7 +24,10 @@ typedef enum {
 	PF_CAUSE_KERNEL_MODE,
 	PF_CAUSE_PERF_SAMPLED,
 	PF_CAUSE_UNEXPLAINED,
-	/* The first release knows none of the rest, so each needs a stand-in. */
+	/*
+	 * The first release does not know the causes below. So each names a stand-in: an older
+	 * cause that the first release shows in its place.
+	 */
 	PF_CAUSE_OTHER_PROFILER,
 	PF_CAUSE_COUNT,
 } PfCause;

@@ -50,7 +50,7 @@ static int64_t middle_of(size_t step)
 	return (int64_t)(((step - (shift << STEP_BITS)) << shift) + (UINT64_C(1) << shift) / 2);
 }
 
-/* `known` calls have been offered before this one. */
+/* Keeps the call if it is among the slowest. `known` is the number of calls offered before it. */
 static void offer_as_slowest(PfDurations *durations, const PfTimedCall *call, int64_t known)
 {
 	size_t rank = (size_t)MIN(known, PF_SLOWEST);

@@ -27,7 +27,10 @@ typedef struct {
 	uint64_t offset; /* in the file */
 	PfExitKind kind;
 	uint8_t condition; /* the low four bits of an x86 conditional jump, or PF_ALWAYS */
-	/* An indirect jump's target is in this register or, `in_memory`, that far behind it. */
+	/*
+	 * An indirect jump's target is in this register. If `in_memory` is set, it is in memory at
+	 * the register's value plus `displacement`.
+	 */
 	const char *target_register;
 	bool in_memory;
 	int64_t displacement;
@@ -52,7 +55,7 @@ const char *pf_exit_register(const char *name);
 bool pf_exit_is_taken(const PfExit *exit, uint64_t flags);
 bool pf_exits_contain(const PfExits *exits, uint64_t offset);
 
-/* Under the keys "scope_exits" and "scope_parts". */
+/* Stores the exits under the keys "scope_exits" and "scope_parts". */
 void pf_exits_to_json(const PfExits *exits, json_object *options);
 /* Checks every value. Free the result with g_free. */
 PfExits *pf_exits_from_json(const json_object *options, GError **error);

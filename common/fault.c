@@ -13,7 +13,9 @@ static const char *const kind_names[PF_KIND_COUNT + 1] = {
 	[PF_KIND_REFUSED] = "refused",
 };
 
-/* The lowest bit of each trait. */
+/*
+ * A fault's enums and flags, its traits, are packed into one number. These are their lowest bits.
+ */
 enum {
 	BIT_SEEN_BY = 0,
 	BIT_ACCESS = 2,

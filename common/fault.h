@@ -42,7 +42,10 @@ enum {
 	PF_MAX_FRAMES = 512,
 };
 
-/* Innermost first. Counted with g_rc_box, and owns its objects. */
+/*
+ * A call stack, with the innermost frame first. It is reference-counted with g_rc_box, and owns its
+ * objects.
+ */
 typedef struct {
 	uint32_t depth;
 	PfPlace frames[];

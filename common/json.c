@@ -7,7 +7,7 @@
 #include "common/error.h"
 #include "common/units.h"
 
-/* Room for wall-clock nanoseconds. */
+/* The limit is high enough for a wall-clock time in nanoseconds. */
 #define LARGEST_COUNT (INT64_C(1) << 62)
 
 json_object *pf_json_new_string(const char *text)

@@ -10,9 +10,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(json_object, json_object_put)
 
 /* NULL text gives JSON null; invalid bytes become U+FFFD. */
 json_object *pf_json_new_string(const char *text);
-/* Borrowed from `value`, on one line. */
+/* Returns the JSON text on one line. It is borrowed from `value`. */
 const char *pf_json_text(json_object *value);
-/* One whole object and nothing after it, or NULL. */
+/* Returns NULL unless the text is exactly one whole object. */
 json_object *pf_json_parse(const char *text, size_t length, GError **error);
 
 void pf_json_set_int(json_object *object, const char *key, int64_t value);

@@ -1,4 +1,7 @@
-/* A view turns a capture's tallies into the ledger of two stock command lines. Pure. */
+/*
+ * The ledger compares what ftrace and perf counted, and gives each difference a cause. A view says
+ * which trace-cmd and perf options to assume. This code does no I/O.
+ */
 #pragma once
 
 #include "common/summary.h"
@@ -23,7 +26,7 @@ typedef struct {
 	const PfFault *examples[PF_EXAMPLES]; /* borrowed from the summary, earliest first */
 } PfLedgerRow;
 
-/* Why "prefaulted" cannot be told from the rest. */
+/* Reasons why the prefaulted pages cannot be told apart from other differences to getrusage. */
 typedef enum {
 	PF_DOUBT_NONE,
 	PF_DOUBT_UNREAD,
@@ -46,7 +49,10 @@ typedef struct {
 	int64_t perf;
 	int64_t both;
 	int64_t perf_lost;
-	/* perf's counter less its samples, losses and duplicates. Signed, and 0 if not checked. */
+	/*
+	 * perf's counter, minus its samples, losses and duplicates. It can be negative, and is 0 if
+	 * it was not checked.
+	 */
 	int64_t gap;
 	bool gap_checked;
 	PfLedgerRow rows[PF_CAUSE_COUNT];

@@ -5,8 +5,9 @@
 #include "common/units.h"
 
 /*
- * With no build-id, a file mapped later may have been rewritten meanwhile. A tenth of a second is
- * less than it takes a fault to reach a reader, who checks the file against the earlier time.
+ * A file with no build-id may have been rewritten between two mappings, so they count as one object
+ * only if they are close in time. A tenth of a second is safe: a fault takes longer than that to
+ * reach a reader, which then checks the file against the earlier time.
  */
 static int64_t age_of(const PfObject *object)
 {

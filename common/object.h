@@ -1,4 +1,4 @@
-/* What an address lies in: a file, anonymous memory or a kernel function. */
+/* An object is what an address lies in: a file, anonymous memory or a kernel function. */
 #pragma once
 
 #include <glib.h>
@@ -19,7 +19,10 @@ typedef enum {
 #define PF_SHARED_ANONYMOUS_FILE "/dev/zero (deleted)"
 #define PF_ANONYMOUS_HUGETLB_FILE "/anon_hugepage (deleted)"
 
-/* Immutable and counted. The count is not atomic: an object stays in one thread. */
+/*
+ * An object is immutable and reference-counted. The count is not atomic, so it must stay in one
+ * thread.
+ */
 typedef struct {
 	uint32_t refs;
 	uint32_t hash;
@@ -51,7 +54,7 @@ static inline void pf_object_unref(PfObject *object)
 		pf_object_destroy(object);
 }
 
-/* A table keyed by what objects describe. It owns a reference to each key. */
+/* Returns a hash table that compares objects by their contents. It owns a reference to each key. */
 GHashTable *pf_object_table_new(GDestroyNotify free_value);
 /* Whether it is a System V shared memory segment. */
 bool pf_object_is_segment(const PfObject *object);

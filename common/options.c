@@ -11,7 +11,10 @@ const PfRange pf_frequency_range = { PF_UNIT_COUNT, 1, 1000000000 };
 
 static const PfRange offset_range = { PF_UNIT_COUNT, 1, 1024 * PF_GIB };
 
-/* A daemon that knows no exits refuses this name, where it would otherwise set a return probe. */
+/*
+ * This scope has its own name so that an older daemon refuses it. That daemon would otherwise
+ * ignore the exits and set a return probe.
+ */
 #define SCOPE_WITH_EXITS "user_function_exits"
 
 static const char *const scope_names[] = {

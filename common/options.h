@@ -1,4 +1,7 @@
-/* What a capture takes. It is chosen at the start, and kept with the result. */
+/*
+ * The options that say what a capture records. They are chosen at its start, and kept with its
+ * result.
+ */
 #pragma once
 
 #include "common/exits.h"
@@ -29,7 +32,7 @@ typedef struct {
 
 	PfScope scope;
 	char *scope_name;
-	char *scope_binary;   /* for people; the daemon gets the file as a descriptor */
+	char *scope_binary;   /* only for display; the daemon gets a descriptor */
 	int64_t scope_offset; /* of the user function in that file */
 	PfExits *scope_exits; /* NULL asks for a return probe instead; no summary keeps them */
 	char **counters;      /* perf's event names; none for latency alone */
@@ -41,7 +44,10 @@ extern const PfRange pf_frequency_range;
 
 void pf_options_clear(PfOptions *options);
 bool pf_options_has_functions(const PfOptions *options);
-/* Names something that is `asked` for and was not `taken`, or returns NULL. */
+/*
+ * Returns an option that is `asked` for but was not `taken` by the capture, or NULL if there is
+ * none.
+ */
 const char *pf_options_find_missing(const PfOptions *asked, const PfOptions *taken);
 void pf_options_to_json(const PfOptions *options, json_object *json);
 /* The same for the Start call, which also needs the exits. */

@@ -1,6 +1,7 @@
 /*
- * All that is known of a capture apart from its fault log. The same JSON crosses the socket,
- * stands in the state folder and ends a recording, so its keys are a promise.
+ * Everything that is known of a capture, apart from its fault log. The same JSON is sent on the
+ * socket, kept in the state folder and written at the end of a recording, so its keys must never
+ * change.
  */
 #pragma once
 
@@ -10,7 +11,7 @@
 
 typedef enum {
 	PF_STATE_RUNNING,
-	PF_STATE_EXITED,      /* the target did */
+	PF_STATE_EXITED,      /* the target exited */
 	PF_STATE_STOPPED,     /* on request, or after --duration */
 	PF_STATE_INTERRUPTED, /* the daemon ended, or the file is cut */
 } PfState;
@@ -29,7 +30,7 @@ typedef struct {
 	int64_t other_tasks;
 } PfFunctionRow;
 
-/* What was captured, and for whom. The process feed writes this, and the next. */
+/* What was captured, and for whom. The process feed writes this and PfRun. */
 typedef struct {
 	int64_t id;
 	int64_t uid;
@@ -49,7 +50,7 @@ typedef struct {
 	int64_t wait_status;
 	int64_t duration_ns;
 	int64_t thread_time_ns; /* the lifetimes of all threads within the duration, summed */
-	int64_t left_running;	/* descendants that outlived a command, and so its capture */
+	int64_t left_running;	/* descendants still running when the command exited */
 	int64_t tasks_lost;	/* records of forks, exits and mappings that the kernel dropped */
 } PfRun;
 
@@ -62,7 +63,7 @@ typedef struct {
 	int64_t huge_strides;
 	int64_t around_strides;
 	bool mappings_dropped; /* there were more than the core follows */
-	int64_t late_majors;   /* ended after they had been logged as minor */
+	int64_t late_majors;   /* major faults that were already logged as minor */
 	int64_t unlogged;      /* counted, but kept from an owner who is not root */
 } PfPairing;
 

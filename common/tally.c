@@ -4,11 +4,14 @@
 #include "common/error.h"
 #include "common/units.h"
 
-/* All cells together then stay far from overflow, whatever a file claims. */
+/* Counts read from a file are limited to this, so that the sum of all cells cannot overflow. */
 #define LARGEST_CELL (INT64_C(1) << 52)
 
 enum {
-	/* A summary stays in the daemon's memory, and each frame has a path. */
+	/*
+	 * Examples keep only this many frames, because a summary stays in the daemon's memory and
+	 * each frame holds a path.
+	 */
 	EXAMPLE_FRAMES = 32,
 };
 
@@ -179,7 +182,10 @@ static void cells_to_json(const PfTally *tally, json_object *cells)
 	}
 }
 
-/* Fills the empty `merged`, and says whether any cause had to give way to its stand-in. */
+/*
+ * Copies the tally into the empty `merged`, replacing each newer cause by its stand-in. Returns
+ * whether any was replaced.
+ */
 static bool merge_by_stand_in(PfTally *merged, const PfTally *tally)
 {
 	bool replaced = false;
@@ -205,7 +211,10 @@ static bool merge_by_stand_in(PfTally *merged, const PfTally *tally)
 	return replaced;
 }
 
-/* The first release keeps only the last of several cells that look alike to it. */
+/*
+ * Cells are merged for the first release, which would keep only the last of several cells with the
+ * same stand-in.
+ */
 void pf_tally_to_json(const PfTally *tally, json_object *object)
 {
 	PfTally merged = { 0 };

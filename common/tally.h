@@ -1,4 +1,7 @@
-/* Faults counted by everything that a view can ask about them, with the first few of each sort. */
+/*
+ * A tally counts faults in cells, one for each combination of the traits that a view can ask about.
+ * Each cell also keeps its first few faults as examples.
+ */
 #pragma once
 
 #include "common/fault.h"
@@ -16,7 +19,7 @@ typedef struct {
 	PfFault examples[PF_EXAMPLES];
 } PfTallyCell;
 
-/* Zeroed is empty. A cell is NULL until a fault of its sort is counted. */
+/* A zeroed tally is empty. A cell is NULL until its first fault is counted. */
 typedef struct {
 	PfTallyCell *cells[PF_TALLY_CELLS];
 } PfTally;

@@ -7,7 +7,10 @@
 #include "common/fd.h"
 
 enum {
-	/* SCM_MAX_FD. Any that did not fit would be released inside recvmsg(), which can block. */
+	/*
+	 * This is the kernel's SCM_MAX_FD. Descriptors that did not fit would be closed inside
+	 * recvmsg(), and closing one can block.
+	 */
 	MOST_FDS_IN_MESSAGE = 253,
 };
 

@@ -8,17 +8,44 @@ pfctl - explain, log and time a program's page faults
 
 *pfctl* _COMMAND_ [_OPTION_...] [_TARGET_]
 
+# DESCRIPTION
+
+pfctl asks the daemon, *pfdiffd*(8), to record a process, and prints the result.
+These terms are used below.
+
+capture
+	One recording of a target. It takes page faults from two *sides* at once,
+	ftrace and perf, and pairs their records.
+
+ledger
+	The table that compares the two sides' counts, and gives each difference a
+	*cause*.
+
+scope
+	A system call or function whose calls are measured instead of page faults.
+
+watch
+	A capture that the service keeps running after pfctl has exited.
+
+recording
+	A capture that was saved to a file with *--save*.
+
 # TARGETS
 
+The target says what to record, or which earlier capture to read.
+
 _PID_
-	The process, all its threads, and what it starts from now on, until it exits,
-	Ctrl-C or *--duration*. Once the capture is armed, a line starting with
-	"Tracing" goes to standard error. If the service has a watch of that process,
-	or of the last holder of a free pid, the answer comes from it at once. Once a
-	watch is stopped or interrupted, *--duration* starts a new capture instead.
+	Record the process, all its threads, and what it starts from now on. The
+	capture ends when the process exits, on Ctrl-C, or after *--duration*. Once
+	recording has begun, a line starting with "Tracing" goes to standard error.
+
+	If the service has a watch of that process, pfctl answers from the watch at
+	once. It does the same if the pid is now free and its last process was
+	watched. If the watch was stopped or interrupted, *--duration* starts a new
+	capture instead.
 
 *--* _COMMAND_ [_ARG_...]
-	Run it with your identity, environment and terminal, until it exits. After
+	Run the command with your identity, environment and terminal, until it exits. After
 	*--duration* the result is printed, and pfctl waits for the command.
 
 *-i*, *--input* _FILE_
@@ -30,91 +57,99 @@ _PID_
 # COMMANDS
 
 *diff* _TARGET_
-	The ledger: why ftrace, perf and getrusage count differently.
+	Print the ledger, which shows why ftrace, perf and getrusage count differently.
 
 *faults* _TARGET_
-	Every fault that either side saw, in order, as it happens.
+	List every fault that either side saw, in order, as it happens.
 
 *report* _TARGET_
-	Where the faults come from. Without *--by*, an overview on one screen.
+	Show where the faults come from. Without *--by*, this is an overview that
+	fits one screen.
 
 *compare* _BEFORE_ _AFTER_
-	Two recordings, ordered by change in count; by file unless *--by* is given.
+	Compare two recordings, with the largest change in count first. Faults are
+	grouped by file unless *--by* is given.
 
 *export* *--format* folded|chrome|html _TARGET_
-	Folded stacks for a flame graph, a trace for Perfetto, or one HTML page.
+	Write folded stacks for a flame graph, a trace for Perfetto, or one HTML page.
 
 *latency* [_SCOPE_] _TARGET_
-	How long the calls take or, with no scope, the faults.
+	Show how long the page faults take. With a scope, time its calls instead.
 
 *stat* _SCOPE_ _TARGET_
-	What perf's counters read inside those calls only.
+	Count perf's events inside the calls of the scope.
 
 *watch* _PID_
-	Have the service keep a capture. It returns once the capture is armed.
+	Have the service keep a capture. pfctl returns once recording has begun.
 
 *list*, *stop* _PID_, *forget* _PID_
-	Show the captures; end a watch and keep it; end it and delete it.
+	*list* shows the service's captures. *stop* ends a watch and keeps its data.
+	*forget* ends a watch and deletes its data.
 
 *explain* [_CAUSE_]
-	The causes in the ledger.
+	List the causes that a ledger can show, or explain one of them.
 
 *doctor*
-	What this machine can trace, and how to get the rest. It fails if nothing.
+	Show what this machine can trace, and how to enable the rest. The command
+	fails if nothing can be traced.
 
 # OPTIONS
 
 *--json*
-	A result for programs. A launched command's standard output then goes to
+	Print the result as JSON. A launched command's standard output then goes to
 	standard error, as it does with *export*, unless *-o* is given.
 
 *-o*, *--output* _FILE_
-	Write the result there; - is standard output.
+	Write the result to this file; - is standard output.
 
 *--save* _FILE_
 	Also keep the recording, with the symbol names that it needs.
 
 *--socket* _PATH_
-	The service's socket, which must then answer. With none named and no service,
-	root gets a private daemon. If the daemon shows no sign of life for 2 seconds,
-	pfctl says so, and after 10 it gives up. With a capture of its own under way,
-	it waits until Ctrl-C instead.
+	Use the service at this socket, and fail if it does not answer. Without this
+	option, pfctl uses the default service. If that is not running, root gets a
+	private daemon, which lasts for this one command.
+
+	If the daemon shows no sign of life for 2 seconds, pfctl says so, and after
+	10 it gives up. If giving up would lose a capture that pfctl started, it waits
+	until Ctrl-C instead.
 
 *--help*, *--version*
 
 ## Capture
 
-These are chosen when a capture starts. Asking a recording or a watch for what it
-did not take is an error.
+These options choose what a new capture records. It is an error to ask a recording
+or a watch for something that it did not record.
 
 *--duration* _T_
 	Stop after 500ms, 10s or 5m. A bare number is seconds.
 
 *--buffer-size* _SIZE_
-	Each side's ring on each CPU, from 4K to 1G. Rings that do not fit the
-	available memory are refused, with a size that would.
+	The size of each side's ring buffer on each CPU, from 4K to 1G. If the rings
+	do not fit the available memory, pfctl refuses and suggests a size that fits.
 
 *-g*, *--stacks*
-	Kernel and user call stacks, by frame pointers. *--by stack* implies it.
+	Record kernel and user call stacks, using frame pointers. *--by stack* implies it.
 
 *--latency*
-	The time that each fault took. Folded stacks then carry nanoseconds.
+	Record the time that each fault took. Folded stacks then carry nanoseconds.
 
 *-a*, *--all-tasks*
-	ftrace has no pid filter, like trace-cmd without -F. For root only.
+	Let ftrace record every task, like trace-cmd without -F. For root only.
 
 *-l*, *--filter-function* _GLOB_
 	Count the calls of these kernel functions. Up to 64 globs, 4096 functions.
 
 *--perf-freq* _HZ_
-	perf's side samples at this frequency, like plain perf record.
+	Let perf's side sample at this frequency, like plain perf record.
 
 ## View
 
-One capture answers for every view.
+A view chooses which trace-cmd and perf options the ledger assumes. It does not
+change what is recorded, so one capture can be read in every view.
 
 *--ftrace-events* user|all
-	page_fault_user only (the default), or page_fault_kernel too.
+	ftrace counts only page_fault_user (the default), or page_fault_kernel too.
 
 *--no-follow*
 	ftrace sees the first thread only, like trace-cmd -F without -c.
@@ -124,29 +159,35 @@ One capture answers for every view.
 
 ## Selecting faults
 
+These options choose which faults are listed.
+
 *--major*
+	Only major faults.
 
 *--kind* anonymous|page-cache|disk|swap|copy-on-write|refused|unknown
+	Only faults of this kind.
 
 *--mapping* _GLOB_
-	Matched against the whole path, and against its last part. "[heap]" works as
-	it stands.
+	Only faults in a mapping whose whole path, or last part, matches. A name such
+	as "[heap]" needs no escaping.
 
 *--cause* _CAUSE_
+	Only faults that one side missed for this cause.
 
 ## Reports
 
 *--by* _KEY_[,_KEY_...]
-	file, symbol, process, thread, kind or stack.
+	Group the faults by file, symbol, process, thread, kind or stack.
 
 *--top* _N_
-	This many rows. The default is 30, or 5 in the overview; JSON has them all.
+	Print this many rows. The default is 30, or 5 in the overview; JSON has them all.
 
 ## Scopes
 
 Give one scope. With *-i* or *--id*, it is taken from the capture.
 
 *--syscall* _NAME_
+	A system call.
 
 *--function* _NAME_
 	A kernel function. For root only.
@@ -155,7 +196,8 @@ Give one scope. With *-i* or *--id*, it is taken from the capture.
 	A function of a program or library. For root only.
 
 *--allow-unwinding*
-	Use a return probe, which is quicker than the probes on the function's exits.
+	Find the end of each call with a return probe. That is quicker than the
+	default, which puts a probe on each of the function's exits.
 	It replaces return addresses, and so can kill any process that maps the file,
 	traced or not, if that uses exceptions, coroutines or a signal stack.
 
@@ -175,12 +217,13 @@ Give one scope. With *-i* or *--id*, it is taken from the capture.
 	No colour on a terminal.
 
 *TMPDIR*
-	Where a private daemon keeps its nameless fault log.
+	The folder in which a private daemon keeps its fault log, as an unnamed file.
 
 # EXIT STATUS
 
-0, 1 on failure, and 2 on bad usage. After a good capture of a command, that
-command's status: 128+N for a signal, 126 if it cannot be run, 127 if it is not
+pfctl exits with 0 on success, 1 on failure, and 2 on bad usage. After a good
+capture of a command, it exits with that command's status, or 128+N if signal N
+ended it. The status is 126 if the command cannot be run, and 127 if it is not
 found.
 
 # EXAMPLES

@@ -14,7 +14,10 @@ static const char *const key_names[PF_KEY_COUNT] = {
 	[PF_KEY_THREAD] = "thread", [PF_KEY_KIND] = "kind",	[PF_KEY_STACK] = "stack",
 };
 
-/* What a fault's row depends on, so that its key need not be spelled out each time. Unpadded. */
+/*
+ * The parts of a fault that decide its row. Looking these up is quicker than building the row's key
+ * as text each time. The struct must have no padding.
+ */
 typedef struct {
 	const PfObject *data;
 	const PfObject *code;
@@ -36,7 +39,7 @@ struct PfGroups {
 	GHashTable *by_key;
 	GHashTable *by_traits;
 	GHashTable *process_names; /* by pid, for faults that do not carry one */
-	Traits recent;		   /* all of the last fault's, whichever are used */
+	Traits recent;		   /* the previous fault's traits, used or not */
 	PfGroup *recent_row;
 	PfGroup total;
 };
@@ -152,7 +155,10 @@ static void spell_symbol(const PfGroups *groups, const PfFault *fault, GString *
 		g_string_append_printf(out, "unnamed code in %s", mapping);
 }
 
-/* Outermost first. A fault that only ftrace saw has no stack, and shows its own code. */
+/*
+ * Lists the frames from the outermost in. A fault that only ftrace saw has no stack, so its own
+ * code is shown instead.
+ */
 static void spell_stack(const PfGroups *groups, const PfFault *fault, GString *out)
 {
 	for (uint32_t i = fault->stack ? fault->stack->depth : 1; i-- > 0;) {
@@ -167,7 +173,10 @@ static void spell_stack(const PfGroups *groups, const PfFault *fault, GString *o
 	}
 }
 
-/* Where the log lacks it, the first thread's last fault tells it, or else the earliest fault. */
+/*
+ * Older logs do not record the process's name. It is then taken from the latest fault of the first
+ * thread, or else from the process's earliest fault.
+ */
 static const char *process_name(PfGroups *groups, const PfFault *fault)
 {
 	void *pid = GUINT_TO_POINTER(fault->pid);
@@ -232,7 +241,7 @@ static Traits traits_of(unsigned used, const PfFault *fault)
 	if (used & (1U << PF_KEY_SYMBOL | 1U << PF_KEY_STACK)) {
 		traits.code = fault->code.object;
 		traits.code_offset = fault->code.offset;
-		/* Generated code is named by process. */
+		/* Each process has its own names for the code that it generates. */
 		traits.pid = fault->pid;
 	}
 	if (used & (1U << PF_KEY_PROCESS | 1U << PF_KEY_THREAD)) {
@@ -284,7 +293,7 @@ void pf_groups_add_to_all(const PfFault *fault, PfGroups *const *all, size_t cou
 {
 	if (!pf_is_reported(fault))
 		return;
-	/* Faults come in runs from one loop. */
+	/* A loop makes many alike faults in a row, so try the previous fault's row first. */
 	if (!all[0]->recent_row || !has_traits(fault, &all[0]->recent)) {
 		all[0]->recent = traits_of(~0U, fault);
 		for (size_t i = 0; i < count; i++)

@@ -16,8 +16,10 @@ typedef enum {
 typedef struct {
 	PfKey keys[PF_KEY_COUNT];
 	size_t count;
-	bool without_ids; /* processes and threads by name alone, as two runs can be compared */
-	bool by_object;	  /* symbols with their file, and a file's unnamed code as one */
+	/* Group processes and threads by name alone, so that two runs can be compared. */
+	bool without_ids;
+	/* Show each symbol with its file, and put all unnamed code of a file in one row. */
+	bool by_object;
 } PfGrouping;
 
 typedef struct {
@@ -25,7 +27,7 @@ typedef struct {
 	char **parts;
 	int64_t faults;
 	int64_t major;
-	int64_t timed; /* faults with a latency, and their sum */
+	int64_t timed; /* the number of faults that have a latency */
 	int64_t latency_ns;
 } PfGroup;
 
@@ -33,19 +35,22 @@ typedef struct PfGroups PfGroups;
 
 bool pf_grouping_parse(PfGrouping *grouping, const char *list, GError **error);
 bool pf_grouping_has(const PfGrouping *grouping, PfKey key);
-/* "file,symbol" */
+/* Parses a list of keys such as "file,symbol". */
 char *pf_grouping_name(const PfGrouping *grouping);
 
 PfGroups *pf_groups_new(const PfGrouping *grouping, PfSymbols *symbols);
 void pf_groups_free(PfGroups *groups);
 /* A PfFaultFunc. */
 void pf_groups_add(const PfFault *fault, void *data);
-/* Quicker, for groups that always get the same faults. */
+/*
+ * Adds the fault to several sets of groups. It is quicker than one by one, but the sets must always
+ * get the same faults.
+ */
 void pf_groups_add_to_all(const PfFault *fault, PfGroups *const *all, size_t count);
-/* PfGroup, largest first. Borrowed. */
+/* Returns the PfGroup rows, largest first. The array is borrowed. */
 const GPtrArray *pf_groups_rows(PfGroups *groups);
 const PfGroup *pf_groups_find(const PfGroups *groups, const char *key);
-/* Over all rows; it has no key. */
+/* Returns the sum of all rows, as a row with no key. */
 const PfGroup *pf_groups_total(const PfGroups *groups);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfGroups, pf_groups_free)

@@ -109,7 +109,10 @@ const char *pf_side_title(PfSide side)
 	return titles[side];
 }
 
-/* A stripped libc has no name for the function that calls main, or a thread's first. */
+/*
+ * Whether a stack is complete. In a stripped libc, the function that calls main or starts a thread
+ * has no name, so an unnamed outermost frame in libc counts too.
+ */
 static bool reaches_start(PfSymbols *symbols, const PfFault *fault)
 {
 	static const char *const starts[] = { "main",

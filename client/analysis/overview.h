@@ -1,4 +1,7 @@
-/* One pass that answers "why does this fault so much?" from four sides. */
+/*
+ * The default report. In one pass, it groups the faults by process, kind, memory and code. Each of
+ * these groupings is called a side.
+ */
 #pragma once
 
 #include "client/analysis/groups.h"
@@ -11,12 +14,12 @@ typedef enum {
 	PF_SIDE_COUNT,
 } PfSide;
 
-/* How many stacks reach the start of their thread. Zeroed, with `symbols` set, is empty. */
+/* Counts how many stacks reach the start of their thread. To begin, zero it and set `symbols`. */
 typedef struct {
 	PfSymbols *symbols;
 	int64_t taken;
 	int64_t cut_short;
-	int64_t observer;	/* faults that walking them took */
+	int64_t observer;	/* faults that our own stack walks took */
 	int64_t other_profiler; /* faults that another tool's walks took */
 } PfStackQuality;
 

@@ -1,4 +1,4 @@
-/* One file for each. See PfCommand. */
+/* The commands of pfctl. Each is the function of a PfCommand. */
 #pragma once
 
 #include "client/arguments.h"

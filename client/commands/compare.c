@@ -18,7 +18,10 @@ typedef struct {
 	int64_t after;
 } Change;
 
-/* The groups outlive their source, whose names they have copied, and take no more faults. */
+/*
+ * The groups stay valid after their source is freed, because they copy its names. No more faults
+ * may be added to them.
+ */
 static PfGroups *read_groups(const char *path, const PfGrouping *grouping, json_object *notes,
 			     GError **error)
 {

@@ -21,7 +21,9 @@ static void print_check(PfOutput *output, const json_object *check)
 	}
 }
 
-/* The daemon knows the kernel; whether this user may use it is learnt by trying. */
+/*
+ * The daemon reports what the kernel can do. To learn whether this user may trace, we have to try.
+ */
 static void add_access_check(json_object *checks, PfDaemon *daemon)
 {
 	json_object *check = pf_json_append_object(checks);

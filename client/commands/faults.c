@@ -23,7 +23,7 @@ static bool matches_mapping(const char *glob, const PfObject *object)
 {
 	const char *mapping = object ? pf_object_mapping(object) : "[unmapped]";
 
-	/* To a glob, "[heap]" is a set of letters. */
+	/* Compare literally too, because a glob would read "[heap]" as a set of letters. */
 	return g_str_equal(glob, mapping) || fnmatch(glob, mapping, 0) == 0 ||
 	       fnmatch(glob, pf_short_name(mapping), 0) == 0;
 }
@@ -50,7 +50,10 @@ static void print_fault(const PfFault *fault, void *data)
 	const PfCause cause = pf_view_judge(&log->arguments->view, summary, fault).cause;
 	const bool timed = summary->options.latency;
 
-	/* Numbered before the filter, so that a fault has one number in every listing. */
+	/*
+	 * Faults are numbered before they are filtered, so that a fault has the same number in
+	 * every listing.
+	 */
 	log->seq++;
 	if (!matches(&log->arguments->filter, fault, cause))
 		return;
@@ -85,7 +88,7 @@ bool pf_run_faults(PfArguments *arguments, int *status, GError **error)
 	const PfNeeds needs = { .stream = print_fault,
 				.flush = flush,
 				.data = &log,
-				/* So does a pager at the other end of a pipe. */
+				/* A pager at the other end of a pipe uses the terminal too. */
 				.owns_terminal = !arguments->output &&
 						 lseek(STDOUT_FILENO, 0, SEEK_CUR) < 0 };
 

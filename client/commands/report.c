@@ -62,7 +62,7 @@ static void print_json(PfOutput *output, const Report *report, const PfSummary *
 	pf_print_json(output, result);
 }
 
-/* Without this, the total can exceed both counts of a plain diff for no visible reason. */
+/* This note explains why the total can be higher than both counts of a plain diff. */
 static void print_ftrace_only(PfOutput *output, int64_t faults)
 {
 	g_autofree char *note = g_strdup_printf(

@@ -25,7 +25,7 @@ static PfLabel per_call(int64_t inside, int64_t calls, bool is_time)
 	return label;
 }
 
-/* The probes fire for each nested call too. */
+/* The probes fire for nested calls too, so an outermost call includes their cost. */
 static int64_t cost_per_outermost(int64_t cost, int64_t calls, int64_t outermost)
 {
 	const double scaled = (double)cost * (double)calls / (double)MAX(outermost, 1);

@@ -12,7 +12,9 @@ enum {
 	COMMAND_WIDTH = 24,
 };
 
-/* Running already is no error, unless the watch lacks what is now asked for. */
+/*
+ * It is no error if the watch is already running, unless it lacks an option that is now asked for.
+ */
 static bool check_running(PfSession *session, bool *running, GError **error)
 {
 	g_autoptr(PfSummary) summary = pf_session_summary(session, error);

@@ -9,10 +9,10 @@ typedef struct {
 	const PfSummary *summary;
 	const PfView *view;
 	PfFaultPrinter *printer;
-	GHashTable *threads; /* the names as last written, by id */
+	GHashTable *threads; /* the name last written for each thread id */
 	GHashTable *processes;
 	GString *text;
-	int64_t seq; /* as in pfctl faults, which lists them all */
+	int64_t seq; /* the fault's number in pfctl faults */
 	int64_t written;
 } Trace;
 

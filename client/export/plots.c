@@ -10,7 +10,10 @@ enum {
 	COLUMNS = 160,
 	ROWS = 56,
 	MOST_PLOTS = 60,
-	/* Addresses are plotted by stretch, so that the gaps between them can be closed. */
+	/*
+	 * The address space is cut into stretches of equal size. Only stretches with faults are
+	 * plotted, which closes the gaps between them.
+	 */
 	STRETCH_BITS = 18,
 };
 
@@ -20,7 +23,7 @@ typedef struct {
 	int64_t faults;
 	uint64_t low;
 	uint64_t high;
-	GHashTable *stretches; /* to their rank, once laid out */
+	GHashTable *stretches; /* maps each stretch to its place in the plot */
 	uint64_t span;
 	uint8_t (*cells)[COLUMNS]; /* a bit for each kind; NULL if it gets no plot */
 } Plot;
@@ -132,7 +135,7 @@ static int busiest_first(const void *a, const void *b)
 	return (x->faults < y->faults) - (x->faults > y->faults);
 }
 
-/* The position with the untouched stretches below it taken out. */
+/* Returns the position in the plot, which skips the stretches that have no faults. */
 static uint64_t closed_up(const Plot *plot, uint64_t position)
 {
 	if (plot->is_file)
@@ -181,7 +184,7 @@ void pf_plots_draw(const PfFault *fault, void *data)
 		(uint8_t)(1U << fault->kind);
 }
 
-/* Where kinds share a cell, the costlier shows. */
+/* If faults of several kinds fall in one cell, the most costly kind is shown. */
 static PfKind shown_kind(uint8_t cell)
 {
 	static const PfKind order[] = { PF_KIND_DISK,	    PF_KIND_SWAP,

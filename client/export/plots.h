@@ -1,4 +1,6 @@
-/* Offset or address against time for each mapping, binned so that size does not grow with faults.
+/*
+ * For each mapping, a plot of fault offset or address against time. Faults are put in a fixed grid,
+ * so the page does not grow with their number.
  */
 #pragma once
 
@@ -10,11 +12,14 @@ typedef struct PfPlots PfPlots;
 PfPlots *pf_plots_new(void);
 void pf_plots_free(PfPlots *plots);
 
-/* Two passes over the faults, each a PfFaultFunc: measure, lay out, then draw. */
+/*
+ * Plotting takes two passes. Give every fault to pf_plots_measure, call pf_plots_lay_out, and then
+ * give every fault to pf_plots_draw.
+ */
 void pf_plots_measure(const PfFault *fault, void *data);
 void pf_plots_lay_out(PfPlots *plots);
 void pf_plots_draw(const PfFault *fault, void *data);
-/* As HTML figures. A kind's marks have the class "k" and its number. */
+/* Prints the plots as HTML figures. The marks of kind N have the CSS class "kN". */
 void pf_plots_print(const PfPlots *plots, PfOutput *output);
 
 /* Escaped for a terminal, and then for HTML. */

@@ -4,7 +4,10 @@
 #include "client/symbols/symbols.h"
 #include "common/recording/block.h"
 
-/* A symbol of the last object put, or with a `jit_pid`, of that process's generated code. */
+/*
+ * Appends a symbol. It belongs to the object that was appended last or, if `jit_pid` is set, to
+ * that process's generated code.
+ */
 void pf_names_put(GByteArray *records, uint32_t jit_pid, const PfSymbol *symbol);
 /* False if malformed. `objects` is as for pf_get_object. */
 bool pf_names_load(PfCursor records, GHashTable *objects, PfSymbols *symbols);

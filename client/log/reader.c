@@ -44,7 +44,7 @@ PfReader *pf_reader_new(int fd, const char *name)
 
 PfReader *pf_reader_open(const char *path, GError **error)
 {
-	/* Not blocking, so that a pipe with no writer gets its message too. */
+	/* Open without blocking, so that a pipe with no writer gives an error instead of a hang. */
 	g_autoptr(PfReader) reader =
 		pf_reader_new(open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC), path);
 	uint8_t header[PF_FILE_HEADER_SIZE];
@@ -186,7 +186,10 @@ bool pf_reader_survey(PfReader *reader, PfSymbols *symbols, PfSummary **summary,
 	}
 	if (!pass.error && *whole && pass.at != pass.end)
 		damaged(&pass);
-	/* A block that was passed over may be damaged too, and the remedy names the first. */
+	/*
+	 * An earlier block that was skipped may be damaged too. The message must name the first
+	 * damaged one.
+	 */
 	if (g_error_matches(pass.error, PF_ERROR, PF_ERROR_DAMAGED) &&
 	    !pf_reader_verify(reader, error)) {
 		g_error_free(pass.error);

@@ -16,17 +16,20 @@ void pf_reader_free(PfReader *reader);
 void pf_reader_end_at(PfReader *reader, int64_t size);
 
 /*
- * Gives `symbols` the saved names, and sets *summary to the last one in the file, if any.
- * *whole: the file ends with its closing summary.
+ * Loads the saved names into `symbols`, and sets *summary to the last summary in the file, if there
+ * is one. Sets *whole if the file ends with its closing summary.
  */
 bool pf_reader_survey(PfReader *reader, PfSymbols *symbols, PfSummary **summary, bool *whole,
 		      GError **error);
 /* Checks every block's checksum. */
 bool pf_reader_verify(PfReader *reader, GError **error);
-/* The faults not yet followed, as they were written; then `copy`, if set, gets each one's block. */
+/*
+ * Passes on the faults that are new since the last call, in the order in which they were written.
+ * If `copy` is set, it gets each block after that block's faults.
+ */
 bool pf_reader_follow(PfReader *reader, PfFaultFunc each, void *data, PfBlockFunc copy,
 		      void *copy_data, GError **error);
-/* All faults, with the late ones put back in time order. */
+/* Passes on all faults in time order, including those that were written late. */
 bool pf_reader_replay(PfReader *reader, PfFaultFunc each, void *data, GError **error);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfReader, pf_reader_free)

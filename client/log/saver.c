@@ -11,7 +11,7 @@ enum {
 
 /* Generated code that had no name yet. A JVM writes its map only as it exits. */
 typedef struct {
-	uint64_t address; /* first, to be its key */
+	uint64_t address; /* comes first, because it is the hash key */
 	uint32_t pid;
 } Unnamed;
 
@@ -22,7 +22,7 @@ struct PfSaver {
 	GByteArray *names;
 	const PfObject *last_object; /* in `names` */
 	GHashTable *objects;	     /* those that the recording has names for */
-	GHashTable *firsts;	     /* the first of those, by symbol table */
+	GHashTable *firsts;	     /* the first such object for each symbol table */
 	GHashTable *unnamed;
 };
 
@@ -111,8 +111,9 @@ static void select_object(PfSaver *saver, const PfObject *file)
 }
 
 /*
- * A file is a new object each time that it is mapped later on. Its names are saved once, under the
- * first of those objects, which this returns. The others get a record that points there.
+ * A file that is mapped again later becomes a new object. Its names are saved only once, under the
+ * first such object, which this function returns. Each later object gets a record that points to
+ * the first.
  */
 static const PfObject *first_object_of(PfSaver *saver, PfObject *file, uint32_t pid)
 {
@@ -180,7 +181,10 @@ bool pf_saver_copy(const uint8_t *block, size_t size, void *data, GError **error
 {
 	PfSaver *saver = data;
 
-	/* Names first, so that a file cut anywhere has them for every whole block. */
+	/*
+	 * Names are written before their block, so that a file that is cut anywhere has the names
+	 * for every whole block.
+	 */
 	write_names(saver);
 	pf_write(saver->output, block, size);
 	return pf_output_flush(saver->output, error);

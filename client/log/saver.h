@@ -11,7 +11,7 @@ void pf_saver_free(PfSaver *saver);
 
 /* Only the first call does anything. */
 bool pf_saver_begin(PfSaver *saver, const PfSummary *summary, GError **error);
-/* For each fault of a block, and then pf_saver_copy, a PfBlockFunc, for the block. */
+/* Call this for each fault of a block, and then call pf_saver_copy for the block itself. */
 void pf_saver_name(PfSaver *saver, const PfFault *fault);
 bool pf_saver_copy(const uint8_t *block, size_t size, void *data, GError **error);
 bool pf_saver_end(PfSaver *saver, const PfSummary *summary, GError **error);

@@ -49,7 +49,7 @@ static bool has_other_threads(const PfSummary *summary)
 	return false;
 }
 
-/* A file that is cut early names no target at all. */
+/* A recording that was cut short near its start does not name its target. */
 static bool is_command(const PfSummary *summary)
 {
 	return summary->subject.launched || summary->subject.pid < 0;

@@ -1,4 +1,4 @@
-/* The two stock command lines that a ledger stands for, as words for a shell. */
+/* Builds the trace-cmd and perf command lines that would give a ledger's two counts. */
 #pragma once
 
 #include "common/ledger.h"

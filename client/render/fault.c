@@ -17,7 +17,10 @@ struct PfFaultPrinter {
 	GHashTable *as_json;
 	GString *label;
 
-	/* Faults come in runs from one loop, so most of a line of text is that of the last. */
+	/*
+	 * A loop makes many alike faults in a row, so most of the previous line's text can be
+	 * reused.
+	 */
 	PfFault last; /* its pointers are only compared */
 	GString *last_thread;
 	GString *last_mapping;
@@ -67,7 +70,7 @@ static inline void put(GString *out, const char *text)
 	put_bytes(out, text, strlen(text));
 }
 
-/* Spaces up to `width` after `used` columns. */
+/* Pads a field of `used` columns with spaces, up to `width`. */
 static inline void pad(GString *out, size_t used, size_t width)
 {
 	static const char spaces[DIGITS] = { "                       " };
@@ -75,7 +78,10 @@ static inline void pad(GString *out, size_t used, size_t width)
 	put_bytes(out, spaces, used < width ? width - used : 0);
 }
 
-/* printf would take most of the time of `pfctl faults`. Aligned to the right in `width`. */
+/*
+ * Appends a number, aligned to the right in `width`. With printf, this would take most of the time
+ * of `pfctl faults`.
+ */
 static inline size_t put_number(GString *out, uint64_t number, unsigned base, size_t least_digits,
 				size_t width)
 {
@@ -259,7 +265,7 @@ static void put_memory(PfFaultPrinter *printer, GString *out, const PfFault *fau
 		put(out, "+0x");
 		put_number(out, data->offset, 16, 1, 0);
 	}
-	/* For an instruction fetch it would only repeat the code. */
+	/* The address of an instruction fetch is that of the code, so it is not named twice. */
 	if (symbol && fault->access != PF_ACCESS_EXEC) {
 		put(out, " (");
 		put(out, as_text(printer, symbol));
@@ -318,7 +324,7 @@ void pf_fault_append_text(PfFaultPrinter *printer, GString *out, const PfFault *
 		put(out, "]");
 	}
 	put(out, "\n");
-	/* The first frame is the code just shown. */
+	/* Skip the first frame, because it is the code that was just shown. */
 	for (uint32_t i = 1; fault->stack && i < fault->stack->depth; i++) {
 		put(out, "                     from ");
 		put_code(printer, out, &fault->stack->frames[i], fault->pid);

@@ -9,11 +9,14 @@ typedef struct PfFaultPrinter PfFaultPrinter;
 PfFaultPrinter *pf_fault_printer_new(PfSymbols *symbols);
 void pf_fault_printer_free(PfFaultPrinter *printer);
 
-/* `seq` 0 is null. `cause` is the view's. With `timed`, latency_ns is there. No newline. */
+/*
+ * Formats a fault as JSON, with no newline. A `seq` of 0 gives null. `cause` is the cause in the
+ * chosen view. latency_ns is included if `timed` is set.
+ */
 void pf_fault_append_json(PfFaultPrinter *printer, GString *out, const PfFault *fault, int64_t seq,
 			  PfCause cause, bool timed);
 void pf_fault_append_heading(GString *out, bool timed);
-/* With its stack on the lines below. */
+/* Formats a fault as a line of text, with its stack on the lines below. */
 void pf_fault_append_text(PfFaultPrinter *printer, GString *out, const PfFault *fault,
 			  PfCause cause, bool timed);
 /* "0x7ffd1f19 [stack] in clear_user", in at most `width` columns. */

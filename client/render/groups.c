@@ -7,7 +7,7 @@
 
 enum {
 	BAR = 10,
-	/* What the numbers and the bar leave of a line. */
+	/* The columns that are left for the key, beside the numbers and the bar. */
 	KEY_WIDTH = 41,
 	TIME_WIDTH = 9,
 };
@@ -24,7 +24,7 @@ static char *without_template_arguments(const char *name)
 			g_string_append_c(text, *at);
 		depth += *at == '<';
 	}
-	/* The brackets of operator<< are no list. */
+	/* The brackets in operator<< do not open a template's argument list. */
 	if (depth)
 		g_string_assign(text, name);
 	return g_string_free(text, FALSE);
@@ -34,7 +34,7 @@ static char *fit_part(const char *part, size_t width)
 {
 	const bool is_scoped = part[0] != '/' && strstr(part, "::");
 
-	/* A stack is of no use cut. */
+	/* A stack is never shortened, because a part of one is of no use. */
 	if (strchr(part, ';'))
 		return pf_fit(part, G_MAXINT, false);
 	if (!is_scoped || strlen(part) <= width)
@@ -51,7 +51,7 @@ char *pf_fit_key(const PfGroup *row, size_t width)
 	GString *text = g_string_new(NULL);
 
 	for (guint i = 0; i < count; i++) {
-		/* Several keys would otherwise be left a few letters each. */
+		/* Each key gets at least 32 columns, or several would have only a few letters. */
 		g_autofree char *shown = fit_part(row->parts[i], MAX(width / count, 32));
 
 		g_string_append_printf(text, "%s%s", i ? " | " : "", shown);
@@ -88,7 +88,7 @@ static void add_rows(PfTable *table, PfGroups *groups, size_t most, bool timed)
 	const GPtrArray *rows = pf_groups_rows(groups);
 	const int64_t total = pf_groups_total(groups)->faults;
 	PfGroup rest = *pf_groups_total(groups);
-	/* A line that says "1 more" might as well be that one. */
+	/* If only one row is left, print it instead of a line that says "1 more". */
 	const size_t shown = rows->len - 1 <= most ? rows->len : MIN(rows->len, most);
 
 	for (size_t i = 0; i < shown; i++) {

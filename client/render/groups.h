@@ -4,12 +4,18 @@
 #include "client/analysis/overview.h"
 #include "client/output.h"
 
-/* The first `most` rows, and one for the rest. `timed` adds the time that they took. */
+/*
+ * Prints the first `most` rows, and one row for the rest. `timed` adds the time that the faults
+ * took.
+ */
 void pf_print_groups(PfOutput *output, PfGroups *groups, const char *title, size_t most,
 		     bool timed);
 void pf_print_overview(PfOutput *output, PfOverview *overview, size_t most, bool timed);
-/* Under `key`. */
+/* Adds the rows to a JSON object, as an array under `key`. */
 void pf_json_set_groups(json_object *result, const char *key, PfGroups *groups, size_t most,
 			bool timed);
-/* A key for a column of `width`: a path or a C++ name keeps its end, and a stack all of it. */
+/*
+ * Shortens a key to `width` columns. A path or a C++ name keeps its end. A stack is never
+ * shortened.
+ */
 char *pf_fit_key(const PfGroup *row, size_t width);

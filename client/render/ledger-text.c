@@ -133,7 +133,7 @@ static void print_functions(PfOutput *output, const PfSummary *summary, const Pf
 	pf_print(output, "\n");
 }
 
-/* Broken with backslashes, so that it can still be pasted. */
+/* Long commands are wrapped with backslashes, so that they can still be pasted. */
 static void print_command(PfOutput *output, const char *lead, char **words)
 {
 	size_t column = strlen(lead);

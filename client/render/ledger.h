@@ -1,4 +1,4 @@
-/* The ledger, for people and for programs. */
+/* Prints the ledger as text or as JSON. */
 #pragma once
 
 #include "client/output.h"
@@ -8,5 +8,5 @@ void pf_print_ledger(PfOutput *output, const PfSource *source, const PfView *vie
 json_object *pf_ledger_to_json(const PfSource *source, const PfView *view);
 /* The "capture" object that every result has. */
 void pf_json_set_capture(json_object *result, const PfSummary *summary);
-/* A result with its "version". */
+/* Returns a new JSON result that holds only its "version". */
 json_object *pf_json_new_result(void);

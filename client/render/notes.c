@@ -7,7 +7,10 @@
 #include "client/output.h"
 #include "common/text.h"
 
-/* Below these, a pattern is chance or a start-up's usual few, and no puzzle to anyone. */
+/*
+ * A pattern gets a note only from these counts on. Fewer can be chance, or a normal part of
+ * start-up.
+ */
 enum {
 	LEAST_HUGE_STRIDES = 2,
 	LEAST_AROUND_STRIDES = 12,
@@ -103,7 +106,10 @@ static void add_loss(GPtrArray *notes, const PfSummary *summary, const PfLedger 
 
 	if (!perf && !ftrace)
 		return;
-	/* Enough to have held all that was lost, had the reader stalled just once. */
+	/*
+	 * Suggest a ring that would have held all the lost records, if the reader stalled only
+	 * once.
+	 */
 	while (size < pf_buffer_range.max &&
 	       (size / 2 < summary->subject.buffer_bytes ||
 		(size - summary->subject.buffer_bytes) / RECORD_BYTES < MAX(perf, ftrace)))

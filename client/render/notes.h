@@ -1,12 +1,14 @@
-/* The sentences around a ledger: how the capture went, and what else bears on its numbers. */
+/*
+ * The sentences around a ledger. They say how the capture went, and what else affects its numbers.
+ */
 #pragma once
 
 #include "common/ledger.h"
 
 /* "ls (pid 7) exited with 0 after 1.2 ms", escaped, in one line of the terminal. */
 char *pf_headline(const PfSummary *summary);
-/* The number from getrusage, taken apart. */
+/* Returns a sentence that splits getrusage's count of faults into its parts. */
 char *pf_accounting_sentence(const PfSummary *summary, const PfLedger *ledger);
-/* Strings, not escaped. `warnings` come first. */
+/* Returns the notes as strings that are not yet escaped. `warnings` come first. */
 GPtrArray *pf_ledger_notes(const PfSummary *summary, const PfLedger *ledger,
 			   const GPtrArray *warnings);

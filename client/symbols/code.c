@@ -133,7 +133,7 @@ static bool find_unwind_entry(PfElf *elf, uint64_t address, PfCodeRange *range)
 	       address - start < range->size;
 }
 
-/* Of several that hold the address, the one that starts first. */
+/* If several symbols contain the address, the one that starts first is chosen. */
 static const PfElfSymbol *find_function(PfElf *elf, uint64_t address)
 {
 	const GArray *all = pf_elf_symbols(elf);

@@ -1,4 +1,4 @@
-/* What an ELF file says about its machine code: the bytes, and where each function's lie. */
+/* Reads an ELF file's machine code, and finds where each function starts and ends. */
 #pragma once
 
 #include "client/symbols/elf.h"

@@ -109,7 +109,10 @@ Dwfl_Module *pf_elf_module(const PfElf *elf)
 
 bool pf_elf_is_stripped(PfElf *elf)
 {
-	/* Only the null symbol, and perhaps a section's, is local in a dynamic table. */
+	/*
+	 * Recognise a dynamic symbol table by its few local symbols: the null symbol, and perhaps
+	 * one for a section.
+	 */
 	return !pf_elf_has_section(elf, ".symtab") &&
 	       dwfl_module_getsymtab_first_global(elf->module) <= 2;
 }
@@ -182,7 +185,10 @@ static void add_symbol(PfElf *elf, int index, bool stripped)
 
 	if (type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_OBJECT && type != STT_NOTYPE)
 		return;
-	/* Assembly often gives no size. Such code ends at the next symbol, if all are there. */
+	/*
+	 * Assembly often gives its symbols no size. Such code is taken to end at the next symbol,
+	 * but only if the file has its full symbol table.
+	 */
 	if (symbol.is_label && !stripped)
 		symbol.size = rest_of_code_section(file, section, entry.st_value);
 	if (symbol.size && find_offset(elf, address, &symbol.offset, &symbol.size))

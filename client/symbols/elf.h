@@ -22,7 +22,7 @@ typedef struct PfElf PfElf;
 PfElf *pf_elf_open(int fd, const char *path);
 void pf_elf_free(PfElf *elf);
 
-/* Tells this state of this file from any other. Borrowed. */
+/* Returns a borrowed string that identifies the file, and changes when the file does. */
 const char *pf_elf_version(const PfElf *elf);
 /* In hex, or "". The caller owns it. */
 char *pf_elf_build_id(PfElf *elf);
@@ -32,7 +32,10 @@ Elf *pf_elf_file(const PfElf *elf);
 Dwfl_Module *pf_elf_module(const PfElf *elf);
 /* Whether it has only the symbols that it exports. */
 bool pf_elf_is_stripped(PfElf *elf);
-/* PfElfSymbol by offset, the best-known name last among aliases. Valid as long as `elf`. */
+/*
+ * Returns the PfElfSymbol array, sorted by offset. Among aliases, the best-known name comes last.
+ * It is valid as long as `elf`.
+ */
 const GArray *pf_elf_symbols(PfElf *elf);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfElf, pf_elf_free)

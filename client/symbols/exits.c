@@ -18,14 +18,14 @@ enum {
 	STARTS_INSTRUCTION = 1 << 0,
 	INSIDE_INSTRUCTION = 1 << 1,
 	NAMED_AS_DATA = 1 << 2,
-	FOLLOWS_CALL = 1 << 3, /* which need not return, so that data may come next */
+	FOLLOWS_CALL = 1 << 3, /* the call may never return, so this byte may be data */
 };
 
 typedef struct {
 	PfCodeRange code;
 	uint8_t *marks;
 	GArray *to_visit;	 /* addresses, as uint64_t */
-	unsigned tail_calls;	 /* that lead here; 0 for the function and its cold parts */
+	unsigned tail_calls;	 /* how many lead here; 0 for the function and its cold parts */
 	bool has_hidden_entries; /* a switch or an exception can reach code that no jump names */
 	bool gaps_checked;
 } Part;
@@ -82,7 +82,10 @@ static Part *add_part(Search *search, const PfCodeRange *code, unsigned tail_cal
 	return part;
 }
 
-/* A cold part that only a switch leads to has no jump that names it. */
+/*
+ * Cold parts are also looked for by name, because no direct jump leads to one that only a switch
+ * uses.
+ */
 static void add_cold_parts(Search *search, const Part *hot)
 {
 	const GArray *all = pf_elf_symbols(search->elf);
@@ -181,7 +184,10 @@ static bool take_indirect_jump(Search *search, Part *part, const PfInstruction *
 		part->has_hidden_entries = true;
 		part->gaps_checked = false;
 	}
-	/* These cannot end a call, and a probe on each would slow an interpreter to a crawl. */
+	/*
+	 * Jumps within a switch cannot end a call. They get no probe, which would make an
+	 * interpreter very slow.
+	 */
 	if (jump->is_switch || pf_code_has_frame(search->elf, jump->address) ||
 	    uses_own_table(search, part, jump))
 		return true;
@@ -206,7 +212,10 @@ static void take_call(Part *part, const PfInstruction *call)
 		part->marks[next - part->code.address] |= FOLLOWS_CALL;
 	if (holds(part, call->target))
 		g_array_append_val(part->to_visit, call->target);
-	/* Assembly calls over its data, and pops the return address to find it. */
+	/*
+	 * Assembly may jump over its data with a call, and then pop the return address to find that
+	 * data.
+	 */
 	if (holds(part, call->target) && call->target > next &&
 	    (part->code.bytes[call->target - part->code.address] & 0xf8) == POP_REGISTER)
 		part->marks[next - part->code.address] |= NAMED_AS_DATA;
@@ -220,7 +229,10 @@ static bool take_instruction(Search *search, Part *part, const PfInstruction *in
 	marks[0] |= STARTS_INSTRUCTION;
 	for (uint32_t i = 1; i < instruction->size; i++)
 		marks[i] |= INSIDE_INSTRUCTION;
-	/* Data is often aligned, so the no-ops after a call pass its mark on. */
+	/*
+	 * Data is often aligned, so the bytes after a call may still be data when no-ops come
+	 * between.
+	 */
 	if (instruction->flow == PF_FLOW_PADDING &&
 	    holds(part, instruction->address + instruction->size))
 		marks[instruction->size] |= marks[0] & FOLLOWS_CALL;
@@ -421,7 +433,10 @@ static const Part *read_all(Search *search, const PfCodeRange *function, GError 
 	return NULL;
 }
 
-/* Where a tail-called function cannot be read, or there are too many, calls end at the jump. */
+/*
+ * If a tail-called function cannot be read, or there are too many of them, the call is taken to end
+ * at the jump.
+ */
 static bool search_function(Search *search, const PfCodeRange *function, GError **error)
 {
 	for (;;) {

@@ -17,7 +17,8 @@ enum {
 
 typedef struct {
 	int root;
-	int namespace; /* without it, the mounts below the root would go with the last process */
+	/* Holding the namespace keeps its mounts alive after its last process has exited. */
+	int namespace;
 	ino_t namespace_inode;
 } Root;
 
@@ -104,8 +105,9 @@ static bool has_inode(int fd, const struct stat *info, uint64_t inode)
 }
 
 /*
- * A mapped file's inode cannot be reused, and whatever changes it afterwards moves its ctime. So
- * does deleting it, which leaves only the time of the last write to go by.
+ * The inode of a mapped file cannot be reused, and any later change to the file moves its ctime.
+ * Deleting the file moves its ctime too, so for a deleted file only the time of the last write can
+ * be checked.
  */
 static bool is_unchanged(int fd, const PfObject *object)
 {
@@ -143,7 +145,10 @@ static PfElf *try_under(const PfObject *object, const char *root)
 	return try_path(object, path, path);
 }
 
-/* Reaches even a deleted file, while the process lives. All but "exe" is for root only. */
+/*
+ * These links in /proc reach even a deleted file while the process lives. Only root may open those
+ * other than "exe".
+ */
 static PfElf *try_mappings(const PfObject *object, uint32_t pid)
 {
 	g_autofree char *exe = g_strdup_printf("/proc/%u/exe", pid);

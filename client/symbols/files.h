@@ -1,4 +1,6 @@
-/* Finds the very file that a process had mapped, or nothing: never a namesake. */
+/*
+ * Finds the exact file that a process had mapped. It never returns another file of the same name.
+ */
 #pragma once
 
 #include "client/symbols/elf.h"
@@ -11,7 +13,10 @@ PfRoots *pf_roots_new(void);
 void pf_roots_free(PfRoots *roots);
 void pf_roots_hold(PfRoots *roots, uint32_t pid);
 
-/* `pid` had it mapped, and may be gone. */
+/* Opens the file that process `pid` had mapped. The process may have exited. */
 PfElf *pf_find_mapped_file(PfRoots *roots, const PfObject *object, uint32_t pid);
-/* -1 for anything but a regular file. Opening a device or a pipe can block, or do worse. */
+/*
+ * Returns -1 for anything but a regular file, because opening a device or a pipe can block or have
+ * side effects.
+ */
 int pf_open_regular(const char *path);

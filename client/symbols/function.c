@@ -16,7 +16,10 @@ enum {
 	MOST_LISTED = 12,
 };
 
-/* A path as it stands; a bare name here, on PATH, or among the process's mappings. */
+/*
+ * A path is used as it is. A bare name is looked for in the current folder, on PATH, and among the
+ * process's mappings.
+ */
 static char *find_binary(const char *name, uint32_t pid)
 {
 	g_autofree char *maps_path = g_strdup_printf("/proc/%u/maps", pid);
@@ -50,7 +53,10 @@ static bool check_not_go(PfElf *elf, const char *binary, GError **error)
 	return true;
 }
 
-/* These have no return address, keep theirs for later, or look up their caller by it. */
+/*
+ * A return probe would break these functions. They have no return address, keep it for later, or
+ * use it to look up their caller.
+ */
 static bool minds_its_return_address(const char *name)
 {
 	static const char *const names[] = { "start",	    "setjmp", "sigsetjmp", "getcontext",
@@ -61,7 +67,7 @@ static bool minds_its_return_address(const char *name)
 	       g_strv_contains(names, name + strspn(name, "_"));
 }
 
-/* "ns::Type::run" answers to that, and to "Type::run" and "run". */
+/* The function "ns::Type::run" matches that name, and also "Type::run" and "run". */
 static bool ends_with_name(const char *full, const char *name)
 {
 	const size_t skipped = strlen(full) - MIN(strlen(name), strlen(full));

@@ -55,7 +55,10 @@ static void locate_target(const PfDecoder *decoder, PfInstruction *instruction)
 		   operand->mem.segment == X86_REG_INVALID && !decoder->is_32_bit) {
 		exit->target_register = register_name(decoder, operand->mem.base);
 		exit->in_memory = exit->target_register != NULL;
-		/* The probe sees the jump's own address, where the CPU uses the next one. */
+		/*
+		 * The probe reads the address of the jump itself, while the CPU counts from the
+		 * next instruction.
+		 */
 		exit->displacement = operand->mem.disp +
 				     (operand->mem.base == X86_REG_RIP ? instruction->size : 0);
 	}

@@ -12,7 +12,10 @@ enum {
 	RETRY_US = 50000,
 };
 
-/* In a container the file has the pid that the process knows, in the container's own /tmp. */
+/*
+ * A process in a container writes the file to the container's /tmp, and names it after its pid in
+ * the container.
+ */
 static char *path_while_alive(uint32_t pid, const char *status)
 {
 	const char *pids = strstr(status, "\nNSpid:");
@@ -33,7 +36,10 @@ static FILE *open_map(uint32_t pid, const PfWallSpan *span)
 	int fd = pf_open_regular(path);
 	struct stat info;
 
-	/* Anyone can put a file in /tmp. Root reads other users' processes, and so their maps. */
+	/*
+	 * Anyone can put a file in /tmp, so check its owner. Root traces other users' processes,
+	 * and so also reads their maps.
+	 */
 	if (fd >= 0 && fstat(fd, &info) == 0 && (info.st_uid == geteuid() || geteuid() == 0) &&
 	    (info.st_mtime + 1) * PF_SECOND >= span->from_ns &&
 	    info.st_mtime * PF_SECOND <= span->until_ns)

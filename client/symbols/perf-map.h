@@ -5,7 +5,7 @@
 
 #include "client/symbols/table.h"
 
-/* Zeroed is new. */
+/* How far a map has been read. Zero it to begin. */
 typedef struct {
 	FILE *file;
 	gint64 next_try_us;
@@ -16,6 +16,9 @@ typedef struct {
 	int64_t until_ns;
 } PfWallSpan;
 
-/* Adds the lines written since the last call. A file last written outside `span` is another's. */
+/*
+ * Adds the lines that were written since the last call. A file last written outside `span` is
+ * ignored, as it belongs to another process with the same pid.
+ */
 void pf_perf_map_read(PfPerfMap *map, uint32_t pid, const PfWallSpan *span, PfSymbolTable *table);
 void pf_perf_map_clear(PfPerfMap *map);

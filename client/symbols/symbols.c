@@ -20,10 +20,9 @@ struct PfSymbols {
 	PfWallSpan jit_span;
 	PfRoots *roots;
 	GPtrArray *tables;
-	GHashTable *files; /* one of those by object... */
-	GHashTable
-		*versions; /* ...and by pf_elf_version, for objects that turn out to be one file */
-	GHashTable *jits;  /* by pid */
+	GHashTable *files;    /* symbol tables, by object */
+	GHashTable *versions; /* the same, by pf_elf_version */
+	GHashTable *jits;     /* by pid */
 	struct {
 		PfObject *object;
 		PfSymbolTable *table;
@@ -132,10 +131,10 @@ PfSymbolTable *pf_symbols_of_file(PfSymbols *symbols, PfObject *object, uint32_t
 	if (!is_of_file(object))
 		return NULL;
 
-	const size_t slot = object->hash % RECENT;
+	const size_t index = object->hash % RECENT;
 
-	if (symbols->recent[slot].object == object)
-		return symbols->recent[slot].table;
+	if (symbols->recent[index].object == object)
+		return symbols->recent[index].table;
 
 	g_autoptr(PfObject) file = new_file_key(object);
 	PfSymbolTable *table = g_hash_table_lookup(symbols->files, file);
@@ -144,9 +143,9 @@ PfSymbolTable *pf_symbols_of_file(PfSymbols *symbols, PfObject *object, uint32_t
 		table = load_file(symbols, file, pid);
 		g_hash_table_insert(symbols->files, g_steal_pointer(&file), table);
 	}
-	pf_object_unref(symbols->recent[slot].object);
-	symbols->recent[slot].object = pf_object_ref(object);
-	symbols->recent[slot].table = table;
+	pf_object_unref(symbols->recent[index].object);
+	symbols->recent[index].object = pf_object_ref(object);
+	symbols->recent[index].table = table;
 	return table;
 }
 
@@ -256,7 +255,7 @@ void pf_symbols_label(PfSymbols *symbols, const PfPlace *place, uint32_t pid, GS
 	else if (place->object && place->object->type == PF_OBJECT_FILE)
 		g_string_append_printf(out, "%s+0x%" PRIx64, pf_short_name(place->object->name),
 				       place->offset);
-	else /* No address: it would differ from run to run. */
+	else /* The address is left out, because it would differ from run to run. */
 		g_string_append(out,
 				place->object ? pf_object_mapping(place->object) : "[unknown]");
 }

@@ -1,4 +1,7 @@
-/* Names for places. A file that is not provably the one that was mapped gives no names at all. */
+/*
+ * Gives addresses their symbol names. A file is used only if it is provably the one that was
+ * mapped.
+ */
 #pragma once
 
 #include "client/symbols/table.h"
@@ -9,7 +12,9 @@ typedef struct PfSymbols PfSymbols;
 /* Without `from_disk`, it knows only the names that a saved recording gives it. */
 PfSymbols *pf_symbols_new(bool from_disk);
 void pf_symbols_free(PfSymbols *symbols);
-/* Call it with each new summary: by the last, a JIT may have written its map. */
+/*
+ * Call this with each new summary. A JIT compiler may write its map only just before the last one.
+ */
 void pf_symbols_set_capture(PfSymbols *symbols, const PfSummary *summary);
 /* Keeps a process's files within reach after it has gone. */
 void pf_symbols_hold_root(PfSymbols *symbols, uint32_t pid);
@@ -22,7 +27,10 @@ const char *pf_symbols_data(PfSymbols *symbols, const PfPlace *place, uint32_t p
 /* Appends the function's name or, failing that, the file's and the offset. Not escaped. */
 void pf_symbols_label(PfSymbols *symbols, const PfPlace *place, uint32_t pid, GString *out);
 
-/* The parts of those, for saving and loading names. The first is NULL if `object` is no file. */
+/*
+ * These give access to the symbol tables, for saving and loading names. The first returns NULL if
+ * `object` is not a file.
+ */
 PfSymbolTable *pf_symbols_of_file(PfSymbols *symbols, PfObject *object, uint32_t pid);
 /* Gives `object` the names of `other`, unless it has its own. False if either is no file. */
 bool pf_symbols_share(PfSymbols *symbols, const PfObject *object, PfObject *other);
@@ -31,5 +39,5 @@ PfSymbol *pf_symbols_in_file(PfSymbols *symbols, const PfPlace *place, uint32_t 
 PfSymbol *pf_symbols_in_jit(PfSymbols *symbols, uint64_t address, uint32_t pid);
 bool pf_may_be_generated(const PfPlace *place);
 
-/* The last part of a path; any other name whole. */
+/* Returns the last part of a path. Any other name is returned whole. */
 const char *pf_short_name(const char *name);

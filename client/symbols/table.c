@@ -49,7 +49,10 @@ static int by_start(const void *a, const void *b)
 	return (x->order > y->order) - (x->order < y->order);
 }
 
-/* Leaves no overlap, so that the few symbols in a saved file answer as the whole table did. */
+/*
+ * Trims the ranges so that none overlap. A recording saves only a few symbols, and they must give
+ * the same answers as the whole table did.
+ */
 static void sort(PfSymbolTable *table)
 {
 	guint kept = 0;

@@ -18,10 +18,13 @@ typedef struct PfSymbolTable PfSymbolTable;
 
 PfSymbolTable *pf_symbol_table_new(void);
 void pf_symbol_table_free(PfSymbolTable *table);
-/* Copies `name`. Of two with one start, the later wins. */
+/* Copies `name`. If two symbols start at the same place, the one added later is kept. */
 void pf_symbol_table_add(PfSymbolTable *table, uint64_t start, uint64_t size, const char *name);
-/* Valid until the next add; its name, demangled, lives as long as the table. */
+/*
+ * The result is valid until the next symbol is added. Its demangled name lives as long as the
+ * table.
+ */
 PfSymbol *pf_symbol_table_find(PfSymbolTable *table, uint64_t offset);
 
-/* C++ and Rust names as written, with or without parameters; any other as it is. */
+/* Demangles a C++ or Rust name, with or without its parameters. Any other name is unchanged. */
 char *pf_demangle(const char *name, bool parameters);

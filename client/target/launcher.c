@@ -20,7 +20,10 @@ struct PfLauncher {
 	const char *name;
 	pid_t pid;
 	int pidfd;
-	int gate; /* -1 once released */
+	/*
+	 * The socket on which the child waits before its exec. It is -1 once the child is released.
+	 */
+	int gate;
 };
 
 static bool cannot_run(const char *name, int code, int *status, GError **error)
@@ -37,7 +40,10 @@ static bool cannot_run(const char *name, int code, int *status, GError **error)
 				      : "that it is an executable file");
 }
 
-/* Both calls go through one function, so that no fault falls between "ready" and the wait. */
+/*
+ * The write and the read both use syscall(), so that the read runs no new code. No page fault can
+ * then happen between reporting "ready" and waiting.
+ */
 G_GNUC_NORETURN static void wait_and_exec(int gate, char **argv, bool stdout_to_stderr)
 {
 	int code = 0;
@@ -57,7 +63,10 @@ PfLauncher *pf_launcher_new(char **argv, bool stdout_to_stderr, int *status, GEr
 	int ends[2] = { -1, -1 };
 	char ready;
 
-	/* Only to fail early: what is there but cannot run is for execvp to judge. */
+	/*
+	 * This check only makes a missing file fail early. execvp decides whether an existing file
+	 * can run.
+	 */
 	if (strchr(argv[0], '/') && access(argv[0], F_OK) < 0) {
 		cannot_run(argv[0], errno, status, error);
 		return NULL;
@@ -71,7 +80,10 @@ PfLauncher *pf_launcher_new(char **argv, bool stdout_to_stderr, int *status, GEr
 		wait_and_exec(ends[1], argv, stdout_to_stderr);
 	}
 	pf_close(&ends[1]);
-	/* If it was inherited as ignored, the command would be reaped unseen. */
+	/*
+	 * If SIGCHLD stayed ignored, the kernel would reap the command before we could read its
+	 * status.
+	 */
 	(void)signal(SIGCHLD, SIG_DFL);
 
 	PfLauncher *launcher = g_new(PfLauncher, 1);
@@ -89,7 +101,9 @@ bool pf_launcher_release(PfLauncher *launcher, int *status, GError **error)
 {
 	int code = 0;
 
-	/* The gate closes on exec; if that fails, errno comes back first. */
+	/*
+	 * A successful exec closes the socket. If the exec fails, the child sends its errno first.
+	 */
 	if (send(launcher->gate, "", 1, MSG_NOSIGNAL) == 1 &&
 	    recv(launcher->gate, &code, sizeof(code), MSG_WAITALL) == sizeof(code))
 		return cannot_run(launcher->name, code, status, error);

@@ -1,4 +1,6 @@
-/* Starts the user's command with the user's identity and terminal, held at a gate before its exec.
+/*
+ * Starts the user's command with the user's identity and terminal. The child waits before its exec
+ * until it is released, so that the capture can be set up first.
  */
 #pragma once
 
@@ -11,12 +13,12 @@ typedef struct PfLauncher PfLauncher;
 /* Where the command cannot be run, these two set *status to 126 or 127, as a shell would. */
 PfLauncher *pf_launcher_new(char **argv, bool stdout_to_stderr, int *status, GError **error);
 bool pf_launcher_release(PfLauncher *launcher, int *status, GError **error);
-/* A command that was never released ends without running; one that was is left alone. */
+/* A command that was never released ends without running. A released one is left running. */
 void pf_launcher_free(PfLauncher *launcher);
 
 pid_t pf_launcher_pid(const PfLauncher *launcher);
 int pf_launcher_pidfd(const PfLauncher *launcher);
-/* Released, and not yet exited. */
+/* Whether the command has been released and has not yet exited. */
 bool pf_launcher_is_running(const PfLauncher *launcher);
 /* Returns its exit status, or 128 + the signal. Until then the daemon can read its rusage. */
 int pf_launcher_reap(PfLauncher *launcher);

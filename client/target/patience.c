@@ -48,7 +48,10 @@ static bool is_stopped(pid_t child)
 	return waitid(P_PID, (id_t)child, &info, WSTOPPED | WNOHANG | WNOWAIT) == 0 && info.si_pid;
 }
 
-/* A slow call and a stopped daemon look alike, so a second connection asks something easy. */
+/*
+ * A slow call and a stopped daemon look alike. To tell them apart, we send a quick request on a
+ * second connection.
+ */
 static bool answers_ping(PfPatience *patience)
 {
 	static const char ping[] = "{\"method\":\"org.varlink.service.GetInfo\"}";

@@ -5,11 +5,11 @@
 #include <string.h>
 #include <unistd.h>
 
-/* The line stands above the cursor, so that whatever else is printed lands below it. */
+/* The line is drawn above the cursor, so that any other output appears below it. */
 #define OVER_THE_LINE "\r\033[K\033[A\033[K"
 
 enum {
-	/* A quick command is over before a line would be of use. */
+	/* The line appears only after a delay, because a quick command does not need it. */
 	COMMAND_DELAY_US = 500000,
 };
 
@@ -32,7 +32,7 @@ static bool may_have_printed(pid_t pid)
 	g_autofree char *children = NULL;
 
 	g_file_get_contents(children_path, &children, NULL, NULL);
-	/* The one byte is the launcher's own, at the gate. */
+	/* The launcher writes one byte itself, to say that it is ready. */
 	return !g_file_get_contents(io_path, &io, NULL, NULL) || !strstr(io, "\nwchar: 1\n") ||
 	       (children && *children);
 }

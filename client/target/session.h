@@ -1,4 +1,7 @@
-/* One capture in the daemon, as pfctl sees it: started or found, waited for, and let go. */
+/*
+ * pfctl's side of one capture in the daemon. It starts or finds the capture, waits for it, and
+ * releases it.
+ */
 #pragma once
 
 #include "client/arguments.h"
@@ -19,7 +22,7 @@ typedef struct {
 /* Connects, and holds the target. With a PID and no scope, a watch of that process sets `id`. */
 PfSession *pf_session_open(const PfArguments *arguments, PfPrivate fallback, int *status,
 			   GError **error);
-/* Returns once the kernel is clean of a capture that was ours. */
+/* If this session started the capture, this returns only once its kernel objects are gone. */
 void pf_session_free(PfSession *session);
 
 typedef enum {

@@ -1,4 +1,7 @@
-/* A command's TARGET, whichever it is: a new capture, a watch or a saved recording. */
+/*
+ * A source gives a command its data, whether the TARGET is a new capture, a watch or a saved
+ * recording.
+ */
 #pragma once
 
 #include "client/arguments.h"
@@ -24,10 +27,13 @@ void pf_source_free(PfSource *source);
 
 /* Runs a new capture to its end, or reads what is there. Does --save. */
 bool pf_source_run(PfSource *source, const PfNeeds *needs, int *status, GError **error);
-/* While faults stream, it is the capture's first summary. */
+/*
+ * Returns the summary. While faults are still streaming, it is the one from the start of the
+ * capture.
+ */
 const PfSummary *pf_source_summary(const PfSource *source);
 PfSymbols *pf_source_symbols(const PfSource *source);
-/* Why the faults on hand are not all, as sentences. Borrowed. */
+/* Returns sentences that say why some faults are missing. They are borrowed. */
 const GPtrArray *pf_source_warnings(const PfSource *source);
 /* Prints those on standard error. */
 void pf_source_warn(const PfSource *source);

@@ -70,7 +70,10 @@ void pf_block_codec_free(PfBlockCodec *codec)
 	g_free(codec);
 }
 
-/* zstd's checksum covers the contents; this tells a damaged length from a file that is cut. */
+/*
+ * zstd's checksum protects only the contents. This check of the header tells a damaged length from
+ * a file that is cut short.
+ */
 static uint32_t header_check(uint32_t class, uint32_t size)
 {
 	return ~(class * 0x9e3779b1U + size);
@@ -80,7 +83,7 @@ void pf_block_pack(PfBlockCodec *codec, PfBlockClass class, const GByteArray *re
 		   const GArray *breaks, GByteArray *out)
 {
 	const guint start = out->len, count = breaks ? breaks->len : 0;
-	/* Each break can add a zstd block header. */
+	/* Each break in the data can add the header of another zstd block. */
 	const size_t room = ZSTD_compressBound(records->len) + (size_t)count * 8 + 64;
 
 	if (!codec->packer) {
@@ -137,7 +140,7 @@ void pf_put_object(GByteArray *out, const PfObject *object)
 
 	pf_put_number(body, object->type);
 	pf_put_number(body, object->inode);
-	/* With a build-id, the time proves nothing more. */
+	/* A build-id identifies the file, so the time of the mapping is not needed. */
 	pf_put_number(body, *object->build_id ? 0 : (uint64_t)object->mapped_wall_ns);
 	pf_put_string(body, object->name);
 	pf_put_string(body, object->build_id);

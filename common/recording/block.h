@@ -4,7 +4,7 @@
 #include "common/fault.h"
 #include "common/recording/bytes.h"
 
-/* Both lists are the format: append only. */
+/* These numbers are stored in recordings, so only append to the two lists. */
 typedef enum {
 	PF_BLOCK_FAULTS = 1,
 	PF_BLOCK_LATE_FAULTS,
@@ -26,7 +26,7 @@ typedef enum {
 	PF_RECORD_FIRST_COLUMN = 32,
 } PfRecordType;
 
-/* One number a fault in each. */
+/* A block stores its faults in columns. Each column has one number for each fault. */
 typedef enum {
 	PF_COLUMN_TIME,
 	PF_COLUMN_SKEW,
@@ -67,7 +67,10 @@ typedef struct PfBlockCodec PfBlockCodec;
 PfBlockCodec *pf_block_codec_new(void);
 void pf_block_codec_free(PfBlockCodec *codec);
 
-/* Appends a whole block to `out`. Each of `breaks` (guint, may be NULL) starts new statistics. */
+/*
+ * Appends a whole block to `out`. `breaks` is NULL, or an array of guint offsets at which zstd
+ * starts to compress with fresh statistics.
+ */
 void pf_block_pack(PfBlockCodec *codec, PfBlockClass class, const GByteArray *records,
 		   const GArray *breaks, GByteArray *out);
 /* False if the header is damaged. */
@@ -76,7 +79,10 @@ bool pf_block_header_parse(const uint8_t *header, uint32_t *class, uint32_t *pac
 bool pf_block_unpack(PfBlockCodec *codec, const uint8_t *packed, size_t size, PfCursor *records);
 
 void pf_put_object(GByteArray *out, const PfObject *object);
-/* Borrowed from `known`, a pf_object_table_new table, where it is added if new. NULL if damaged. */
+/*
+ * Reads an object, and returns its copy in `known`, adding it if it is new. `known` comes from
+ * pf_object_table_new. Returns NULL if the record is damaged.
+ */
 PfObject *pf_get_object(PfCursor *body, GHashTable *known);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfBlockCodec, pf_block_codec_free)

@@ -20,7 +20,7 @@ typedef struct {
 	uint64_t last_traits;
 } Block;
 
-/* Nanoseconds: over a century, and still safe to add. */
+/* The longest time in nanoseconds. It is over a century, yet adding two cannot overflow. */
 #define LONGEST_TIME ((UINT64_C(1) << 62) - 1)
 
 static PfPlace place_at(const Site *site, uint64_t offset)
@@ -138,7 +138,7 @@ static void find_varying(Block *block)
 	}
 }
 
-/* `fault` holds the one before. */
+/* Updates `fault`, which holds the previous fault of the block. */
 static bool get_fault(Block *block, PfFault *fault)
 {
 	uint64_t *row = block->row;
@@ -168,7 +168,7 @@ static bool get_fault(Block *block, PfFault *fault)
 	memcpy(fault->process, thread->process, sizeof(fault->process));
 	fault->cpu = (uint32_t)row[PF_COLUMN_CPU];
 	fault->stack = row[PF_COLUMN_STACK] ? block->stacks->pdata[row[PF_COLUMN_STACK] - 1] : NULL;
-	/* A zeroed fault is what traits of 0 unpack to. */
+	/* Packed traits of 0 unpack to a zeroed fault, so these two starting values agree. */
 	if (row[PF_COLUMN_TRAITS] != block->last_traits &&
 	    !pf_fault_unpack(fault, row[PF_COLUMN_TRAITS]))
 		return false;

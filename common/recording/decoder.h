@@ -8,7 +8,8 @@
 typedef void (*PfFaultFunc)(const PfFault *fault, void *data);
 
 /*
- * Equal objects come out as one pointer, kept in `objects` (see pf_get_object). False if the
- * records are malformed, perhaps after some faults.
+ * Decodes a block's faults. Equal objects share one pointer, which `objects` keeps (see
+ * pf_get_object). Returns false if the records are malformed; some faults may have been passed on
+ * by then.
  */
 bool pf_decode_faults(PfCursor records, GHashTable *objects, PfFaultFunc each, void *data);

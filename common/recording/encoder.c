@@ -6,11 +6,11 @@
 enum {
 	MOST_FAULTS = 32768,
 	MOST_DEFINITION_BYTES = 1 << 20,
-	/* A shorter column does not pay for statistics of its own. */
+	/* A column shorter than this is not worth compressing with its own statistics. */
 	OWN_STATISTICS_BYTES = 512,
 };
 
-/* An object as one process has it mapped: address = bias + offset. */
+/* A site is an object as one process has it mapped, so that address = bias + offset. */
 typedef struct {
 	PfObject *object; /* the block's own, or NULL */
 	uint64_t bias;
@@ -31,7 +31,7 @@ struct PfEncoder {
 	int64_t last_ns;
 	GByteArray *records; /* the definitions, until the columns are appended */
 	GByteArray *scratch;
-	GHashTable *objects; /* these three give index + 1 */
+	GHashTable *objects; /* these three tables map to an index plus 1 */
 	GHashTable *threads;
 	GHashTable *stacks;
 	GHashTable *sites;

@@ -11,7 +11,7 @@ typedef struct {
 	bool narrowed; /* to user mode, because the owner may not count the kernel */
 	bool supported;
 	bool some_cores_only; /* not every kind of core can give its total */
-	size_t first_total;   /* its counters in the perf side: this one and those that follow */
+	size_t first_total;   /* the index of its first counter in the perf side */
 	size_t totals;
 } Event;
 
@@ -36,7 +36,9 @@ static bool counts_user_faults(const struct perf_event_attr *attr)
 		attr->config == PERF_COUNT_SW_PAGE_FAULTS_MIN);
 }
 
-/* What /proc and getrusage tell a process's owner at any perf_event_paranoid, kernel mode included.
+/*
+ * Whether /proc or getrusage gives this count, kernel mode included, to a process's owner. They do
+ * so at any perf_event_paranoid, so it is no secret.
  */
 static bool is_in_proc(const struct perf_event_attr *attr)
 {
@@ -56,7 +58,9 @@ static bool is_in_proc(const struct perf_event_attr *attr)
 	}
 }
 
-/* The daemon opens events with root's rights, so it applies the kernel's rule for members itself.
+/*
+ * The daemon opens events as root, so the kernel does not apply perf_event_paranoid. This applies
+ * it for members of the daemon's group.
  */
 static bool limit_for_member(Event *event, GError **error)
 {
@@ -87,8 +91,9 @@ static guint kinds_of(const PfCounters *counters, const Event *event)
 }
 
 /*
- * Counts inside come from an event on each CPU, for which the kernel picks the right PMU. Totals
- * follow a thread, so they must name each PMU, which Arm allows only since Linux 6.6.
+ * The counts inside calls come from one event on each CPU, for which the kernel picks the right
+ * PMU. Totals follow a thread across CPUs, so they need one event for each PMU. Arm allows that
+ * only since Linux 6.6.
  */
 static void find_support(const PfCounters *counters, Event *event)
 {
