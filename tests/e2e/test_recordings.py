@@ -78,6 +78,21 @@ def test_a_full_disk_gives_an_error_and_a_readable_part(pfctl, folder):
     assert pfctl.json("report", "-i", folder / "saved")["total"] > 10000
 
 
+@pytest.mark.parametrize("command", ["latency", "stat"])
+def test_format_1_calls_keep_every_key(pfctl, command):
+    """The recording is of: pfctl stat --syscall write -- dd if=/dev/zero of=/dev/null count=25
+
+    The expected answers came from the pfctl that made it, which passed the stored JSON through.
+    """
+    samples = TOP / "tests/samples/1"
+    expected = json.loads((samples / f"calls-{command}.json").read_text())
+    result = pfctl.json(command, "-i", samples / "calls.pfdiff")
+    assert result["calls"] == 25
+    assert {key: result[key] for key in expected if key != "capture"} == {
+        key: value for key, value in expected.items() if key != "capture"
+    }
+
+
 def test_format_1_still_opens(pfctl):
     """Made by: pfctl diff -g --latency --save faults.pfdiff -- workload two-callers 30 10"""
     sample = TOP / "tests/samples/1/faults.pfdiff"
