@@ -43,7 +43,7 @@ static char *describe_end(const PfSummary *summary)
 char *pf_headline(const PfSummary *summary)
 {
 	if (summary->subject.pid < 0)
-		return g_strdup("A recording that is cut before it names its target");
+		return g_strdup("A recording that was cut short before it named its target");
 
 	g_autofree char *command = pf_text_command((const char *const *)summary->subject.argv);
 	g_autofree char *end = describe_end(summary);
@@ -126,16 +126,16 @@ static void add_doubt(GPtrArray *notes, const PfSummary *summary, PfDoubt doubt)
 		[PF_DOUBT_DETACHED] =
 			"perf was detached from a process that rusage went on counting",
 		[PF_DOUBT_WINDOW] =
-			"the target faulted at the window's edge, while the counts were being read",
+			"the target faulted at the capture's start or end, while the counts were being read",
 		[PF_DOUBT_CHILDREN] =
-			"rusage has a child only once it is waited for, and the forks "
+			"rusage includes a child only once it is waited for, and the forks "
 			"and waits seen do not match",
 		[PF_DOUBT_NEGATIVE] =
-			"rusage is short of perf's count, as when a child is not waited for",
+			"rusage is lower than perf's count, as when a child is not waited for",
 	};
 
 	if (reasons[doubt])
-		add(notes, "Prefaulted pages cannot be told from the other rest: %s.",
+		add(notes, "Prefaulted pages cannot be told apart from the other differences: %s.",
 		    reasons[doubt]);
 	else if (summary->kernel.rusage < 0 && summary->run.state == PF_STATE_EXITED)
 		add(notes, "The process was reaped before its rusage could be read.");
@@ -178,7 +178,7 @@ GPtrArray *pf_ledger_notes(const PfSummary *summary, const PfLedger *ledger,
 	if (summary->kernel.ftrace_unavailable)
 		add(notes, "ftrace is unavailable: %s.", summary->kernel.ftrace_unavailable);
 	if (summary->pairing.pending > 0)
-		add(notes, "%s still waiting for a partner, and in no row yet.",
+		add(notes, "%s not yet paired with the other side's record, and so in no row yet.",
 		    pf_format_count(summary->pairing.pending, "ftrace event").text);
 	if (ledger->gap)
 		add(notes,

@@ -201,7 +201,7 @@ void pf_source_warn(const PfSource *source)
 		       summary->kernel.perf_lost + summary->kernel.outcomes_lost,
 		       MAX(summary->kernel.ftrace_lost, 0));
 	if (summary->pairing.late_majors > 0)
-		pf_say("%s slept so long, as under userfaultfd, that the log has it as minor",
+		pf_say("%s took so long to end, as can happen under userfaultfd, that the log has it as minor",
 		       pf_format_count(summary->pairing.late_majors, "major fault").text);
 }
 
