@@ -26,18 +26,32 @@ def service(key):
     return run("systemctl", "show", "--value", "-p", key, "pfdiffd").stdout.strip()
 
 
+def quick_dpkg():
+    """dpkg first reads every installed package's list of files, which is very slow in a guest.
+
+    This database knows all the packages, but only the files of the two that own shared folders.
+    """
+    database = Path(tempfile.mkdtemp())
+    for name in ("info", "updates"):
+        (database / name).mkdir()
+    for name in ("status", "info/format", "info/base-files.list", "info/systemd.list"):
+        shutil.copy(Path("/var/lib/dpkg", name), database / name)
+    return ("dpkg", f"--admindir={database}", "--no-triggers", "--force-unsafe-io")
+
+
 @pytest.fixture(scope="module")
 def workload():
     """Installs the package, and in the end checks that it purges."""
     Path("/usr/sbin/policy-rc.d").unlink(missing_ok=True)
     (package,) = (TOP / "build-test/package").glob("pfdiff_*.deb")
-    run("dpkg", "--no-triggers", "--path-include=*", "-i", package)
+    dpkg = quick_dpkg()
+    run(*dpkg, "--path-include=*", "-i", package)
     for name, groups in (("alice", "pfdiff"), ("bob", "pfdiff"), ("carol", "")):
         run("useradd", "-G", groups, name)
     folder = tempfile.mkdtemp()
     os.chmod(folder, 0o755)
     yield shutil.copy(WORKLOAD, folder)
-    run("dpkg", "--no-triggers", "--purge", "pfdiff")
+    run(*dpkg, "--purge", "pfdiff")
     assert service("MainPID") == "0" and not kernel_state()
     for path in (
         "/etc/pfdiff",
