@@ -61,7 +61,8 @@ def test_a_failure_at_each_step_of_arming_unwinds(folder, join, scope):
             step += 1
             step_file.write_text(str(step))
             done = pfctl(argv[0], "--json", *argv[1:], status=None)
-            assert not kernel_state(), step
+            # A service removes the instance, and makes its spare, after it has answered.
+            until(lambda: not kernel_state(), f"the clean-up of step {step}")
             until(lambda: descriptors(daemon) <= idle, f"the descriptors of step {step}")
             if done.returncode:
                 refused += 1
