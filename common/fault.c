@@ -1,5 +1,7 @@
 #include "common/fault.h"
 
+#include <string.h>
+
 #include "common/error.h"
 #include "common/text.h"
 
@@ -29,6 +31,7 @@ enum {
 	BIT_CODE_HIDDEN = 15,
 	BIT_STAND_IN = 16,
 	BIT_NEWER_CAUSE = 22,
+	BIT_STACK_END = 28,
 };
 
 PfStack *pf_stack_new(uint32_t depth)
@@ -36,6 +39,18 @@ PfStack *pf_stack_new(uint32_t depth)
 	PfStack *stack = g_rc_box_alloc0(sizeof(PfStack) + depth * sizeof(PfPlace));
 
 	stack->depth = depth;
+	return stack;
+}
+
+PfStack *pf_stack_of(const PfPlace *frames, uint32_t depth)
+{
+	if (!depth)
+		return NULL;
+
+	PfStack *stack = g_rc_box_alloc(sizeof(PfStack) + depth * sizeof(PfPlace));
+
+	stack->depth = depth;
+	memcpy(stack->frames, frames, depth * sizeof(*frames));
 	return stack;
 }
 
@@ -92,6 +107,17 @@ const char *pf_access_name(PfAccess access)
 	return names[access];
 }
 
+const char *pf_stack_end_name(PfStackEnd end)
+{
+	static const char *const names[PF_STACK_END_COUNT] = {
+		[PF_STACK_WHOLE] = "whole",	[PF_STACK_TOO_DEEP] = "too-deep",
+		[PF_STACK_NO_RULE] = "no-rule", [PF_STACK_ABSENT_PAGE] = "absent-page",
+		[PF_STACK_LOST] = "lost",	[PF_STACK_ELSEWHERE] = "elsewhere",
+	};
+
+	return names[end];
+}
+
 const char *pf_kind_name(PfKind kind)
 {
 	return kind_names[kind];
@@ -125,12 +151,14 @@ uint64_t pf_fault_pack(const PfFault *fault)
 	       (uint64_t)fault->sampled << BIT_SAMPLED |
 	       (uint64_t)fault->data_hidden << BIT_DATA_HIDDEN |
 	       (uint64_t)fault->code_hidden << BIT_CODE_HIDDEN |
-	       (uint64_t)stand_in << BIT_STAND_IN | (uint64_t)newer << BIT_NEWER_CAUSE;
+	       (uint64_t)stand_in << BIT_STAND_IN | (uint64_t)newer << BIT_NEWER_CAUSE |
+	       (uint64_t)fault->stack_end << BIT_STACK_END;
 }
 
 bool pf_fault_unpack(PfFault *fault, uint64_t traits)
 {
 	const uint64_t newer = traits >> BIT_NEWER_CAUSE & 63;
+	const uint64_t stack_end = traits >> BIT_STACK_END & 7;
 
 	fault->seen_by = (PfSeenBy)(traits >> BIT_SEEN_BY & 3);
 	fault->access = (PfAccess)(traits >> BIT_ACCESS & 3);
@@ -142,6 +170,8 @@ bool pf_fault_unpack(PfFault *fault, uint64_t traits)
 	fault->sampled = traits >> BIT_SAMPLED & 1;
 	fault->data_hidden = traits >> BIT_DATA_HIDDEN & 1;
 	fault->code_hidden = traits >> BIT_CODE_HIDDEN & 1;
+	fault->stack_end =
+		stack_end < PF_STACK_END_COUNT ? (PfStackEnd)stack_end : PF_STACK_UNKNOWN;
 	/* A cause from a later release is read as its stand-in. */
 	fault->cause =
 		(PfCause)(newer && newer < PF_CAUSE_COUNT ? newer : traits >> BIT_STAND_IN & 63);

@@ -37,6 +37,18 @@ typedef enum {
 	PF_KIND_COUNT,
 } PfKind;
 
+/* Why a stack ends where it does. Recordings store these numbers: append only. */
+typedef enum {
+	PF_STACK_UNKNOWN, /* none was asked for, or the kernel followed frame pointers */
+	PF_STACK_WHOLE,	  /* the unwinder reached an outermost frame */
+	PF_STACK_TOO_DEEP,
+	PF_STACK_NO_RULE,
+	PF_STACK_ABSENT_PAGE,
+	PF_STACK_LOST,	    /* there are no frames at all */
+	PF_STACK_ELSEWHERE, /* it goes on in other memory, as after a handler on a signal stack */
+	PF_STACK_END_COUNT,
+} PfStackEnd;
+
 enum {
 	PF_COMM_SIZE = 16,
 	PF_MAX_FRAMES = 512,
@@ -69,6 +81,7 @@ typedef struct {
 	PfAccess access;
 	PfOutcome outcome;
 	PfKind kind;
+	PfStackEnd stack_end;
 	bool kernel_mode;
 	bool present; /* the page was mapped, and the access was not allowed */
 	bool first_thread;
@@ -85,6 +98,8 @@ static inline bool pf_is_reported(const PfFault *fault)
 }
 
 PfStack *pf_stack_new(uint32_t depth);
+/* Takes the frames' references to their objects. NULL if `depth` is 0. */
+PfStack *pf_stack_of(const PfPlace *frames, uint32_t depth);
 void pf_stack_unref(PfStack *stack);
 
 /* The copy holds references of its own, until pf_fault_clear. */
@@ -94,6 +109,7 @@ void pf_fault_clear(PfFault *fault);
 const char *pf_seen_by_name(PfSeenBy seen_by);
 /* NULL when unknown. */
 const char *pf_access_name(PfAccess access);
+const char *pf_stack_end_name(PfStackEnd end);
 const char *pf_kind_name(PfKind kind);
 bool pf_kind_parse(const char *name, PfKind *kind, GError **error);
 

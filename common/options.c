@@ -23,12 +23,18 @@ static const char *const scope_names[] = {
 	[PF_SCOPE_USER_FUNCTION] = "user_function",
 };
 
+static const char *const call_graph_names[] = {
+	[PF_CALL_GRAPH_FP] = "fp",
+	[PF_CALL_GRAPH_DWARF] = "dwarf",
+};
+
 static const struct {
 	const char *key;
 	json_type type;
 	const PfRange *range;
 } keys[] = {
 	{ "stacks", json_type_boolean, NULL },
+	{ "call_graph", json_type_string, NULL },
 	{ "latency", json_type_boolean, NULL },
 	{ "all_tasks", json_type_boolean, NULL },
 	{ "perf_freq_hz", json_type_int, &pf_frequency_range },
@@ -60,6 +66,17 @@ void pf_options_clear(PfOptions *options)
 	*options = (PfOptions){ 0 };
 }
 
+bool pf_call_graph_parse(const char *name, PfCallGraph *call_graph, GError **error)
+{
+	*call_graph = PF_CALL_GRAPH_DEFAULT;
+	for (size_t i = 0; name && i < G_N_ELEMENTS(call_graph_names); i++)
+		if (call_graph_names[i] && g_ascii_strcasecmp(name, call_graph_names[i]) == 0)
+			*call_graph = (PfCallGraph)i;
+	return !name || *call_graph != PF_CALL_GRAPH_DEFAULT ||
+	       pf_fail(error, PF_ERROR_USAGE,
+		       "--call-graph takes dwarf, for whole stacks, or fp, for frame pointers");
+}
+
 bool pf_options_has_functions(const PfOptions *options)
 {
 	return options->functions && options->functions[0];
@@ -79,6 +96,8 @@ const char *pf_options_find_missing(const PfOptions *asked, const PfOptions *tak
 		return "that --syscall or --function";
 	if (asked->stacks && !taken->stacks)
 		return "-g";
+	if (asked->call_graph != PF_CALL_GRAPH_DEFAULT && asked->call_graph != taken->call_graph)
+		return "that --call-graph";
 	if (asked->latency && !taken->latency)
 		return "--latency";
 	if (asked->all_tasks && !taken->all_tasks)
@@ -93,6 +112,7 @@ const char *pf_options_find_missing(const PfOptions *asked, const PfOptions *tak
 void pf_options_to_json(const PfOptions *options, json_object *json)
 {
 	pf_json_set_bool(json, "stacks", options->stacks);
+	pf_json_set_string(json, "call_graph", call_graph_names[options->call_graph]);
 	pf_json_set_bool(json, "latency", options->latency);
 	pf_json_set_bool(json, "all_tasks", options->all_tasks);
 	pf_json_set_counts(json, counts, options);
@@ -186,7 +206,9 @@ bool pf_options_from_json(PfOptions *options, const json_object *json, GError **
 	options->scope_name = g_strdup(pf_json_string(json, "scope_name"));
 	options->scope_binary = g_strdup(pf_json_string(json, "scope_binary"));
 	options->counters = pf_json_strv(json, "counters");
-	return check_names(options->functions, PF_MAX_FILTERS, "-l filters", error) &&
+	return pf_call_graph_parse(pf_json_string(json, "call_graph"), &options->call_graph,
+				   error) &&
+	       check_names(options->functions, PF_MAX_FILTERS, "-l filters", error) &&
 	       check_names(options->counters, PF_MAX_COUNTERS, "events", error) &&
 	       parse_scope(options, json, error);
 }

@@ -14,6 +14,13 @@ typedef enum {
 	PF_SCOPE_USER_FUNCTION,
 } PfScope;
 
+/* How stacks are taken. A summary names the way that was really used. */
+typedef enum {
+	PF_CALL_GRAPH_DEFAULT, /* dwarf, or fp on a kernel without the fault tracepoints */
+	PF_CALL_GRAPH_FP,
+	PF_CALL_GRAPH_DWARF,
+} PfCallGraph;
+
 enum {
 	PF_MAX_FILTERS = 64,
 	PF_MAX_COUNTERS = 16,
@@ -23,6 +30,7 @@ enum {
 /* Zeroed is the default. Owns its strings. */
 typedef struct {
 	bool stacks;
+	PfCallGraph call_graph;
 	bool latency;
 	bool all_tasks;
 	int64_t perf_freq_hz;
@@ -43,6 +51,8 @@ extern const PfRange pf_duration_range;
 extern const PfRange pf_frequency_range;
 
 void pf_options_clear(PfOptions *options);
+/* `name` may be NULL, for the default. */
+bool pf_call_graph_parse(const char *name, PfCallGraph *call_graph, GError **error);
 bool pf_options_has_functions(const PfOptions *options);
 /*
  * Returns an option that is `asked` for but was not `taken` by the capture, or NULL if there is

@@ -165,6 +165,9 @@ PfSummary *pf_summary_from_json(const json_object *json, GError **error)
 				  error) ||
 	    !pf_tally_from_json(&summary->pairing.tally, json, error))
 		return NULL;
+	/* The first release had only frame pointers, and did not say so. */
+	if (summary->options.stacks && summary->options.call_graph == PF_CALL_GRAPH_DEFAULT)
+		summary->options.call_graph = PF_CALL_GRAPH_FP;
 	pf_json_get_counts(json, counts, summary);
 	summary->subject.boot_id = g_strdup(pf_json_string(json, "boot_id"));
 	summary->subject.argv = pf_json_strv(json, "argv");

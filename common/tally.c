@@ -53,6 +53,20 @@ void pf_tally_add(PfTally *tally, const PfFault *fault, bool as_example)
 		pf_fault_copy(&cell->examples[cell->example_count++], fault);
 }
 
+void pf_tally_add_stack(PfTally *tally, const PfFault *fault)
+{
+	PfTallyCell *cell = cell_of(tally, fault);
+
+	for (uint32_t e = 0; e < cell->example_count; e++) {
+		PfFault *example = &cell->examples[e];
+
+		if (example->time_ns == fault->time_ns && example->tid == fault->tid) {
+			pf_fault_clear(example);
+			pf_fault_copy(example, fault);
+		}
+	}
+}
+
 void pf_tally_copy(PfTally *to, const PfTally *from)
 {
 	for (size_t i = 0; i < PF_TALLY_CELLS; i++) {

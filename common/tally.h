@@ -27,6 +27,8 @@ typedef struct {
 void pf_tally_clear(PfTally *tally);
 /* Counts the fault and, if `as_example`, may keep a copy. */
 void pf_tally_add(PfTally *tally, const PfFault *fault, bool as_example);
+/* For a fault that was added before its stack was known, in case it is an example. */
+void pf_tally_add_stack(PfTally *tally, const PfFault *fault);
 /* `to` must be empty. */
 void pf_tally_copy(PfTally *to, const PfTally *from);
 /* The target's own faults that either side saw. */

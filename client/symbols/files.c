@@ -1,15 +1,9 @@
 #include "client/symbols/files.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
-#include <linux/magic.h>
-#include <string.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/vfs.h>
 
 #include "common/fd.h"
-#include "common/units.h"
 
 enum {
 	MOST_ROOTS = 64,
@@ -58,79 +52,12 @@ void pf_roots_hold(PfRoots *roots, uint32_t pid)
 			theirs.st_ino };
 }
 
-int pf_open_regular(const char *path)
-{
-	pf_autofd int handle = open(path, O_PATH | O_CLOEXEC);
-	g_autofree char *again = g_strdup_printf("/proc/self/fd/%d", handle);
-	struct stat info;
-
-	if (handle < 0 || fstat(handle, &info) < 0 || !S_ISREG(info.st_mode))
-		return -1;
-	return open(again, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-}
-
-/* The inode that the kernel reports for a mapping of the file, or 0. */
-static uint64_t inode_when_mapped(int fd)
-{
-	void *page = mmap(NULL, 1, PROT_READ, MAP_PRIVATE, fd, 0);
-
-	if (page == MAP_FAILED)
-		return 0;
-
-	g_autofree char *start = g_strdup_printf("\n%08" PRIxPTR "-", (uintptr_t)page);
-	g_autofree char *maps = NULL;
-	const char *field = g_file_get_contents("/proc/self/maps", &maps, NULL, NULL)
-				    ? strstr(maps, start)
-				    : NULL;
-
-	munmap(page, 1);
-	/* The range, the protection, the offset and the device come first. */
-	for (int i = 0; field && i < 4; i++)
-		field = strchr(field + 1, ' ');
-	return field ? g_ascii_strtoull(field, NULL, 10) : 0;
-}
-
-/*
- * On overlayfs, older kernels report the inode of the layer below. stat gives another number for a
- * file that was copied up, and with the xino option it puts the layer into the high bits.
- */
-static bool has_inode(int fd, const struct stat *info, uint64_t inode)
-{
-	struct statfs system;
-
-	if (info->st_ino == inode)
-		return true;
-	return fstatfs(fd, &system) == 0 && system.f_type == OVERLAYFS_SUPER_MAGIC &&
-	       ((uint32_t)info->st_ino == inode || inode_when_mapped(fd) == inode);
-}
-
-/*
- * The inode of a mapped file cannot be reused, and any later change to the file moves its ctime.
- * Deleting the file moves its ctime too, so for a deleted file only the time of the last write can
- * be checked.
- */
-static bool is_unchanged(int fd, const PfObject *object)
-{
-	struct stat info;
-
-	if (fstat(fd, &info) < 0)
-		return false;
-
-	const struct timespec changed = info.st_nlink ? info.st_ctim : info.st_mtim;
-
-	return changed.tv_sec <= object->mapped_wall_ns / PF_SECOND &&
-	       MAX(changed.tv_sec, 0) * PF_SECOND + changed.tv_nsec <= object->mapped_wall_ns &&
-	       has_inode(fd, &info, object->inode);
-}
-
+/* A recording from the first release may know its files by build-id instead of by inode. */
 static PfElf *try_path(const PfObject *object, const char *path, const char *debug_path)
 {
-	pf_autofd int fd = pf_open_regular(path);
-
-	if (fd < 0 || (!*object->build_id && !is_unchanged(fd, object)))
-		return NULL;
-
-	g_autoptr(PfElf) elf = pf_elf_open(fd, debug_path);
+	pf_autofd int fd =
+		*object->build_id ? pf_open_regular(path) : pf_open_mapped_file(object, path);
+	g_autoptr(PfElf) elf = fd < 0 ? NULL : pf_elf_open(fd, debug_path);
 	g_autofree char *build_id = elf ? pf_elf_build_id(elf) : NULL;
 
 	if (*object->build_id && g_strcmp0(build_id, object->build_id) != 0)
@@ -145,25 +72,11 @@ static PfElf *try_under(const PfObject *object, const char *root)
 	return try_path(object, path, path);
 }
 
-/*
- * These links in /proc reach even a deleted file while the process lives. Only root may open those
- * other than "exe".
- */
 static PfElf *try_mappings(const PfObject *object, uint32_t pid)
 {
-	g_autofree char *exe = g_strdup_printf("/proc/%u/exe", pid);
-	g_autofree char *folder = g_strdup_printf("/proc/%u/map_files", pid);
-	g_autoptr(GDir) links = g_dir_open(folder, 0, NULL);
-	PfElf *elf = try_path(object, exe, object->name);
+	pf_autofd int fd = pf_open_through_process(object, pid);
 
-	for (const char *name; !elf && links && (name = g_dir_read_name(links));) {
-		g_autofree char *link = g_build_filename(folder, name, NULL);
-		g_autofree char *target = g_file_read_link(link, NULL);
-
-		if (target && g_str_has_prefix(target, object->name))
-			elf = try_path(object, link, object->name);
-	}
-	return elf;
+	return fd < 0 ? NULL : pf_elf_open(fd, object->name);
 }
 
 PfElf *pf_find_mapped_file(PfRoots *roots, const PfObject *object, uint32_t pid)

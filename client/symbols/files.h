@@ -4,7 +4,7 @@
 #pragma once
 
 #include "client/symbols/elf.h"
-#include "common/object.h"
+#include "common/mapped-file.h"
 
 /* The roots of processes in other mount namespaces, held open so that they outlive them. */
 typedef struct PfRoots PfRoots;
@@ -15,8 +15,3 @@ void pf_roots_hold(PfRoots *roots, uint32_t pid);
 
 /* Opens the file that process `pid` had mapped. The process may have exited. */
 PfElf *pf_find_mapped_file(PfRoots *roots, const PfObject *object, uint32_t pid);
-/*
- * Returns -1 for anything but a regular file, because opening a device or a pipe can block or have
- * side effects.
- */
-int pf_open_regular(const char *path);

@@ -1,11 +1,13 @@
 /* A feed turns each kernel record into one of these events, which are the core's only input. */
 #pragma once
 
+#include "common/core/stack-copy.h"
 #include "common/fault.h"
 
 typedef enum {
 	/* One fault, step by step. These use `fault`. */
 	PF_EVENT_TRACE,		   /* ftrace: page_fault_user or page_fault_kernel */
+	PF_EVENT_STACK,		   /* perf: the same tracepoints, with a copy of the stack */
 	PF_EVENT_SAMPLE,	   /* perf: page-faults, period 1 */
 	PF_EVENT_FREQUENCY_SAMPLE, /* perf: page-faults, frequency mode */
 	PF_EVENT_MINOR,		   /* perf: the fault ended as a minor one */
@@ -54,6 +56,7 @@ static inline PfTopic pf_event_topic(PfEventType type)
 {
 	switch (type) {
 	case PF_EVENT_TRACE:
+	case PF_EVENT_STACK:
 	case PF_EVENT_SAMPLE:
 	case PF_EVENT_FREQUENCY_SAMPLE:
 	case PF_EVENT_MINOR:
@@ -94,6 +97,7 @@ static inline PfTopic pf_event_topic(PfEventType type)
 /* Each stream has its own ring on every CPU, so a full ring tells which kind of event was lost. */
 typedef enum {
 	PF_STREAM_FTRACE,
+	PF_STREAM_STACKS,
 	PF_STREAM_FAULTS,
 	PF_STREAM_FREQUENCY,
 	PF_STREAM_MINOR,
@@ -122,6 +126,7 @@ typedef struct {
 	bool interrupt;
 	PfCallChain kernel_chain;
 	PfCallChain user_chain;
+	const PfStackCopy *copy; /* PF_EVENT_STACK only */
 } PfFaultEvent;
 
 typedef struct {

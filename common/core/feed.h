@@ -41,6 +41,7 @@ typedef struct {
 	bool starts_at_exec; /* perf's samples begin at the target's exec */
 	bool minor_ends;     /* the end of each minor fault has an event */
 	bool stack_walks;    /* perf walks the user's stack for each sample */
+	bool stack_copies;   /* or each fault has a PF_EVENT_STACK, unless that is lost */
 	uint32_t cpus;	     /* every event's CPU is below this */
 	PfPageSizes pages;
 	PfKernelNames kernel;

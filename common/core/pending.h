@@ -30,6 +30,7 @@ typedef struct PfPending {
 
 	/* Private to queue.c. */
 	struct PfPending *next;
+	struct PfPending **awaited_by; /* what points to it while it waits for its stack */
 	bool closed;
 	bool wanted;
 	bool aside;

@@ -1,6 +1,5 @@
 #include "common/core/places.h"
 
-#include <string.h>
 #include <sys/mman.h>
 
 PfPlace pf_place_in_region(const PfRegion *region, uint64_t address)
@@ -48,11 +47,5 @@ PfStack *pf_stack_from_chains(const PfFaultEvent *fault, PfSpace *space,
 			break;
 		frames[depth++] = pf_place_in_region(region, address);
 	}
-	if (!depth)
-		return NULL;
-
-	PfStack *stack = pf_stack_new(depth);
-
-	memcpy(stack->frames, frames, depth * sizeof(*frames));
-	return stack;
+	return pf_stack_of(frames, depth);
 }

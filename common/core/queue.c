@@ -12,8 +12,15 @@ static size_t stack_weight(const PfPending *pending)
 	return pending->fault.stack ? pending->fault.stack->depth * sizeof(PfPlace) : 0;
 }
 
+static void forget_lender(PfPending *pending)
+{
+	if (pending->awaited_by)
+		*g_steal_pointer(&pending->awaited_by) = NULL;
+}
+
 static void release(PfQueue *queue, PfPending *pending)
 {
+	forget_lender(pending);
 	if (pending->wanted && queue->sink)
 		queue->sink(&pending->fault, pending->aside, queue->sink_data);
 	pf_fault_clear(&pending->fault);
@@ -30,9 +37,11 @@ static void advance(PfQueue *queue, int64_t expired_ns)
 {
 	while (queue->head) {
 		PfPending *pending = queue->head;
+		const bool stays = pending->closed
+					   ? pending->awaited_by != NULL
+					   : pending->began_ns >= expired_ns || !pending->next;
 
-		if (!pending->closed && queue->weight <= HEAVIEST &&
-		    (pending->began_ns >= expired_ns || !pending->next))
+		if (stays && queue->weight <= HEAVIEST)
 			return;
 		queue->head = pending->next;
 		queue->weight -= sizeof(*pending) + stack_weight(pending);
@@ -81,16 +90,31 @@ void pf_queue_set_stack(PfQueue *queue, PfPending *pending, PfStack *stack)
 		queue->weight += stack_weight(pending);
 }
 
+static void move_on(PfQueue *queue, PfPending *pending)
+{
+	if (!pending->aside) /* With no sink, the order does not matter. */
+		advance(queue, queue->sink ? INT64_MIN : INT64_MAX);
+	else if (pending->closed && !pending->awaited_by)
+		release(queue, pending);
+}
+
+void pf_queue_wait_for_stack(PfPending *pending, PfPending **lender)
+{
+	*lender = pending;
+	pending->awaited_by = lender;
+}
+
+void pf_queue_stop_waiting(PfQueue *queue, PfPending *pending)
+{
+	forget_lender(pending);
+	move_on(queue, pending);
+}
+
 void pf_queue_close(PfQueue *queue, PfPending *pending, bool wanted)
 {
 	pending->closed = true;
 	pending->wanted = wanted;
-	if (pending->aside)
-		release(queue, pending);
-	else if (queue->sink)
-		advance(queue, INT64_MIN);
-	else /* With no sink, the order does not matter. */
-		advance(queue, INT64_MAX);
+	move_on(queue, pending);
 }
 
 void pf_queue_expire(PfQueue *queue, int64_t time_ns)

@@ -27,6 +27,12 @@ void pf_queue_clear(PfQueue *queue);
 PfPending *pf_queue_open(PfQueue *queue);
 /* The fault then owns the stack. */
 void pf_queue_set_stack(PfQueue *queue, PfPending *pending, PfStack *stack);
+/*
+ * Keeps the fault, even once it is closed, until its stack is known. *lender points to it for as
+ * long as it waits, which ends early if the queue grows too long.
+ */
+void pf_queue_wait_for_stack(PfPending *pending, PfPending **lender);
+void pf_queue_stop_waiting(PfQueue *queue, PfPending *pending);
 /* Only a `wanted` fault reaches the sink. */
 void pf_queue_close(PfQueue *queue, PfPending *pending, bool wanted);
 /* Sets aside what began before `time_ns` and holds others up. */

@@ -6,11 +6,19 @@
 #include "common/core/function-counts.h"
 #include "common/core/strides.h"
 
+enum {
+	MOST_EARLY_COPIES = 4,
+};
+
 /* What pairing keeps for one thread. */
 typedef struct {
 	PfThread *thread;
 	PfPending *open;
 	PfPending *early_walk; /* a stack walk in the open fault that came ahead of any sample */
+	/* Faults that may come from a copy of the stack whose event has not been read yet. */
+	PfPending *early_copies[MOST_EARLY_COPIES];
+	size_t early_copy_count;
+	PfThreadStacks stacks;
 	bool settled_as_minor;
 	PfHistory history;
 	PfStrideState strides;
@@ -24,6 +32,7 @@ struct PfReconciler {
 	GQueue states;
 	PfEvidence evidence;
 	PfQueue queue;
+	PfStacks *stacks; /* NULL unless the feed copies them */
 	PfFunctionCounts *calls;
 	PfTally tally;
 	PfStrides strides;
@@ -55,9 +64,23 @@ static void close_early_walk(PfReconciler *self, ThreadState *state)
 	conclude(self, walk);
 }
 
+/* `copied_ns` is the time of the thread's newest copy, or INT64_MAX if none has come. */
+static void close_early_copies(PfReconciler *self, ThreadState *state, int64_t copied_ns)
+{
+	while (state->early_copy_count) {
+		PfPending *pending = state->early_copies[--state->early_copy_count];
+
+		if (pending->began_ns >= copied_ns &&
+		    pf_stack_copy_missed(&state->stacks, pending->address))
+			pending->fault.cause = PF_CAUSE_OBSERVER;
+		conclude(self, pending);
+	}
+}
+
 static void close_fault(PfReconciler *self, ThreadState *state, bool cut_off)
 {
 	close_early_walk(self, state);
+	close_early_copies(self, state, INT64_MAX);
 
 	PfPending *pending = g_steal_pointer(&state->open);
 
@@ -72,6 +95,8 @@ static void close_fault(PfReconciler *self, ThreadState *state, bool cut_off)
 	if (fault->outcome == PF_OUTCOME_UNKNOWN)
 		fault->outcome = pf_infer_outcome(&self->evidence, pending, cut_off);
 	fault->kind = pf_infer_kind(&self->evidence, pending);
+	if (self->stacks && fault->cause == PF_CAUSE_PERF_LOST)
+		fault->stack_end = PF_STACK_LOST;
 	pf_strides_add(&self->strides, &state->strides, fault->kind, pending->address,
 		       self->setup.sight.pages);
 	pf_functions_in_fault_clear(&state->calls);
@@ -84,6 +109,7 @@ static void retire_thread(PfThread *thread, void *data)
 	ThreadState *state = g_steal_pointer(&thread->user);
 
 	close_fault(self, state, false);
+	pf_thread_stacks_clear(&state->stacks);
 	g_queue_unlink(&self->states, &state->link);
 	g_free(state);
 }
@@ -134,11 +160,21 @@ static bool may_precede_its_sample(const PfReconciler *self, const ThreadState *
 	       !event->fault.interrupt && state->open && !state->open->sampled_ns;
 }
 
+static PfCause find_stack_walk(PfReconciler *self, ThreadState *state, const PfEvent *event)
+{
+	const PfCause cause = pf_cause_of_stack_walk(&self->evidence, event, state->open);
+
+	if (cause == PF_CAUSE_NONE && event->fault.atomic &&
+	    pf_stack_copy_missed(&state->stacks, event->fault.address))
+		return PF_CAUSE_OBSERVER;
+	return cause;
+}
+
 static void feed_trace(PfReconciler *self, ThreadState *state, const PfEvent *event)
 {
 	/* Such a fault can happen inside another one, so it must not close the open fault. */
 	const bool nested = event->fault.atomic || event->fault.interrupt;
-	const PfCause stack_walk = pf_cause_of_stack_walk(&self->evidence, event, state->open);
+	const PfCause stack_walk = find_stack_walk(self, state, event);
 	const PfCause cause = pf_cause_when_traced(
 		state->thread, &event->fault,
 		self->setup.sight.starts_at_exec && !pf_tasks_saw_exec(self->tasks), stack_walk);
@@ -157,6 +193,9 @@ static void feed_trace(PfReconciler *self, ThreadState *state, const PfEvent *ev
 		if (may_precede_its_sample(self, state, event, cause)) {
 			close_early_walk(self, state);
 			state->early_walk = pending;
+		} else if (self->stacks && cause == PF_CAUSE_FAULTS_DISABLED &&
+			   state->early_copy_count < MOST_EARLY_COPIES) {
+			state->early_copies[state->early_copy_count++] = pending;
 		} else {
 			conclude(self, pending);
 		}
@@ -164,6 +203,13 @@ static void feed_trace(PfReconciler *self, ThreadState *state, const PfEvent *ev
 	}
 	state->open = pending;
 	state->history.last_fault_ns = event->time_ns;
+}
+
+static void feed_stack(PfReconciler *self, ThreadState *state, const PfEvent *event)
+{
+	pf_stacks_add(self->stacks, &state->stacks, event, state->thread->space,
+		      pf_policy_allows(&self->setup.policy, true, event->time_ns));
+	close_early_copies(self, state, event->time_ns);
 }
 
 static bool is_same_fault(const PfPending *pending, const PfFaultEvent *fault)
@@ -210,7 +256,9 @@ static void feed_sample(PfReconciler *self, ThreadState *state, const PfEvent *e
 	pending->sampled_ns = event->time_ns;
 	close_early_walk(self, state);
 	pending->fault.pid = event->pid;
-	if (event->fault.kernel_chain.count || event->fault.user_chain.count)
+	if (self->stacks)
+		pf_stacks_lend(self->stacks, &state->stacks, pending);
+	else if (event->fault.kernel_chain.count || event->fault.user_chain.count)
 		pf_queue_set_stack(&self->queue, pending,
 				   pf_stack_from_chains(&event->fault, thread->space,
 							&self->setup.sight.kernel));
@@ -269,6 +317,11 @@ static void feed_task_event(PfReconciler *self, const PfEvent *event)
 	self->evidence.mappings_dropped = pf_tasks_dropped_mappings(self->tasks);
 	if (grows)
 		pf_pending_locate(pending, thread->space);
+	if (self->stacks && (event->type == PF_EVENT_EXEC || event->type == PF_EVENT_SCHED_EXEC)) {
+		thread = pf_tasks_find(self->tasks, event->tid);
+		if (thread)
+			state_of(self, thread)->stacks.in_exec = event->type == PF_EVENT_EXEC;
+	}
 }
 
 static void feed_gap(PfReconciler *self, const PfEvent *event)
@@ -285,6 +338,9 @@ static void feed_fault_event(PfReconciler *self, ThreadState *state, const PfEve
 	switch (event->type) {
 	case PF_EVENT_TRACE:
 		feed_trace(self, state, event);
+		break;
+	case PF_EVENT_STACK:
+		feed_stack(self, state, event);
 		break;
 	case PF_EVENT_SAMPLE:
 		feed_sample(self, state, event);
@@ -359,6 +415,9 @@ PfReconciler *pf_reconciler_new(const PfReconcilerSetup *setup, PfTasks *tasks)
 				       .stopped_ns = INT64_MAX };
 	self->queue = (PfQueue){ .sink = setup->sink, .sink_data = setup->sink_data };
 	self->calls = pf_function_counts_new(&setup->sight.kernel);
+	if (setup->sight.stack_copies)
+		self->stacks = pf_stacks_new(&setup->unwinder, &self->setup.sight.kernel,
+					     &self->queue, &self->tally);
 	pf_tasks_on_retire(tasks, retire_thread, self);
 	return self;
 }
@@ -369,6 +428,8 @@ void pf_reconciler_free(PfReconciler *self)
 		return;
 	self->queue.sink = NULL;
 	pf_tasks_clear(self->tasks);
+	pf_reconciler_collect_stacks(self, INT64_MAX);
+	pf_stacks_free(self->stacks);
 	pf_queue_clear(&self->queue);
 	pf_function_counts_free(self->calls);
 	pf_tally_clear(&self->tally);
@@ -422,7 +483,19 @@ void pf_reconciler_settle(PfReconciler *self, const PfOpenFault *open)
 
 void pf_reconciler_expire(PfReconciler *self, int64_t time_ns)
 {
+	for (const GList *item = self->stacks ? self->states.head : NULL; item; item = item->next) {
+		ThreadState *state = item->data;
+
+		if (state->early_copy_count && state->early_copies[0]->began_ns < time_ns)
+			close_early_copies(self, state, INT64_MAX);
+	}
 	pf_queue_expire(&self->queue, time_ns);
+}
+
+void pf_reconciler_collect_stacks(PfReconciler *self, int64_t time_ns)
+{
+	if (self->stacks)
+		pf_stacks_collect(self->stacks, time_ns);
 }
 
 void pf_reconciler_finish(PfReconciler *self)
@@ -432,6 +505,7 @@ void pf_reconciler_finish(PfReconciler *self)
 
 		close_fault(self, state, !state->thread->exited);
 	}
+	pf_reconciler_collect_stacks(self, INT64_MAX);
 }
 
 void pf_reconciler_summarize(const PfReconciler *self, PfPairing *pairing)
@@ -440,8 +514,10 @@ void pf_reconciler_summarize(const PfReconciler *self, PfPairing *pairing)
 	pf_function_counts_export(self->calls, pairing->functions);
 	pairing->pending = 0;
 	for (const GList *item = self->states.head; item; item = item->next) {
-		const PfPending *pending = ((const ThreadState *)item->data)->open;
+		const ThreadState *state = item->data;
+		const PfPending *pending = state->open;
 
+		pairing->pending += (int64_t)state->early_copy_count;
 		/* Once it has its sample, a fault's row is certain; only its outcome is not. */
 		if (pending && pending->sampled_ns)
 			pf_tally_add(&pairing->tally, &pending->fault, false);

@@ -10,7 +10,7 @@
 
 #include "common/core/places.h"
 #include "common/core/policy.h"
-#include "common/core/queue.h"
+#include "common/core/stacks.h"
 #include "common/summary.h"
 
 typedef struct {
@@ -19,6 +19,7 @@ typedef struct {
 	uint32_t root_tid;
 	PfFaultSink sink; /* may be NULL */
 	void *sink_data;
+	PfUnwinder unwinder; /* needed where the feed copies stacks */
 } PfReconcilerSetup;
 
 typedef struct PfReconciler PfReconciler;
@@ -47,6 +48,8 @@ void pf_reconciler_list_open(const PfReconciler *self, GArray *open);
 void pf_reconciler_settle(PfReconciler *self, const PfOpenFault *open);
 /* Lets later faults pass those that have been open since before `time_ns`. */
 void pf_reconciler_expire(PfReconciler *self, int64_t time_ns);
+/* Takes the unwinder's answers. A fault from before `time_ns` that has none loses its stack. */
+void pf_reconciler_collect_stacks(PfReconciler *self, int64_t time_ns);
 /* No more events will come. */
 void pf_reconciler_finish(PfReconciler *self);
 

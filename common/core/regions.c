@@ -85,6 +85,13 @@ const PfRegion *pf_regions_next(const PfRegions *regions, uint64_t address)
 	return next;
 }
 
+const PfRegion *pf_regions_find(const PfRegions *regions, uint64_t address)
+{
+	const PfRegion *region = pf_regions_next(regions, address);
+
+	return region && region->start <= address ? region : NULL;
+}
+
 /*
  * Ranks that look random keep the tree shallow. The hash includes an address in this process, which
  * a target cannot know, so it cannot choose mappings that make the tree deep.

@@ -36,6 +36,8 @@ void pf_regions_clear(PfRegions *regions);
 
 /* The first region that ends above `address`, or NULL. Valid until the set changes. */
 const PfRegion *pf_regions_next(const PfRegions *regions, uint64_t address);
+/* The region that holds `address`, or NULL. */
+const PfRegion *pf_regions_find(const PfRegions *regions, uint64_t address);
 /* It must overlap no other. Takes its own reference to the object. */
 void pf_regions_add(PfRegions *regions, const PfRegion *region);
 /* A region must begin at `start`. */

@@ -12,6 +12,7 @@ struct PfSpace {
 	PfSpacePool *pool;
 	uint32_t id;
 	PfRegions regions;
+	PfCode code;
 	/* The last two regions found. Lookups alternate between a fault's data and its code. */
 	const PfRegion *recent[2];
 	uint64_t program_break;
@@ -23,12 +24,23 @@ bool pf_space_pool_is_low(const PfSpacePool *pool)
 	return pool->regions > MOST_REGIONS / 4 * 3;
 }
 
+static void note_code_change(PfSpace *space, const PfRegion *region)
+{
+	if (region->object->type != PF_OBJECT_ANONYMOUS)
+		space->code.version = ++space->pool->code_versions;
+}
+
 static void add(PfSpace *space, const PfRegion *region)
 {
-	if (space->pool->regions >= MOST_REGIONS)
+	if (space->pool->regions >= MOST_REGIONS) {
 		space->pool->exceeded = true;
-	else
-		pf_regions_add(&space->regions, region);
+		return;
+	}
+	pf_regions_add(&space->regions, region);
+	if (region->prot & PROT_EXEC) {
+		pf_regions_add(&space->code.regions, region);
+		note_code_change(space, region);
+	}
 }
 
 PfSpace *pf_space_new(PfSpacePool *pool, const PfSpace *from)
@@ -38,7 +50,9 @@ PfSpace *pf_space_new(PfSpacePool *pool, const PfSpace *from)
 	space->pool = pool;
 	space->id = ++pool->spaces;
 	space->regions.nodes = &pool->regions;
+	space->code = (PfCode){ { NULL, &pool->code_regions }, ++pool->code_versions };
 	if (from) {
+		space->code = (PfCode){ pf_regions_copy(&from->code.regions), from->code.version };
 		space->regions = pf_regions_copy(&from->regions);
 		space->program_break = from->program_break;
 		space->userfaultfd = from->userfaultfd;
@@ -56,6 +70,7 @@ static void clear_space(void *data)
 	PfSpace *space = data;
 
 	pf_regions_clear(&space->regions);
+	pf_regions_clear(&space->code.regions);
 }
 
 void pf_space_unref(PfSpace *space)
@@ -82,6 +97,11 @@ const PfRegions *pf_space_regions(const PfSpace *space)
 	return &space->regions;
 }
 
+const PfCode *pf_space_code(const PfSpace *space)
+{
+	return &space->code;
+}
+
 void pf_space_note_userfaultfd(PfSpace *space)
 {
 	space->userfaultfd = true;
@@ -99,9 +119,9 @@ const PfRegion *pf_space_find(PfSpace *space, uint64_t address)
 		    address < space->recent[i]->end)
 			return space->recent[i];
 
-	const PfRegion *region = pf_regions_next(&space->regions, address);
+	const PfRegion *region = pf_regions_find(&space->regions, address);
 
-	if (!region || region->start > address)
+	if (!region)
 		return NULL;
 	space->recent[1] = space->recent[0];
 	space->recent[0] = region;
@@ -114,6 +134,10 @@ static void cut_out(PfSpace *space, const PfRegion *region, uint64_t start, uint
 	PfRegion below = *region, above = *region;
 
 	pf_regions_remove(&space->regions, below.start);
+	if (below.prot & PROT_EXEC) {
+		pf_regions_remove(&space->code.regions, below.start);
+		note_code_change(space, &below);
+	}
 	below.end = start;
 	above.offset += end - above.start;
 	above.start = end;
@@ -124,7 +148,7 @@ static void cut_out(PfSpace *space, const PfRegion *region, uint64_t start, uint
 	/* Even a removal takes memory, when it has to copy what another space shares. */
 	if (space->pool->regions > MOST_REGIONS + SPARE_REGIONS) {
 		space->pool->exceeded = true;
-		pf_regions_clear(&space->regions);
+		clear_space(space);
 	}
 }
 

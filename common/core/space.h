@@ -7,13 +7,22 @@
 /* What a capture's spaces share. It limits their regions, so a target cannot use up all memory. */
 typedef struct {
 	PfPageSizes pages;
-	uint32_t spaces;  /* ever made */
-	uint32_t regions; /* one that several spaces share counts once */
+	uint32_t spaces;	/* ever made */
+	uint32_t regions;	/* one that several spaces share counts once */
+	uint32_t code_regions;	/* those that are also kept in a PfCode */
+	uint64_t code_versions; /* ever given out */
 	bool exceeded;
 } PfSpacePool;
 
 /* Whether the next change to a space might not fit. */
 bool pf_space_pool_is_low(const PfSpacePool *pool);
+
+/* The executable regions of a space. They are few, so a stack can hold on to them cheaply. */
+typedef struct {
+	PfRegions regions;
+	/* Never 0. Two with one version differ in anonymous regions at most. */
+	uint64_t version;
+} PfCode;
 
 typedef struct PfSpace PfSpace;
 
@@ -23,6 +32,7 @@ PfSpace *pf_space_ref(PfSpace *space);
 void pf_space_unref(PfSpace *space);
 uint32_t pf_space_id(const PfSpace *space);
 const PfRegions *pf_space_regions(const PfSpace *space);
+const PfCode *pf_space_code(const PfSpace *space);
 
 /* Notes that a userfaultfd may serve some unknown part of the space. Copies inherit the note. */
 void pf_space_note_userfaultfd(PfSpace *space);

@@ -1,0 +1,15 @@
+/* Opens the very file that a process had mapped, or nothing: never another with its name. */
+#pragma once
+
+#include "common/object.h"
+
+/* -1 for anything but a regular file. Opening a device or a pipe can block, or do worse. */
+int pf_open_regular(const char *path);
+
+/*
+ * Opens `path` if it is the file that `object` describes, and has not changed since it was mapped.
+ * Otherwise returns -1 with errno set, to ESTALE if it is another file or has changed.
+ */
+int pf_open_mapped_file(const PfObject *object, const char *path);
+/* The same through the links in /proc/PID, which reach a deleted file while the process lives. */
+int pf_open_through_process(const PfObject *object, uint32_t pid);
