@@ -34,13 +34,17 @@ json = dependency('json-c', include_type: 'system')
 zstd = dependency('libzstd', include_type: 'system')
 
 top = include_directories('.')
-configure_file(output: 'build-info.h', configuration: {'PF_VERSION': '"@0@"'.format(meson.project_version())})
+build_info = configuration_data()
+build_info.set_quoted('PF_VERSION', meson.project_version())
+build_info.set_quoted('PF_HELPER_FROM_SBIN', '..' / get_option('libexecdir') / 'pfdiff-helper')
+configure_file(output: 'build-info.h', configuration: build_info)
 
 subdir('common')
 subdir('daemon')
+subdir('daemon/helper')
 subdir('client')
 
-# Side by side at the top of the build tree, where pfctl looks for its private daemon.
+# Side by side at the top of the build tree, where each looks for the one that it starts.
 pfdiffd = executable(
     'pfdiffd',
     'daemon/main.c',
@@ -48,6 +52,14 @@ pfdiffd = executable(
     dependencies: daemon,
     install: true,
     install_dir: get_option('sbindir'),
+)
+executable(
+    'pfdiff-helper',
+    'daemon/helper/main.c',
+    c_args: strict,
+    dependencies: helper,
+    install: true,
+    install_dir: get_option('libexecdir'),
 )
 pfctl = executable('pfctl', 'client/main.c', c_args: strict, dependencies: client, install: true)
 

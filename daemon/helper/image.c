@@ -1,0 +1,198 @@
+#include "daemon/helper/image.h"
+
+#include <gelf.h>
+#include <string.h>
+#include <sys/auxv.h>
+
+#include "common/copy.h"
+
+enum {
+	ENTRY_CODE_BYTES = 128,
+	/* A compile of C++ passes through about 10,000 addresses. */
+	MOST_RULES = 1 << 17,
+};
+
+struct PfImage {
+	Elf *elf;
+	void *memory; /* what `elf` reads, if that is no file */
+	PfMachine machine;
+	uint64_t entry;
+	bool is_python;
+	GArray *segments; /* GElf_Phdr, of executable code */
+	Dwarf_CFI *eh_frame;
+	Dwarf *dwarf; /* owns `debug_frame` */
+	Dwarf_CFI *debug_frame;
+	GHashTable *rules; /* by offset; NULL where there is known to be none */
+};
+
+static void clear_image(void *data)
+{
+	PfImage *image = data;
+
+	g_hash_table_unref(image->rules);
+	g_array_unref(image->segments);
+	dwarf_cfi_end(image->eh_frame);
+	dwarf_end(image->dwarf);
+	elf_end(image->elf);
+	g_free(image->memory);
+}
+
+PfImage *pf_image_ref(PfImage *image)
+{
+	return image ? g_rc_box_acquire(image) : NULL;
+}
+
+void pf_image_unref(PfImage *image)
+{
+	if (image)
+		g_rc_box_release_full(image, clear_image);
+}
+
+static PfMachine machine_of(const GElf_Ehdr *header)
+{
+	switch (header->e_machine) {
+	case EM_X86_64:
+		return PF_MACHINE_X86_64;
+	case EM_386:
+		return PF_MACHINE_I386;
+	default:
+		return PF_MACHINE_NONE;
+	}
+}
+
+static void read_segments(PfImage *image)
+{
+	GElf_Phdr segment;
+
+	for (int i = 0; gelf_getphdr(image->elf, i, &segment); i++)
+		if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X))
+			g_array_append_val(image->segments, segment);
+}
+
+/*
+ * Returns whether there is a .debug_frame. libdw would read and unpack all debug sections along
+ * with it, which can be gigabytes, so the others are marked as empty in libelf's copy of their
+ * headers.
+ */
+static bool survey_sections(PfImage *image)
+{
+	bool has_debug_frame = false;
+	size_t strings = 0;
+	GElf_Shdr header;
+
+	elf_getshdrstrndx(image->elf, &strings);
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(image->elf, section));) {
+		const char *name = gelf_getshdr(section, &header)
+					   ? elf_strptr(image->elf, strings, header.sh_name)
+					   : NULL;
+
+		if (!name)
+			continue;
+		image->is_python |= strcmp(name, ".PyRuntime") == 0;
+		if (g_str_has_suffix(name, "debug_frame")) {
+			has_debug_frame = true;
+		} else if (strstr(name, "debug_")) {
+			header.sh_type = SHT_NOBITS;
+			gelf_update_shdr(section, &header);
+		}
+	}
+	return has_debug_frame;
+}
+
+/* Takes `elf` and `memory`. */
+static PfImage *load(Elf *elf, void *memory)
+{
+	g_autoptr(PfImage) image = g_rc_box_new0(PfImage);
+	GElf_Ehdr header;
+
+	image->elf = elf;
+	image->memory = memory;
+	image->segments = g_array_new(FALSE, FALSE, sizeof(GElf_Phdr));
+	image->rules = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)pf_rule_free);
+	if (elf_kind(elf) != ELF_K_ELF || !gelf_getehdr(elf, &header))
+		return NULL;
+	image->machine = machine_of(&header);
+	image->entry = header.e_entry;
+	read_segments(image);
+	image->eh_frame = dwarf_getcfi_elf(elf);
+	if (survey_sections(image))
+		image->dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL);
+	image->debug_frame = dwarf_getcfi(image->dwarf);
+	elf_cntl(elf, ELF_C_FDDONE);
+	return g_steal_pointer(&image);
+}
+
+PfImage *pf_image_read(int fd)
+{
+	elf_version(EV_CURRENT);
+	/* Not mapped: a mapping would keep the file open, and die if the file were cut short. */
+	return load(elf_begin(fd, ELF_C_READ, NULL), NULL);
+}
+
+PfImage *pf_image_of_vdso(void)
+{
+	// NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel gives its address as a number
+	const Elf64_Ehdr *header = (const void *)getauxval(AT_SYSINFO_EHDR);
+
+	if (!header)
+		return NULL;
+
+	const size_t size = header->e_shoff + (size_t)header->e_shnum * header->e_shentsize;
+	void *copy = pf_memdup(header, size);
+
+	elf_version(EV_CURRENT);
+	return load(elf_memory(copy, size), copy);
+}
+
+static bool find_address(const PfImage *image, uint64_t offset, uint64_t *address)
+{
+	for (guint i = 0; i < image->segments->len; i++) {
+		const GElf_Phdr *segment = &g_array_index(image->segments, GElf_Phdr, i);
+
+		if (offset - segment->p_offset < segment->p_filesz) {
+			*address = offset - segment->p_offset + segment->p_vaddr;
+			return true;
+		}
+	}
+	return false;
+}
+
+static PfRule *make_rule(const PfImage *image, uint64_t offset)
+{
+	const PfArchitecture *architecture = pf_architecture(image->machine);
+	uint64_t address;
+
+	if (!find_address(image, offset, &address))
+		return NULL;
+
+	PfRule *rule = pf_rule_from_cfi(image->eh_frame, address, architecture);
+
+	return rule ? rule : pf_rule_from_cfi(image->debug_frame, address, architecture);
+}
+
+const PfRule *pf_image_rule(PfImage *image, uint64_t offset, PfMachine machine)
+{
+	void *key = GSIZE_TO_POINTER(offset), *rule = NULL;
+
+	if (machine != image->machine)
+		return NULL;
+	if (g_hash_table_lookup_extended(image->rules, key, NULL, &rule))
+		return rule;
+	if (g_hash_table_size(image->rules) == MOST_RULES)
+		g_hash_table_remove_all(image->rules);
+	rule = make_rule(image, offset);
+	g_hash_table_insert(image->rules, key, rule);
+	return rule;
+}
+
+bool pf_image_is_near_entry(const PfImage *image, uint64_t offset)
+{
+	uint64_t address;
+
+	return find_address(image, offset, &address) && address - image->entry < ENTRY_CODE_BYTES;
+}
+
+bool pf_image_is_python(const PfImage *image)
+{
+	return image->is_python;
+}

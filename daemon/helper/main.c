@@ -1,0 +1,49 @@
+/* pfdiff-helper: reads users' files for one capture, without the daemon's privileges. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "daemon/helper/confine.h"
+#include "daemon/helper/roles.h"
+
+enum {
+	EXIT_USAGE = 2,
+	FIRST_GROUP = 4,
+};
+
+static const struct {
+	const char *name;
+	PfConfinement confinement;
+	void (*run)(void);
+} roles[] = {
+	{ "opener", PF_CONFINE_OPENER, pf_run_opener },
+	{ "unwinder", PF_CONFINE_READER, pf_run_unwinder },
+};
+
+static uint32_t parse_id(const char *text)
+{
+	return (uint32_t)strtoul(text, NULL, 10);
+}
+
+/* usage: pfdiff-helper ROLE UID GID [GROUP...] */
+int main(int argc, char **argv)
+{
+	for (size_t i = 0; argc >= FIRST_GROUP && i < G_N_ELEMENTS(roles); i++) {
+		if (strcmp(argv[1], roles[i].name) != 0)
+			continue;
+
+		const size_t count = (size_t)(argc - FIRST_GROUP);
+		g_autofree gid_t *groups = g_new(gid_t, count + 1);
+		const PfIdentity owner = { parse_id(argv[2]), parse_id(argv[3]), groups, count };
+
+		for (size_t g = 0; g < count; g++)
+			groups[g] = parse_id(argv[FIRST_GROUP + g]);
+		if (!pf_confine(&owner, roles[i].confinement))
+			return EXIT_FAILURE;
+		roles[i].run();
+		_exit(EXIT_SUCCESS);
+	}
+	fputs("pfdiff-helper is a part of pfdiffd, and cannot be run by hand.\n", stderr);
+	return EXIT_USAGE;
+}

@@ -1,0 +1,233 @@
+#include "daemon/helper/unwind.h"
+
+#include <string.h>
+
+#include "daemon/helper/expression.h"
+
+enum {
+	MOST_ARGUMENTS = 1 << 20,
+	/* A frame pointer that lies further above the stack pointer is some other value. */
+	LARGEST_FRAME_BYTES = 1 << 20,
+};
+
+typedef struct {
+	const PfCodeMap *map;
+	PfFrame frame;
+	const PfMappedCode *code;   /* of this frame; NULL in generated code */
+	const PfMappedCode *callee; /* of the frame before it */
+	bool interrupted;	    /* it is at any instruction, and not just after a call */
+} Cursor;
+
+static const PfMappedCode *find_code(const PfCodeMap *map, uint64_t address)
+{
+	size_t low = 0, high = map->count;
+
+	while (low < high) {
+		const size_t middle = low + (high - low) / 2;
+
+		if (map->ranges[middle].end <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low < map->count && map->ranges[low].start <= address ? &map->ranges[low] : NULL;
+}
+
+static uint64_t stack_pointer(const PfFrame *frame)
+{
+	return frame->registers[frame->architecture->sp];
+}
+
+static bool find_cfa(PfFrame *frame, const PfRule *rule, uint64_t *cfa)
+{
+	bool is_value;
+
+	if (rule->cfa.ops)
+		return pf_expression_evaluate(&rule->cfa, frame, 0, cfa, &is_value);
+	if (!pf_frame_register(frame, rule->cfa_register, cfa))
+		return false;
+	*cfa += (uint64_t)rule->cfa.offset;
+	return true;
+}
+
+static bool recover(PfFrame *frame, const PfSavedRegister *saved, uint64_t cfa, uint64_t *value)
+{
+	uint64_t address = cfa + (uint64_t)saved->location.offset;
+	bool is_value = false;
+
+	if (saved->location.ops &&
+	    !pf_expression_evaluate(&saved->location, frame, cfa, &address, &is_value))
+		return false;
+	if (is_value) {
+		*value = address;
+		return true;
+	}
+	/* Compilers keep a register's rule after the pop that has restored it. */
+	if (address < frame->copy->registers.sp && saved->number != frame->architecture->ip)
+		return pf_frame_register(frame, saved->number, value);
+	return pf_frame_read(frame, address, value);
+}
+
+static bool step_by_rule(PfFrame *frame, const PfRule *rule)
+{
+	uint64_t values[G_N_ELEMENTS(frame->registers)], cfa;
+	uint32_t recovered = 0;
+
+	if (!find_cfa(frame, rule, &cfa))
+		return false;
+	/* Each rule reads this frame's registers, so none may change until all are known. */
+	for (size_t i = 0; i < rule->saved_count; i++) {
+		if (recover(frame, &rule->saved[i], cfa, &values[i]))
+			recovered |= 1U << i;
+		else if (rule->saved[i].number == frame->architecture->ip)
+			return false;
+	}
+	frame->registers[frame->architecture->sp] = cfa;
+	for (size_t i = 0; i < rule->saved_count; i++) {
+		const uint8_t number = rule->saved[i].number;
+
+		frame->unknown |= 1U << number;
+		if (recovered >> i & 1) {
+			frame->registers[number] = values[i];
+			frame->unknown &= ~(1U << number);
+		}
+	}
+	return true;
+}
+
+/* The code that holds the address `words` above the stack pointer, or NULL. */
+static const PfMappedCode *peek_caller(Cursor *cursor, uint64_t words)
+{
+	PfFrame *frame = &cursor->frame;
+	uint64_t address;
+
+	return pf_frame_read(frame, stack_pointer(frame) + words * frame->architecture->word_bytes,
+			     &address)
+		       ? find_code(cursor->map, address - 1)
+		       : NULL;
+}
+
+/* Steps out of a frame that has `words` between the stack pointer and its return address. */
+static bool step_over(PfFrame *frame, uint64_t words)
+{
+	const PfArchitecture *architecture = frame->architecture;
+	const uint64_t address = stack_pointer(frame) + words * architecture->word_bytes;
+
+	frame->registers[architecture->sp] = address + architecture->word_bytes;
+	return pf_frame_read(frame, address, &frame->registers[architecture->ip]);
+}
+
+static bool step_by_frame_pointer(PfFrame *frame)
+{
+	const PfArchitecture *architecture = frame->architecture;
+	uint64_t base;
+
+	if (!pf_frame_register(frame, architecture->fp, &base))
+		return false;
+	frame->failure = PF_STACK_NO_RULE;
+	if (base % architecture->word_bytes || base - stack_pointer(frame) > LARGEST_FRAME_BYTES)
+		return false;
+	frame->registers[architecture->sp] = base;
+	return pf_frame_read(frame, base, &frame->registers[architecture->fp]) &&
+	       step_over(frame, 1);
+}
+
+/*
+ * With -X perf, Python calls its interpreter through a copy of one small stub for each function.
+ * The stub keeps no frame pointer, has one word of its own, and returns into the interpreter's
+ * file.
+ */
+static bool is_python_trampoline(Cursor *cursor)
+{
+	const PfMappedCode *callee = cursor->callee;
+
+	return !cursor->code && callee && callee->image && pf_image_is_python(callee->image) &&
+	       peek_caller(cursor, 1) == callee;
+}
+
+static bool step_without_rule(Cursor *cursor)
+{
+	PfFrame *frame = &cursor->frame;
+
+	if (is_python_trampoline(cursor))
+		return step_over(frame, 1);
+	/* Before a function has made its frame, the frame pointer would skip its caller. */
+	if (cursor->interrupted && peek_caller(cursor, 0))
+		return step_over(frame, 0);
+	/* If not even the top of the stack was copied, no rule would have helped. */
+	if (!frame->copy->copied)
+		return false;
+	return step_by_frame_pointer(frame);
+}
+
+/*
+ * The loader's entry point has no rule. It is known by its place in the file, and by what the
+ * kernel left at the stack pointer: the number of arguments, and the address of the first.
+ */
+static bool is_entry_point(Cursor *cursor, uint64_t offset)
+{
+	PfFrame *frame = &cursor->frame;
+	const uint64_t sp = stack_pointer(frame);
+	uint64_t count, first;
+
+	return pf_image_is_near_entry(cursor->code->image, offset) &&
+	       pf_frame_read(frame, sp, &count) && count > 0 && count < MOST_ARGUMENTS &&
+	       pf_frame_read(frame, sp + frame->architecture->word_bytes, &first) && first > sp;
+}
+
+/* After a step from a frame whose stack pointer was `sp`. PF_STACK_UNKNOWN means go on. */
+static PfStackEnd check_caller(const PfFrame *frame, uint64_t sp, const PfRule *rule)
+{
+	const PfStackCopy *copy = frame->copy;
+
+	/* A handler may run on a stack of its own, as with sigaltstack. */
+	if (rule && rule->is_signal_frame && stack_pointer(frame) - sp > copy->requested)
+		return PF_STACK_ELSEWHERE;
+	/* Coroutine libraries end their stacks with a return address of 0. */
+	if (frame->registers[frame->architecture->ip] == 0 && !(rule && rule->is_signal_frame))
+		return rule ? PF_STACK_WHOLE : PF_STACK_NO_RULE;
+	if (stack_pointer(frame) < sp)
+		return rule ? PF_STACK_ELSEWHERE : PF_STACK_NO_RULE;
+	return PF_STACK_UNKNOWN;
+}
+
+/* Adds the cursor's frame, and moves to its caller. PF_STACK_UNKNOWN means go on. */
+static PfStackEnd take_frame(Cursor *cursor, PfWalk *walk)
+{
+	PfFrame *frame = &cursor->frame;
+	const uint64_t sp = stack_pointer(frame), ip = frame->registers[frame->architecture->ip];
+	/* A return address can lie past the end of its function. */
+	const uint64_t address = ip - !cursor->interrupted;
+
+	cursor->callee = cursor->code;
+	if (!cursor->code || address < cursor->code->start || address >= cursor->code->end)
+		cursor->code = find_code(cursor->map, address);
+
+	PfImage *image = cursor->code ? cursor->code->image : NULL;
+	const uint64_t offset = image ? address - cursor->code->start + cursor->code->offset : 0;
+	const PfRule *rule =
+		image ? pf_image_rule(image, offset, frame->copy->registers.machine) : NULL;
+	const bool is_signal_frame = rule && rule->is_signal_frame;
+
+	/* A handler returns to the first instruction of the signal frame's code, not past a call.
+	 */
+	walk->addresses[walk->depth++] = is_signal_frame ? ip : address;
+	if (rule ? rule->is_outermost : image && is_entry_point(cursor, offset))
+		return PF_STACK_WHOLE;
+	if (!(rule ? step_by_rule(frame, rule) : step_without_rule(cursor)))
+		return frame->failure;
+	cursor->interrupted = is_signal_frame;
+	return check_caller(frame, sp, rule);
+}
+
+void pf_unwind(const PfStackCopy *copy, const PfCodeMap *map, PfWalk *walk)
+{
+	Cursor cursor = { .map = map, .frame = pf_frame_from_copy(copy), .interrupted = true };
+
+	walk->depth = 0;
+	do
+		walk->end = take_frame(&cursor, walk);
+	while (walk->end == PF_STACK_UNKNOWN && walk->depth < PF_MAX_FRAMES);
+	if (walk->end == PF_STACK_UNKNOWN)
+		walk->end = PF_STACK_TOO_DEEP;
+}
