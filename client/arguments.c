@@ -96,7 +96,7 @@ static bool parse_values(PfArguments *arguments, const PfTyped *typed, GError **
 	arguments->json = typed->json;
 	arguments->allow_unwinding = typed->allow_unwinding;
 	arguments->result_is_data = (typed->json || arguments->format) && !arguments->output;
-	options->stacks = typed->stacks;
+	options->stacks = typed->stacks || typed->call_graph;
 	options->latency = typed->latency;
 	options->all_tasks = typed->all_tasks;
 	return parse_number("--id", typed->id, &positive, &arguments->id, error) &&
@@ -107,6 +107,7 @@ static bool parse_values(PfArguments *arguments, const PfTyped *typed, GError **
 			    &options->buffer_bytes, error) &&
 	       parse_number("--perf-freq", typed->perf_freq, &pf_frequency_range,
 			    &options->perf_freq_hz, error) &&
+	       pf_call_graph_parse(typed->call_graph, &options->call_graph, error) &&
 	       parse_view(arguments, typed, error) && parse_scope(options, typed, error);
 }
 

@@ -61,6 +61,8 @@ static const Option options[] = {
 	  "Size of each ring buffer, such as 8K or 4M" },
 	{ GROUP_CAPTURE, PF_TAKES_STACKS, "stacks", 'g', FLAG(stacks), NULL,
 	  "Record each fault's call stack" },
+	{ GROUP_CAPTURE, PF_TAKES_STACKS, "call-graph", 0, TEXT(call_graph), "dwarf|fp",
+	  "Unwind them, or only follow frame pointers" },
 	{ GROUP_CAPTURE, PF_TAKES_LATENCY, "latency", 0, FLAG(latency), NULL,
 	  "Record how long each fault took" },
 	{ GROUP_CAPTURE, PF_TAKES_FTRACE_COUNTS, "all-tasks", 'a', FLAG(all_tasks), NULL,

@@ -96,7 +96,9 @@ char **pf_equivalent_perf(const PfSummary *summary, const PfView *view, bool bri
 	pf_strings_add(words, "perf record");
 	add_taken(words, hz ? g_strdup_printf("-F %" PRId64, hz) : g_strdup("-c 1"));
 	if (summary->options.stacks)
-		pf_strings_add(words, "-g");
+		pf_strings_add(words, summary->options.call_graph == PF_CALL_GRAPH_DWARF
+					      ? "--call-graph dwarf,32768"
+					      : "-g");
 	pf_strings_add(words, view->perf_user_only ? "-e page-faults:u" : "-e page-faults");
 	if (is_command(summary))
 		add_command(words, summary, brief);

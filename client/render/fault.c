@@ -208,6 +208,8 @@ void pf_fault_append_json(PfFaultPrinter *printer, GString *out, const PfFault *
 	if (timed)
 		json_number(out, ",\"latency_ns\":", (uint64_t)fault->latency_ns,
 			    fault->latency_ns >= 0);
+	if (fault->stack_end != PF_STACK_UNKNOWN)
+		json_string(printer, out, ",\"stack_end\":", pf_stack_end_name(fault->stack_end));
 	put(out, fault->stack ? ",\"stack\":[" : ",\"stack\":null}");
 	for (uint32_t i = 0; fault->stack && i < fault->stack->depth; i++)
 		json_string(printer, out, i ? "," : "",

@@ -72,8 +72,10 @@ static char *take_summary(const Run *run, PfState state)
 	run->class->summarize(run->engine, summary);
 
 	g_autoptr(json_object) json = pf_summary_to_json(summary);
+	PfOptions taken = request->options;
 
-	pf_options_to_json(&request->options, pf_json_set_object(json, "options"));
+	taken.call_graph = summary->options.call_graph;
+	pf_options_to_json(&taken, pf_json_set_object(json, "options"));
 	return g_strdup(pf_json_text(json));
 }
 

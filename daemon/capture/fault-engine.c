@@ -1,19 +1,28 @@
 /* A capture of faults: the fault feed, the reconciler and the recorder. */
+#include <sys/mman.h>
+
 #include "daemon/base/clock.h"
 #include "daemon/capture/engine.h"
 #include "daemon/capture/recorder.h"
 #include "daemon/capture/settle.h"
+#include "daemon/capture/unwinding.h"
 #include "daemon/feeds/fault-feed.h"
 
 /* A fault that has been open this long no longer holds up the log. */
 #define HORIZON_NS (500 * PF_MS)
+/* Nor does one that has waited this long for the unwinder. */
+#define LONGEST_UNWIND_NS (5 * PF_SECOND)
+/* While the capture runs, a longer wait for the unwinder could let a ring overflow. */
+#define LONGEST_REFRESH_NS (20 * PF_MS)
 
 typedef struct {
 	PfProcessFeed *process;
 	PfFaultFeed *faults;
 	PfReconciler *reconciler;
 	PfSettler *settler;
-	PfRecorder *recorder; /* NULL if nobody wants the log */
+	PfRecorder *recorder;	/* NULL if nobody wants the log */
+	PfAnnouncer *announcer; /* NULL if no helper reads files */
+	PfUnwinding *unwinding; /* NULL unless stacks are copied */
 	PfProgress seen;
 } FaultEngine;
 
@@ -27,6 +36,16 @@ static void *create(PfProcessFeed *process)
 	return self;
 }
 
+static void announce_code(FaultEngine *self, const PfEvent *event)
+{
+	const PfThread *thread = pf_tasks_find(pf_process_feed_tasks(self->process), event->tid);
+	const PfRegion *region =
+		thread && thread->space ? pf_space_find(thread->space, event->map.start) : NULL;
+
+	if (region && region->object->type == PF_OBJECT_FILE)
+		pf_announcer_number(self->announcer, region->object, thread->pid);
+}
+
 static void take_event(const PfEvent *event, void *engine)
 {
 	FaultEngine *self = engine;
@@ -34,6 +53,19 @@ static void take_event(const PfEvent *event, void *engine)
 	self->seen.ftrace += event->type == PF_EVENT_TRACE;
 	self->seen.perf += event->type == PF_EVENT_SAMPLE;
 	pf_reconciler_feed(event, self->reconciler);
+	if (event->type == PF_EVENT_MAP && self->announcer && (event->map.prot & PROT_EXEC))
+		announce_code(self, event);
+}
+
+static bool start_helpers(FaultEngine *self, GError **error)
+{
+	const PfRequest *request = pf_process_feed_request(self->process);
+
+	if (!pf_process_feed_base(self->process)->sight.stack_copies)
+		return true;
+	self->announcer = pf_announcer_new();
+	self->unwinding = pf_unwinding_new(request, self->announcer, error);
+	return self->unwinding && pf_announcer_start(self->announcer, request, error);
 }
 
 static bool arm(void *engine, GError **error)
@@ -41,7 +73,7 @@ static bool arm(void *engine, GError **error)
 	FaultEngine *self = engine;
 	const PfRequest *request = pf_process_feed_request(self->process);
 
-	if (!pf_fault_feed_open(self->faults, error))
+	if (!pf_fault_feed_open(self->faults, error) || !start_helpers(self, error))
 		return false;
 	self->recorder = request->log_fd >= 0 ? pf_recorder_new(request) : NULL;
 
@@ -49,7 +81,8 @@ static bool arm(void *engine, GError **error)
 					  .policy = pf_request_policy(request),
 					  .root_tid = request->target->pid,
 					  .sink = self->recorder ? pf_recorder_add : NULL,
-					  .sink_data = self->recorder };
+					  .sink_data = self->recorder,
+					  .unwinder = pf_unwinding_for_core(self->unwinding) };
 
 	self->reconciler = pf_reconciler_new(&setup, pf_process_feed_tasks(self->process));
 	for (char *const *name = pf_fault_feed_functions(self->faults); name && *name; name++)
@@ -60,14 +93,40 @@ static bool arm(void *engine, GError **error)
 	return true;
 }
 
+/* Waits up to `patience_ns` for the stacks that are being unwound. Returns whether some still are.
+ */
+static bool collect_stacks(FaultEngine *self, int64_t patience_ns)
+{
+	if (!self->unwinding)
+		return false;
+
+	const int64_t deadline_ns = pf_now_ns() + patience_ns;
+	int64_t now_ns = deadline_ns - patience_ns;
+
+	do {
+		pf_announcer_flush(self->announcer);
+		pf_unwinding_exchange(self->unwinding,
+				      MIN(deadline_ns - now_ns, LONGEST_REFRESH_NS));
+		now_ns = pf_now_ns();
+		pf_reconciler_collect_stacks(self->reconciler, now_ns - LONGEST_UNWIND_NS);
+	} while (pf_unwinding_is_busy(self->unwinding) && now_ns < deadline_ns);
+	if (pf_unwinding_is_busy(self->unwinding))
+		return true;
+	/* If any fault is still waiting, the unwinder has died. */
+	pf_reconciler_collect_stacks(self->reconciler, INT64_MAX);
+	return false;
+}
+
 static bool catch_up(void *engine, bool everything)
 {
 	FaultEngine *self = engine;
 	const bool open =
 		pf_settler_run(self->settler, self->process, self->reconciler, everything);
+	const bool unwinding = collect_stacks(self, everything ? LONGEST_REFRESH_NS : 0);
 
 	pf_reconciler_expire(self->reconciler, pf_now_ns() - HORIZON_NS);
-	return (self->recorder && pf_recorder_flush(self->recorder, everything)) || open;
+	return (self->recorder && pf_recorder_flush(self->recorder, everything)) || open ||
+	       unwinding;
 }
 
 static void stop(void *engine)
@@ -82,6 +141,7 @@ static void stop(void *engine)
 	pf_settler_run(self->settler, self->process, self->reconciler, true);
 	pf_reconciler_stopped(self->reconciler, pf_process_feed_end(self->process));
 	pf_fault_feed_stop(self->faults);
+	collect_stacks(self, LONGEST_UNWIND_NS);
 	pf_reconciler_finish(self->reconciler);
 	if (self->recorder)
 		pf_recorder_flush(self->recorder, true);
@@ -100,6 +160,9 @@ static void summarize(const void *engine, PfSummary *summary)
 {
 	const FaultEngine *self = engine;
 
+	if (pf_process_feed_request(self->process)->options.stacks)
+		summary->options.call_graph =
+			self->unwinding ? PF_CALL_GRAPH_DWARF : PF_CALL_GRAPH_FP;
 	pf_reconciler_summarize(self->reconciler, &summary->pairing);
 	pf_fault_feed_summarize(self->faults, &summary->pairing, &summary->kernel);
 	if (self->recorder)
@@ -111,6 +174,8 @@ static void free_engine(void *engine)
 	FaultEngine *self = engine;
 
 	pf_reconciler_free(self->reconciler);
+	pf_unwinding_free(self->unwinding);
+	pf_announcer_free(self->announcer);
 	pf_recorder_free(self->recorder);
 	pf_settler_free(self->settler);
 	pf_fault_feed_free(self->faults);

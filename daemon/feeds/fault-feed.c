@@ -2,6 +2,7 @@
 
 #include "common/error.h"
 #include "daemon/feeds/attach.h"
+#include "daemon/kernel/ftrace/format.h"
 #include "daemon/kernel/ftrace/function-filter.h"
 #include "daemon/kernel/perf/clock.h"
 #include "daemon/kernel/proc/kallsyms.h"
@@ -104,14 +105,35 @@ static void add_counters(PfPerfSide *perf, bool only_before_exec)
 	pf_perf_side_add_counter(perf, &major);
 }
 
+/* Without the tracepoints, plain -g follows frame pointers, and the summary says so. */
+static bool plan_stacks(PfFaultFeed *self, PfPerfSetup *setup, GError **error)
+{
+	const PfOptions *options = &self->request->options;
+	g_autoptr(GError) failure = NULL;
+	g_autoptr(PfTraceFormats) formats =
+		self->plan.bytes[PF_STREAM_STACKS] ? pf_trace_formats_load(&failure) : NULL;
+
+	if (failure &&
+	    (failure->code != PF_ERROR_UNSUPPORTED || options->call_graph == PF_CALL_GRAPH_DWARF)) {
+		g_propagate_error(error, g_steal_pointer(&failure));
+		return false;
+	}
+	if (formats)
+		setup->tracepoints = pf_trace_formats_faults(formats);
+	else
+		self->plan.bytes[PF_STREAM_STACKS] = 0;
+	self->base->sight.stack_copies = formats != NULL;
+	self->base->sight.stack_walks = setup->stacks = options->stacks && !formats;
+	return true;
+}
+
 static bool open_perf(PfFaultFeed *self, GError **error)
 {
 	const PfRequest *request = self->request;
-	const PfPerfSetup setup = {
-		.stacks = request->options.stacks,
-		.frequency_hz = request->options.perf_freq_hz,
-	};
+	PfPerfSetup setup = { .frequency_hz = request->options.perf_freq_hz };
 
+	if (!plan_stacks(self, &setup, error))
+		return false;
 	self->perf = pf_process_feed_open(self->process, setup, &self->plan, error);
 	if (!self->perf)
 		return false;
@@ -162,7 +184,6 @@ bool pf_fault_feed_open(PfFaultFeed *self, GError **error)
 	sight->tracepoints = self->tracer != NULL;
 	sight->all_tasks = self->request->options.all_tasks;
 	sight->minor_ends = self->plan.bytes[PF_STREAM_MINOR] != 0;
-	sight->stack_walks = self->request->options.stacks;
 	sight->kernel = (PfKernelNames){ pf_kernel_cache_lookup, self->kernel_names };
 	sight->swap = (PfSwapCheck){ pf_swap_ins_between, &self->swap_ins };
 	return true;

@@ -8,6 +8,7 @@ void pf_request_clear(PfRequest *request)
 {
 	pf_process_free(g_steal_pointer(&request->target));
 	g_strfreev(g_steal_pointer(&request->argv));
+	g_clear_pointer(&request->groups, g_array_unref);
 	pf_options_clear(&request->options);
 	pf_closer_discard(request->owner.uid, request->binary_fd);
 	request->binary_fd = -1;

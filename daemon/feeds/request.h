@@ -10,6 +10,7 @@
 typedef struct {
 	int64_t id;
 	PfOwner owner;
+	GArray *groups; /* the owner's, as gid_t; may be NULL */
 	PfProcess *target;
 	bool launched; /* the target waits at a gate before its exec */
 	char **argv;

@@ -7,6 +7,7 @@
 #include "common/error.h"
 #include "common/fd.h"
 #include "daemon/base/clock.h"
+#include "daemon/helper/protocol.h"
 #include "daemon/kernel/perf/side.h"
 #include "daemon/kernel/proc/headroom.h"
 #include "daemon/kernel/proc/machine.h"
@@ -16,6 +17,9 @@
 #define LEAST_OUTCOME_RING_BYTES (256 * PF_KIB)
 /* A new ftrace instance has rings of this size until it is given its own. */
 #define FIRST_FTRACE_RING_BYTES (1408 * PF_KIB)
+/* A copy of a stack takes as much room as 800 plain samples, so its rings are larger. */
+#define LEAST_STACK_RING_BYTES (256 * PF_KIB)
+#define USUAL_STACK_RINGS_BYTES (512 * PF_MIB) /* on all CPUs together */
 #define LEAST_BUFFER_BYTES (4 * PF_KIB)
 
 /* Rings leave a quarter of the available memory free, and at least this much. */
@@ -27,6 +31,7 @@
 enum {
 	/* A capture counts as large if it needs more than the usable memory divided by this. */
 	LARGE_DIVISOR = 16,
+	STACK_RING_FACTOR = 8,
 	TURN_POLL_US = 20000,
 };
 
@@ -51,6 +56,15 @@ typedef struct {
 	char *cgroup;	/* whose limit it is, or NULL for the machine's memory */
 } Room;
 
+static int64_t stack_ring_bytes(int64_t buffer_bytes)
+{
+	const int64_t share =
+		USUAL_STACK_RINGS_BYTES / pf_perf_ring_size(pf_online_cpus() * PF_MIB) * PF_MIB;
+
+	return MAX(MIN(STACK_RING_FACTOR * buffer_bytes, share),
+		   MAX(buffer_bytes, LEAST_STACK_RING_BYTES));
+}
+
 PfRingPlan pf_ring_plan(const PfOptions *options, int64_t buffer_bytes)
 {
 	PfRingPlan plan = { 0 };
@@ -72,6 +86,8 @@ PfRingPlan pf_ring_plan(const PfOptions *options, int64_t buffer_bytes)
 	plan.bytes[PF_STREAM_FTRACE] = buffer_bytes;
 	plan.bytes[PF_STREAM_FAULTS] = buffer_bytes;
 	plan.bytes[PF_STREAM_MAJOR] = MAX(buffer_bytes / 8, LEAST_OUTCOME_RING_BYTES);
+	if (options->stacks && options->call_graph != PF_CALL_GRAPH_FP)
+		plan.bytes[PF_STREAM_STACKS] = stack_ring_bytes(buffer_bytes);
 	if (options->perf_freq_hz)
 		plan.bytes[PF_STREAM_FREQUENCY] = buffer_bytes;
 	/* A function call belongs to a fault only until that fault ends, so -l needs the ends. */
@@ -84,7 +100,7 @@ static int64_t memory_needed(const PfOptions *options, int64_t buffer_bytes)
 {
 	const PfRingPlan plan = pf_ring_plan(options, buffer_bytes);
 	const int64_t online = pf_online_cpus(), offline = MAX(pf_cpu_limit() - online, 0);
-	int64_t total = 0;
+	int64_t total = plan.bytes[PF_STREAM_STACKS] ? (int64_t)PF_JOB_MEMORY_BYTES : 0;
 
 	for (PfStream stream = 0; stream < PF_STREAM_COUNT; stream++) {
 		const int64_t bytes = plan.bytes[stream];

@@ -29,3 +29,24 @@ static inline void pf_x86_read_error_code(PfFaultEvent *fault, uint64_t code)
 	if (code & fetch)
 		fault->access = PF_ACCESS_EXEC;
 }
+
+/* perf's numbers 0 to 8 are ax, bx, cx, dx, si, di, bp, sp and ip. Its 16 to 23 are r8 to r15. */
+#define PF_X86_SAMPLED_REGISTERS UINT64_C(0xff01ff)
+#define PF_X86_SAMPLED_REGISTER_COUNT 17
+
+/* Puts those registers into DWARF's order, which differs for 32-bit code. */
+static inline PfRegisters pf_x86_registers(const uint64_t *sampled, bool is_32_bit)
+{
+	static const uint8_t wide[] = { 0, 3, 2, 1, 4, 5, 6, 7, 9, 10, 11, 12, 13, 14, 15, 16 };
+	static const uint8_t narrow[] = { 0, 2, 3, 1, 7, 6, 4, 5 };
+	PfRegisters registers = { .machine = is_32_bit ? PF_MACHINE_I386 : PF_MACHINE_X86_64,
+				  .ip = sampled[8],
+				  .sp = sampled[7] };
+
+	for (size_t i = 0; i < (is_32_bit ? sizeof(narrow) : sizeof(wide)); i++)
+		registers.values[i] = is_32_bit ? (uint32_t)sampled[narrow[i]] : sampled[wide[i]];
+	/* The kernel's own workers in a process, such as io_uring's, have zeroed registers. */
+	if (!registers.ip && !registers.sp)
+		registers.machine = PF_MACHINE_NONE;
+	return registers;
+}

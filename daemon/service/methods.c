@@ -122,6 +122,7 @@ static bool read_request(PfCall *call, PfRequest *request)
 	if (request->options.scope == PF_SCOPE_USER_FUNCTION)
 		request->binary_fd = pf_varlink_take_fd(call->link);
 	request->owner = call->peer->owner;
+	request->groups = g_array_ref(call->peer->groups);
 	request->launched = pf_json_bool(call->parameters, "launched");
 	request->argv = pf_json_strv(request->launched ? call->parameters : NULL, "argv");
 	request->buffer_bytes = request->options.buffer_bytes ? request->options.buffer_bytes

@@ -9,6 +9,7 @@
 #include "common/error.h"
 #include "common/fd.h"
 #include "daemon/base/log.h"
+#include "daemon/base/spawner.h"
 #include "daemon/kernel/ftrace/instance.h"
 #include "daemon/kernel/ftrace/leftovers.h"
 #include "daemon/kernel/proc/kallsyms.h"
@@ -202,6 +203,7 @@ bool pf_server_run(const PfServerSetup *setup, GError **error)
 	sigaddset(&handled, SIGPIPE);
 	sigaddset(&handled, SIGXFSZ);
 	pthread_sigmask(SIG_BLOCK, &handled, NULL);
+	pf_spawner_init();
 
 	const bool served = serve(&server, error);
 

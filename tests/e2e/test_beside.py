@@ -103,14 +103,14 @@ def test_both_tools_name_a_library_that_is_mapped_later(pfctl, folder, first):
     [
         ("perf", ()),
         ("pfdiff", ()),
-        ("perf", ("-g",)),
-        pytest.param("pfdiff", ("-g",), marks=pytest.mark.kernels),
+        ("perf", ("--call-graph=fp",)),
+        pytest.param("pfdiff", ("--call-graph=fp",), marks=pytest.mark.kernels),
     ],
 )
 def test_another_tools_stack_walks_stay_out_of_reports(pfctl, folder, first, stacks):
     saved = folder / "saved"
     with Target("bad-frame", N) as target:
-        perf = perf_record(folder / "data", target.pid, *FAULTS, "-g")
+        perf = perf_record(folder / "data", target.pid, *FAULTS, "--call-graph=fp")
         ours = pfdiff_record(pfctl, saved, target.pid, *stacks)
         work_under(target, *((perf, ours) if first == "perf" else (ours, perf)))
     found = causes(pfctl.faults("-i", saved))
@@ -141,7 +141,7 @@ def test_two_captures_of_one_process(pfctl, folder):
         work_under(
             target,
             pfdiff_record(pfctl, folder / "plain", target.pid),
-            pfdiff_record(pfctl, folder / "stacks", target.pid, "-g"),
+            pfdiff_record(pfctl, folder / "stacks", target.pid, "--call-graph=fp"),
         )
     assert causes(pfctl.faults("-i", folder / "plain")) == {None: N, "other-profiler": N}
     assert causes(pfctl.faults("-i", folder / "stacks")) == {None: N, "observer": N}
@@ -152,7 +152,7 @@ def test_every_report_names_another_profiler_that_it_leaves_out(pfctl, folder):
         work_under(
             target,
             pfdiff_record(pfctl, folder / "timed", target.pid, "--latency"),
-            pfdiff_record(pfctl, folder / "stacks", target.pid, "-g"),
+            pfdiff_record(pfctl, folder / "stacks", target.pid, "--call-graph=fp"),
         )
     walks = sum(f["cause"] == "other-profiler" for f in pfctl.faults("-i", folder / "timed"))
     assert walks >= N

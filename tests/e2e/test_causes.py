@@ -125,7 +125,7 @@ def test_perf_sampled(pfctl):
 
 
 def test_observer(pfctl, folder):
-    _, faults = record(pfctl, folder, "-g", "--", WORKLOAD, "bad-frame", N)
+    _, faults = record(pfctl, folder, "--call-graph=fp", "--", WORKLOAD, "bad-frame", N)
     assert sorts(faults) == {USER: N, ("ftrace", "kernel", "observer"): N}
 
 
@@ -142,7 +142,7 @@ def test_other_profiler_on_a_timer(pfctl, folder):
             "-B",
             "-N",
             "--no-bpf-event",
-            "-g",
+            "--call-graph=fp",
             "-e",
             "cpu-clock:u",
             "-c",
@@ -197,7 +197,7 @@ def test_window_edge(pfctl):
     assert ledger["accounting"]["prefaulted"] is None
 
 
-@pytest.mark.parametrize("stacks, cause", [((), "ftrace-lost"), (("-g",), "perf-lost")])
+@pytest.mark.parametrize("stacks, cause", [((), "ftrace-lost"), (("--call-graph=fp",), "perf-lost")])
 def test_loss_is_exact(folder, stacks, cause):
     """perf keeps the oldest records and ftrace the newest, so in a stall both causes show."""
     with Daemon(folder) as daemon, Target("touch", 5000) as target:

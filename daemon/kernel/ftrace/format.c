@@ -196,6 +196,16 @@ const char *const *pf_trace_formats_events(const PfTraceFormats *formats)
 	return formats->events;
 }
 
+PfFaultTracepoints pf_trace_formats_faults(const PfTraceFormats *formats)
+{
+	const Format *user = &formats->formats[PAGE_FAULT_USER];
+
+	/* The kernel makes both from one template, so their fields lie alike. */
+	return (PfFaultTracepoints){ (uint16_t)user->id,
+				     (uint16_t)formats->formats[PAGE_FAULT_KERNEL].id,
+				     user->fields[0].offset, user->fields[1].offset };
+}
+
 char *pf_trace_event_filter(const char *event)
 {
 	if (strcmp(event, tracepoints[IOCTL].path) != 0)

@@ -4,7 +4,7 @@
 #include <glib.h>
 #include <stddef.h>
 
-#include "common/core/event.h"
+#include "daemon/kernel/perf/stack-sample.h"
 
 typedef struct PfTraceFormats PfTraceFormats;
 
@@ -20,6 +20,8 @@ bool pf_tracefs_check(GError **error);
 
 /* The tracepoints that this kernel has, as "system/event". Borrowed. */
 const char *const *pf_trace_formats_events(const PfTraceFormats *formats);
+/* What perf needs to sample the two fault tracepoints. */
+PfFaultTracepoints pf_trace_formats_faults(const PfTraceFormats *formats);
 /* The filter that keeps one of them from flooding the ring, or NULL. The caller owns it. */
 char *pf_trace_event_filter(const char *event);
 /* False for a record that says nothing of interest. Sets neither time nor CPU. */

@@ -99,8 +99,8 @@ PfPerfGroup *pf_perf_group_new(const PfGroupSetup *setup, GPtrArray *rings, GErr
 		if (!pf_cpu_is_online(cpu))
 			continue;
 
-		PfPerfRing *ring = pf_perf_ring_new(PF_STREAM_SCOPE, setup->user_stack, cpu,
-						    setup->ring_bytes, error);
+		const PfPerfDecoder decoder = { PF_STREAM_SCOPE, setup->user_stack };
+		PfPerfRing *ring = pf_perf_ring_new(&decoder, cpu, setup->ring_bytes, error);
 
 		if (!ring)
 			return NULL;

@@ -192,7 +192,16 @@ static bool decode_own_entry(const Trailer *sample, PfEvent *event)
 	return stamp(event, PF_EVENT_OWN_ENTRY, sample->ids, sample->time);
 }
 
-static bool decode_sample(const PfPerfDecoder *decoder, const struct perf_event_header *record,
+static bool decode_stack(PfPerfDecoder *decoder, const Trailer *sample, size_t size, PfEvent *event)
+{
+	return pf_stack_sample_decode(&decoder->tracepoints, decoder->user_limit,
+				      (const void *)(sample + 1),
+				      (size - sizeof(*sample)) / sizeof(uint64_t), &event->fault,
+				      &decoder->copy) &&
+	       stamp(event, PF_EVENT_STACK, sample->ids, sample->time);
+}
+
+static bool decode_sample(PfPerfDecoder *decoder, const struct perf_event_header *record,
 			  size_t size, PfEvent *event)
 {
 	switch (decoder->stream) {
@@ -202,6 +211,8 @@ static bool decode_sample(const PfPerfDecoder *decoder, const struct perf_event_
 	case PF_STREAM_MINOR:
 	case PF_STREAM_MAJOR:
 		return decode_outcome(decoder->stream, (const void *)(record + 1), size, event);
+	case PF_STREAM_STACKS:
+		return decode_stack(decoder, (const void *)(record + 1), size, event);
 	case PF_STREAM_OWN_ENTRIES:
 		return decode_own_entry((const void *)(record + 1), event);
 	case PF_STREAM_SCOPE:

@@ -3,7 +3,7 @@
 
 #include <linux/perf_event.h>
 
-#include "common/core/event.h"
+#include "daemon/kernel/perf/stack-sample.h"
 
 /* For every event in a stream's ring. For a scope, `stacks` asks for a user function's probe data.
  */
@@ -19,7 +19,9 @@ uint64_t pf_perf_sample_type(PfStream stream, bool stacks);
 typedef struct {
 	PfStream stream;
 	bool stacks;
-	uint64_t user_limit; /* the first address that is not the user's */
+	uint64_t user_limit;		/* the first address that is not the user's */
+	PfFaultTracepoints tracepoints; /* for PF_STREAM_STACKS, as is the next */
+	PfStackCopy copy;		/* of the last event */
 } PfPerfDecoder;
 
 /*

@@ -7,7 +7,6 @@
 #include "common/error.h"
 #include "common/fd.h"
 #include "daemon/base/clock.h"
-#include "daemon/kernel/perf/record.h"
 #include "daemon/kernel/proc/machine.h"
 
 enum {
@@ -32,7 +31,7 @@ struct PfPerfRing {
 	int64_t recorded_lost; /* by PERF_RECORD_LOST */
 	int64_t announced_lost;
 	int64_t wall_offset_ns; /* 0 until a record of this batch needs it */
-	uint64_t *unwrapped;
+	uint64_t *unwrapped;	/* room for a record that the end of the ring cuts in two */
 };
 
 int64_t pf_perf_ring_lost(const PfPerfRing *ring)
@@ -102,7 +101,6 @@ static const struct perf_event_header *take_record(PfPerfRing *ring)
 	ring->position += MAX(record->size, sizeof(*record));
 	if (record->size <= first)
 		return record;
-	ring->unwrapped = g_realloc(ring->unwrapped, record->size);
 	memcpy(ring->unwrapped, record, first);
 	memcpy((uint8_t *)ring->unwrapped + first, ring->data, record->size - first);
 	return (const void *)ring->unwrapped;
@@ -147,7 +145,8 @@ static void free_ring(PfRing *base)
 		munmap(ring->control, (size_t)getpagesize() + ring->size);
 	pf_close(&base->fd);
 	g_array_unref(ring->events);
-	g_free(ring->unwrapped);
+	if (ring->unwrapped)
+		munmap(ring->unwrapped, LARGEST_RECORD);
 	g_free(ring);
 }
 
@@ -158,7 +157,10 @@ static bool map_ring(PfPerfRing *ring, GError **error)
 
 	owner.disabled = 1;
 	owner.watermark = 1;
-	owner.wakeup_watermark = (uint32_t)MIN(ring->size / 4, (uint64_t)PF_MIB);
+	/* A megabyte holds only thirty copies of a stack. */
+	owner.wakeup_watermark = (uint32_t)MIN(
+		ring->size / 4,
+		(uint64_t)(ring->decoder.stream == PF_STREAM_STACKS ? 4 * PF_MIB : PF_MIB));
 	ring->base.fd = pf_perf_open(&owner, 0, (int)ring->cpu, -1, 0);
 	if (ring->base.fd < 0)
 		return pf_perf_fail(&owner, errno, error);
@@ -170,6 +172,13 @@ static bool map_ring(PfPerfRing *ring, GError **error)
 		return pf_perf_fail_mapping((int64_t)ring->size, errno, error);
 	ring->control = memory;
 	ring->data = (const uint8_t *)memory + page;
+	/* A record may hold a copy of a stack, which must not reach a core dump. */
+	memory = mmap(NULL, LARGEST_RECORD, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1,
+		      0);
+	if (memory == MAP_FAILED)
+		return pf_perf_fail_mapping((int64_t)ring->size, errno, error);
+	madvise(memory, LARGEST_RECORD, MADV_DONTDUMP);
+	ring->unwrapped = memory;
 	return true;
 }
 
@@ -178,15 +187,14 @@ int64_t pf_perf_ring_size(int64_t bytes)
 	return bytes ? INT64_C(1) << g_bit_storage((gulong)MAX(bytes, getpagesize()) - 1) : 0;
 }
 
-PfPerfRing *pf_perf_ring_new(PfStream stream, bool stacks, uint32_t cpu, int64_t bytes,
+PfPerfRing *pf_perf_ring_new(const PfPerfDecoder *decoder, uint32_t cpu, int64_t bytes,
 			     GError **error)
 {
 	PfPerfRing *ring = g_new0(PfPerfRing, 1);
 
-	ring->base = (PfRing){ { next, stream }, free_ring, -1 };
-	ring->decoder = (PfPerfDecoder){ .stream = stream,
-					 .stacks = stacks,
-					 .user_limit = pf_user_limit() };
+	ring->base = (PfRing){ { next, decoder->stream }, free_ring, -1 };
+	ring->decoder = *decoder;
+	ring->decoder.user_limit = pf_user_limit();
 	ring->cpu = cpu;
 	ring->events = g_array_new(FALSE, FALSE, sizeof(int));
 	ring->size = (uint64_t)pf_perf_ring_size(bytes);

@@ -3,6 +3,7 @@
 
 #include "daemon/base/ring.h"
 #include "daemon/kernel/perf/open.h"
+#include "daemon/kernel/perf/record.h"
 
 typedef struct PfPerfRing PfPerfRing;
 
@@ -13,7 +14,7 @@ int64_t pf_perf_ring_size(int64_t bytes);
  * The ring belongs to a dummy event on the calling thread, because a target's event polls POLLHUP
  * for ever once the target is gone.
  */
-PfPerfRing *pf_perf_ring_new(PfStream stream, bool stacks, uint32_t cpu, int64_t bytes,
+PfPerfRing *pf_perf_ring_new(const PfPerfDecoder *decoder, uint32_t cpu, int64_t bytes,
 			     GError **error);
 PfRing *pf_perf_ring_base(PfPerfRing *ring);
 

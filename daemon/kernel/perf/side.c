@@ -47,7 +47,8 @@ static struct perf_event_attr sampler_attr(const PfPerfSetup *setup, PfStream st
 	 * Faults are sampled from the exec on, as perf record does. The other streams start at
 	 * once, because they explain the faults before it.
 	 */
-	if (stream == PF_STREAM_FAULTS || stream == PF_STREAM_FREQUENCY)
+	if (stream == PF_STREAM_FAULTS || stream == PF_STREAM_FREQUENCY ||
+	    stream == PF_STREAM_STACKS)
 		attr.disabled = attr.enable_on_exec = setup->launched;
 	if (stream == PF_STREAM_FREQUENCY) {
 		attr.freq = 1;
@@ -64,6 +65,16 @@ static struct perf_event_attr sampler_attr(const PfPerfSetup *setup, PfStream st
 	return attr;
 }
 
+static struct perf_event_attr stack_attr(const PfPerfSetup *setup, bool kernel_mode)
+{
+	struct perf_event_attr attr = sampler_attr(setup, PF_STREAM_STACKS);
+
+	attr.type = PERF_TYPE_TRACEPOINT;
+	attr.config = kernel_mode ? setup->tracepoints.kernel_id : setup->tracepoints.user_id;
+	pf_stack_sample_request(&attr, kernel_mode);
+	return attr;
+}
+
 static bool open_rings(PfPerfSide *side, GPtrArray *rings, GError **error)
 {
 	const uint32_t cpus = pf_cpu_limit();
@@ -77,8 +88,10 @@ static bool open_rings(PfPerfSide *side, GPtrArray *rings, GError **error)
 			if (!bytes)
 				continue;
 
-			PfPerfRing *ring =
-				pf_perf_ring_new(stream, side->setup.stacks, cpu, bytes, error);
+			const PfPerfDecoder decoder = { .stream = stream,
+							.stacks = side->setup.stacks,
+							.tracepoints = side->setup.tracepoints };
+			PfPerfRing *ring = pf_perf_ring_new(&decoder, cpu, bytes, error);
 
 			if (!ring)
 				return false;
@@ -141,19 +154,28 @@ static bool fail_unless_gone(const struct perf_event_attr *attr, GError **error)
 bool pf_perf_side_attach(PfPerfSide *side, uint32_t tid, bool *attached, GError **error)
 {
 	/* Task records come first, so that we hear of every child that inherits a sampler. */
-	static const PfStream order[] = {
-		PF_STREAM_TASKS, PF_STREAM_OWN_ENTRIES, PF_STREAM_MAJOR,
-		PF_STREAM_MINOR, PF_STREAM_FREQUENCY,	PF_STREAM_FAULTS
+	const PfPerfSetup *setup = &side->setup;
+	const struct {
+		PfStream stream;
+		struct perf_event_attr attr;
+	} samplers[] = {
+		{ PF_STREAM_TASKS, sampler_attr(setup, PF_STREAM_TASKS) },
+		{ PF_STREAM_OWN_ENTRIES, sampler_attr(setup, PF_STREAM_OWN_ENTRIES) },
+		{ PF_STREAM_MAJOR, sampler_attr(setup, PF_STREAM_MAJOR) },
+		{ PF_STREAM_MINOR, sampler_attr(setup, PF_STREAM_MINOR) },
+		{ PF_STREAM_STACKS, stack_attr(setup, false) },
+		{ PF_STREAM_STACKS, stack_attr(setup, true) },
+		{ PF_STREAM_FREQUENCY, sampler_attr(setup, PF_STREAM_FREQUENCY) },
+		{ PF_STREAM_FAULTS, sampler_attr(setup, PF_STREAM_FAULTS) },
 	};
 
 	*attached = false;
-	for (size_t s = 0; s < G_N_ELEMENTS(order); s++) {
-		const PfStream stream = order[s];
-		const struct perf_event_attr attr = sampler_attr(&side->setup, stream);
+	for (size_t s = 0; s < G_N_ELEMENTS(samplers); s++) {
+		const GPtrArray *rings = side->rings[samplers[s].stream];
 
-		for (guint i = 0; i < side->rings[stream]->len; i++)
-			if (!pf_perf_ring_open(side->rings[stream]->pdata[i], &attr, tid))
-				return fail_unless_gone(&attr, error);
+		for (guint i = 0; i < rings->len; i++)
+			if (!pf_perf_ring_open(rings->pdata[i], &samplers[s].attr, tid))
+				return fail_unless_gone(&samplers[s].attr, error);
 	}
 	for (guint c = 0; c < side->counters->len; c++) {
 		const Counter *counter = &g_array_index(side->counters, Counter, c);

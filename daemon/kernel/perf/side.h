@@ -11,8 +11,9 @@
 #define PF_OFFLINE_RING_BYTES (64 * PF_KIB)
 
 typedef struct {
-	bool launched; /* start at the target's exec */
-	bool stacks;
+	bool launched;			/* start at the target's exec */
+	bool stacks;			/* each fault's sample has a callchain */
+	PfFaultTracepoints tracepoints; /* for PF_STREAM_STACKS */
 	int64_t frequency_hz;
 	uint64_t entry_id;		     /* the tracepoint of PF_STREAM_OWN_ENTRIES */
 	int64_t ring_bytes[PF_STREAM_COUNT]; /* on each CPU; 0 leaves the stream out */

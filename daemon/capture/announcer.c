@@ -1,0 +1,114 @@
+#include "daemon/capture/announcer.h"
+
+#include <fcntl.h>
+#include <sys/socket.h>
+
+#include "common/fd.h"
+#include "daemon/helper/protocol.h"
+
+typedef struct {
+	PfObject *file; /* borrowed from `numbers` */
+	uint32_t pid;
+} Announcement;
+
+struct PfAnnouncer {
+	PfHelper opener;
+	PfDescriptors fds; /* for the opener, until it has started */
+	GHashTable *numbers;
+	uint64_t newest;
+	uint64_t sent;
+	Announcement live[PF_LIVE_FILES]; /* by number */
+};
+
+PfAnnouncer *pf_announcer_new(void)
+{
+	PfAnnouncer *announcer = g_new0(PfAnnouncer, 1);
+
+	announcer->opener = PF_HELPER_NONE;
+	announcer->fds = (PfDescriptors){ 1, { -1 } };
+	announcer->numbers = pf_object_table_new(NULL);
+	return announcer;
+}
+
+static void close_fds(PfAnnouncer *announcer)
+{
+	while (announcer->fds.count)
+		pf_close(&announcer->fds.fds[--announcer->fds.count]);
+}
+
+void pf_announcer_free(PfAnnouncer *announcer)
+{
+	if (!announcer)
+		return;
+	pf_helper_stop(&announcer->opener);
+	close_fds(announcer);
+	g_hash_table_unref(announcer->numbers);
+	g_free(announcer);
+}
+
+int pf_announcer_add_reader(PfAnnouncer *announcer)
+{
+	int pair[2];
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+		return -1;
+	announcer->fds.fds[announcer->fds.count++] = pair[0];
+	return pair[1];
+}
+
+bool pf_announcer_start(PfAnnouncer *announcer, const PfRequest *request, GError **error)
+{
+	int *root = &announcer->fds.fds[0];
+
+	/* A command can be gone before its first file is looked for, so its root is taken now. */
+	*root = openat(request->target->directory, "root", O_PATH | O_CLOEXEC);
+	/* A process whose first thread has exited has no such link. */
+	if (*root < 0)
+		*root = open("/", O_PATH | O_CLOEXEC);
+
+	const bool started = *root < 0 ? pf_helper_fail(error)
+				       : pf_helper_start(&announcer->opener, "opener", request,
+							 SOCK_SEQPACKET, &announcer->fds, error);
+
+	close_fds(announcer);
+	return started;
+}
+
+void pf_announcer_flush(PfAnnouncer *announcer)
+{
+	for (; announcer->sent < announcer->newest; announcer->sent++) {
+		const uint64_t number = announcer->sent + 1;
+		const Announcement *next = &announcer->live[number % PF_LIVE_FILES];
+		PfFileMessage message = { number, next->file->inode, next->file->mapped_wall_ns,
+					  next->pid };
+
+		/* It has been overwritten while the opener was stalled, so it counts as not found.
+		 */
+		if (announcer->newest - number < PF_LIVE_FILES)
+			g_strlcpy(message.name, next->file->name, sizeof(message.name));
+		else
+			message.inode = 0;
+		if (send(announcer->opener.socket_fd, &message,
+			 offsetof(PfFileMessage, name) + strlen(message.name) + 1,
+			 MSG_DONTWAIT | MSG_NOSIGNAL) < 0)
+			return;
+	}
+}
+
+uint64_t pf_announcer_number(PfAnnouncer *announcer, PfObject *file, uint32_t pid)
+{
+	const uint64_t known = GPOINTER_TO_SIZE(g_hash_table_lookup(announcer->numbers, file));
+
+	if (known)
+		return known;
+
+	Announcement *place = &announcer->live[++announcer->newest % PF_LIVE_FILES];
+
+	if (place->file)
+		g_hash_table_remove(announcer->numbers, place->file);
+	*place = (Announcement){ file, pid };
+	g_hash_table_insert(announcer->numbers, pf_object_ref(file),
+			    GSIZE_TO_POINTER(announcer->newest));
+	pf_announcer_flush(announcer);
+	return announcer->newest;
+}

@@ -1,0 +1,21 @@
+/* Tells the opener of each file that the target maps as code, so that it is read while it exists.
+ */
+#pragma once
+
+#include "daemon/capture/helper.h"
+
+typedef struct PfAnnouncer PfAnnouncer;
+
+PfAnnouncer *pf_announcer_new(void);
+/* Accepts NULL. */
+void pf_announcer_free(PfAnnouncer *announcer);
+
+/* Returns a socket, for the caller to close, on which one helper will get every file. Or -1. */
+int pf_announcer_add_reader(PfAnnouncer *announcer);
+/* Starts the opener, once all readers have been added. */
+bool pf_announcer_start(PfAnnouncer *announcer, const PfRequest *request, GError **error);
+
+/* Returns the file's number. It is announced now, unless it has been lately. */
+uint64_t pf_announcer_number(PfAnnouncer *announcer, PfObject *file, uint32_t pid);
+/* Sends what the opener had no room for. It never blocks. */
+void pf_announcer_flush(PfAnnouncer *announcer);

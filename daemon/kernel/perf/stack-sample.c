@@ -1,0 +1,109 @@
+#include "daemon/kernel/perf/stack-sample.h"
+
+#include <string.h>
+
+#include "daemon/kernel/x86.h"
+
+typedef struct {
+	const uint64_t *at;
+	const uint64_t *end;
+} Reader;
+
+void pf_stack_sample_request(struct perf_event_attr *attr, bool kernel_mode)
+{
+	attr->sample_type |= PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_RAW | PERF_SAMPLE_REGS_USER |
+			     PERF_SAMPLE_STACK_USER;
+	attr->sample_regs_user = PF_X86_SAMPLED_REGISTERS;
+	attr->sample_stack_user = PF_STACK_COPY_BYTES;
+	attr->exclude_callchain_user = 1;
+	attr->exclude_callchain_kernel = !kernel_mode;
+}
+
+/* NULL if there are not so many left. */
+static const uint64_t *take(Reader *reader, uint64_t words)
+{
+	if (!reader->at || words > (uint64_t)(reader->end - reader->at)) {
+		reader->at = NULL;
+		return NULL;
+	}
+	reader->at += words;
+	return reader->at - words;
+}
+
+static uint64_t take_word(Reader *reader)
+{
+	const uint64_t *word = take(reader, 1);
+
+	return word ? *word : 0;
+}
+
+/* The tracepoint's own record follows its 32-bit size. */
+static bool take_fault(Reader *reader, const PfFaultTracepoints *tracepoints, uint64_t user_limit,
+		       PfFaultEvent *fault)
+{
+	const uint8_t *raw = (const uint8_t *)take(reader, 1);
+	uint64_t address, ip;
+	uint32_t size;
+	uint16_t id;
+
+	if (!raw)
+		return false;
+	memcpy(&size, raw, sizeof(size));
+	raw += sizeof(size);
+	if (size < MAX(tracepoints->address_offset, tracepoints->ip_offset) + sizeof(uint64_t) ||
+	    !take(reader, (sizeof(size) + size - 1) / sizeof(uint64_t)))
+		return false;
+	memcpy(&id, raw, sizeof(id));
+	memcpy(&address, raw + tracepoints->address_offset, sizeof(address));
+	memcpy(&ip, raw + tracepoints->ip_offset, sizeof(ip));
+	*fault = pf_x86_fault(address, ip, user_limit);
+	fault->kernel_mode = id == tracepoints->kernel_id;
+	return true;
+}
+
+static bool take_copy(Reader *reader, PfStackCopy *copy)
+{
+	const uint64_t abi = take_word(reader);
+	const uint64_t *registers = abi ? take(reader, PF_X86_SAMPLED_REGISTER_COUNT) : NULL;
+	const uint64_t requested = take_word(reader);
+	const uint64_t *bytes = take(reader, requested / sizeof(uint64_t));
+	const uint64_t copied = requested ? take_word(reader) : 0;
+
+	if (!reader->at || requested > PF_STACK_COPY_BYTES || requested % sizeof(uint64_t) ||
+	    copied > requested)
+		return false;
+	*copy = (PfStackCopy){ .bytes = (const uint8_t *)bytes,
+			       .copied = (uint32_t)copied,
+			       .requested = (uint32_t)requested };
+	if (registers)
+		copy->registers = pf_x86_registers(registers, abi == PERF_SAMPLE_REGS_ABI_32);
+	return true;
+}
+
+/* The chain begins at the tracepoint, inside the handler. The code that faulted comes after that.
+ */
+static PfCallChain chain_from_fault(const uint64_t *words, uint64_t count,
+				    const PfFaultEvent *fault)
+{
+	for (uint64_t i = 0; i < count; i++)
+		if (words[i] == fault->ip)
+			return (PfCallChain){ (uint32_t)(count - i), words + i };
+	return (PfCallChain){ 1, &fault->ip };
+}
+
+bool pf_stack_sample_decode(const PfFaultTracepoints *tracepoints, uint64_t user_limit,
+			    const uint64_t *words, size_t count, PfFaultEvent *fault,
+			    PfStackCopy *copy)
+{
+	Reader reader = { words, words + count };
+	const uint64_t depth = take_word(&reader);
+	const uint64_t *chain = take(&reader, depth);
+
+	if (!chain || !take_fault(&reader, tracepoints, user_limit, fault) ||
+	    !take_copy(&reader, copy))
+		return false;
+	if (fault->kernel_mode)
+		fault->kernel_chain = chain_from_fault(chain, depth, fault);
+	fault->copy = copy;
+	return true;
+}

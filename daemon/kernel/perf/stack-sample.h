@@ -1,0 +1,29 @@
+/*
+ * Samples of the two page-fault tracepoints, with the thread's registers and a copy of its stack.
+ * They are never taken on the software event: on Linux 6.12, every other tool's samples of it would
+ * grow to the same size, and most would be lost.
+ */
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include "common/core/event.h"
+
+/* The ids of the tracepoints, and where their records have each field. */
+typedef struct {
+	uint16_t user_id;
+	uint16_t kernel_id;
+	uint16_t address_offset;
+	uint16_t ip_offset;
+} PfFaultTracepoints;
+
+/* Adds what such a sample holds to the attribute of one of the tracepoints. */
+void pf_stack_sample_request(struct perf_event_attr *attr, bool kernel_mode);
+
+/*
+ * `words` are the sample's fields after its time. The fault points into them and to `copy`. False
+ * if they are malformed.
+ */
+bool pf_stack_sample_decode(const PfFaultTracepoints *tracepoints, uint64_t user_limit,
+			    const uint64_t *words, size_t count, PfFaultEvent *fault,
+			    PfStackCopy *copy);
