@@ -12,6 +12,7 @@ typedef struct {
 	PfFrames *frames;
 	bool vouched_for; /* the thread's own perf event has fired for the entry that comes next */
 	bool entered_in_doubt;
+	PfEvent doubtful_entry; /* valid while `entered_in_doubt`, except for its counter values */
 } Caller;
 
 struct PfMeter {
@@ -276,8 +277,10 @@ static void take_entry_sample(PfMeter *meter, PfThread *thread, const PfEvent *e
 	note_proof(caller, !is_in_doubt(meter, thread, event, caller->vouched_for));
 	caller->vouched_for = false;
 	meter->result.entries += !caller->entered_in_doubt;
-	/* The function's first instruction may be an exit as well. */
-	if (meter->setup.exits)
+	/* The function's first instruction may be an exit as well, which needs the same proof. */
+	if (caller->entered_in_doubt)
+		caller->doubtful_entry = *event;
+	else if (meter->setup.exits)
 		take_exit(meter, thread, event);
 }
 
@@ -298,13 +301,17 @@ static void take_exit_sample(PfMeter *meter, PfThread *thread, const PfEvent *ev
 /* The cgroup's event and the thread's own event both sample an entry, in either order. */
 static void feed_own_entry(PfMeter *meter, const PfEvent *event)
 {
-	Caller *caller = caller_of(meter, pf_tasks_ensure(meter->tasks, event));
+	PfThread *thread = pf_tasks_ensure(meter->tasks, event);
+	Caller *caller = caller_of(meter, thread);
 
-	meter->result.entries += caller->entered_in_doubt;
-	if (caller->entered_in_doubt)
-		note_proof(caller, true);
-	else
+	if (!caller->entered_in_doubt) {
 		caller->vouched_for = true;
+		return;
+	}
+	meter->result.entries++;
+	note_proof(caller, true);
+	if (meter->setup.exits)
+		take_exit(meter, thread, &caller->doubtful_entry);
 }
 
 static void drop_broken_calls(PfMeter *meter, PfFrames *frames)

@@ -8,6 +8,7 @@ typedef struct {
 	PfMeter *meter;
 	uint64_t values[2][PF_GROUP_FIRST_COUNTER + 1]; /* by CPU */
 	int64_t now_ns;
+	PfProbeHit hit; /* what each sample carries */
 } Bench;
 
 static void clear_bench(Bench *bench)
@@ -19,15 +20,17 @@ static void clear_bench(Bench *bench)
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Bench, clear_bench)
 
-static Bench new_bench_for(int64_t uid)
+static Bench new_bench_for(int64_t uid, const PfExits *exits)
 {
 	Bench bench = { .tasks = pf_tasks_new(USUAL_PAGES) };
 
-	bench.meter = pf_meter_new(&(PfMeterSetup){ .scope = PF_SCOPE_KERNEL_FUNCTION,
-						    .sight.cpus = 2,
-						    .policy = pf_policy_for(uid),
-						    .counters = 1 },
-				   bench.tasks);
+	bench.meter = pf_meter_new(
+		&(PfMeterSetup){ .scope = exits ? PF_SCOPE_USER_FUNCTION : PF_SCOPE_KERNEL_FUNCTION,
+				 .exits = exits,
+				 .sight.cpus = 2,
+				 .policy = pf_policy_for(uid),
+				 .counters = 1 },
+		bench.tasks);
 	bench.feed = list_feed_new(pf_meter_feed, bench.meter);
 	list_feed_add(bench.feed, &(PfEvent){ .type = PF_EVENT_ATTACHED,
 					      .pid = ROOT,
@@ -39,7 +42,7 @@ static Bench new_bench_for(int64_t uid)
 
 static Bench new_bench(void)
 {
-	return new_bench_for(0);
+	return new_bench_for(0, NULL);
 }
 
 /* After `work` more of the one counter, and as many nanoseconds. */
@@ -57,7 +60,7 @@ static void sample(Bench *bench, uint32_t tid, uint32_t cpu, size_t sampler, int
 					       .tid = tid,
 					       .cpu = cpu,
 					       .counters = { PF_GROUP_FIRST_COUNTER + 1, values,
-							     stack_pointer } });
+							     stack_pointer, bench->hit } });
 }
 
 TEST(a_call_is_followed_across_sleep_and_migration)
@@ -145,22 +148,30 @@ static void own_entry(Bench *bench, uint32_t tid)
 }
 
 /* The first child after an attach may have copied only some of the perf events. */
-TEST(a_member_gets_the_nested_calls_that_a_doubtful_child_vouches_for)
+static uint32_t fork_doubtful_child(Bench *bench)
 {
-	g_auto(Bench) bench = new_bench_for(1000);
-	const PfMeterResult *result = pf_meter_result(bench.meter);
 	const uint32_t child = ROOT + 1;
 
-	list_feed_add(bench.feed, &(PfEvent){ .type = PF_EVENT_ATTACHED,
-					      .time_ns = ++bench.now_ns,
-					      .pid = ROOT,
-					      .tid = ROOT,
-					      .task = { .comm = "" } });
-	list_feed_add(bench.feed, &(PfEvent){ .type = PF_EVENT_FORK,
-					      .time_ns = ++bench.now_ns,
-					      .pid = ROOT,
-					      .tid = ROOT,
-					      .task = { .other_pid = child, .other_tid = child } });
+	list_feed_add(bench->feed, &(PfEvent){ .type = PF_EVENT_ATTACHED,
+					       .time_ns = ++bench->now_ns,
+					       .pid = ROOT,
+					       .tid = ROOT,
+					       .task = { .comm = "" } });
+	list_feed_add(bench->feed,
+		      &(PfEvent){ .type = PF_EVENT_FORK,
+				  .time_ns = ++bench->now_ns,
+				  .pid = ROOT,
+				  .tid = ROOT,
+				  .task = { .other_pid = child, .other_tid = child } });
+	return child;
+}
+
+TEST(a_member_gets_the_nested_calls_that_a_doubtful_child_vouches_for)
+{
+	g_auto(Bench) bench = new_bench_for(1000, NULL);
+	const PfMeterResult *result = pf_meter_result(bench.meter);
+	const uint32_t child = fork_doubtful_child(&bench);
+
 	own_entry(&bench, child);
 	sample(&bench, child, 0, PF_GROUP_ENTER, 1, 0);
 	sample(&bench, child, 0, PF_GROUP_ENTER, 1, 0);
@@ -178,6 +189,31 @@ TEST(a_member_gets_the_nested_calls_that_a_doubtful_child_vouches_for)
 	sample(&bench, child, 0, PF_GROUP_EXIT, 1, 0);
 	assert_int_equal(result->calls.completed, 2);
 	assert_int_equal(result->entries, 3);
+}
+
+TEST(a_function_that_only_returns_needs_proof_for_a_member_too)
+{
+	static const PfExits exits = {
+		.exit_count = 1, .exits = { { .kind = PF_EXIT_RETURN, .condition = PF_ALWAYS } }
+	};
+	g_auto(Bench) bench = new_bench_for(1000, &exits);
+	const PfMeterResult *result = pf_meter_result(bench.meter);
+	const uint32_t child = fork_doubtful_child(&bench);
+
+	bench.hit.exit_number = 1;
+	own_entry(&bench, child);
+	sample(&bench, child, 0, PF_GROUP_ENTER, 1, 0x900);
+	sample(&bench, child, 0, PF_GROUP_ENTER, 1, 0x900);
+	own_entry(&bench, child);
+	assert_int_equal(result->calls.completed, 2);
+
+	/* The thread's own event fires for neither of these. */
+	sample(&bench, child, 0, PF_GROUP_ENTER, 1, 0x900);
+	sample(&bench, child, 0, PF_GROUP_ENTER, 1, 0x900);
+	pf_meter_finish(bench.meter);
+	assert_int_equal(result->calls.completed, 2);
+	assert_int_equal(result->entries, 2);
+	assert_int_equal(result->unfinished, 0);
 }
 
 TEST(percentiles_keep_their_stated_precision)
@@ -202,6 +238,7 @@ int main(void)
 		cmocka_unit_test(interleaved_calls_count_their_shared_time_once),
 		cmocka_unit_test(a_call_across_a_loss_is_not_timed),
 		cmocka_unit_test(a_member_gets_the_nested_calls_that_a_doubtful_child_vouches_for),
+		cmocka_unit_test(a_function_that_only_returns_needs_proof_for_a_member_too),
 		cmocka_unit_test(percentiles_keep_their_stated_precision),
 	};
 
