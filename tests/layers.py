@@ -9,11 +9,17 @@ import sys
 from pathlib import Path
 
 TOP = Path(__file__).resolve().parent.parent
-# The core may use memory, strings and GLib's containers: nothing that reaches the kernel or a clock.
-PURE = re.compile(
-    r"pf_|mem|str|__(stack_chk|asan|ubsan|mem)|_GLOBAL_|g_(malloc|realloc|free|str|array|ptr_array"
-    r"|hash_table|queue|list|rc_box|int|direct|bit|assertion)"
+# The core, and the files of common/ that it calls, may compute on memory and text. They may use
+# nothing that reaches the kernel or a clock.
+LIBC = "memchr memcmp memcpy memmove memset strchr strcmp strlen strncmp strnlen strspn strstr".split()
+COMPILER = r"__stack_chk_\w+|__(asan|ubsan)_\w+|__mem(cpy|move|set)_chk|_GLOBAL_OFFSET_TABLE_"
+GLIB = (
+    r"g_(malloc|realloc|array|ptr_array|hash_table|queue|list|rc_box|int|int64|direct|bit|str|string"
+    r"|ascii|utf8|unichar|error|quark|assertion)(_\w+)?|g_(free|malloc0|malloc0_n|propagate_error"
+    r"|shell_quote|snprintf|strcmp0|strdup|strdup_printf|strjoinv|strlcpy)"
 )
+JSON_C = r"json_(tokener|object_(new|get|put|is|array|object|to_json_string))(_\w+)?"
+PURE = re.compile("|".join([*LIBC, COMPILER, GLIB, JSON_C]))
 
 
 def read_layers() -> dict[str, list[str]]:
@@ -44,12 +50,26 @@ def check_includes() -> list[str]:
     return problems
 
 
+def symbols(path: Path, *options: str) -> list[str]:
+    return subprocess.check_output(["gcc-nm", "-j", *options, path], text=True).split()
+
+
 def check_core(build: Path) -> list[str]:
-    objects = sorted(build.glob("common/*.p/core_*.o"))
-    problems = [] if objects else [f"{build} has no objects of the core; build it first"]
-    for path in objects:
-        needed = subprocess.check_output(["gcc-nm", "-uj", path], text=True).split()
-        problems += [f"{path.name} calls {name}" for name in needed if not PURE.match(name)]
+    """Follows the core's calls into common/. A file that is reached must be pure as a whole."""
+    homes = {
+        name: path
+        for path in build.glob("common/*.p/*.o")
+        for name in symbols(path, "--extern-only", "--defined-only")
+    }
+    reached = sorted(build.glob("common/*.p/core_*.o"))
+    problems = [] if reached else [f"{build} has no objects of the core; build it first"]
+    for path in reached:  # The list grows as calls are followed.
+        for name in symbols(path, "--undefined-only"):
+            if name not in homes:
+                if not PURE.fullmatch(name):
+                    problems.append(f"{path.name} is part of what the core runs, but calls {name}")
+            elif homes[name] not in reached:
+                reached.append(homes[name])
     return problems
 
 
