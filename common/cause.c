@@ -21,12 +21,13 @@ static const PfCauseInfo causes[PF_CAUSE_COUNT] = {
 		.id = "before-exec",
 		.side = "ftrace",
 		.brief = "the launcher's own, before execve",
-		.why = "ftrace is already on while the launcher prepares execve; perf starts inside it.",
+		.why = "ftrace is already on while the launcher prepares execve; perf starts "
+		       "inside it.",
 		.remedy = "drop ftrace's events that carry the launcher's name.",
-		.mechanism = "A tracer forks, sets the pid filter and then calls execve, so the last "
-			     "steps of its own child are traced. perf opens its events with "
-			     "enable_on_exec, which acts midway through execve. Each launcher takes its "
-			     "own number of these faults.",
+		.mechanism = "A tracer forks, sets the pid filter and then calls execve, so the "
+			     "last steps of its own child are traced. perf opens its events with "
+			     "enable_on_exec, which acts midway through execve. Each launcher "
+			     "takes its own number of these faults.",
 		.kernel_function = "begin_new_exec",
 		.evidence = "The fault is earlier than the command's first exec record.",
 		.recipe = "In a launcher, touch N fresh pages just before execve.",
@@ -38,24 +39,28 @@ static const PfCauseInfo causes[PF_CAUSE_COUNT] = {
 		.why = "Two tools cannot start or stop at the same instant, and the target faulted "
 		       "in between.",
 		.remedy = "attach and stop while the target is idle, or trace it as a command.",
-		.mechanism = "perf is opened thread by thread and CPU by CPU, and ftrace has a switch "
-			     "of its own. A thread born during the attach can also slip past one side.",
+		.mechanism = "perf is opened thread by thread and CPU by CPU, and ftrace has a "
+			     "switch of its own. A thread born during the attach can also slip "
+			     "past one side.",
 		.kernel_function = "perf_event_open, trace_pid_write",
-		.evidence = "The fault lies outside the clock readings between which both sides were "
-			    "on, straddles one of them, or belongs to a thread born during the attach.",
+		.evidence = "pfdiff notes the time span in which both sides were on. The fault "
+			    "lies outside that span or across one of its ends, or its thread was "
+			    "created during the attach.",
 		.recipe = "Attach to a program that faults without pause.",
 	},
 	[PF_CAUSE_KERNEL_ADDRESS] = {
 		.id = "kernel-address",
 		.side = "ftrace",
 		.brief = "the address belongs to the kernel",
-		.why = "A fault on a kernel address fires the tracepoint, then leaves before perf "
-		       "counts it.",
+		.why = "A fault on a kernel address fires the tracepoint, but its handler returns "
+		       "before the point where perf counts.",
 		.remedy = "filter the tracepoint: -f 'address < 0x7ffffffff000'.",
-		.mechanism = "The fault handler traces first and then splits by address. perf's count "
-			     "is on the branch for user addresses only.",
+		.mechanism = "The fault handler fires the tracepoint first, and then takes one "
+			     "path for kernel addresses and another for user addresses. perf "
+			     "counts only on the second.",
 		.kernel_function = "do_kern_addr_fault",
-		.evidence = "The address is at or above TASK_SIZE_MAX and is not the vsyscall page.",
+		.evidence = "The address is at or above TASK_SIZE_MAX and is not the vsyscall "
+			    "page.",
 		.recipe = "Read a kernel address N times, catching SIGSEGV.",
 	},
 	[PF_CAUSE_OBSERVER] = {
@@ -65,68 +70,73 @@ static const PfCauseInfo causes[PF_CAUSE_COUNT] = {
 		.why = "Walking a stack that has no frame pointers reads bad addresses, and ftrace "
 		       "sees those faults.",
 		.remedy = "leave out -g, or build with -fno-omit-frame-pointer.",
-		.mechanism = "perf follows the frame pointer register with fault handling off. Where "
-			     "the register holds something else, the read faults and the walk ends.",
+		.mechanism = "perf follows the frame pointer register with fault handling off. "
+			     "Where the register holds something else, the read faults and the "
+			     "walk ends.",
 		.kernel_function = "perf_callchain_user",
-		.evidence = "A kernel-mode fault in the stack walker's read, with preemption off, on "
-			    "the same thread and CPU right after this capture's own sample.",
+		.evidence = "A kernel-mode fault in the stack walker's read, with preemption off, "
+			    "on the same thread and CPU right after this capture's own sample.",
 		.recipe = "With -g, touch N fresh pages while rbp points at an unmapped page.",
 	},
 	[PF_CAUSE_INTERRUPT] = {
 		.id = "interrupt",
 		.side = "ftrace",
 		.brief = "taken by an interrupt handler",
-		.why = "An interrupt handler, such as a profiler's copy of the stack, faulted on top "
-		       "of the target; perf does not count that.",
+		.why = "An interrupt handler faulted while the target was running, for example as "
+		       "a profiler copied the stack. perf does not count such faults.",
 		.remedy = "stop other profilers, or leave out page_fault_kernel.",
 		.mechanism = "A handler in interrupt or NMI context cannot sleep, so its fault is "
-			     "refused before perf's count. The tracepoint charges it to whichever task "
-			     "was running.",
+			     "refused before perf's count. The tracepoint charges it to whichever "
+			     "task was running.",
 		.kernel_function = "do_user_addr_fault",
 		.evidence = "The event's flags say hard interrupt, soft interrupt or NMI.",
-		.recipe = "Run perf record --call-graph dwarf -e cpu-clock on a program that spins with "
-			  "rsp just below an unmapped page.",
+		.recipe = "Run perf record --call-graph dwarf -e cpu-clock on a program that "
+			  "spins with rsp just below an unmapped page.",
 	},
 	[PF_CAUSE_FAULTS_DISABLED] = {
 		.id = "faults-disabled",
 		.side = "ftrace",
 		.brief = "a kernel access with fault handling off",
-		.why = "The kernel tried user memory with fault handling off, and gave up before "
-		       "perf counts a fault.",
+		.why = "The kernel tried to access user memory with fault handling off, and gave "
+		       "up before perf counts a fault.",
 		.remedy = "leave out page_fault_kernel and count page-faults:u.",
-		.mechanism = "Code that holds a lock tries the access under pagefault_disable. If it "
-			     "fails, the code drops the lock and faults the page in properly, which both "
-			     "sides count. Futexes, write() and rseq after a fork do this.",
+		.mechanism = "Code that holds a lock tries the access under pagefault_disable. If "
+			     "it fails, the code drops the lock and faults the page in properly, "
+			     "which both sides count. Futexes, write() and rseq after a fork do "
+			     "this.",
 		.kernel_function = "do_user_addr_fault",
-		.evidence = "Kernel mode, a user address, no sample, and either preemption was off or "
-			    "perf was attached to the thread and lost nothing at that time.",
+		.evidence = "The fault is in kernel mode, at a user address, and has no perf "
+			    "sample. Also, either preemption was off or perf was attached to the "
+			    "thread and lost nothing at that time.",
 		.recipe = "Call FUTEX_WAIT_PRIVATE on each of N fresh pages.",
 	},
 	[PF_CAUSE_AFTER_EXIT] = {
 		.id = "after-exit",
 		.side = "ftrace",
 		.brief = "perf had let go of the exiting thread",
-		.why = "An exiting thread still writes to user memory after perf has detached from it.",
+		.why = "An exiting thread still writes to user memory after perf has detached "
+		       "from it.",
 		.remedy = "leave out page_fault_kernel and count page-faults:u.",
-		.mechanism = "The exit path removes a thread's perf events, and only then clears its "
-			     "tid word and releases its robust futexes.",
+		.mechanism = "The exit path removes a thread's perf events, and only then clears "
+			     "its tid word and releases its robust futexes.",
 		.kernel_function = "do_exit, mm_release",
 		.evidence = "A kernel-mode fault later than the thread's PERF_RECORD_EXIT.",
-		.recipe = "Start N CLONE_VM children that each aim set_tid_address at a fresh page "
-			  "and exit.",
+		.recipe = "Start N CLONE_VM children that each point set_tid_address at a fresh "
+			  "page and exit.",
 	},
 	[PF_CAUSE_PERF_DETACHED] = {
 		.id = "perf-detached",
 		.side = "ftrace",
 		.brief = "a setuid exec removed the perf events",
-		.why = "The kernel takes perf's events from a process that execs a setuid or "
-		       "unreadable file; ftrace goes on.",
+		.why = "The kernel removes perf's events from a process that execs a setuid or "
+		       "unreadable file, while ftrace keeps recording it.",
 		.remedy = "start the program as the user that it switches to.",
-		.mechanism = "An exec that leaves the process non-dumpable drops its perf events for "
-			     "good, and its children inherit none. Gained capabilities do the same.",
+		.mechanism = "An exec that leaves the process non-dumpable drops its perf events "
+			     "for good, and its children inherit none. An exec that gains "
+			     "capabilities has the same effect.",
 		.kernel_function = "begin_new_exec",
-		.evidence = "The thread, or an ancestor, has an exec record and then PERF_RECORD_EXIT "
-			    "with no mapping between them, and runs on.",
+		.evidence = "The thread, or an ancestor, has an exec record and then "
+			    "PERF_RECORD_EXIT with no mapping between them, and runs on.",
 		.recipe = "Exec a file that is setuid to another user and touches N fresh pages.",
 	},
 	[PF_CAUSE_KERNEL_WORKER] = {
@@ -136,11 +146,11 @@ static const PfCauseInfo causes[PF_CAUSE_COUNT] = {
 		.why = "Threads that the kernel starts for io_uring or vhost inherit perf's events "
 		       "but never enter ftrace's pid filter.",
 		.remedy = "count page-faults:u, or trace with no pid filter.",
-		.mechanism = "The pid filter grows at the sched_process_fork tracepoint, and the "
-			     "kernel starts these workers without firing it.",
+		.mechanism = "A new thread is added to the pid filter at the sched_process_fork "
+			     "tracepoint, and the kernel starts these workers without firing it.",
 		.kernel_function = "create_io_thread",
-		.evidence = "The thread has a fork record but no sched_process_fork, and either ftrace "
-			    "lost nothing then or the thread has a worker's name.",
+		.evidence = "The thread has a fork record but no sched_process_fork, and either "
+			    "ftrace lost nothing then or the thread has a worker's name.",
 		.recipe = "Submit one IOSQE_ASYNC read into N fresh pages.",
 	},
 	[PF_CAUSE_PERF_LOST] = {
@@ -151,8 +161,9 @@ static const PfCauseInfo causes[PF_CAUSE_COUNT] = {
 		.remedy = "raise --buffer-size (perf record -m).",
 		.mechanism = "A full perf ring drops new records, and counts them.",
 		.kernel_function = "__perf_output_begin",
-		.evidence = "A perf ring was full between this fault and the thread's next, and the "
-			    "kernel's count of lost samples is not used up.",
+		.evidence = "A perf ring was full between this fault and the thread's next, and "
+			    "the kernel reports more lost samples than have been given this cause "
+			    "so far.",
 		.recipe = "With --buffer-size 8K, stop the daemon while the target touches pages.",
 	},
 	[PF_CAUSE_FTRACE_LOST] = {
@@ -161,11 +172,12 @@ static const PfCauseInfo causes[PF_CAUSE_COUNT] = {
 		.brief = "ftrace's buffer was overwritten",
 		.why = "ftrace recorded these faults, but overwrote them before they were read.",
 		.remedy = "raise --buffer-size (trace-cmd record -b).",
-		.mechanism = "A full ftrace ring overwrites its oldest page, and counts an overrun for "
-			     "each event on it.",
+		.mechanism = "A full ftrace ring overwrites its oldest page, and counts an "
+			     "overrun for each event on it.",
 		.kernel_function = "rb_move_tail",
-		.evidence = "An ftrace ring was overwritten since the thread's previous fault, and the "
-			    "kernel's count of overruns is not used up.",
+		.evidence = "An ftrace ring was overwritten since the thread's previous fault, "
+			    "and the kernel reports more overruns than have been given this cause "
+			    "so far.",
 		.recipe = "With --buffer-size 8K, stop the daemon while the target touches pages.",
 	},
 	[PF_CAUSE_NOT_FOLLOWED] = {
@@ -178,7 +190,8 @@ static const PfCauseInfo causes[PF_CAUSE_COUNT] = {
 		.mechanism = "The pid filter holds thread ids, and learns new ones only with the "
 			     "event-fork option.",
 		.kernel_function = "trace_event_follow_fork",
-		.evidence = "With --no-follow: both sides saw the fault, in a thread other than the first.",
+		.evidence = "With --no-follow: both sides saw the fault, in a thread other than "
+			    "the first.",
 		.recipe = "With --no-follow, let a child touch N fresh pages.",
 	},
 	[PF_CAUSE_KERNEL_MODE] = {
@@ -189,9 +202,9 @@ static const PfCauseInfo causes[PF_CAUSE_COUNT] = {
 		       "program's memory. page_fault_user and page-faults:u leave those out.",
 		.remedy = "pair page_fault_user with page-faults:u, or both tracepoints with "
 			  "page-faults.",
-		.mechanism = "ftrace has two tracepoints, chosen by the mode that the CPU was in. perf "
-			     "has one event for both modes, unless :u narrows it, as it does for an "
-			     "unprivileged user.",
+		.mechanism = "ftrace has two tracepoints, chosen by the mode that the CPU was in. "
+			     "perf has one event for both modes, unless :u narrows it, as it does "
+			     "for an unprivileged user.",
 		.kernel_function = "trace_page_fault_entries",
 		.evidence = "A page_fault_kernel event paired with a kernel-mode sample.",
 		.recipe = "read() /dev/zero into N fresh pages.",
@@ -200,24 +213,25 @@ static const PfCauseInfo causes[PF_CAUSE_COUNT] = {
 		.id = "perf-sampled",
 		.side = "ftrace",
 		.brief = "perf counted it but took no sample",
-		.why = "Plain perf record aims at so many samples a second, and skips the faults in "
-		       "between.",
+		.why = "Plain perf record aims at a fixed number of samples a second, and skips "
+		       "the faults in between.",
 		.remedy = "give perf record -c 1.",
-		.mechanism = "In frequency mode the kernel keeps adjusting the period, and each sample "
-			     "stands for all the faults since the one before.",
+		.mechanism = "In frequency mode the kernel keeps adjusting the period, and each "
+			     "sample stands for all the faults since the one before.",
 		.kernel_function = "perf_swevent_event",
-		.evidence = "With --perf-freq: the period-1 event sampled the fault and the frequency "
-			    "event did not.",
+		.evidence = "With --perf-freq: the period-1 event sampled the fault and the "
+			    "frequency event did not.",
 		.recipe = "With --perf-freq 100, touch N fresh pages at full speed.",
 	},
 	[PF_CAUSE_UNEXPLAINED] = {
 		.id = "unexplained",
 		.side = "either",
 		.brief = "no known cause could be shown",
-		.why = "One side counted these faults, and nothing recorded about them shows why the "
-		       "other did not.",
+		.why = "One side counted these faults, and nothing recorded about them shows why "
+		       "the other did not.",
 		.remedy = "please report it, with the file from --save and the kernel's version.",
-		.mechanism = "Unknown. pfdiff never picks a cause because the numbers would then add up.",
+		.mechanism = "Unknown. pfdiff names a cause only on evidence, never just to make "
+			     "the numbers add up.",
 		.kernel_function = "none",
 		.evidence = "No other cause has evidence.",
 		.recipe = "None is known.",
@@ -235,10 +249,10 @@ static const PfCauseInfo causes[PF_CAUSE_COUNT] = {
 			     "it out.",
 		.kernel_function = "perf_callchain_user",
 		.evidence = "A kernel-mode fault in the stack walker's read, in an interrupt or "
-			    "with preemption off, that is not the one walk of a sample of this "
-			    "capture.",
-		.recipe = "Run perf record -g -c 1 -e page-faults on a program that touches N fresh "
-			  "pages while rbp points at an unmapped page.",
+			    "with preemption off, which none of this capture's own samples "
+			    "accounts for.",
+		.recipe = "Run perf record -g -c 1 -e page-faults on a program that touches N "
+			  "fresh pages while rbp points at an unmapped page.",
 		.stand_in = PF_CAUSE_OBSERVER,
 	},
 };

@@ -79,14 +79,15 @@ bool pf_access_check_options(const PfPeer *peer, const PfConfig *config, const P
 	if (peer->owner.uid == 0)
 		return true;
 	if (options->all_tasks)
-		return pf_fail(error, PF_ERROR_DENIED,
-			       "permission denied: -a records other users' tasks, so it is root's; "
-			       "leave it out, or use sudo");
+		return pf_fail(
+			error, PF_ERROR_DENIED,
+			"permission denied: -a records other users' tasks, so only root may use it; "
+			"leave it out, or use sudo");
 	if (options->scope == PF_SCOPE_KERNEL_FUNCTION || options->scope == PF_SCOPE_USER_FUNCTION)
 		return pf_fail(
 			error, PF_ERROR_DENIED,
 			"permission denied: --function sets a probe that slows every process "
-			"that runs that code, so it is root's; use --syscall, or sudo");
+			"that runs that code, so only root may use it; use --syscall, or sudo");
 	for (char **name = options->functions; *name; name++) {
 		if (g_strv_contains((const char *const *)config->member_functions, *name))
 			continue;

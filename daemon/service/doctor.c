@@ -34,7 +34,7 @@ static bool check_tracefs_file(const char *file, const char *config, GError **er
 {
 	if (!check_tracepoints(NULL) && geteuid() != 0)
 		return pf_fail(error, PF_ERROR_DENIED,
-			       "only root can look; run 'sudo pfctl doctor'");
+			       "only root can check this; run 'sudo pfctl doctor'");
 	if (!pf_tracefs_check(error))
 		return false;
 	return tracefs_file_exists(NULL, file) ||

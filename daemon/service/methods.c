@@ -93,7 +93,7 @@ static PfCallResult finish_start(PfCall *call)
 
 	if (!entry || entry->forgotten) {
 		pf_fail(&call->error, PF_ERROR_NOT_FOUND,
-			"the capture was forgotten as it started");
+			"the capture was removed with 'pfctl forget' while it was starting");
 		return PF_CALL_FAILED;
 	}
 	if (pf_entry_phase(entry) == PF_PHASE_ARMING)

@@ -220,7 +220,8 @@ PfEntry *pf_registry_start(PfRegistry *registry, PfRequest *request, bool watch,
 			   const void *client, GError **error)
 {
 	if (watch && !pf_store_is_lasting(registry->store)) {
-		pf_fail(error, PF_ERROR_UNSUPPORTED, "a private daemon keeps no watches");
+		pf_fail(error, PF_ERROR_UNSUPPORTED,
+			"a watch needs the pfdiffd service; a private daemon cannot keep one");
 		return NULL;
 	}
 	if (watch &&

@@ -38,7 +38,7 @@ int pf_cgroup_open(uint32_t pid, GError **error)
 		*last = '\0';
 	}
 	pf_fail(error, PF_ERROR_UNSUPPORTED,
-		"cannot find the cgroup of pid %u, which a scope is counted through; run 'mount -t "
+		"cannot find the cgroup of pid %u, which is needed to count inside calls; run 'mount -t "
 		"cgroup2 none /sys/fs/cgroup'",
 		pid);
 	return -1;

@@ -119,7 +119,7 @@ bool pf_event_parse(const char *name, bool tracepoints, struct perf_event_attr *
 		if (!tracepoints)
 			return pf_fail(
 				error, PF_ERROR_DENIED,
-				"permission denied: counting the tracepoint %s is root's; use sudo",
+				"permission denied: counting the tracepoint %s needs root; use sudo",
 				name);
 
 		const int64_t id = pf_tracepoint_id(parts[0], parts[1]);
