@@ -118,16 +118,13 @@ static bool set_size(struct tracefs_instance *instance, int64_t bytes, GError **
 		       pf_format_quantity(bytes, PF_UNIT_BYTES).text);
 }
 
-/*
- * Takes `instance`, which may be NULL, and returns it unless that fails. Tracing is switched off
- * last, because resizing a buffer that is off waits for a grace period. No event is enabled yet.
- */
+/* Takes `instance`, which may be NULL, and returns it unless that fails. */
 static struct tracefs_instance *configure(struct tracefs_instance *instance,
 					  const PfInstanceSetup *setup, GError **error)
 {
-	if (instance && set_options(instance, error) && set_clock(instance, setup->clock, error) &&
-	    let_top_level_grow(instance, error) && set_size(instance, setup->buffer_bytes, error) &&
-	    set(instance, "tracing_on", "0", error))
+	if (instance && set(instance, "tracing_on", "0", error) && set_options(instance, error) &&
+	    set_clock(instance, setup->clock, error) && let_top_level_grow(instance, error) &&
+	    set_size(instance, setup->buffer_bytes, error))
 		return instance;
 	pf_instance_free(instance);
 	return NULL;
