@@ -40,6 +40,7 @@ build_info.set_quoted('PF_HELPER_FROM_SBIN', '..' / get_option('libexecdir') / '
 configure_file(output: 'build-info.h', configuration: build_info)
 
 subdir('common')
+subdir('common/elf')
 subdir('daemon')
 subdir('daemon/helper')
 subdir('client')

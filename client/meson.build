@@ -37,7 +37,6 @@ sources = files(
     'symbols/instruction.c',
     'symbols/perf-map.c',
     'symbols/symbols.c',
-    'symbols/table.c',
     'target/daemon.c',
     'target/launcher.c',
     'target/patience.c',
@@ -51,10 +50,10 @@ sources = files(
 )
 needs = [
     common,
+    elf_names,
     dependency('capstone', include_type: 'system'),
     dependency('libdw', include_type: 'system'),
     dependency('smartcols', include_type: 'system'),
-    cc.find_library('iberty', has_headers: 'libiberty/demangle.h'),
 ]
 
 library = static_library(

@@ -2,19 +2,8 @@
 #pragma once
 
 #include <elfutils/libdwfl.h>
-#include <glib.h>
-#include <stdbool.h>
-#include <stdint.h>
 
-typedef struct {
-	const char *name; /* as in the file, without a version */
-	uint64_t offset;  /* in the file; for .bss, where it would be */
-	uint64_t size;
-	uint64_t address; /* as the file has it */
-	uint8_t type;	  /* STT_FUNC and the like */
-	bool is_global;
-	bool is_label; /* it has no size of its own, and reaches to the end of its section */
-} PfElfSymbol;
+#include "common/elf/symtab.h"
 
 typedef struct PfElf PfElf;
 
@@ -37,5 +26,7 @@ bool pf_elf_is_stripped(PfElf *elf);
  * It is valid as long as `elf`.
  */
 const GArray *pf_elf_symbols(PfElf *elf);
+/* The same, with the file that they describe. */
+const PfSymtab *pf_elf_symtab(PfElf *elf);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfElf, pf_elf_free)

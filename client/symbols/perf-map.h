@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "client/symbols/table.h"
+#include "common/elf/table.h"
 
 /* How far a map has been read. Zero it to begin. */
 typedef struct {

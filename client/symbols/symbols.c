@@ -5,6 +5,7 @@
 
 #include "client/symbols/files.h"
 #include "client/symbols/perf-map.h"
+#include "common/elf/names.h"
 
 enum {
 	RECENT = 64,
@@ -92,25 +93,13 @@ static PfSymbolTable *load_file(PfSymbols *symbols, const PfObject *file, uint32
 	if (table)
 		return table;
 
-	const GArray *all = elf ? pf_elf_symbols(elf) : NULL;
-	uint64_t sized_end = 0;
-
 	table = pf_symbol_table_new();
 	g_ptr_array_add(symbols->tables, table);
 	/* A saved recording's tables are filled later, each with its own names. */
 	if (symbols->from_disk)
 		g_hash_table_insert(symbols->versions, g_strdup(version), table);
-
-	for (guint i = 0; all && i < all->len; i++) {
-		const PfElfSymbol *symbol = &g_array_index(all, PfElfSymbol, i);
-
-		/* A label inside a function is a part of it. */
-		if (symbol->is_label && symbol->offset < sized_end)
-			continue;
-		if (!symbol->is_label)
-			sized_end = symbol->offset + symbol->size;
-		pf_symbol_table_add(table, symbol->offset, symbol->size, symbol->name);
-	}
+	if (elf)
+		pf_add_elf_names(table, pf_elf_symtab(elf));
 	return table;
 }
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "client/symbols/table.h"
+#include "common/elf/table.h"
 #include "common/summary.h"
 
 typedef struct PfSymbols PfSymbols;

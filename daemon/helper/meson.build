@@ -12,6 +12,7 @@ sources = files(
 )
 needs = [
     common,
+    elf_names,
     dependency('libdw', include_type: 'system'),
     dependency('libelf', include_type: 'system'),
     dependency('libseccomp', include_type: 'system'),

@@ -1,6 +1,7 @@
-#include "client/symbols/table.h"
+#include "common/elf/table.h"
 
 #include <libiberty/demangle.h>
+#include <string.h>
 
 struct PfSymbolTable {
 	GArray *symbols;
@@ -74,13 +75,15 @@ static void sort(PfSymbolTable *table)
 
 char *pf_demangle(const char *name, bool parameters)
 {
-	char *written =
-		name[0] == '_'
-			? cplus_demangle(name,
-					 DMGL_AUTO | (parameters ? DMGL_PARAMS | DMGL_ANSI : 0))
-			: NULL;
+	if (name[0] != '_')
+		return g_strdup(name);
 
-	return written ? written : g_strdup(name);
+	const char *suffix = strchrnul(name, '@'); /* as in "@plt" */
+	g_autofree char *mangled = g_strndup(name, (size_t)(suffix - name));
+	g_autofree char *written =
+		cplus_demangle(mangled, DMGL_AUTO | (parameters ? DMGL_PARAMS | DMGL_ANSI : 0));
+
+	return g_strconcat(written ? written : mangled, suffix, NULL);
 }
 
 PfSymbol *pf_symbol_table_find(PfSymbolTable *table, uint64_t offset)

@@ -1,0 +1,26 @@
+# What pfctl and the helper share. pfdiffd parses no user's file, so it must not link this.
+sources = files(
+    'names.c',
+    'plt.c',
+    'sections.c',
+    'symtab.c',
+    'table.c',
+)
+needs = [
+    common,
+    dependency('libelf', include_type: 'system'),
+    cc.find_library('iberty', has_headers: 'libiberty/demangle.h'),
+]
+
+library = static_library(
+    'elf-names',
+    sources,
+    c_args: strict,
+    dependencies: needs,
+    include_directories: top,
+    implicit_include_directories: false,
+)
+elf_names = declare_dependency(
+    link_with: library,
+    dependencies: needs,
+)

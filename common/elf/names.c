@@ -1,0 +1,41 @@
+#include "common/elf/names.h"
+
+#include "common/elf/plt.h"
+#include "common/elf/sections.h"
+
+static bool holds_names(const char *name, const GElf_Shdr *header)
+{
+	return header->sh_type == SHT_SYMTAB || header->sh_type == SHT_DYNSYM ||
+	       header->sh_type == SHT_STRTAB || pf_plt_needs_section(name, header);
+}
+
+size_t pf_load_name_sections(Elf *file)
+{
+	size_t bytes = 0;
+	GElf_Shdr header;
+	GElf_Phdr segment;
+
+	gelf_getphdr(file, 0, &segment);
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(file, section));)
+		if (holds_names(pf_section_name(file, section, &header), &header) &&
+		    elf_getdata(section, NULL))
+			bytes += header.sh_size;
+	return bytes;
+}
+
+void pf_add_elf_names(PfSymbolTable *table, const PfSymtab *symtab)
+{
+	uint64_t sized_end = 0;
+
+	for (guint i = 0; i < symtab->symbols->len; i++) {
+		const PfElfSymbol *symbol = &g_array_index(symtab->symbols, PfElfSymbol, i);
+
+		/* A label inside a function is a part of it. */
+		if (symbol->is_label && symbol->offset < sized_end)
+			continue;
+		if (!symbol->is_label)
+			sized_end = symbol->offset + symbol->size;
+		pf_symbol_table_add(table, symbol->offset, symbol->size, symbol->name);
+	}
+	pf_add_plt_names(table, symtab);
+}

@@ -1,0 +1,182 @@
+/*
+ * A stub jumps through a slot of the global offset table, and the slot's relocation names the
+ * function. Linkers order the stubs differently, so each stub's jump is decoded.
+ */
+#include "common/elf/plt.h"
+
+#include <string.h>
+
+#include "common/elf/sections.h"
+
+enum {
+	STUB_BYTES = 16,
+	SHORT_STUB_BYTES = 8,
+	JUMP_BYTES = 6,
+	ENDBR_BYTES = 4,
+	BND_PREFIX = 0xf2,
+	INDIRECT_OPCODE = 0xff,
+	JUMP_THROUGH_ADDRESS = 0x25, /* relative to the next instruction in 64-bit code */
+	JUMP_THROUGH_EBX = 0xa3,     /* 32-bit code keeps the table's address there */
+};
+
+typedef struct {
+	uint64_t slot; /* comes first, because it is the key */
+	uint64_t offset;
+	uint64_t size;
+} Stub;
+
+typedef struct {
+	const PfSymtab *symtab;
+	PfSymbolTable *table;
+	bool is_32_bit;
+	uint64_t got_address;
+	GArray *stubs; /* by slot */
+} Plt;
+
+static bool holds_stubs(const char *name)
+{
+	return g_str_has_prefix(name, ".plt") || strcmp(name, ".iplt") == 0;
+}
+
+static bool holds_relocations(const GElf_Shdr *header)
+{
+	return (header->sh_type == SHT_RELA || header->sh_type == SHT_REL) &&
+	       (header->sh_flags & SHF_ALLOC);
+}
+
+bool pf_plt_needs_section(const char *name, const GElf_Shdr *header)
+{
+	return holds_stubs(name) || holds_relocations(header);
+}
+
+static bool starts_with_endbr(const uint8_t *code)
+{
+	return memcmp(code, "\xf3\x0f\x1e", ENDBR_BYTES - 1) == 0;
+}
+
+/* Returns 0 if the code does not begin with a jump through a slot. */
+static uint64_t slot_of(const Plt *plt, const uint8_t *code, size_t size, uint64_t address)
+{
+	size_t at = starts_with_endbr(code) ? ENDBR_BYTES : 0;
+	int32_t operand;
+
+	at += code[at] == BND_PREFIX;
+	if (at + JUMP_BYTES > size || code[at] != INDIRECT_OPCODE)
+		return 0;
+	memcpy(&operand, code + at + 2, sizeof(operand));
+	if (code[at + 1] == JUMP_THROUGH_ADDRESS)
+		return plt->is_32_bit ? (uint32_t)operand
+				      : address + at + JUMP_BYTES + (uint64_t)operand;
+	return code[at + 1] == JUMP_THROUGH_EBX ? plt->got_address + (uint64_t)operand : 0;
+}
+
+static void find_stubs(Plt *plt, const Elf_Data *data, const GElf_Shdr *header)
+{
+	const uint8_t *code = data ? data->d_buf : NULL;
+
+	if (!code || data->d_size < SHORT_STUB_BYTES)
+		return;
+
+	/* A stub that is never bound lazily is only a jump and a two-byte no-op. */
+	const size_t size =
+		memcmp(code + JUMP_BYTES, "\x66\x90", 2) == 0 ? SHORT_STUB_BYTES : STUB_BYTES;
+
+	for (size_t at = 0; at + size <= data->d_size; at += size) {
+		const Stub stub = { slot_of(plt, code + at, size, header->sh_addr + at),
+				    header->sh_offset + at, size };
+
+		if (stub.slot)
+			g_array_append_val(plt->stubs, stub);
+	}
+}
+
+static int by_slot(const void *a, const void *b)
+{
+	const Stub *x = a, *y = b;
+
+	return (x->slot > y->slot) - (x->slot < y->slot);
+}
+
+/* A library calls its own CPU-specific functions through slots that only name their chooser. */
+static const char *indirect_function_at(const PfSymtab *symtab, uint64_t address)
+{
+	for (guint i = symtab->symbols->len; i-- > 0;) {
+		const PfElfSymbol *symbol = &g_array_index(symtab->symbols, PfElfSymbol, i);
+
+		if (symbol->type == STT_GNU_IFUNC && symbol->address == address)
+			return symbol->name;
+	}
+	return NULL;
+}
+
+static const char *target_of(const Plt *plt, const GElf_Rela *relocation, GElf_Word symbols_index)
+{
+	Elf *file = plt->symtab->file;
+	Elf_Scn *symbols = elf_getscn(file, symbols_index);
+	const int index = (int)GELF_R_SYM(relocation->r_info);
+	GElf_Shdr header;
+	GElf_Sym symbol;
+
+	if (!index)
+		return indirect_function_at(plt->symtab, (uint64_t)relocation->r_addend);
+	if (!gelf_getshdr(symbols, &header) ||
+	    !gelf_getsym(elf_getdata(symbols, NULL), index, &symbol))
+		return NULL;
+	return elf_strptr(file, header.sh_link, symbol.st_name);
+}
+
+static bool get_relocation(Elf_Data *data, const GElf_Shdr *header, int index, GElf_Rela *out)
+{
+	GElf_Rel plain;
+
+	if (header->sh_type == SHT_RELA)
+		return gelf_getrela(data, index, out) != NULL;
+	if (!gelf_getrel(data, index, &plain))
+		return false;
+	*out = (GElf_Rela){ plain.r_offset, plain.r_info, 0 };
+	return true;
+}
+
+static void name_stubs(const Plt *plt, Elf_Data *data, const GElf_Shdr *header)
+{
+	GElf_Rela relocation;
+
+	for (int i = 0; get_relocation(data, header, i, &relocation); i++) {
+		const Stub key = { relocation.r_offset };
+		guint index;
+
+		if (!g_array_binary_search(plt->stubs, &key, by_slot, &index))
+			continue;
+
+		const Stub *stub = &g_array_index(plt->stubs, Stub, index);
+		const char *target = target_of(plt, &relocation, header->sh_link);
+		g_autofree char *name =
+			target && *target ? g_strconcat(target, "@plt", NULL) : NULL;
+
+		if (name)
+			pf_symbol_table_add(plt->table, stub->offset, stub->size, name);
+	}
+}
+
+void pf_add_plt_names(PfSymbolTable *table, const PfSymtab *symtab)
+{
+	Elf *file = symtab->file;
+	g_autoptr(GArray) stubs = g_array_new(FALSE, FALSE, sizeof(Stub));
+	Plt plt = { .symtab = symtab, .table = table, .stubs = stubs };
+	GElf_Ehdr start;
+	GElf_Shdr header;
+
+	if (!gelf_getehdr(file, &start) ||
+	    (start.e_machine != EM_X86_64 && start.e_machine != EM_386))
+		return;
+	plt.is_32_bit = start.e_machine == EM_386;
+	if (pf_find_section(file, ".got.plt", &header) || pf_find_section(file, ".got", &header))
+		plt.got_address = header.sh_addr;
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(file, section));)
+		if (holds_stubs(pf_section_name(file, section, &header)))
+			find_stubs(&plt, elf_getdata(section, NULL), &header);
+	g_array_sort(stubs, by_slot);
+	for (Elf_Scn *section = NULL; stubs->len && (section = elf_nextscn(file, section));)
+		if (gelf_getshdr(section, &header) && holds_relocations(&header))
+			name_stubs(&plt, elf_getdata(section, NULL), &header);
+}

@@ -1,0 +1,8 @@
+/* Names the stubs through which x86 code calls other libraries, as in "memcpy@plt". */
+#pragma once
+
+#include "common/elf/symtab.h"
+#include "common/elf/table.h"
+
+bool pf_plt_needs_section(const char *name, const GElf_Shdr *header);
+void pf_add_plt_names(PfSymbolTable *table, const PfSymtab *symtab);

@@ -1,0 +1,41 @@
+#include "common/elf/sections.h"
+
+#include <glib.h>
+#include <string.h>
+
+const char *pf_section_name(Elf *file, Elf_Scn *section, GElf_Shdr *header)
+{
+	size_t strings = 0;
+
+	*header = (GElf_Shdr){ 0 };
+	if (elf_getshdrstrndx(file, &strings) < 0 || !gelf_getshdr(section, header))
+		return "";
+
+	const char *name = elf_strptr(file, strings, header->sh_name);
+
+	return name ? name : "";
+}
+
+Elf_Scn *pf_find_section(Elf *file, const char *name, GElf_Shdr *header)
+{
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(file, section));)
+		if (strcmp(pf_section_name(file, section, header), name) == 0)
+			return section;
+	return NULL;
+}
+
+bool pf_offset_of_address(Elf *file, uint64_t address, uint64_t *offset, uint64_t *size)
+{
+	GElf_Phdr segment;
+
+	for (int i = 0; gelf_getphdr(file, i, &segment); i++) {
+		const uint64_t within = address - segment.p_vaddr;
+
+		if (segment.p_type == PT_LOAD && within < segment.p_memsz) {
+			*offset = segment.p_offset + within;
+			*size = MIN(*size, segment.p_memsz - within);
+			return true;
+		}
+	}
+	return false;
+}
