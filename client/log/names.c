@@ -25,6 +25,33 @@ static bool load_name(PfCursor *body, PfSymbolTable *table)
 	return true;
 }
 
+void pf_names_put_lines(GByteArray *records, const PfLineChain *chain)
+{
+	g_autoptr(GByteArray) body = g_byte_array_new();
+
+	pf_put_number(body, chain->offset);
+	for (uint32_t i = 0; i < chain->count; i++) {
+		pf_put_string(body, chain->lines[i].function);
+		pf_put_string(body, chain->lines[i].file);
+		pf_put_number(body, chain->lines[i].line);
+	}
+	pf_put_record(records, PF_RECORD_LINES, body->data, body->len);
+}
+
+static bool load_lines(PfCursor *body, PfObject *object, PfLines *lines)
+{
+	const uint64_t offset = pf_get_number(body);
+	PfSourceLine chain[PF_MOST_INLINED];
+	uint32_t count = 0;
+
+	for (; body->at != body->end && count < PF_MOST_INLINED; count++) {
+		chain[count].function = pf_get_string(body);
+		chain[count].file = pf_get_string(body);
+		chain[count].line = (uint32_t)pf_get_number(body);
+	}
+	return !body->overrun && pf_lines_add(lines, object, offset, chain, count);
+}
+
 bool pf_names_load(PfCursor records, GHashTable *objects, PfSymbols *symbols)
 {
 	PfObject *object = NULL, *before = NULL;
@@ -39,6 +66,8 @@ bool pf_names_load(PfCursor records, GHashTable *objects, PfSymbols *symbols)
 			ok = object != NULL;
 		} else if (type == PF_RECORD_NAME) {
 			ok = load_name(&body, pf_symbols_of_file(symbols, object, 0));
+		} else if (type == PF_RECORD_LINES) {
+			ok = load_lines(&body, object, pf_symbols_lines(symbols));
 		} else if (type == PF_RECORD_SAME_NAMES) {
 			ok = pf_symbols_share(symbols, object, before);
 		} else if (type == PF_RECORD_JIT_NAME) {

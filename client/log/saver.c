@@ -168,6 +168,24 @@ static void name_code(PfSaver *saver, const PfPlace *place, uint32_t pid)
 		g_hash_table_add(saver->unnamed, pf_memdup(&key, sizeof(key)));
 }
 
+static void save_lines(PfSaver *saver, const PfPlace *place, uint32_t pid)
+{
+	PfLineChain *chain = pf_lines_find(pf_symbols_lines(saver->symbols), place, pid);
+
+	if (!chain || chain->saved_as == place->object)
+		return;
+
+	const PfObject *first = first_object_of(saver, place->object, pid);
+
+	if (!chain->saved_as) {
+		select_object(saver, first);
+		pf_names_put_lines(saver->names, chain);
+	}
+	chain->saved_as = place->object;
+	if (saver->names->len > MOST_NAME_BYTES)
+		write_names(saver);
+}
+
 void pf_saver_name(PfSaver *saver, const PfFault *fault)
 {
 	save_symbol(saver, pf_symbols_in_file(saver->symbols, &fault->data, fault->pid),
@@ -175,6 +193,10 @@ void pf_saver_name(PfSaver *saver, const PfFault *fault)
 	name_code(saver, &fault->code, fault->pid);
 	for (uint32_t i = 0; fault->stack && i < fault->stack->depth; i++)
 		name_code(saver, &fault->stack->frames[i], fault->pid);
+	if (fault->stack_end == PF_STACK_LOST)
+		save_lines(saver, &fault->code, fault->pid);
+	for (uint32_t i = 0; fault->stack && i < fault->stack->depth; i++)
+		save_lines(saver, &fault->stack->frames[i], fault->pid);
 }
 
 bool pf_saver_copy(const uint8_t *block, size_t size, void *data, GError **error)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "client/symbols/files.h"
+#include "client/symbols/lines.h"
 #include "client/symbols/perf-map.h"
 #include "common/elf/names.h"
 
@@ -20,6 +21,7 @@ struct PfSymbols {
 	bool from_disk;
 	PfWallSpan jit_span;
 	PfRoots *roots;
+	PfLines *lines;
 	GPtrArray *tables;
 	GHashTable *files;    /* symbol tables, by object */
 	GHashTable *versions; /* the same, by pf_elf_version */
@@ -49,6 +51,7 @@ PfSymbols *pf_symbols_new(bool from_disk)
 	symbols->files = pf_object_table_new(NULL);
 	symbols->versions = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	symbols->jits = g_hash_table_new_full(NULL, NULL, NULL, free_jit);
+	symbols->lines = pf_lines_new(symbols);
 	return symbols;
 }
 
@@ -56,6 +59,7 @@ void pf_symbols_free(PfSymbols *symbols)
 {
 	for (size_t i = 0; i < RECENT; i++)
 		pf_object_unref(symbols->recent[i].object);
+	pf_lines_free(symbols->lines);
 	pf_roots_free(symbols->roots);
 	g_hash_table_unref(symbols->files);
 	g_hash_table_unref(symbols->versions);
@@ -206,6 +210,7 @@ static void prepare(PfSymbols *symbols, const PfPlace *place, uint32_t pid)
 
 void pf_symbols_prepare(PfSymbols *symbols, const PfFault *fault)
 {
+	pf_lines_prepare(symbols->lines, fault);
 	prepare(symbols, &fault->code, fault->pid);
 	for (uint32_t i = 0; fault->stack && i < fault->stack->depth; i++)
 		prepare(symbols, &fault->stack->frames[i], fault->pid);
@@ -228,6 +233,16 @@ const char *pf_symbols_code(PfSymbols *symbols, const PfPlace *place, uint32_t p
 	if (!symbol && pid && pf_may_be_generated(place))
 		symbol = pf_symbols_in_jit(symbols, place->address, pid);
 	return symbol ? symbol->name : NULL;
+}
+
+PfLines *pf_symbols_lines(const PfSymbols *symbols)
+{
+	return symbols->lines;
+}
+
+PfElf *pf_symbols_open_file(PfSymbols *symbols, const PfObject *file, uint32_t pid)
+{
+	return symbols->from_disk ? pf_find_mapped_file(symbols->roots, file, pid) : NULL;
 }
 
 const char *pf_short_name(const char *name)

@@ -4,10 +4,12 @@
  */
 #pragma once
 
+#include "client/symbols/elf.h"
 #include "common/elf/table.h"
 #include "common/summary.h"
 
 typedef struct PfSymbols PfSymbols;
+typedef struct PfLines PfLines;
 
 /* Without `from_disk`, it knows only the names that a saved recording gives it. */
 PfSymbols *pf_symbols_new(bool from_disk);
@@ -38,6 +40,11 @@ PfSymbolTable *pf_symbols_of_jit(PfSymbols *symbols, uint32_t pid);
 PfSymbol *pf_symbols_in_file(PfSymbols *symbols, const PfPlace *place, uint32_t pid);
 PfSymbol *pf_symbols_in_jit(PfSymbols *symbols, uint64_t address, uint32_t pid);
 bool pf_may_be_generated(const PfPlace *place);
+
+/* Borrowed. */
+PfLines *pf_symbols_lines(const PfSymbols *symbols);
+/* Opens the file that was mapped. NULL if it is gone, or if names come only from a recording. */
+PfElf *pf_symbols_open_file(PfSymbols *symbols, const PfObject *file, uint32_t pid);
 
 /* Returns the last part of a path. Any other name is returned whole. */
 const char *pf_short_name(const char *name);
