@@ -14,9 +14,11 @@ sources = files(
     'commands/stat.c',
     'commands/watch.c',
     'export/chrome.c',
+    'export/flame.c',
     'export/folded.c',
     'export/html.c',
     'export/plots.c',
+    'export/tree.c',
     'log/names.c',
     'log/reader.c',
     'log/saver.c',
@@ -50,6 +52,13 @@ sources = files(
     'target/source-live.c',
     'target/source-watch.c',
     'target/source.c',
+)
+sources += custom_target(
+    'flame-script',
+    input: 'export/flame.js',
+    output: 'flame-script.c',
+    command: [find_program('../tools/embed'), 'pf_flame_script', '@INPUT@'],
+    capture: true,
 )
 needs = [
     common,

@@ -85,7 +85,7 @@ static const Option options[] = {
 	{ GROUP_SELECT, PF_TAKES_FILTER, "cause", 0, TEXT(cause), "CAUSE",
 	  "Only this cause from 'pfctl explain'" },
 	{ GROUP_OUTPUT, PF_TAKES_FORMAT, "format", 0, TEXT(format), "FORMAT",
-	  "Write folded, chrome or html" },
+	  "Write folded, chrome, chrome-full or html" },
 	{ GROUP_OUTPUT, PF_TAKES_BY, "by", 0, TEXT(by), "KEY,...",
 	  "file, symbol, process, thread, kind or stack" },
 	{ GROUP_OUTPUT, PF_TAKES_BY, "top", 0, TEXT(top), "N", "Show this many rows" },

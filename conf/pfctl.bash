@@ -28,7 +28,7 @@ _pfctl() {
 	fi
 	case $previous in
 	--by) _pfctl_offer 'file symbol process thread kind stack' ;;
-	--format) _pfctl_offer 'folded chrome html' ;;
+	--format) _pfctl_offer 'folded chrome chrome-full html' ;;
 	--ftrace-events) _pfctl_offer 'user all' ;;
 	--kind) _pfctl_offer 'anonymous page-cache disk swap copy-on-write refused unknown' ;;
 	--cause | explain) _pfctl_offer "$(_pfctl_causes "$pfctl")" ;;

@@ -70,7 +70,7 @@ _PID_
 	Compare two recordings, with the largest change in count first. Faults are
 	grouped by file unless *--by* is given.
 
-*export* *--format* folded|chrome|html _TARGET_
+*export* *--format* folded|chrome|chrome-full|html _TARGET_
 	Write folded stacks for a flame graph, a trace for Perfetto, or one HTML page.
 
 *latency* [_SCOPE_] _TARGET_

@@ -9,6 +9,7 @@ static const struct {
 } formats[] = {
 	{ "folded", pf_export_folded },
 	{ "chrome", pf_export_chrome },
+	{ "chrome-full", pf_export_chrome_full },
 	{ "html", pf_export_html },
 };
 
@@ -21,7 +22,7 @@ bool pf_run_export(PfArguments *arguments, int *status, GError **error)
 		format++;
 	if (!arguments->format || format == G_N_ELEMENTS(formats))
 		return pf_fail(error, PF_ERROR_USAGE,
-			       "export needs --format folded, chrome or html");
+			       "export needs --format folded, chrome, chrome-full or html");
 
 	g_autoptr(PfOutput) output = pf_output_open(arguments->output, error);
 	g_autoptr(PfSource) source = pf_source_new(arguments);

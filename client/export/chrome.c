@@ -2,18 +2,29 @@
 #include <inttypes.h>
 
 #include "client/export/formats.h"
+#include "client/export/tree.h"
 #include "client/render/fault.h"
+
+enum {
+	/* It is prime, so that it is unlikely to fall in step with a loop of the program. */
+	SAMPLE_PERIOD = 97,
+	HUGE_BYTES = 1000000000,
+};
 
 typedef struct {
 	PfOutput *output;
 	const PfSummary *summary;
 	const PfView *view;
-	PfFaultPrinter *printer;
-	GHashTable *threads; /* the name last written for each thread id */
+	PfSymbols *symbols;
+	PfFaultPrinter *printer; /* only for the full form */
+	PfCallTree *calls;	 /* only for the brief form, and a capture with stacks */
+	GHashTable *threads;	 /* the name last written for each thread id */
 	GHashTable *processes;
+	GHashTable *quoted; /* strings, and their JSON */
 	GString *text;
 	int64_t seq; /* the fault's number in pfctl faults */
 	int64_t written;
+	uint64_t expected_bytes;
 } Trace;
 
 static void write_name(Trace *trace, GHashTable *written, const char *of, uint32_t id,
@@ -46,17 +57,73 @@ static void append_microseconds(GString *text, const char *key, int64_t ns)
 			       ns % PF_US);
 }
 
-static void write_fault(const PfFault *fault, void *data)
+static void append_text(Trace *trace, const char *key, const char *text)
 {
-	Trace *trace = data;
-
-	trace->seq++;
-	if (!pf_is_reported(fault))
+	if (!text)
 		return;
 
-	GString *text = g_string_assign(trace->text, trace->written++ ? ",\n" : "\n");
+	char *quoted = g_hash_table_lookup(trace->quoted, text);
 
-	write_names(trace, fault);
+	if (!quoted) {
+		g_autoptr(json_object) json = pf_json_new_string(text);
+
+		quoted = g_strdup(pf_json_text(json));
+		g_hash_table_insert(trace->quoted, g_strdup(text), quoted);
+	}
+	g_string_append(trace->text, key);
+	g_string_append(trace->text, quoted);
+}
+
+static bool is_in_file(const PfPlace *place)
+{
+	return place->object && place->object->type == PF_OBJECT_FILE;
+}
+
+static void append_places(Trace *trace, const PfFault *fault)
+{
+	const char *function = pf_symbols_code(trace->symbols, &fault->code, fault->pid);
+
+	if (!fault->data_hidden)
+		g_string_append_printf(trace->text, ",\"address\":\"0x%" PRIx64 "\"",
+				       fault->data.address);
+	append_text(trace, ",\"mapping\":", pf_object_mapping(fault->data.object));
+	if (is_in_file(&fault->data))
+		g_string_append_printf(trace->text, ",\"offset\":%" PRIu64, fault->data.offset);
+	append_text(trace, ",\"address_symbol\":",
+		    pf_symbols_data(trace->symbols, &fault->data, fault->pid));
+	append_text(trace, ",\"ip_symbol\":", function);
+	if (function)
+		return;
+	append_text(trace, ",\"ip_object\":", pf_object_mapping(fault->code.object));
+	if (is_in_file(&fault->code))
+		g_string_append_printf(trace->text, ",\"ip_offset\":%" PRIu64, fault->code.offset);
+}
+
+/* Leaves out what the event itself says, and each key that has its usual value. */
+static void append_brief_args(Trace *trace, const PfFault *fault, PfCause cause)
+{
+	g_string_append_printf(trace->text, "{\"seq\":%" PRId64 ",\"cpu\":%u", trace->seq,
+			       fault->cpu);
+	append_places(trace, fault);
+	append_text(trace, ",\"access\":", pf_access_name(fault->access));
+	if (fault->kernel_mode)
+		g_string_append(trace->text, ",\"mode\":\"kernel\"");
+	if (fault->outcome == PF_OUTCOME_MAJOR)
+		g_string_append(trace->text, ",\"major\":true");
+	if (fault->outcome == PF_OUTCOME_UNKNOWN)
+		g_string_append(trace->text, ",\"major\":null");
+	if (fault->seen_by != PF_SEEN_BOTH)
+		append_text(trace, ",\"seen_by\":", pf_seen_by_name(fault->seen_by));
+	if (cause != PF_CAUSE_NONE)
+		append_text(trace, ",\"cause\":", pf_cause_info(cause)->id);
+	g_string_append_c(trace->text, '}');
+}
+
+static void append_event(Trace *trace, const PfFault *fault)
+{
+	GString *text = trace->text;
+	const PfCause cause = pf_view_judge(trace->view, trace->summary, fault).cause;
+
 	g_string_append_printf(text,
 			       "{\"name\":\"%s\",\"cat\":\"page-fault\",\"pid\":%u,\"tid\":%u,%s,",
 			       pf_kind_name(fault->kind), fault->pid, fault->tid,
@@ -64,29 +131,118 @@ static void write_fault(const PfFault *fault, void *data)
 	append_microseconds(text, "ts", fault->time_ns);
 	if (fault->latency_ns >= 0)
 		append_microseconds(text, "dur", fault->latency_ns);
+	if (trace->calls)
+		g_string_append_printf(text, "\"sf\":%u,",
+				       pf_call_tree_add(trace->calls, fault)->index);
 	g_string_append(text, "\"args\":");
-	pf_fault_append_json(trace->printer, text, fault, trace->seq,
-			     pf_view_judge(trace->view, trace->summary, fault).cause,
-			     trace->summary->options.latency);
+	if (trace->printer)
+		pf_fault_append_json(trace->printer, text, fault, trace->seq, cause,
+				     trace->summary->options.latency);
+	else
+		append_brief_args(trace, fault, cause);
 	g_string_append_c(text, '}');
-	pf_write(trace->output, text->str, text->len);
+}
+
+static void write_fault(const PfFault *fault, void *data)
+{
+	Trace *trace = data;
+
+	trace->seq++;
+	if (!pf_is_reported(fault) || trace->output->code)
+		return;
+	g_string_assign(trace->text, trace->written++ ? ",\n" : "\n");
+	write_names(trace, fault);
+	append_event(trace, fault);
+	pf_write(trace->output, trace->text->str, trace->text->len);
+}
+
+/* Each event's "sf" is a key of this table. The tree's root is not a frame, and is left out. */
+static void write_stack_frames(Trace *trace)
+{
+	const GPtrArray *nodes = pf_call_tree_nodes(trace->calls);
+
+	pf_print(trace->output, ",\"stackFrames\":{");
+	for (guint i = 1; i < nodes->len; i++) {
+		const PfCallNode *node = nodes->pdata[i];
+
+		g_string_printf(trace->text, "%s\n\"%u\":{", i > 1 ? "," : "", i);
+		append_text(trace, "\"name\":", node->name);
+		if (node->parent->index)
+			g_string_append_printf(trace->text, ",\"parent\":\"%u\"",
+					       node->parent->index);
+		pf_print(trace->output, "%s}", trace->text->str);
+	}
+	pf_print(trace->output, "\n}");
+}
+
+static void sample_size(const PfFault *fault, void *data)
+{
+	Trace *trace = data;
+
+	if (++trace->seq % SAMPLE_PERIOD || !pf_is_reported(fault))
+		return;
+	g_string_truncate(trace->text, 0);
+	append_event(trace, fault);
+	trace->expected_bytes += SAMPLE_PERIOD * trace->text->len;
+}
+
+/* Samples the whole capture, because a program's first faults say little about the rest. */
+static bool warn_if_huge(Trace *trace, PfSource *source, GError **error)
+{
+	if (!pf_source_replay(source, sample_size, trace, error))
+		return false;
+	if (trace->expected_bytes >= HUGE_BYTES)
+		pf_say("this trace will be about %.1f GB, which a viewer may not open; "
+		       "--format html or folded stays small",
+		       (double)trace->expected_bytes / 1e9);
+	trace->seq = 0;
+	return true;
+}
+
+static bool write_trace(PfOutput *output, PfSource *source, const PfView *view, bool full,
+			GError **error)
+{
+	const PfSummary *summary = pf_source_summary(source);
+	PfSymbols *symbols = pf_source_symbols(source);
+	g_autoptr(PfFaultPrinter) printer = full ? pf_fault_printer_new(symbols) : NULL;
+	g_autoptr(PfCallTree) calls =
+		!full && summary->options.stacks ? pf_call_tree_new(symbols, true) : NULL;
+	g_autoptr(GHashTable) threads = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	g_autoptr(GHashTable) processes = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	g_autoptr(GHashTable) quoted =
+		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+	g_autoptr(GString) text = g_string_new(NULL);
+	Trace trace = { .output = output,
+			.summary = summary,
+			.view = view,
+			.symbols = symbols,
+			.printer = printer,
+			.calls = calls,
+			.threads = threads,
+			.processes = processes,
+			.quoted = quoted,
+			.text = text };
+
+	if (!warn_if_huge(&trace, source, error))
+		return false;
+	pf_print(output, "{\"displayTimeUnit\":\"ns\",\"traceEvents\":[");
+	if (!pf_source_replay(source, write_fault, &trace, error))
+		return false;
+	pf_print(output, "\n]");
+	if (calls)
+		write_stack_frames(&trace);
+	pf_print(output, "}\n");
+	return true;
 }
 
 bool pf_export_chrome(PfOutput *output, PfSource *source, const PfArguments *arguments,
 		      GError **error)
 {
-	g_autoptr(PfFaultPrinter) printer = pf_fault_printer_new(pf_source_symbols(source));
-	g_autoptr(GHashTable) threads = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-	g_autoptr(GHashTable) processes = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-	g_autoptr(GString) text = g_string_new(NULL);
-	Trace trace = {
-		output, pf_source_summary(source), &arguments->view, printer, threads, processes,
-		text
-	};
+	return write_trace(output, source, &arguments->view, false, error);
+}
 
-	pf_print(output, "{\"displayTimeUnit\":\"ns\",\"traceEvents\":[");
-	if (!pf_source_replay(source, write_fault, &trace, error))
-		return false;
-	pf_print(output, "\n]}\n");
-	return true;
+bool pf_export_chrome_full(PfOutput *output, PfSource *source, const PfArguments *arguments,
+			   GError **error)
+{
+	return write_trace(output, source, &arguments->view, true, error);
 }

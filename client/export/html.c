@@ -1,7 +1,8 @@
-/* One page that needs nothing else: no script, no font, no request. */
+/* One page that needs nothing else: no other file, no font, no request. */
 #include <inttypes.h>
 
 #include "client/analysis/overview.h"
+#include "client/export/flame.h"
 #include "client/export/formats.h"
 #include "client/export/plots.h"
 #include "client/render/ledger.h"
@@ -34,6 +35,7 @@ static const char style[] =
 typedef struct {
 	PfOverview *overview;
 	PfPlots *plots;
+	PfCallTree *calls; /* NULL if the capture took no stacks */
 } FirstPass;
 
 static void measure(const PfFault *fault, void *data)
@@ -42,6 +44,8 @@ static void measure(const PfFault *fault, void *data)
 
 	pf_overview_add(fault, pass->overview);
 	pf_plots_measure(fault, pass->plots);
+	if (pass->calls && pf_is_reported(fault))
+		pf_call_tree_add(pass->calls, fault);
 }
 
 static void print_ledger(PfOutput *output, const PfSource *source, const PfView *view)
@@ -88,6 +92,8 @@ static void print_table(PfOutput *output, PfGroups *groups, const char *title, b
 static void print_head(PfOutput *output, const PfSummary *summary, const PfOverview *overview)
 {
 	const PfGroup *total = pf_groups_total(overview->sides[PF_SIDE_KIND]);
+	const bool has_flame = summary->options.stacks;
+	g_autofree char *policy = has_flame ? pf_flame_policy() : g_strdup("");
 	g_autofree char *headline = pf_headline(summary);
 	g_autofree char *title = g_markup_escape_text(headline, -1);
 	g_autofree char *stacks = pf_stack_quality_sentence(&overview->stacks);
@@ -97,13 +103,14 @@ static void print_head(PfOutput *output, const PfSummary *summary, const PfOverv
 	pf_print(
 		output,
 		"<!DOCTYPE html>\n<html lang=\"en\"><meta charset=\"utf-8\">\n"
-		"<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n"
+		"<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'%s\">\n"
 		"<meta name=\"viewport\" content=\"width=device-width\">\n<title>pfdiff: %s</title>\n"
-		"<style>%s</style>\n<h1>%s</h1>\n"
+		"<style>%s%s</style>\n<h1>%s</h1>\n"
 		"<p>%s, %" PRId64 " major; %" PRId64
 		" hit a page that had faulted before. %s</p>\n",
-		title, style, title, pf_format_count(total->faults, "fault").text, total->major,
-		overview->repeats, stacks ? stacks : "");
+		policy, title, style, has_flame ? pf_flame_style : "", title,
+		pf_format_count(total->faults, "fault").text, total->major, overview->repeats,
+		stacks ? stacks : "");
 	if (other_profiler)
 		pf_print(output, "<p>%s</p>\n", other_profiler);
 }
@@ -114,14 +121,18 @@ bool pf_export_html(PfOutput *output, PfSource *source, const PfArguments *argum
 	const PfSummary *summary = pf_source_summary(source);
 	g_autoptr(PfOverview) overview = pf_overview_new(pf_source_symbols(source));
 	g_autoptr(PfPlots) plots = pf_plots_new();
+	g_autoptr(PfCallTree) calls =
+		summary->options.stacks ? pf_call_tree_new(pf_source_symbols(source), true) : NULL;
 
-	if (!pf_source_replay(source, measure, &(FirstPass){ overview, plots }, error))
+	if (!pf_source_replay(source, measure, &(FirstPass){ overview, plots, calls }, error))
 		return false;
 	pf_plots_lay_out(plots);
 	if (!pf_source_replay(source, pf_plots_draw, plots, error))
 		return false;
 	print_head(output, summary, overview);
 	print_ledger(output, source, &arguments->view);
+	if (calls)
+		pf_flame_print(output, calls);
 	pf_print(output, "<h2>When, and where in each mapping</h2>\n<p>");
 	for (PfKind kind = 0; kind < PF_KIND_COUNT; kind++)
 		if (pf_groups_find(overview->sides[PF_SIDE_KIND], pf_kind_name(kind)))

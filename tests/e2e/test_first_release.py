@@ -208,10 +208,17 @@ def test_the_exports(pfctl, folder):
     launcher = [] if RECORDING else ["__strchr_avx2 1", "libc.so.6+0x26270 1"]
     keeps_values("recordings", "folded", sorted(export("folded").splitlines() + launcher))
     # A fault with no latency is written as an instant, which has other keys.
-    pfctl("export", "--format", "chrome", "-o", folder / "instants", "--", WORKLOAD, "touch", 1)
-    chrome = json.loads(export("chrome"))
+    full = "chrome" if RECORDING else "chrome-full"
+    pfctl("export", "--format", full, "-o", folder / "instants", "--", WORKLOAD, "touch", 1)
+    chrome = json.loads(export(full))
     chrome["traceEvents"] += json.loads((folder / "instants").read_text())["traceEvents"]
     keeps_shape("commands", "chrome", chrome)
+    # The brief form differs only in the arguments, and in how it gives stacks.
+    brief, whole = (json.loads(export(form))["traceEvents"] for form in ("chrome", full))
+    assert len(brief) == len(whole)
+    for event, old in zip(brief, whole):
+        assert event.pop("args").items() <= old.pop("args").items()
+        assert old.items() <= event.items()
     assert "touch_pages" in export("html")
 
 

@@ -83,7 +83,10 @@ def test_only_the_log_shows_the_launchers_and_the_stack_walks_faults(pfctl, fold
     latency = pfctl.json("latency", "-i", saved)
     assert latency["calls"] + latency["unfinished"] == len(own)
     assert sum(int(line.split()[-1]) for line in export("folded").splitlines()) == len(own)
-    assert [e["args"] for e in json.loads(export("chrome"))["traceEvents"] if e["ph"] != "M"] == own
+    events = json.loads(export("chrome-full"))["traceEvents"]
+    assert [e["args"] for e in events if e["ph"] != "M"] == own
+    events = json.loads(export("chrome"))["traceEvents"]
+    assert [e["args"]["seq"] for e in events if e["ph"] != "M"] == [f["seq"] for f in own]
     assert f"<p>{len(own)} faults, " in export("html")
 
 
@@ -124,7 +127,7 @@ def test_compare_is_by_change_and_unmoved_by_randomisation(pfctl, folder):
 
 def test_chrome_has_an_event_for_each_fault(pfctl, folder):
     faults = pfctl.faults("--save", folder / "saved", "--", WORKLOAD, "touch", 100)
-    events = json.loads(pfctl("export", "--format", "chrome", "-i", folder / "saved").stdout)[
+    events = json.loads(pfctl("export", "--format", "chrome-full", "-i", folder / "saved").stdout)[
         "traceEvents"
     ]
     assert [e["args"] for e in events if e["ph"] == "i"] == reported(faults)
