@@ -59,8 +59,7 @@ static bool locate_registers(Dwarf_Frame *frame, const PfArchitecture *architect
 
 		if (dwarf_frame_register(frame, number, room, &ops, &count) < 0)
 			return false;
-		/* Start-up code marks the outermost frame by leaving its return address undefined.
-		 */
+		/* Start-up code marks the outermost frame with an undefined return address. */
 		if (count == 0 && number == architecture->ip) {
 			rule->is_outermost = ops != NULL;
 			return rule->is_outermost;

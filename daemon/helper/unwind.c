@@ -33,6 +33,11 @@ static const PfMappedCode *find_code(const PfCodeMap *map, uint64_t address)
 	return low < map->count && map->ranges[low].start <= address ? &map->ranges[low] : NULL;
 }
 
+static uint64_t offset_in_file(const PfMappedCode *code, uint64_t address)
+{
+	return address - code->start + code->offset;
+}
+
 static uint64_t stack_pointer(const PfFrame *frame)
 {
 	return frame->registers[frame->architecture->sp];
@@ -117,16 +122,49 @@ static bool step_over(PfFrame *frame, uint64_t words)
 	return pf_frame_read(frame, address, &frame->registers[architecture->ip]);
 }
 
-static bool step_by_frame_pointer(PfFrame *frame)
+static const PfRule *find_rule(const Cursor *cursor, const PfMappedCode *code, uint64_t address)
 {
+	return code && code->image ? pf_image_rule(code->image, offset_in_file(code, address),
+						   cursor->frame.copy->registers.machine)
+				   : NULL;
+}
+
+/*
+ * A function that makes no frame leaves the frame pointer of a caller in place, and following that
+ * would skip the caller. The sign is a return address, below `base`, into a function that keeps a
+ * frame pointer. An old value can look the same, so it cuts the stack and is not taken as a frame.
+ */
+static bool may_skip_caller(Cursor *cursor, uint64_t base)
+{
+	PfFrame *frame = &cursor->frame;
+	uint64_t word;
+
+	for (uint64_t at = stack_pointer(frame); at < base && pf_frame_read(frame, at, &word);
+	     at += frame->architecture->word_bytes) {
+		const PfRule *rule = find_rule(cursor, find_code(cursor->map, word - 1), word - 1);
+
+		if (rule && !rule->cfa.ops && rule->cfa_register == frame->architecture->fp)
+			return true;
+	}
+	return false;
+}
+
+static bool step_by_frame_pointer(Cursor *cursor)
+{
+	PfFrame *frame = &cursor->frame;
 	const PfArchitecture *architecture = frame->architecture;
 	uint64_t base;
 
 	if (!pf_frame_register(frame, architecture->fp, &base))
 		return false;
-	frame->failure = PF_STACK_NO_RULE;
-	if (base % architecture->word_bytes || base - stack_pointer(frame) > LARGEST_FRAME_BYTES)
+	if (base % architecture->word_bytes || base - stack_pointer(frame) > LARGEST_FRAME_BYTES ||
+	    (cursor->code && may_skip_caller(cursor, base))) {
+		frame->failure = PF_STACK_NO_RULE;
 		return false;
+	}
+	/* Nothing says where the function saved the other registers. */
+	frame->unknown =
+		~(1U << architecture->sp | 1U << architecture->fp | 1U << architecture->ip);
 	frame->registers[architecture->sp] = base;
 	return pf_frame_read(frame, base, &frame->registers[architecture->fp]) &&
 	       step_over(frame, 1);
@@ -134,14 +172,16 @@ static bool step_by_frame_pointer(PfFrame *frame)
 
 /*
  * With -X perf, Python calls its interpreter through a copy of one small stub for each function.
- * The stub keeps no frame pointer, has one word of its own, and returns into the interpreter's
- * file.
+ * The stub has one word of its own, and returns into the interpreter's file. Unless the frame
+ * pointer points to that word, the stub keeps none.
  */
 static bool is_python_trampoline(Cursor *cursor)
 {
 	const PfMappedCode *callee = cursor->callee;
+	const PfFrame *frame = &cursor->frame;
 
 	return !cursor->code && callee && callee->image && pf_image_is_python(callee->image) &&
+	       frame->registers[frame->architecture->fp] != stack_pointer(frame) &&
 	       peek_caller(cursor, 1) == callee;
 }
 
@@ -157,36 +197,40 @@ static bool step_without_rule(Cursor *cursor)
 	/* If not even the top of the stack was copied, no rule would have helped. */
 	if (!frame->copy->copied)
 		return false;
-	return step_by_frame_pointer(frame);
+	return step_by_frame_pointer(cursor);
 }
 
 /*
  * The loader's entry point has no rule. It is known by its place in the file, and by what the
  * kernel left at the stack pointer: the number of arguments, and the address of the first.
  */
-static bool is_entry_point(Cursor *cursor, uint64_t offset)
+static bool is_entry_point(Cursor *cursor, uint64_t address)
 {
 	PfFrame *frame = &cursor->frame;
 	const uint64_t sp = stack_pointer(frame);
+	const PfMappedCode *code = cursor->code;
 	uint64_t count, first;
 
-	return pf_image_is_near_entry(cursor->code->image, offset) &&
+	return code && code->image &&
+	       pf_image_is_near_entry(code->image, offset_in_file(code, address)) &&
 	       pf_frame_read(frame, sp, &count) && count > 0 && count < MOST_ARGUMENTS &&
 	       pf_frame_read(frame, sp + frame->architecture->word_bytes, &first) && first > sp;
 }
 
-/* After a step from a frame whose stack pointer was `sp`. PF_STACK_UNKNOWN means go on. */
-static PfStackEnd check_caller(const PfFrame *frame, uint64_t sp, const PfRule *rule)
+/* After a step from a frame that had `sp` and `ip`. PF_STACK_UNKNOWN means go on. */
+static PfStackEnd check_caller(const PfFrame *frame, uint64_t sp, uint64_t ip, const PfRule *rule)
 {
-	const PfStackCopy *copy = frame->copy;
+	const uint64_t caller_sp = stack_pointer(frame);
+	const uint64_t caller_ip = frame->registers[frame->architecture->ip];
 
 	/* A handler may run on a stack of its own, as with sigaltstack. */
-	if (rule && rule->is_signal_frame && stack_pointer(frame) - sp > copy->requested)
-		return PF_STACK_ELSEWHERE;
-	/* Coroutine libraries end their stacks with a return address of 0. */
-	if (frame->registers[frame->architecture->ip] == 0 && !(rule && rule->is_signal_frame))
-		return rule ? PF_STACK_WHOLE : PF_STACK_NO_RULE;
-	if (stack_pointer(frame) < sp)
+	if (rule && rule->is_signal_frame)
+		return caller_sp - sp > frame->copy->requested ? PF_STACK_ELSEWHERE
+							       : PF_STACK_UNKNOWN;
+	/* Some coroutines end in a return address of 0, but a wrong rule often finds a 0 too. */
+	if (caller_ip == 0 || (caller_sp == sp && caller_ip == ip))
+		return PF_STACK_NO_RULE;
+	if (caller_sp < sp)
 		return rule ? PF_STACK_ELSEWHERE : PF_STACK_NO_RULE;
 	return PF_STACK_UNKNOWN;
 }
@@ -203,21 +247,17 @@ static PfStackEnd take_frame(Cursor *cursor, PfWalk *walk)
 	if (!cursor->code || address < cursor->code->start || address >= cursor->code->end)
 		cursor->code = find_code(cursor->map, address);
 
-	PfImage *image = cursor->code ? cursor->code->image : NULL;
-	const uint64_t offset = image ? address - cursor->code->start + cursor->code->offset : 0;
-	const PfRule *rule =
-		image ? pf_image_rule(image, offset, frame->copy->registers.machine) : NULL;
+	const PfRule *rule = find_rule(cursor, cursor->code, address);
 	const bool is_signal_frame = rule && rule->is_signal_frame;
 
-	/* A handler returns to the first instruction of the signal frame's code, not past a call.
-	 */
+	/* A handler returns to the start of the signal frame's code, and not past a call. */
 	walk->addresses[walk->depth++] = is_signal_frame ? ip : address;
-	if (rule ? rule->is_outermost : image && is_entry_point(cursor, offset))
+	if (rule ? rule->is_outermost : is_entry_point(cursor, address))
 		return PF_STACK_WHOLE;
 	if (!(rule ? step_by_rule(frame, rule) : step_without_rule(cursor)))
 		return frame->failure;
 	cursor->interrupted = is_signal_frame;
-	return check_caller(frame, sp, rule);
+	return check_caller(frame, sp, ip, rule);
 }
 
 void pf_unwind(const PfStackCopy *copy, const PfCodeMap *map, PfWalk *walk)

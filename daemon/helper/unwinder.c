@@ -1,5 +1,4 @@
-/* The unwinder's loop: it reads each file as it is mapped, and answers the daemon's jobs in order.
- */
+/* The unwinder's loop. It reads each file as it is mapped, and answers jobs in their order. */
 #include <poll.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -54,9 +53,11 @@ static void receive_file(Unwinder *self)
 	if (!file) {
 		file = g_new0(File, 1);
 		file->version = g_strdup(delivery.version);
-		file->image = delivery.fd < 0 ? NULL : pf_image_read(delivery.fd);
 		g_hash_table_insert(self->versions, file->version, file);
 	}
+	/* A file that was out of reach through one process may be found through the next. */
+	if (!file->image && delivery.fd >= 0)
+		file->image = pf_image_read(delivery.fd);
 	pf_close(&delivery.fd);
 	file->newest_number = ++self->received;
 
