@@ -63,6 +63,7 @@ executable(
 foreach name : ['first', 'second']
     shared_module(name, 'workloads/plugin.cpp', cpp_args: '-DNAMESPACE=' + name, override_options: plain)
 endforeach
+subdir('workloads/stacks')
 
 cmocka = dependency('cmocka', include_type: 'system')
 rig = static_library('rig', 'unit/list-feed.c', 'unit/rig.c', c_args: strict, dependencies: [cmocka, common])

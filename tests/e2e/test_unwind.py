@@ -1,0 +1,141 @@
+"""The frames that -g finds in optimised programs with no frame pointers, and why a stack ends."""
+
+import os
+import re
+import shutil
+from itertools import groupby
+
+import pytest
+from harness import BUILD, REGION, TOP, in_region, run
+
+FOLDER = BUILD / "tests/workloads/stacks"
+STACKS = FOLDER / "stacks"
+LIBRARY = FOLDER / "libstacks.so"
+# Stands for a run of frames that are not the workload's. Their names depend on debug packages.
+OTHER = "..."
+MAIN = ["main", OTHER, "_start"]
+kernels = pytest.mark.kernels
+
+
+def functions_of(*files):
+    return set(re.findall(r" [tT] (\S+)", run("nm", *files).stdout))
+
+
+def own_frames(names, own):
+    runs = groupby(names, lambda name: name in own)
+    return [name for is_own, names in runs for name in (names if is_own else [OTHER])]
+
+
+def unwound(fault):
+    return own_frames(fault["stack"], functions_of(STACKS, LIBRARY)), fault["stack_end"]
+
+
+def region_fault(pfctl, *command):
+    (fault,) = in_region(pfctl.faults("-g", "--", *command))
+    return fault
+
+
+def case(mode, frames, end="whole", argument="", **options):
+    return pytest.param(mode, argument, frames, end, id=mode, **options)
+
+
+@pytest.mark.parametrize(
+    "mode, argument, frames, end",
+    [
+        case("call_touch", ["touch", "call_touch", *MAIN]),
+        case("through_libc", ["touch", "compare", OTHER, "through_libc", *MAIN], marks=kernels),
+        case("realigned", ["touch", "realigned", *MAIN]),
+        case("recursion", ["touch", *["recurse"] * 200, "recursion", *MAIN], argument=200),
+        case("recursion", ["touch", *["recurse"] * 511], "too-deep", argument=600),
+        case("large_frame", ["touch", "large_frame"], "too-deep"),
+        case("absent_page", ["touch", "absent_page"], "absent-page", marks=kernels),
+        case("no_rule", ["touch", "without_rule"], "no-rule"),
+        case("skipped_caller", ["touch", "without_rule_or_frame"], "no-rule"),
+        case("wrong_rule", ["touch", "with_wrong_rule"], "no-rule"),
+        case("in_handler", ["touch", "handler", OTHER, "in_handler", *MAIN], marks=kernels),
+        case("on_signal_stack", ["touch", "handler", OTHER], "elsewhere"),
+        case("in_thread", ["touch", "thread_main", OTHER]),
+        case("after_fork", ["touch", "after_fork", *MAIN]),
+        case("after_exec", ["touch", "call_touch", *MAIN], argument=FOLDER / "stacks-python"),
+        case("generated", ["touch", OTHER, "generated", *MAIN]),
+        case(
+            "closed_library",
+            ["library_touch", "construct", OTHER, "closed_library", *MAIN],
+            argument=LIBRARY,
+        ),
+    ],
+)
+def test_frames(pfctl, mode, argument, frames, end):
+    assert unwound(region_fault(pfctl, STACKS, mode, argument)) == (frames, end)
+
+
+@kernels
+def test_vdso(pfctl):
+    fault = region_fault(pfctl, STACKS, "in_vdso")
+    assert fault["ip_object"] == "[vdso]"
+    assert unwound(fault) == ([OTHER, "in_vdso", *MAIN], "whole")
+
+
+@kernels
+def test_kernel_mode(pfctl):
+    fault = region_fault(pfctl, STACKS, "in_kernel")
+    assert fault["mode"] == "kernel" and "do_syscall_64" in fault["stack"]
+    assert unwound(fault) == ([OTHER, "in_kernel", *MAIN], "whole")
+
+
+def faults_on_printed_page(pfctl, folder, mode):
+    printed = pfctl("faults", "-g", "--save", folder / "saved", "-o", os.devnull, "--", STACKS, mode)
+    page = int(printed.stdout, 16) >> 12
+    faults = pfctl.faults("-i", folder / "saved")
+    return [f for f in faults if f["stack"] and int(f["address"], 16) >> 12 == page]
+
+
+def test_malloc(pfctl, folder):
+    (fault,) = faults_on_printed_page(pfctl, folder, "in_malloc")
+    assert unwound(fault) == ([OTHER, "in_malloc", *MAIN], "whole")
+
+
+def test_plt_stub(pfctl, folder):
+    fault = faults_on_printed_page(pfctl, folder, "in_plt_stub")[-1]
+    assert fault["ip"] == fault["address"]
+    assert unwound(fault) == ([OTHER, "in_plt_stub", *MAIN], "whole")
+
+
+def test_constructor_under_the_loader(pfctl):
+    """The loader's entry point has no rule. Its name is known only with libc's debug package."""
+    fault = region_fault(pfctl, "env", f"LD_PRELOAD={LIBRARY}", "true")
+    assert own_frames(fault["stack"], functions_of(LIBRARY)) == ["library_touch", "construct", OTHER]
+    assert fault["stack_end"] == "whole"
+
+
+def test_python_trampoline(pfctl):
+    fault = region_fault(pfctl, FOLDER / "stacks-python", "trampoline")
+    assert unwound(fault) == (["touch", OTHER, "trampoline", *MAIN], "whole")
+    # In any other program, nothing tells how large the stub's frame is.
+    assert unwound(region_fault(pfctl, STACKS, "trampoline")) == (["touch", OTHER], "no-rule")
+
+
+@pytest.mark.parametrize("variant", ["debug-frame", "static"])
+def test_other_tables(pfctl, variant):
+    """The first has no rule of its own in .eh_frame. The second has no index of that section."""
+    fault = region_fault(pfctl, FOLDER / f"stacks-{variant}", "through_libc")
+    assert unwound(fault) == (["touch", "compare", OTHER, "through_libc", *MAIN], "whole")
+
+
+@kernels
+def test_32_bit_program(pfctl):
+    faults = pfctl.faults("-g", "--", FOLDER / "stacks-narrow")
+    (fault,) = [f for f in faults if f["ip_symbol"] == "touch" and f["stack"]]
+    assert (fault["stack"], fault["stack_end"]) == (["touch", "call_touch", "run", "_start"], "whole")
+
+
+@pytest.mark.parametrize("mode", ["through_libc", "in_handler", "in_thread"])
+def test_perf_finds_the_same_frames(pfctl, folder, mode):
+    """The two may choose different aliases in libc, so there the number of frames must agree."""
+    record = "perf record -q -N -o data -e page-faults:u -c 1 -d -m 16M --call-graph dwarf,16384"
+    run(*record.split(), STACKS, mode, cwd=folder)
+    script = run("perf", "script", "-i", "data", "--no-inline", "-F", "addr,ip,sym", cwd=folder).stdout
+    (sample,) = [text for text in script.split("\n\n") if text.split()[:1] == [f"{REGION:x}"]]
+    theirs = re.findall(r"^\t *(?!f{16})[0-9a-f]+ (\S+)", sample, re.M)
+    ours, own = region_fault(pfctl, STACKS, mode)["stack"], functions_of(STACKS)
+    assert [name in own and name for name in ours] == [name in own and name for name in theirs]

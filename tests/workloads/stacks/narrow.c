@@ -1,0 +1,34 @@
+/* A 32-bit program. It has no libc, so that it builds without the 32-bit one. */
+#include "tests/workloads/stacks/frames.h"
+
+static volatile char pages[3 * 4096];
+
+FRAME static void touch(void)
+{
+	pages[2 * 4096] = 1;
+}
+
+FRAME static void call_touch(void)
+{
+	touch();
+	STAY();
+}
+
+FRAME __attribute__((used)) static void run(void)
+{
+	call_touch();
+	STAY();
+}
+
+__asm__(".text\n"
+	".globl _start\n"
+	".type _start, @function\n"
+	"_start:\n"
+	".cfi_startproc\n"
+	".cfi_undefined eip\n"
+	"call run\n"
+	"mov $1, %eax\n" /* exit */
+	"xor %ebx, %ebx\n"
+	"int $0x80\n"
+	".cfi_endproc\n"
+	".size _start, . - _start\n");
