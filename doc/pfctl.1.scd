@@ -108,8 +108,7 @@ _PID_
 *--socket* _PATH_
 	Use the service at this socket, and fail if it does not answer. Without this
 	option, pfctl uses the default service. If that is not running, root gets a
-	private daemon, which lasts for this one command. After a command that has
-	ended, it may take a moment longer than pfctl to exit; see *pfdiffd*(8).
+	private daemon, which lasts for this one command.
 
 	If the daemon shows no sign of life for 2 seconds, pfctl says so, and after
 	10 it gives up. If giving up would lose a capture that pfctl started, it waits

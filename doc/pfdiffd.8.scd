@@ -23,10 +23,7 @@ After a capture, the service keeps one unused instance ready for the next. It
 removes that instance after a minute, or after *retention* if that is shorter.
 
 It is usually started by _pfdiffd.socket_. With no service, a root *pfctl*
-starts a private daemon, which reads no config and ends with it. If the traced
-command has ended and no scope was set, pfctl does not wait for the clean-up: the
-daemon lets go of the terminal and of any pipe, removes its ftrace instance, and
-exits a moment after pfctl. In every other case pfctl waits for it.
+starts a private daemon, which reads no config and ends with it.
 
 A capture is refused if its kernel buffers would leave too little of the machine's
 available memory, or of what the daemon's cgroup may use. A quarter stays free:

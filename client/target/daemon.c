@@ -14,7 +14,6 @@
 enum {
 	LARGEST_REPLY = 64 << 20,
 	PRIVATE_FD = 3,
-	CONTINUE_EVERY_MS = 100,
 };
 
 struct PfDaemon {
@@ -156,22 +155,6 @@ static void reap(pid_t pid)
 			return;
 		kill(pid, SIGCONT);
 	}
-}
-
-/* The daemon closes its standard error, and then answers our half-close by hanging up. */
-void pf_daemon_leave(PfDaemon *daemon)
-{
-	if (daemon && daemon->private_pid > 0 && !daemon->given_up &&
-	    shutdown(daemon->fd, SHUT_WR) == 0) {
-		struct pollfd hang_up = { .fd = daemon->fd, .events = POLLRDHUP };
-
-		/* A daemon that was stopped must be continued, or it would never clean up. */
-		do
-			kill(daemon->private_pid, SIGCONT);
-		while (poll(&hang_up, 1, CONTINUE_EVERY_MS) <= 0);
-		daemon->private_pid = 0;
-	}
-	pf_daemon_free(daemon);
 }
 
 void pf_daemon_free(PfDaemon *daemon)

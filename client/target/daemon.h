@@ -15,8 +15,6 @@ typedef struct PfDaemon PfDaemon;
 PfDaemon *pf_daemon_connect(const char *socket_path, PfPrivate fallback, GError **error);
 /* Waits until a private daemon has cleaned up and gone. */
 void pf_daemon_free(PfDaemon *daemon);
-/* Like pf_daemon_free, but does not wait for a private daemon to clean up and exit. */
-void pf_daemon_leave(PfDaemon *daemon);
 bool pf_daemon_is_private(const PfDaemon *daemon);
 
 /* Calls io.pfdiff.`method`, and returns the reply's parameters. Sends copies of `fds`. */

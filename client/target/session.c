@@ -128,10 +128,7 @@ static void disconnect(PfSession *session)
 	if (session->is_ours && must_wait && !pf_daemon_is_private(session->daemon))
 		pf_daemon_tell(session->daemon, "Forget", session->id, NULL);
 	session->is_ours = false;
-	if (must_wait)
-		pf_daemon_free(g_steal_pointer(&session->daemon));
-	else
-		pf_daemon_leave(g_steal_pointer(&session->daemon));
+	pf_daemon_free(g_steal_pointer(&session->daemon));
 }
 
 void pf_session_free(PfSession *session)

@@ -20,11 +20,6 @@ void pf_log_init(bool quiet)
 	to_journal = g_getenv("JOURNAL_STREAM") && g_log_writer_is_journald(STDERR_FILENO);
 }
 
-void pf_log_close(void)
-{
-	dup2(STDOUT_FILENO, STDERR_FILENO);
-}
-
 static void add_number(GPtrArray *fields, const char *name, int64_t number)
 {
 	if (number >= 0)

@@ -8,8 +8,6 @@
 
 /* A private daemon shares the user's terminal, and logs errors only. */
 void pf_log_init(bool quiet);
-/* Lets go of the user's terminal or pipe. A private daemon's standard output is /dev/null. */
-void pf_log_close(void);
 void pf_log(int priority, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
 /* Who did what to which process. A number that does not apply is PF_UNKNOWN. */

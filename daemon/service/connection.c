@@ -45,9 +45,6 @@ void pf_connection_close(PfConnection *connection)
 {
 	PfService *service = connection->service;
 
-	/* A pfctl that has closed only its sending side will exit without waiting for us. */
-	if (service->is_private && !connection->hung_up)
-		pf_log_close();
 	end_call(connection);
 	pf_registry_forget_client(service->registry, connection->link);
 	if (connection->counted)
