@@ -68,6 +68,20 @@ void pf_stack_unref(PfStack *stack)
 		g_rc_box_release_full(stack, clear_stack);
 }
 
+uint32_t pf_stack_count_shared(const PfStack *a, const PfStack *b)
+{
+	uint32_t shared = a == b ? a->depth : 0;
+
+	for (; shared < MIN(a->depth, b->depth); shared++) {
+		const PfPlace *x = &a->frames[a->depth - 1 - shared];
+		const PfPlace *y = &b->frames[b->depth - 1 - shared];
+
+		if (x->object != y->object || x->offset != y->offset || x->address != y->address)
+			break;
+	}
+	return shared;
+}
+
 void pf_fault_copy(PfFault *to, const PfFault *from)
 {
 	*to = *from;

@@ -101,6 +101,8 @@ PfStack *pf_stack_new(uint32_t depth);
 /* Takes the frames' references to their objects. NULL if `depth` is 0. */
 PfStack *pf_stack_of(const PfPlace *frames, uint32_t depth);
 void pf_stack_unref(PfStack *stack);
+/* Counts the outermost frames that two stacks have in common. */
+uint32_t pf_stack_count_shared(const PfStack *a, const PfStack *b);
 
 /* The copy holds references of its own, until pf_fault_clear. */
 void pf_fault_copy(PfFault *to, const PfFault *from);

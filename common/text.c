@@ -14,9 +14,26 @@ static bool is_shown(gunichar c)
 	return g_unichar_validate(c) && g_unichar_isprint(c) && (c == ' ' || !g_unichar_isspace(c));
 }
 
+/* Nearly all text is printable ASCII, which needs no look at Unicode's tables. */
+static size_t count_plain(const char *text)
+{
+	size_t count = 0;
+
+	while (text[count] >= ' ' && text[count] <= '~')
+		count++;
+	return count;
+}
+
 static void append_escaped(GString *out, const char *text, const char *backslashed)
 {
 	while (*text) {
+		const size_t plain = *backslashed ? 0 : count_plain(text);
+
+		if (plain) {
+			g_string_append_len(out, text, (gssize)plain);
+			text += plain;
+			continue;
+		}
 		if (!is_shown(g_utf8_get_char_validated(text, -1))) {
 			g_string_append_printf(out, "\\x%02x", (unsigned char)*text++);
 			continue;

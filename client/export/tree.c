@@ -98,25 +98,12 @@ static PfCallNode *callee_of(PfCallTree *tree, PfCallNode *parent, const PfPlace
 }
 
 /* Successive stacks share most of their outer frames, which then need no names looked up. */
-static uint32_t count_shared(const PfStack *a, const PfStack *b)
-{
-	uint32_t shared = a == b ? a->depth : 0;
-
-	for (; shared < MIN(a->depth, b->depth); shared++) {
-		const PfPlace *x = &a->frames[a->depth - 1 - shared];
-		const PfPlace *y = &b->frames[b->depth - 1 - shared];
-
-		if (x->object != y->object || x->offset != y->offset)
-			break;
-	}
-	return shared;
-}
-
 static PfCallNode *follow_stack(PfCallTree *tree, PfCallNode *base, PfStack *stack, uint32_t pid)
 {
 	const bool comparable = tree->last && tree->last_base == base && tree->last_pid == pid;
 
-	for (uint32_t i = comparable ? count_shared(stack, tree->last) : 0; i < stack->depth; i++)
+	for (uint32_t i = comparable ? pf_stack_count_shared(stack, tree->last) : 0;
+	     i < stack->depth; i++)
 		tree->path[i] = callee_of(tree, i ? tree->path[i - 1] : base,
 					  &stack->frames[stack->depth - 1 - i], pid);
 	g_rc_box_acquire(stack);

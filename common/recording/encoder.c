@@ -24,6 +24,15 @@ typedef struct {
 	Site *site;
 } Recent;
 
+/* The previous stack. The next one is often the same, or has the same outer frames. */
+typedef struct {
+	PfStack *stack; /* held, so that its objects' addresses are not reused */
+	uint32_t number;
+	/* Its record is built backwards from the end of `bytes`, so shared frames stay in place. */
+	uint8_t bytes[PF_MAX_FRAMES * 2 * PF_LONGEST_NUMBER];
+	size_t sizes[PF_MAX_FRAMES + 1]; /* the bytes that the N outermost frames take */
+} LastStack;
+
 struct PfEncoder {
 	PfBlockClass class;
 	uint32_t count;
@@ -38,6 +47,7 @@ struct PfEncoder {
 	PfThreadRecord thread;
 	uint32_t thread_number;
 	Recent recent[2];
+	LastStack last;
 	uint8_t *columns[PF_COLUMN_COUNT];
 	uint8_t *ends[PF_COLUMN_COUNT];
 };
@@ -66,6 +76,22 @@ static gboolean equal_threads(const void *a, const void *b)
 	return memcmp(a, b, sizeof(PfThreadRecord)) == 0;
 }
 
+/* g_bytes_hash takes one byte at a time, which is slow for a record of hundreds. */
+static guint hash_stack(const void *key)
+{
+	gsize size;
+	const uint8_t *bytes = g_bytes_get_data((GBytes *)key, &size);
+	uint64_t hash = size, word;
+
+	for (; size >= sizeof(word); size -= sizeof(word), bytes += sizeof(word)) {
+		memcpy(&word, bytes, sizeof(word));
+		hash = (hash ^ hash >> 32 ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+	}
+	while (size--)
+		hash = hash * 33 + *bytes++;
+	return (guint)(hash ^ hash >> 32);
+}
+
 static void reset(PfEncoder *encoder)
 {
 	encoder->count = encoder->thread_number = 0;
@@ -75,6 +101,7 @@ static void reset(PfEncoder *encoder)
 		pf_object_unref(encoder->recent[i].object);
 		encoder->recent[i] = (Recent){ NULL, NULL };
 	}
+	pf_stack_unref(g_steal_pointer(&encoder->last.stack));
 	g_byte_array_set_size(encoder->records, 0);
 	g_hash_table_remove_all(encoder->sites);
 	g_hash_table_remove_all(encoder->objects);
@@ -93,7 +120,7 @@ PfEncoder *pf_encoder_new(PfBlockClass class)
 	encoder->objects = pf_object_table_new(NULL);
 	encoder->sites = g_hash_table_new_full(hash_site, equal_sites, g_free, NULL);
 	encoder->threads = g_hash_table_new_full(hash_thread, equal_threads, g_free, NULL);
-	encoder->stacks = g_hash_table_new_full(g_bytes_hash, g_bytes_equal,
+	encoder->stacks = g_hash_table_new_full(hash_stack, g_bytes_equal,
 						(GDestroyNotify)g_bytes_unref, NULL);
 	for (size_t i = 0; i < PF_COLUMN_COUNT; i++)
 		encoder->columns[i] = g_malloc((size_t)MOST_FAULTS * PF_LONGEST_NUMBER);
@@ -190,25 +217,55 @@ static uint32_t thread_of(PfEncoder *encoder, const PfFault *fault)
 	return encoder->thread_number - 1;
 }
 
-static uint32_t stack_of(PfEncoder *encoder, const PfStack *stack)
+/* Encodes the frames of `stack` that lie inside its `shared` outermost ones. */
+static void encode_inner_frames(PfEncoder *encoder, const PfStack *stack, uint32_t shared)
 {
-	uint8_t body[PF_MAX_FRAMES * 2 * PF_LONGEST_NUMBER];
-	uint8_t *end = body;
+	LastStack *last = &encoder->last;
+	const PfObject *object = NULL;
+	const Site *site = NULL;
+
+	for (uint32_t i = shared; i < stack->depth; i++) {
+		const PfPlace *frame = &stack->frames[stack->depth - 1 - i];
+		uint8_t bytes[2 * PF_LONGEST_NUMBER];
+
+		if (!site || object != frame->object || site->bias != bias_of(frame))
+			site = site_of(encoder, frame);
+		object = frame->object;
+
+		const uint8_t *end =
+			pf_write_number(pf_write_number(bytes, site->index), frame->offset);
+		const size_t size = (size_t)(end - bytes);
+
+		last->sizes[i + 1] = last->sizes[i] + size;
+		memcpy(last->bytes + sizeof(last->bytes) - last->sizes[i + 1], bytes, size);
+	}
+}
+
+static uint32_t stack_of(PfEncoder *encoder, PfStack *stack)
+{
+	LastStack *last = &encoder->last;
 
 	if (!stack || !stack->depth)
 		return 0;
-	for (uint32_t i = 0; i < stack->depth; i++) {
-		end = pf_write_number(end, site_of(encoder, &stack->frames[i])->index);
-		end = pf_write_number(end, stack->frames[i].offset);
+
+	const uint32_t shared = last->stack ? pf_stack_count_shared(stack, last->stack) : 0;
+
+	if (shared == stack->depth && shared == last->stack->depth)
+		return last->number;
+	encode_inner_frames(encoder, stack, shared);
+	pf_stack_unref(last->stack);
+	last->stack = g_rc_box_acquire(stack);
+
+	const size_t size = last->sizes[stack->depth];
+	const uint8_t *body = last->bytes + sizeof(last->bytes) - size;
+	g_autoptr(GBytes) key = g_bytes_new(body, size);
+
+	last->number = GPOINTER_TO_UINT(g_hash_table_lookup(encoder->stacks, key));
+	if (!last->number) {
+		pf_put_record(encoder->records, PF_RECORD_STACK, body, size);
+		last->number = number_next(encoder->stacks, g_steal_pointer(&key));
 	}
-
-	g_autoptr(GBytes) key = g_bytes_new(body, (size_t)(end - body));
-	const uint32_t number = GPOINTER_TO_UINT(g_hash_table_lookup(encoder->stacks, key));
-
-	if (number)
-		return number;
-	pf_put_record(encoder->records, PF_RECORD_STACK, body, (size_t)(end - body));
-	return number_next(encoder->stacks, g_steal_pointer(&key));
+	return last->number;
 }
 
 static inline void put(PfEncoder *encoder, PfColumn column, uint64_t number)
