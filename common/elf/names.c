@@ -1,5 +1,8 @@
 #include "common/elf/names.h"
 
+#include <string.h>
+
+#include "common/elf/go-table.h"
 #include "common/elf/plt.h"
 #include "common/elf/sections.h"
 
@@ -11,7 +14,8 @@ static bool holds_names(const char *name, const GElf_Shdr *header)
 
 size_t pf_load_name_sections(Elf *file)
 {
-	size_t bytes = 0;
+	g_autoptr(PfGoTable) go = pf_go_table_read(file);
+	size_t bytes = go ? pf_go_table_bytes(go) : 0;
 	GElf_Shdr header;
 	GElf_Phdr segment;
 
@@ -21,6 +25,26 @@ size_t pf_load_name_sections(Elf *file)
 		    elf_getdata(section, NULL))
 			bytes += header.sh_size;
 	return bytes;
+}
+
+static void add_go_names(PfSymbolTable *table, Elf *file)
+{
+	g_autoptr(PfGoTable) go = pf_go_table_read(file);
+	/* In a real table, each function has a name of its own. A false one could repeat a long
+	 * one. */
+	size_t room = go ? pf_go_table_bytes(go) : 0;
+	PfGoFunction function;
+
+	for (size_t i = 0; go && i < pf_go_table_count(go); i++) {
+		if (!pf_go_table_function(go, i, &function) || strlen(function.name) > room)
+			return;
+
+		uint64_t offset, size = function.end - function.start;
+
+		room -= strlen(function.name);
+		if (pf_offset_of_address(file, function.start, &offset, &size))
+			pf_symbol_table_add(table, offset, size, function.name);
+	}
 }
 
 void pf_add_elf_names(PfSymbolTable *table, const PfSymtab *symtab)
@@ -37,5 +61,7 @@ void pf_add_elf_names(PfSymbolTable *table, const PfSymtab *symtab)
 			sized_end = symbol->offset + symbol->size;
 		pf_symbol_table_add(table, symbol->offset, symbol->size, symbol->name);
 	}
+	if (symtab->is_stripped)
+		add_go_names(table, symtab->file);
 	pf_add_plt_names(table, symtab);
 }

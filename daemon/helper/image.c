@@ -5,6 +5,7 @@
 #include <sys/auxv.h>
 
 #include "common/copy.h"
+#include "common/elf/sections.h"
 
 enum {
 	ENTRY_CODE_BYTES = 128,
@@ -19,6 +20,7 @@ struct PfImage {
 	uint64_t entry;
 	bool is_python;
 	GArray *segments; /* GElf_Phdr, of executable code */
+	PfGoTable *go;
 	Dwarf_CFI *eh_frame;
 	Dwarf *dwarf; /* owns `debug_frame` */
 	Dwarf_CFI *debug_frame;
@@ -31,6 +33,7 @@ static void clear_image(void *data)
 
 	g_hash_table_unref(image->rules);
 	g_array_unref(image->segments);
+	pf_go_table_free(image->go);
 	dwarf_cfi_end(image->eh_frame);
 	dwarf_end(image->dwarf);
 	elf_end(image->elf);
@@ -77,17 +80,11 @@ static void read_segments(PfImage *image)
 static bool survey_sections(PfImage *image)
 {
 	bool has_debug_frame = false;
-	size_t strings = 0;
 	GElf_Shdr header;
 
-	elf_getshdrstrndx(image->elf, &strings);
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(image->elf, section));) {
-		const char *name = gelf_getshdr(section, &header)
-					   ? elf_strptr(image->elf, strings, header.sh_name)
-					   : NULL;
+		const char *name = pf_section_name(image->elf, section, &header);
 
-		if (!name)
-			continue;
 		image->is_python |= strcmp(name, ".PyRuntime") == 0;
 		if (g_str_has_suffix(name, "debug_frame")) {
 			has_debug_frame = true;
@@ -114,6 +111,7 @@ static PfImage *load(Elf *elf, void *memory)
 	image->machine = machine_of(&header);
 	image->entry = header.e_entry;
 	read_segments(image);
+	image->go = pf_go_table_read(elf);
 	image->eh_frame = dwarf_getcfi_elf(elf);
 	if (survey_sections(image))
 		image->dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL);
@@ -165,8 +163,11 @@ static PfRule *make_rule(const PfImage *image, uint64_t offset)
 	if (!find_address(image, offset, &address))
 		return NULL;
 
-	PfRule *rule = pf_rule_from_cfi(image->eh_frame, address, architecture);
+	/* Go's .debug_frame tells neither where a stack ends nor where it switches. */
+	PfRule *rule = pf_rule_from_go(image->go, address, architecture);
 
+	if (!rule)
+		rule = pf_rule_from_cfi(image->eh_frame, address, architecture);
 	return rule ? rule : pf_rule_from_cfi(image->debug_frame, address, architecture);
 }
 

@@ -93,6 +93,27 @@ PfRule *pf_rule_from_cfi(Dwarf_CFI *cfi, uint64_t address, const PfArchitecture 
 	return NULL;
 }
 
+PfRule *pf_rule_from_go(const PfGoTable *table, uint64_t address,
+			const PfArchitecture *architecture)
+{
+	PfGoFunction function;
+	uint32_t bytes;
+
+	if (!table || !pf_go_table_find(table, address, &function) ||
+	    !pf_go_table_frame_bytes(table, &function, address, &bytes))
+		return NULL;
+
+	PfRule *rule = g_malloc0(sizeof(PfRule) + sizeof(PfSavedRegister));
+
+	rule->is_outermost = function.is_outermost;
+	rule->switches_stack = function.switches_stack;
+	rule->cfa_register = architecture->sp;
+	rule->cfa.offset = (int64_t)bytes + architecture->word_bytes;
+	rule->saved[rule->saved_count++] =
+		(PfSavedRegister){ architecture->ip, { .offset = -architecture->word_bytes } };
+	return rule;
+}
+
 void pf_rule_free(PfRule *rule)
 {
 	if (!rule)

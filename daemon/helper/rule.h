@@ -6,6 +6,7 @@
 #include <stdbool.h>
 
 #include "common/core/stack-copy.h"
+#include "common/elf/go-table.h"
 
 /* What differs between instruction sets. Registers go by DWARF's numbers. */
 typedef struct {
@@ -33,12 +34,15 @@ typedef struct {
 typedef struct {
 	bool is_outermost;
 	bool is_signal_frame; /* the next frame was interrupted, so it is at no return address */
+	bool switches_stack;  /* the caller's frame may lie on another stack */
 	uint8_t cfa_register;
 	uint8_t saved_count;
 	PfLocation cfa; /* its base is `cfa_register` */
 	PfSavedRegister saved[];
 } PfRule;
 
-/* NULL if the tables have no rule there. `address` is as the file has it. */
+/* Both give NULL if there is no table, or no rule there. `address` is as the file has it. */
 PfRule *pf_rule_from_cfi(Dwarf_CFI *cfi, uint64_t address, const PfArchitecture *architecture);
+PfRule *pf_rule_from_go(const PfGoTable *table, uint64_t address,
+			const PfArchitecture *architecture);
 void pf_rule_free(PfRule *rule);

@@ -254,6 +254,8 @@ static PfStackEnd take_frame(Cursor *cursor, PfWalk *walk)
 	walk->addresses[walk->depth++] = is_signal_frame ? ip : address;
 	if (rule ? rule->is_outermost : is_entry_point(cursor, address))
 		return PF_STACK_WHOLE;
+	if (rule && rule->switches_stack)
+		return PF_STACK_ELSEWHERE;
 	if (!(rule ? step_by_rule(frame, rule) : step_without_rule(cursor)))
 		return frame->failure;
 	cursor->interrupted = is_signal_frame;

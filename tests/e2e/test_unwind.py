@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 from itertools import groupby
 
 import pytest
@@ -127,6 +126,18 @@ def test_32_bit_program(pfctl):
     faults = pfctl.faults("-g", "--", FOLDER / "stacks-narrow")
     (fault,) = [f for f in faults if f["ip_symbol"] == "touch" and f["stack"]]
     assert (fault["stack"], fault["stack_end"]) == (["touch", "call_touch", "run", "_start"], "whole")
+
+
+@pytest.mark.parametrize("flags", ["", "-ldflags=-s", "-ldflags=-s -buildmode=pie"])
+def test_go(pfctl, folder, flags):
+    source = TOP / "tests/workloads/stacks/pages.go"
+    cache = dict(os.environ, GOCACHE=str(BUILD / "go-cache"), GOPATH=str(folder))
+    run("go", "build", "-o", folder / "pages", *flags.split(), source, env=cache)
+    fault = region_fault(pfctl, folder / "pages")
+    frames = ["main.touchPages", "main.callTouch", "main.main", "runtime.main", "runtime.goexit"]
+    # The symbol table adds the calling convention to the names of assembly functions.
+    assert [name.removesuffix(".abi0") for name in fault["stack"]] == frames
+    assert fault["stack_end"] == "whole"
 
 
 @pytest.mark.parametrize("mode", ["through_libc", "in_handler", "in_thread"])
