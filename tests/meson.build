@@ -78,7 +78,15 @@ foreach name : ['attach', 'history', 'ledger', 'meter', 'perf-record', 'reconcil
     test(name, unit)
 endforeach
 
-foreach name, side : {'config': daemon, 'message': daemon, 'perf-ring': daemon, 'recording': client}
+foreach name, side : {
+    'config': daemon,
+    'go-table': elf_names,
+    'message': daemon,
+    'perf-ring': daemon,
+    'recording': client,
+    'stack-sample': daemon,
+    'unwind': helper,
+}
     executable(
         'fuzz-' + name,
         'fuzz/@0@.c'.format(name),
