@@ -6,6 +6,8 @@
 
 enum {
 	MOST_ARGUMENTS = 1 << 20,
+	/* The 32-bit loader's entry point aligns the stack, and pushes four words for its calls. */
+	MOST_ENTRY_WORDS = 7,
 	/* A frame pointer that lies further above the stack pointer is some other value. */
 	LARGEST_FRAME_BYTES = 1 << 20,
 };
@@ -133,6 +135,7 @@ static const PfRule *find_rule(const Cursor *cursor, const PfMappedCode *code, u
  * A function that makes no frame leaves the frame pointer of a caller in place, and following that
  * would skip the caller. The sign is a return address, below `base`, into a function that keeps a
  * frame pointer. An old value can look the same, so it cuts the stack and is not taken as a frame.
+ * Java's generated code has such values in many frames, so only code in files is checked.
  */
 static bool may_skip_caller(Cursor *cursor, uint64_t base)
 {
@@ -200,21 +203,33 @@ static bool step_without_rule(Cursor *cursor)
 	return step_by_frame_pointer(cursor);
 }
 
-/*
- * The loader's entry point has no rule. It is known by its place in the file, and by what the
- * kernel left at the stack pointer: the number of arguments, and the address of the first.
- */
+/* The kernel starts a program with the number of its arguments, their addresses, and a 0. */
+static bool holds_arguments(PfFrame *frame, uint64_t address)
+{
+	const uint64_t word_bytes = frame->architecture->word_bytes;
+	uint64_t count, first, last;
+
+	if (!pf_frame_read(frame, address, &count) || count == 0 || count >= MOST_ARGUMENTS ||
+	    !pf_frame_read(frame, address + word_bytes, &first) || first <= address)
+		return false;
+	/* A long list ends beyond the copy. */
+	return !pf_frame_read(frame, address + (count + 1) * word_bytes, &last) || last == 0;
+}
+
+/* The loader's entry point has no rule. It is known by its place, and by the arguments above it. */
 static bool is_entry_point(Cursor *cursor, uint64_t address)
 {
 	PfFrame *frame = &cursor->frame;
-	const uint64_t sp = stack_pointer(frame);
 	const PfMappedCode *code = cursor->code;
-	uint64_t count, first;
 
-	return code && code->image &&
-	       pf_image_is_near_entry(code->image, offset_in_file(code, address)) &&
-	       pf_frame_read(frame, sp, &count) && count > 0 && count < MOST_ARGUMENTS &&
-	       pf_frame_read(frame, sp + frame->architecture->word_bytes, &first) && first > sp;
+	if (!code || !code->image ||
+	    !pf_image_is_near_entry(code->image, offset_in_file(code, address)))
+		return false;
+	for (uint64_t i = 0; i <= MOST_ENTRY_WORDS; i++)
+		if (holds_arguments(frame,
+				    stack_pointer(frame) + i * frame->architecture->word_bytes))
+			return true;
+	return false;
 }
 
 /* After a step from a frame that had `sp` and `ip`. PF_STACK_UNKNOWN means go on. */

@@ -126,6 +126,9 @@ def test_32_bit_program(pfctl):
     faults = pfctl.faults("-g", "--", FOLDER / "stacks-narrow")
     (fault,) = [f for f in faults if f["ip_symbol"] == "touch" and f["stack"]]
     assert (fault["stack"], fault["stack_end"]) == (["touch", "call_touch", "run", "_start"], "whole")
+    in_loader = [f for f in faults if f["stack"] and f["ip_object"].endswith("ld-linux.so.2")]
+    # A fault on a new page of the stack has nothing to copy.
+    assert {f["stack_end"] for f in in_loader} - {"absent-page"} == {"whole"}
 
 
 @pytest.mark.parametrize("flags", ["", "-ldflags=-s", "-ldflags=-s -buildmode=pie"])

@@ -22,8 +22,8 @@ endforeach
 executable(
     'stacks-narrow',
     'narrow.c',
-    c_args: stock_args + ['-m32', '-fno-pie', '-fno-stack-protector'],
-    link_args: ['-m32', '-nostdlib', '-static'],
+    c_args: stock_args + ['-m32', '-fpie', '-fno-stack-protector'],
+    link_args: ['-m32', '-nostdlib', '-pie'],
     include_directories: top,
     override_options: stock,
 )

@@ -1,4 +1,4 @@
-/* A 32-bit program. It has no libc, so that it builds without the 32-bit one. */
+/* A 32-bit program. It has a loader but no libc, so that it builds without 32-bit headers. */
 #include "tests/workloads/stacks/frames.h"
 
 static volatile char pages[3 * 4096];
