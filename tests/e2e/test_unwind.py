@@ -136,11 +136,15 @@ def test_go(pfctl, folder, flags):
     source = TOP / "tests/workloads/stacks/pages.go"
     cache = dict(os.environ, GOCACHE=str(BUILD / "go-cache"), GOPATH=str(folder))
     run("go", "build", "-o", folder / "pages", *flags.split(), source, env=cache)
-    fault = region_fault(pfctl, folder / "pages")
+    faults = pfctl.faults("-g", "--", folder / "pages")
+    (fault,) = in_region(faults)
     frames = ["main.touchPages", "main.callTouch", "main.main", "runtime.main", "runtime.goexit"]
     # The symbol table adds the calling convention to the names of assembly functions.
     assert [name.removesuffix(".abi0") for name in fault["stack"]] == frames
     assert fault["stack_end"] == "whole"
+    # The runtime makes each goroutine on another stack.
+    switched = [f for f in faults if f["stack"] and "runtime.systemstack" in f["stack"][-1]]
+    assert {f["stack_end"] for f in switched} == {"elsewhere"}
 
 
 @pytest.mark.parametrize("mode", ["through_libc", "in_handler", "in_thread"])
