@@ -179,6 +179,10 @@ bool pf_fault_feed_open(PfFaultFeed *self, GError **error)
 
 	if (!open_both_sides(self, error) || (self->tracer && !prepare_ftrace(self, error)))
 		return false;
+	/* A ring of stacks can fill in 10 ms, so its reader must not be the one to wait for names.
+	 */
+	if (sight->stack_copies)
+		pf_kallsyms_wait();
 	self->huge_pages_at_start = pf_huge_page_faults();
 	pf_swap_ins_read(&self->swap_ins);
 	sight->tracepoints = self->tracer != NULL;

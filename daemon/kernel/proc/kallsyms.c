@@ -170,13 +170,18 @@ static Table *table_for(uint64_t address)
 
 static void *preload(void *unused G_GNUC_UNUSED)
 {
-	unref_table(up_to_date());
+	pf_kallsyms_wait();
 	return NULL;
 }
 
 void pf_kallsyms_preload(void)
 {
 	shared.loader = g_thread_new("kallsyms", preload, NULL);
+}
+
+void pf_kallsyms_wait(void)
+{
+	unref_table(up_to_date());
 }
 
 void pf_kallsyms_unload(void)

@@ -5,6 +5,8 @@
 
 /* Starts reading /proc/kallsyms in the background, which takes the kernel a good 50 ms. */
 void pf_kallsyms_preload(void);
+/* Returns once the names are read, so that the next lookup is quick. */
+void pf_kallsyms_wait(void);
 /* Call this at exit, when no capture is left. */
 void pf_kallsyms_unload(void);
 /* False if the kernel shows no addresses, as with kptr_restrict=2. */
