@@ -37,14 +37,17 @@ struct PfUnwinding {
 	size_t collected_words;
 };
 
-/* Returns the memory's descriptor, or -1. */
+/*
+ * Returns the memory's descriptor, or -1. The pages are made now: a job fills up to eight, and a
+ * reader that took a fault on each would fall behind a target that takes one.
+ */
 static int map_jobs(PfUnwinding *self)
 {
 	int fd = memfd_create("pfdiff-stacks", MFD_CLOEXEC);
 	void *memory = fd < 0 || ftruncate(fd, PF_JOB_MEMORY_BYTES) < 0
 			       ? MAP_FAILED
-			       : mmap(NULL, PF_JOB_MEMORY_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED,
-				      fd, 0);
+			       : mmap(NULL, PF_JOB_MEMORY_BYTES, PROT_READ | PROT_WRITE,
+				      MAP_SHARED | MAP_POPULATE, fd, 0);
 
 	if (memory == MAP_FAILED) {
 		pf_close(&fd);
@@ -137,7 +140,7 @@ bool pf_unwinding_is_busy(const PfUnwinding *self)
 	return self->starts.length && !self->is_dead;
 }
 
-/* An empty ring starts again at 0, so that a light load touches only its first pages. */
+/* An empty ring starts again at 0, so that a light load stays in the CPU's caches. */
 static PfJob *make_room(PfUnwinding *self, uint32_t size)
 {
 	const bool is_empty = !self->starts.length;
