@@ -1,6 +1,5 @@
 #include "client/symbols/symbols.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 #include "client/symbols/files.h"
@@ -250,6 +249,14 @@ const char *pf_short_name(const char *name)
 	return name[0] == '/' ? strrchr(name, '/') + 1 : name;
 }
 
+/* With printf, this would take a quarter of the time to name a stripped program's stacks. */
+static void append_offset(GString *out, uint64_t offset)
+{
+	g_string_append(out, "+0x");
+	for (guint digits = (g_bit_storage(offset) + 3) / 4; digits-- > 0;)
+		g_string_append_c(out, "0123456789abcdef"[offset >> 4 * digits & 15]);
+}
+
 void pf_symbols_label(PfSymbols *symbols, const PfPlace *place, uint32_t pid, GString *out)
 {
 	const char *name = pf_symbols_code(symbols, place, pid);
@@ -257,8 +264,8 @@ void pf_symbols_label(PfSymbols *symbols, const PfPlace *place, uint32_t pid, GS
 	if (name)
 		g_string_append(out, name);
 	else if (place->object && place->object->type == PF_OBJECT_FILE)
-		g_string_append_printf(out, "%s+0x%" PRIx64, pf_short_name(place->object->name),
-				       place->offset);
+		append_offset(g_string_append(out, pf_short_name(place->object->name)),
+			      place->offset);
 	else /* The address is left out, because it would differ from run to run. */
 		g_string_append(out,
 				place->object ? pf_object_mapping(place->object) : "[unknown]");
