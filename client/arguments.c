@@ -79,6 +79,7 @@ static void copy_texts(PfArguments *arguments, const PfTyped *typed)
 	arguments->input = g_strdup(typed->input);
 	arguments->output = g_strdup(typed->output);
 	arguments->save = g_strdup(typed->save);
+	arguments->symfs = g_strdup(typed->symfs);
 	arguments->socket = g_strdup(typed->socket);
 	arguments->format = g_strdup(typed->format);
 	arguments->by = g_strdup(typed->by);
@@ -175,6 +176,10 @@ static bool check_files(const PfArguments *arguments, GError **error)
 
 	for (char **word = arguments->words; *word && !arguments->pid; word++)
 		clash |= is_same_file(arguments->output, *word);
+	if (arguments->symfs && !g_file_test(arguments->symfs, G_FILE_TEST_IS_DIR))
+		return pf_fail(error, PF_ERROR_USAGE,
+			       "%s is not a folder; give --symfs the folder that holds the copies",
+			       arguments->symfs);
 	return !clash ||
 	       pf_fail(error, PF_ERROR_USAGE,
 		       "that would overwrite the recording; give -o and --save files of their own");
@@ -232,6 +237,7 @@ void pf_arguments_clear(PfArguments *arguments)
 	g_free(arguments->socket);
 	g_free(arguments->output);
 	g_free(arguments->save);
+	g_free(arguments->symfs);
 	g_free(arguments->by);
 	g_free(arguments->format);
 	g_free(arguments->filter.mapping);

@@ -45,6 +45,7 @@ typedef struct {
 	char *socket;
 	char *output;
 	char *save;
+	char *symfs;
 	bool json;
 	bool allow_unwinding;
 	bool result_is_data; /* if so, a launched command must not write to standard output */

@@ -45,6 +45,8 @@ static const Option options[] = {
 	  "Read a recording that --save wrote" },
 	{ GROUP_TARGET, PF_TAKES_ID, "id", 0, TEXT(id), "ID",
 	  "Use this capture from 'pfctl list'" },
+	{ GROUP_TARGET, PF_TAKES_TARGET, "symfs", 0, TEXT(symfs), "DIR",
+	  "Look here first for the files that give names" },
 	{ GROUP_CALLS, PF_TAKES_SCOPE, "syscall", 0, LIST(syscalls), "NAME",
 	  "Measure this system call" },
 	{ GROUP_CALLS, PF_TAKES_SCOPE, "function", 0, LIST(functions), "NAME",

@@ -7,7 +7,7 @@
 typedef struct {
 	gboolean help, json, stacks, latency, all_tasks, no_follow, perf_user_only, major,
 		allow_unwinding;
-	char *input, *output, *save, *socket, *format, *by, *mapping;
+	char *input, *output, *save, *symfs, *socket, *format, *by, *mapping;
 	char *call_graph, *id, *duration, *buffer_size, *perf_freq, *ftrace_events, *kind, *cause,
 		*top;
 	char **syscalls, **functions, **binaries; /* lists, so that a second one is noticed */

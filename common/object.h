@@ -19,6 +19,8 @@ typedef enum {
 #define PF_SHARED_ANONYMOUS_FILE "/dev/zero (deleted)"
 #define PF_ANONYMOUS_HUGETLB_FILE "/anon_hugepage (deleted)"
 
+#define PF_VDSO_NAME "[vdso]"
+
 /*
  * An object is immutable and reference-counted. The count is not atomic, so it must stay in one
  * thread.
@@ -66,6 +68,6 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfObject, pf_object_unref)
 /* An address, and where it lay at the time. */
 typedef struct {
 	uint64_t address; /* 0 in a kernel function */
-	uint64_t offset;  /* in the file or the kernel function; otherwise the address again */
+	uint64_t offset;  /* in the file, vDSO or kernel function; otherwise the address again */
 	PfObject *object; /* NULL if nothing was known to be mapped there */
 } PfPlace;

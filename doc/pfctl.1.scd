@@ -105,6 +105,11 @@ _PID_
 *--save* _FILE_
 	Also keep the recording, with the symbol names that it needs.
 
+*--symfs* _DIR_
+	Look here first for programs and libraries, to name their functions.
+	/usr/bin/x is looked for as _DIR_/usr/bin/x and, if its build-id is
+	known, as _DIR_/x. A copy with another build-id is not used.
+
 *--socket* _PATH_
 	Use the service at this socket, and fail if it does not answer. Without this
 	option, pfctl uses the default service. If that is not running, root gets a

@@ -40,6 +40,9 @@ executable(
     dependencies: dependency('threads'),
     override_options: ['b_sanitize=none', 'b_lto=false', 'optimization=2'],
 )
+foreach name, flags : {'lazy': '-Wl,-z,lazy', 'protected': '-Wl,-z,now,-z,ibtplt'}
+    executable('borrowed-' + name, 'workloads/borrowed.c', c_args: strict, link_args: flags, override_options: plain)
+endforeach
 # Without position-independent code, a switch jumps through an indexed table.
 foreach name, flags : {'O0': ['-O0'], 'O2': ['-O2'], 'fixed': ['-O2', '-fno-pie']}
     executable(

@@ -1,18 +1,5 @@
 #include "client/log/names.h"
 
-void pf_names_put(GByteArray *records, uint32_t jit_pid, const PfSymbol *symbol)
-{
-	g_autoptr(GByteArray) body = g_byte_array_new();
-
-	if (jit_pid)
-		pf_put_number(body, jit_pid);
-	pf_put_number(body, symbol->start);
-	pf_put_number(body, symbol->size);
-	pf_put_string(body, symbol->name);
-	pf_put_record(records, jit_pid ? PF_RECORD_JIT_NAME : PF_RECORD_NAME, body->data,
-		      body->len);
-}
-
 static bool load_name(PfCursor *body, PfSymbolTable *table)
 {
 	const uint64_t start = pf_get_number(body);
@@ -52,8 +39,22 @@ static bool load_lines(PfCursor *body, PfObject *object, PfLines *lines)
 	return !body->overrun && pf_lines_add(lines, object, offset, chain, count);
 }
 
+static bool load_state(PfCursor *body, const PfObject *object, PfCatalog *catalog)
+{
+	const uint64_t state = pf_get_number(body);
+	const char *build_id = pf_get_string(body);
+
+	/* A later release may know more states. */
+	return !body->overrun &&
+	       pf_catalog_describe(catalog, object,
+				   state < PF_FILE_STATE_COUNT ? (PfFileState)state
+							       : PF_FILE_UNKNOWN,
+				   build_id);
+}
+
 bool pf_names_load(PfCursor records, GHashTable *objects, PfSymbols *symbols)
 {
+	PfCatalog *catalog = pf_symbols_catalog(symbols);
 	PfObject *object = NULL, *before = NULL;
 	PfCursor body;
 	uint64_t type;
@@ -65,11 +66,16 @@ bool pf_names_load(PfCursor records, GHashTable *objects, PfSymbols *symbols)
 			object = pf_get_object(&body, objects);
 			ok = object != NULL;
 		} else if (type == PF_RECORD_NAME) {
-			ok = load_name(&body, pf_symbols_of_file(symbols, object, 0));
+			ok = load_name(&body, pf_catalog_logged_table(catalog, object));
 		} else if (type == PF_RECORD_LINES) {
-			ok = load_lines(&body, object, pf_symbols_lines(symbols));
+			ok = pf_catalog_logged_table(catalog, object) &&
+			     load_lines(&body, object, pf_symbols_lines(symbols));
 		} else if (type == PF_RECORD_SAME_NAMES) {
-			ok = pf_symbols_share(symbols, object, before);
+			ok = pf_catalog_share(catalog, object, before);
+		} else if (type == PF_RECORD_FILE_STATE) {
+			ok = load_state(&body, object, catalog);
+		} else if (type == PF_RECORD_JIT_DUMP && object) {
+			pf_symbols_use_jit_dump(symbols, object, (uint32_t)pf_get_number(&body));
 		} else if (type == PF_RECORD_JIT_NAME) {
 			ok = load_name(&body,
 				       pf_symbols_of_jit(symbols, (uint32_t)pf_get_number(&body)));

@@ -13,6 +13,7 @@ struct PfReader {
 	char *name;
 	int64_t limit;
 	int64_t followed; /* the offset that pf_reader_follow has reached */
+	int64_t named;	  /* the same for the names */
 	PfBlockCodec *codec;
 	GByteArray *block; /* the last one loaded, with its header */
 	GHashTable *objects;
@@ -36,6 +37,7 @@ PfReader *pf_reader_new(int fd, const char *name)
 			      .name = g_strdup(name),
 			      .limit = INT64_MAX,
 			      .followed = PF_FILE_HEADER_SIZE,
+			      .named = PF_FILE_HEADER_SIZE,
 			      .codec = pf_block_codec_new(),
 			      .block = g_byte_array_new(),
 			      .objects = pf_object_table_new(NULL) };
@@ -184,6 +186,7 @@ bool pf_reader_survey(PfReader *reader, PfSymbols *symbols, PfSummary **summary,
 			 !pf_names_load(records, reader->objects, symbols))
 			damaged(&pass);
 	}
+	reader->named = pass.at;
 	if (!pass.error && *whole && pass.at != pass.end)
 		damaged(&pass);
 	/*
@@ -196,6 +199,18 @@ bool pf_reader_survey(PfReader *reader, PfSymbols *symbols, PfSummary **summary,
 		return false;
 	}
 	return end_pass(&pass, error);
+}
+
+void pf_reader_load_names(PfReader *reader, PfSymbols *symbols)
+{
+	Pass pass = begin_pass(reader, reader->named);
+	PfCursor records;
+
+	while (next_block(&pass))
+		if (pass.class == PF_BLOCK_NAMES && load(&pass, &records))
+			pf_names_load(records, reader->objects, symbols);
+	reader->named = pass.at;
+	g_clear_error(&pass.error);
 }
 
 bool pf_reader_verify(PfReader *reader, GError **error)

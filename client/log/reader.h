@@ -21,6 +21,11 @@ void pf_reader_end_at(PfReader *reader, int64_t size);
  */
 bool pf_reader_survey(PfReader *reader, PfSymbols *symbols, PfSummary **summary, bool *whole,
 		      GError **error);
+/*
+ * Loads the names that the daemon has logged since the last call. They are an extra, so a block
+ * that cannot be read is passed over.
+ */
+void pf_reader_load_names(PfReader *reader, PfSymbols *symbols);
 /* Checks every block's checksum. */
 bool pf_reader_verify(PfReader *reader, GError **error);
 /*

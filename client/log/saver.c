@@ -24,6 +24,7 @@ struct PfSaver {
 	GHashTable *objects;	     /* those that the recording has names for */
 	GHashTable *firsts;	     /* the first such object for each symbol table */
 	GHashTable *unnamed;
+	GHashTable *missed; /* files in which an offset had no name yet */
 };
 
 static gboolean equal_unnamed(const void *a, const void *b)
@@ -49,7 +50,8 @@ PfSaver *pf_saver_new(const char *path, PfSymbols *symbols, GError **error)
 			    NULL,
 			    pf_object_table_new(NULL),
 			    g_hash_table_new(NULL, NULL),
-			    g_hash_table_new_full(g_int64_hash, equal_unnamed, g_free, NULL) };
+			    g_hash_table_new_full(g_int64_hash, equal_unnamed, g_free, NULL),
+			    pf_object_table_new(NULL) };
 	return saver;
 }
 
@@ -63,6 +65,7 @@ void pf_saver_free(PfSaver *saver)
 	g_hash_table_unref(saver->objects);
 	g_hash_table_unref(saver->firsts);
 	g_hash_table_unref(saver->unnamed);
+	g_hash_table_unref(saver->missed);
 	g_free(saver);
 }
 
@@ -105,9 +108,23 @@ bool pf_saver_begin(PfSaver *saver, const PfSummary *summary, GError **error)
 
 static void select_object(PfSaver *saver, const PfObject *file)
 {
-	if (file != saver->last_object)
-		pf_put_object(saver->names, file);
+	if (file == saver->last_object)
+		return;
+
+	g_autoptr(PfObject) key = pf_new_names_key(file);
+
+	pf_put_object(saver->names, key);
 	saver->last_object = file;
+}
+
+static void save_state(PfSaver *saver, PfObject *file, uint32_t pid)
+{
+	PfCatalog *catalog = pf_symbols_catalog(saver->symbols);
+	const PfKnownFile *known = pf_catalog_find(catalog, file, pid);
+
+	select_object(saver, file);
+	pf_names_put_state(saver->names, pf_known_file_state(known),
+			   pf_catalog_names(catalog, known)->build_id);
 }
 
 /*
@@ -125,6 +142,7 @@ static const PfObject *first_object_of(PfSaver *saver, PfObject *file, uint32_t 
 	g_hash_table_add(saver->objects, pf_object_ref(file));
 	if (!first) {
 		g_hash_table_insert(saver->firsts, table, file);
+		save_state(saver, file, pid);
 		return file;
 	}
 	select_object(saver, first);
@@ -153,12 +171,39 @@ static void save_symbol(PfSaver *saver, PfSymbol *symbol, PfObject *file, uint32
 		write_names(saver);
 }
 
-static void name_code(PfSaver *saver, const PfPlace *place, uint32_t pid)
+static PfSymbol *name_in_file(PfSaver *saver, const PfPlace *place, uint32_t pid)
 {
 	PfSymbol *symbol = pf_symbols_in_file(saver->symbols, place, pid);
-	const Unnamed key = { place->address, pid };
 
 	save_symbol(saver, symbol, place->object, pid);
+	if (!symbol && pf_is_in_named_file(place) &&
+	    !g_hash_table_contains(saver->missed, place->object))
+		g_hash_table_add(saver->missed, pf_object_ref(place->object));
+	return symbol;
+}
+
+/* The daemon logs names after the faults that need them, so these may have come only later. */
+static void save_missed_file(PfSaver *saver, PfObject *file)
+{
+	const PfKnownFile *known = pf_catalog_find(pf_symbols_catalog(saver->symbols), file, 0);
+	const GArray *logged =
+		known->logged && !known->own ? pf_symbol_table_all(known->logged->table) : NULL;
+
+	if (known->own || known->logged)
+		first_object_of(saver, file, 0);
+	else if (known->failure != PF_FILE_NOT_ELF)
+		save_state(saver, file, 0);
+	for (guint i = 0; logged && i < logged->len; i++)
+		save_symbol(saver, &g_array_index(logged, PfSymbol, i), file, 0);
+	if (saver->names->len > MOST_NAME_BYTES)
+		write_names(saver);
+}
+
+static void name_code(PfSaver *saver, const PfPlace *place, uint32_t pid)
+{
+	PfSymbol *symbol = name_in_file(saver, place, pid);
+	const Unnamed key = { place->address, pid };
+
 	if (symbol || !pid || !pf_may_be_generated(place))
 		return;
 	symbol = pf_symbols_in_jit(saver->symbols, place->address, pid);
@@ -188,8 +233,7 @@ static void save_lines(PfSaver *saver, const PfPlace *place, uint32_t pid)
 
 void pf_saver_name(PfSaver *saver, const PfFault *fault)
 {
-	save_symbol(saver, pf_symbols_in_file(saver->symbols, &fault->data, fault->pid),
-		    fault->data.object, fault->pid);
+	name_in_file(saver, &fault->data, fault->pid);
 	name_code(saver, &fault->code, fault->pid);
 	for (uint32_t i = 0; fault->stack && i < fault->stack->depth; i++)
 		name_code(saver, &fault->stack->frames[i], fault->pid);
@@ -222,6 +266,9 @@ bool pf_saver_end(PfSaver *saver, const PfSummary *summary, GError **error)
 				     e < summary->pairing.tally.cells[i]->example_count;
 		     e++)
 			pf_saver_name(saver, &summary->pairing.tally.cells[i]->examples[e]);
+	g_hash_table_iter_init(&iter, saver->missed);
+	while (g_hash_table_iter_next(&iter, &key, NULL))
+		save_missed_file(saver, key);
 	g_hash_table_iter_init(&iter, saver->unnamed);
 	while (g_hash_table_iter_next(&iter, &key, NULL)) {
 		const Unnamed *code = key;

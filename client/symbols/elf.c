@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "client/symbols/debug-files.h"
 #include "common/elf/sections.h"
 
 struct PfElf {
@@ -18,7 +19,7 @@ struct PfElf {
 
 PfElf *pf_elf_open(int fd, const char *path)
 {
-	static const Dwfl_Callbacks callbacks = { .find_debuginfo = dwfl_standard_find_debuginfo,
+	static const Dwfl_Callbacks callbacks = { .find_debuginfo = pf_find_debug_file,
 						  .section_address = dwfl_offline_section_address };
 	g_autoptr(PfElf) elf = g_new0(PfElf, 1);
 	char magic[SELFMAG];

@@ -1,6 +1,7 @@
 #include "client/symbols/files.h"
 
 #include <fcntl.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #include "common/fd.h"
@@ -79,7 +80,15 @@ static PfElf *try_mappings(const PfObject *object, uint32_t pid)
 	return fd < 0 ? NULL : pf_elf_open(fd, object->name);
 }
 
-PfElf *pf_find_mapped_file(PfRoots *roots, const PfObject *object, uint32_t pid)
+static PfFileState explain_failure(const PfObject *object)
+{
+	pf_autofd int fd = pf_open_mapped_file(object, object->name);
+
+	return fd < 0 ? pf_file_state_of_error(errno) : PF_FILE_NOT_ELF;
+}
+
+PfElf *pf_find_mapped_file(PfRoots *roots, const PfObject *object, uint32_t pid,
+			   PfFileState *failure)
 {
 	g_autofree char *own_root = g_strdup_printf("/proc/%u/root", pid);
 	PfElf *elf = try_under(object, "");
@@ -93,5 +102,43 @@ PfElf *pf_find_mapped_file(PfRoots *roots, const PfObject *object, uint32_t pid)
 
 		elf = try_under(object, root);
 	}
-	return elf ? elf : try_mappings(object, pid);
+	if (!elf)
+		elf = try_mappings(object, pid);
+	if (!elf)
+		*failure = explain_failure(object);
+	return elf;
+}
+
+static PfElf *try_copy(const char *folder, const char *name, const char *build_id, bool *is_other)
+{
+	g_autofree char *path = g_build_filename(folder, name, NULL);
+	pf_autofd int fd = pf_open_regular(path);
+	g_autoptr(PfElf) elf = fd < 0 ? NULL : pf_elf_open(fd, path);
+	g_autofree char *its_id = elf ? pf_elf_build_id(elf) : NULL;
+
+	if (!elf || !*build_id || strcmp(its_id, build_id) == 0)
+		return g_steal_pointer(&elf);
+	*is_other = true;
+	return NULL;
+}
+
+PfElf *pf_find_copy(const char *folder, const PfObject *object, const char *build_id,
+		    PfFileState *failure)
+{
+	static const char deleted[] = " (deleted)";
+	g_autofree char *path = g_strdup(object->name);
+	bool is_other = false;
+
+	if (g_str_has_suffix(path, deleted))
+		path[strlen(path) - strlen(deleted)] = '\0';
+
+	g_autofree char *name = g_path_get_basename(path);
+	PfElf *elf = try_copy(folder, path, build_id, &is_other);
+
+	/* Many files share a name, so one without its path is taken only on proof. */
+	if (!elf && *build_id)
+		elf = try_copy(folder, name, build_id, &is_other);
+	if (!elf && is_other)
+		*failure = PF_FILE_OTHER_BUILD;
+	return elf;
 }

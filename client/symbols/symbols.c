@@ -2,33 +2,22 @@
 
 #include <string.h>
 
-#include "client/symbols/files.h"
+#include "client/symbols/jit-dump.h"
 #include "client/symbols/lines.h"
 #include "client/symbols/perf-map.h"
-#include "common/elf/names.h"
-
-enum {
-	RECENT = 64,
-};
 
 typedef struct {
 	PfSymbolTable *table;
 	PfPerfMap map;
+	PfJitDump *dump; /* or NULL */
 } Jit;
 
 struct PfSymbols {
 	bool from_disk;
 	PfWallSpan jit_span;
-	PfRoots *roots;
+	PfCatalog *catalog;
 	PfLines *lines;
-	GPtrArray *tables;
-	GHashTable *files;    /* symbol tables, by object */
-	GHashTable *versions; /* the same, by pf_elf_version */
-	GHashTable *jits;     /* by pid */
-	struct {
-		PfObject *object;
-		PfSymbolTable *table;
-	} recent[RECENT];
+	GHashTable *jits; /* by pid */
 };
 
 static void free_jit(void *data)
@@ -37,18 +26,16 @@ static void free_jit(void *data)
 
 	pf_symbol_table_free(jit->table);
 	pf_perf_map_clear(&jit->map);
+	pf_jit_dump_free(jit->dump);
 	g_free(jit);
 }
 
-PfSymbols *pf_symbols_new(bool from_disk)
+PfSymbols *pf_symbols_new(bool from_disk, const char *symfs)
 {
 	PfSymbols *symbols = g_new0(PfSymbols, 1);
 
 	symbols->from_disk = from_disk;
-	symbols->roots = pf_roots_new();
-	symbols->tables = g_ptr_array_new_with_free_func((GDestroyNotify)pf_symbol_table_free);
-	symbols->files = pf_object_table_new(NULL);
-	symbols->versions = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	symbols->catalog = pf_catalog_new(from_disk, symfs);
 	symbols->jits = g_hash_table_new_full(NULL, NULL, NULL, free_jit);
 	symbols->lines = pf_lines_new(symbols);
 	return symbols;
@@ -56,13 +43,8 @@ PfSymbols *pf_symbols_new(bool from_disk)
 
 void pf_symbols_free(PfSymbols *symbols)
 {
-	for (size_t i = 0; i < RECENT; i++)
-		pf_object_unref(symbols->recent[i].object);
 	pf_lines_free(symbols->lines);
-	pf_roots_free(symbols->roots);
-	g_hash_table_unref(symbols->files);
-	g_hash_table_unref(symbols->versions);
-	g_ptr_array_unref(symbols->tables);
+	pf_catalog_free(symbols->catalog);
 	g_hash_table_unref(symbols->jits);
 	g_free(symbols);
 }
@@ -72,6 +54,7 @@ void pf_symbols_set_capture(PfSymbols *symbols, const PfSummary *summary)
 	GHashTableIter iter;
 	void *jit;
 
+	pf_catalog_set_boot(symbols->catalog, summary->subject.boot_id);
 	symbols->jit_span = (PfWallSpan){ summary->subject.process_wall_ns, INT64_MAX };
 	if (summary->run.state == PF_STATE_EXITED)
 		symbols->jit_span.until_ns =
@@ -81,78 +64,16 @@ void pf_symbols_set_capture(PfSymbols *symbols, const PfSummary *summary)
 		((Jit *)jit)->map.next_try_us = 0;
 }
 
-void pf_symbols_hold_root(PfSymbols *symbols, uint32_t pid)
+PfCatalog *pf_symbols_catalog(const PfSymbols *symbols)
 {
-	pf_roots_hold(symbols->roots, pid);
-}
-
-static PfSymbolTable *load_file(PfSymbols *symbols, const PfObject *file, uint32_t pid)
-{
-	g_autoptr(PfElf) elf =
-		symbols->from_disk ? pf_find_mapped_file(symbols->roots, file, pid) : NULL;
-	const char *version = elf ? pf_elf_version(elf) : "none";
-	PfSymbolTable *table = g_hash_table_lookup(symbols->versions, version);
-
-	if (table)
-		return table;
-
-	table = pf_symbol_table_new();
-	g_ptr_array_add(symbols->tables, table);
-	/* A saved recording's tables are filled later, each with its own names. */
-	if (symbols->from_disk)
-		g_hash_table_insert(symbols->versions, g_strdup(version), table);
-	if (elf)
-		pf_add_elf_names(table, pf_elf_symtab(elf));
-	return table;
-}
-
-static bool is_of_file(const PfObject *object)
-{
-	return object && (object->type == PF_OBJECT_FILE || object->type == PF_OBJECT_BSS);
-}
-
-/* A file and its .bss have the same names. */
-static PfObject *new_file_key(const PfObject *object)
-{
-	return pf_object_new(PF_OBJECT_FILE, object->name, object->build_id, object->inode,
-			     object->mapped_wall_ns);
+	return symbols->catalog;
 }
 
 PfSymbolTable *pf_symbols_of_file(PfSymbols *symbols, PfObject *object, uint32_t pid)
 {
-	if (!is_of_file(object))
-		return NULL;
+	const PfKnownFile *file = pf_catalog_find(symbols->catalog, object, pid);
 
-	const size_t index = object->hash % RECENT;
-
-	if (symbols->recent[index].object == object)
-		return symbols->recent[index].table;
-
-	g_autoptr(PfObject) file = new_file_key(object);
-	PfSymbolTable *table = g_hash_table_lookup(symbols->files, file);
-
-	if (!table) {
-		table = load_file(symbols, file, pid);
-		g_hash_table_insert(symbols->files, g_steal_pointer(&file), table);
-	}
-	pf_object_unref(symbols->recent[index].object);
-	symbols->recent[index].object = pf_object_ref(object);
-	symbols->recent[index].table = table;
-	return table;
-}
-
-bool pf_symbols_share(PfSymbols *symbols, const PfObject *object, PfObject *other)
-{
-	PfSymbolTable *table = pf_symbols_of_file(symbols, other, 0);
-
-	if (!table || !is_of_file(object))
-		return false;
-
-	g_autoptr(PfObject) file = new_file_key(object);
-
-	if (!g_hash_table_contains(symbols->files, file))
-		g_hash_table_insert(symbols->files, g_steal_pointer(&file), table);
-	return true;
+	return file ? pf_catalog_names(symbols->catalog, file)->table : NULL;
 }
 
 static Jit *jit_of(PfSymbols *symbols, uint32_t pid)
@@ -172,11 +93,29 @@ PfSymbolTable *pf_symbols_of_jit(PfSymbols *symbols, uint32_t pid)
 	return jit_of(symbols, pid)->table;
 }
 
+void pf_symbols_use_jit_dump(PfSymbols *symbols, const PfObject *file, uint32_t pid)
+{
+	PfJitDump *dump = symbols->from_disk ? pf_jit_dump_open(file, pid) : NULL;
+
+	if (!dump)
+		return;
+
+	Jit *jit = jit_of(symbols, pid);
+
+	pf_jit_dump_free(jit->dump);
+	jit->dump = dump;
+}
+
 PfSymbol *pf_symbols_in_file(PfSymbols *symbols, const PfPlace *place, uint32_t pid)
 {
-	PfSymbolTable *table = pf_symbols_of_file(symbols, place->object, pid);
+	if (!pf_is_in_named_file(place))
+		return NULL;
 
-	return table ? pf_symbol_table_find(table, place->offset) : NULL;
+	const PfKnownFile *file = pf_catalog_find(symbols->catalog, place->object, pid);
+	PfSymbol *symbol = file->own ? pf_symbol_table_find(file->own->table, place->offset) : NULL;
+
+	return symbol || !file->logged ? symbol
+				       : pf_symbol_table_find(file->logged->table, place->offset);
 }
 
 PfSymbol *pf_symbols_in_jit(PfSymbols *symbols, uint64_t address, uint32_t pid)
@@ -187,6 +126,8 @@ PfSymbol *pf_symbols_in_jit(PfSymbols *symbols, uint64_t address, uint32_t pid)
 	if (symbol || !symbols->from_disk)
 		return symbol;
 	pf_perf_map_read(&jit->map, pid, &symbols->jit_span, jit->table);
+	if (jit->dump)
+		pf_jit_dump_read(jit->dump, jit->table);
 	return pf_symbol_table_find(jit->table, address);
 }
 
@@ -241,7 +182,7 @@ PfLines *pf_symbols_lines(const PfSymbols *symbols)
 
 PfElf *pf_symbols_open_file(PfSymbols *symbols, const PfObject *file, uint32_t pid)
 {
-	return symbols->from_disk ? pf_find_mapped_file(symbols->roots, file, pid) : NULL;
+	return pf_catalog_open(symbols->catalog, file, pid);
 }
 
 const char *pf_short_name(const char *name)

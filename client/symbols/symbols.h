@@ -4,22 +4,23 @@
  */
 #pragma once
 
-#include "client/symbols/elf.h"
-#include "common/elf/table.h"
+#include "client/symbols/catalog.h"
 #include "common/summary.h"
 
 typedef struct PfSymbols PfSymbols;
 typedef struct PfLines PfLines;
 
-/* Without `from_disk`, it knows only the names that a saved recording gives it. */
-PfSymbols *pf_symbols_new(bool from_disk);
+/* The arguments are those of pf_catalog_new. */
+PfSymbols *pf_symbols_new(bool from_disk, const char *symfs);
 void pf_symbols_free(PfSymbols *symbols);
 /*
  * Call this with each new summary. A JIT compiler may write its map only just before the last one.
  */
 void pf_symbols_set_capture(PfSymbols *symbols, const PfSummary *summary);
-/* Keeps a process's files within reach after it has gone. */
-void pf_symbols_hold_root(PfSymbols *symbols, uint32_t pid);
+/* Borrowed. */
+PfCatalog *pf_symbols_catalog(const PfSymbols *symbols);
+/* Takes the names of a process's generated code from this file too. */
+void pf_symbols_use_jit_dump(PfSymbols *symbols, const PfObject *file, uint32_t pid);
 /* Reads the files that a fault will need, while they are still there. */
 void pf_symbols_prepare(PfSymbols *symbols, const PfFault *fault);
 
@@ -34,8 +35,6 @@ void pf_symbols_label(PfSymbols *symbols, const PfPlace *place, uint32_t pid, GS
  * `object` is not a file.
  */
 PfSymbolTable *pf_symbols_of_file(PfSymbols *symbols, PfObject *object, uint32_t pid);
-/* Gives `object` the names of `other`, unless it has its own. False if either is no file. */
-bool pf_symbols_share(PfSymbols *symbols, const PfObject *object, PfObject *other);
 PfSymbolTable *pf_symbols_of_jit(PfSymbols *symbols, uint32_t pid);
 PfSymbol *pf_symbols_in_file(PfSymbols *symbols, const PfPlace *place, uint32_t pid);
 PfSymbol *pf_symbols_in_jit(PfSymbols *symbols, uint64_t address, uint32_t pid);

@@ -12,7 +12,7 @@ PfSource *pf_source_new(const PfArguments *arguments)
 	PfSource *source = g_new0(PfSource, 1);
 
 	source->arguments = arguments;
-	source->symbols = pf_symbols_new(arguments->input == NULL);
+	source->symbols = pf_symbols_new(arguments->input == NULL, arguments->symfs);
 	source->warnings = g_ptr_array_new_with_free_func(g_free);
 	return source;
 }
@@ -56,6 +56,7 @@ bool pf_source_follow(void *data, GError **error)
 {
 	PfSource *source = data;
 
+	pf_reader_load_names(source->reader, source->symbols);
 	/* The file is overwritten only now, so that it survives a command that fails to start. */
 	return (!source->saver || pf_saver_begin(source->saver, source->summary, error)) &&
 	       pf_reader_follow(source->reader, follow_fault, source,
@@ -141,7 +142,7 @@ static bool connect_to_daemon(PfSource *source, int *status, GError **error)
 	if (!source->session)
 		return false;
 	if (arguments->pid)
-		pf_symbols_hold_root(source->symbols, (uint32_t)arguments->pid);
+		pf_catalog_hold_root(pf_symbols_catalog(source->symbols), (uint32_t)arguments->pid);
 	return !source->session->id || pf_source_fetch_summary(source, error);
 }
 
@@ -165,8 +166,11 @@ bool pf_source_run(PfSource *source, const PfNeeds *needs, int *status, GError *
 	if (arguments->save &&
 	    !(source->saver = pf_saver_new(arguments->save, source->symbols, error)))
 		return false;
-	if (!run_matching_kind(source, status, error) ||
-	    (source->saver && !pf_saver_end(source->saver, source->summary, error)))
+	if (!run_matching_kind(source, status, error))
+		return false;
+	if (source->reader)
+		pf_reader_load_names(source->reader, source->symbols);
+	if (source->saver && !pf_saver_end(source->saver, source->summary, error))
 		return false;
 	add_capture_warnings(source);
 	return !needs->stream || source->streams ||

@@ -238,6 +238,8 @@ void pf_space_map(PfSpace *space, const PfMapEvent *map, int64_t time_ns)
 	} else {
 		region.object = pf_object_new_named(PF_OBJECT_SPECIAL, map->name);
 		region.backing = PF_BACKING_OTHER;
+		if (strcmp(map->name, PF_VDSO_NAME) == 0)
+			region.offset = 0;
 	}
 	pf_space_insert(space, &region);
 	pf_object_unref(region.object);

@@ -3,9 +3,11 @@ sources = files(
     'go-table.c',
     'names.c',
     'plt.c',
+    'records.c',
     'sections.c',
     'symtab.c',
     'table.c',
+    'vdso.c',
 )
 needs = [
     common,

@@ -73,6 +73,13 @@ static void sort(PfSymbolTable *table)
 	table->sorted = true;
 }
 
+const GArray *pf_symbol_table_all(PfSymbolTable *table)
+{
+	if (!table->sorted)
+		sort(table);
+	return table->symbols;
+}
+
 char *pf_demangle(const char *name, bool parameters)
 {
 	if (name[0] != '_')

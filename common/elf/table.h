@@ -25,6 +25,8 @@ void pf_symbol_table_add(PfSymbolTable *table, uint64_t start, uint64_t size, co
  * table.
  */
 PfSymbol *pf_symbol_table_find(PfSymbolTable *table, uint64_t offset);
+/* Returns the PfSymbol array. It is valid until the next symbol is added. */
+const GArray *pf_symbol_table_all(PfSymbolTable *table);
 
 /* Demangles a C++ or Rust name, with or without its parameters. Any other name is unchanged. */
 char *pf_demangle(const char *name, bool parameters);

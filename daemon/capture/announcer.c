@@ -46,12 +46,14 @@ void pf_announcer_free(PfAnnouncer *announcer)
 	g_free(announcer);
 }
 
-int pf_announcer_add_reader(PfAnnouncer *announcer)
+int pf_announcer_add_reader(PfAnnouncer *announcer, PfReaderNeed need)
 {
 	int pair[2];
 
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
 		return -1;
+	if (need == PF_READER_MAY_MISS_FILES && announcer->fds.count > 1)
+		fcntl(pair[0], F_SETFL, O_NONBLOCK);
 	announcer->fds.fds[announcer->fds.count++] = pair[0];
 	return pair[1];
 }
@@ -72,6 +74,11 @@ bool pf_announcer_start(PfAnnouncer *announcer, const PfRequest *request, GError
 
 	close_fds(announcer);
 	return started;
+}
+
+uint64_t pf_announcer_newest(const PfAnnouncer *announcer)
+{
+	return announcer->newest;
 }
 
 void pf_announcer_flush(PfAnnouncer *announcer)

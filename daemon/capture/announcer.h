@@ -6,16 +6,23 @@
 
 typedef struct PfAnnouncer PfAnnouncer;
 
+/* What happens when a reader is hundreds of files behind. */
+typedef enum {
+	PF_READER_GETS_ALL_FILES, /* the opener waits for it */
+	PF_READER_MAY_MISS_FILES, /* the opener goes on, if an earlier reader needs it to */
+} PfReaderNeed;
+
 PfAnnouncer *pf_announcer_new(void);
 /* Accepts NULL. */
 void pf_announcer_free(PfAnnouncer *announcer);
 
 /* Returns a socket, for the caller to close, on which one helper will get every file. Or -1. */
-int pf_announcer_add_reader(PfAnnouncer *announcer);
+int pf_announcer_add_reader(PfAnnouncer *announcer, PfReaderNeed need);
 /* Starts the opener, once all readers have been added. */
 bool pf_announcer_start(PfAnnouncer *announcer, const PfRequest *request, GError **error);
 
 /* Returns the file's number. It is announced now, unless it has been lately. */
 uint64_t pf_announcer_number(PfAnnouncer *announcer, PfObject *file, uint32_t pid);
+uint64_t pf_announcer_newest(const PfAnnouncer *announcer);
 /* Sends what the opener had no room for. It never blocks. */
 void pf_announcer_flush(PfAnnouncer *announcer);

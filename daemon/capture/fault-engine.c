@@ -3,6 +3,7 @@
 
 #include "daemon/base/clock.h"
 #include "daemon/capture/engine.h"
+#include "daemon/capture/naming.h"
 #include "daemon/capture/recorder.h"
 #include "daemon/capture/settle.h"
 #include "daemon/capture/unwinding.h"
@@ -12,8 +13,10 @@
 #define HORIZON_NS (500 * PF_MS)
 /* Nor does one that has waited this long for the unwinder. */
 #define LONGEST_UNWIND_NS (5 * PF_SECOND)
-/* While the capture runs, a longer wait for the unwinder could let a ring overflow. */
+/* While the capture runs, a longer wait for a helper could let a ring overflow. */
 #define LONGEST_REFRESH_NS (20 * PF_MS)
+/* At the stop, the wait for the last names. */
+#define LONGEST_NAMING_NS (2 * PF_SECOND)
 
 typedef struct {
 	PfProcessFeed *process;
@@ -23,6 +26,7 @@ typedef struct {
 	PfRecorder *recorder;	/* NULL if nobody wants the log */
 	PfAnnouncer *announcer; /* NULL if no helper reads files */
 	PfUnwinding *unwinding; /* NULL unless stacks are copied */
+	PfNaming *naming;	/* NULL without a log, or if the namer could not start */
 	PfProgress seen;
 } FaultEngine;
 
@@ -61,11 +65,20 @@ static bool start_helpers(FaultEngine *self, GError **error)
 {
 	const PfRequest *request = pf_process_feed_request(self->process);
 
-	if (!pf_process_feed_base(self->process)->sight.stack_copies)
-		return true;
 	self->announcer = pf_announcer_new();
-	self->unwinding = pf_unwinding_new(request, self->announcer, error);
-	return self->unwinding && pf_announcer_start(self->announcer, request, error);
+	if (pf_process_feed_base(self->process)->sight.stack_copies &&
+	    !(self->unwinding = pf_unwinding_new(request, self->announcer, error)))
+		return false;
+	if (self->recorder)
+		self->naming = pf_naming_new(request, self->announcer, self->recorder);
+	if (self->unwinding)
+		return pf_announcer_start(self->announcer, request, error);
+	/* Stacks were asked for, but names are an extra that a capture can do without. */
+	if (!self->naming || !pf_announcer_start(self->announcer, request, NULL)) {
+		g_clear_pointer(&self->naming, pf_naming_free);
+		g_clear_pointer(&self->announcer, pf_announcer_free);
+	}
+	return true;
 }
 
 static bool arm(void *engine, GError **error)
@@ -73,9 +86,11 @@ static bool arm(void *engine, GError **error)
 	FaultEngine *self = engine;
 	const PfRequest *request = pf_process_feed_request(self->process);
 
-	if (!pf_fault_feed_open(self->faults, error) || !start_helpers(self, error))
+	if (!pf_fault_feed_open(self->faults, error))
 		return false;
 	self->recorder = request->log_fd >= 0 ? pf_recorder_new(request) : NULL;
+	if (!start_helpers(self, error))
+		return false;
 
 	const PfReconcilerSetup setup = { .sight = pf_process_feed_base(self->process)->sight,
 					  .policy = pf_request_policy(request),
@@ -117,6 +132,16 @@ static bool collect_stacks(FaultEngine *self, int64_t patience_ns)
 	return false;
 }
 
+/* Waits up to `patience_ns` for the names of what has been logged. Returns whether more will come.
+ */
+static bool collect_names(FaultEngine *self, int64_t patience_ns)
+{
+	if (!self->naming)
+		return false;
+	pf_announcer_flush(self->announcer);
+	return pf_naming_exchange(self->naming, patience_ns);
+}
+
 static bool catch_up(void *engine, bool everything)
 {
 	FaultEngine *self = engine;
@@ -125,7 +150,10 @@ static bool catch_up(void *engine, bool everything)
 	const bool unwinding = collect_stacks(self, everything ? LONGEST_REFRESH_NS : 0);
 
 	pf_reconciler_expire(self->reconciler, pf_now_ns() - HORIZON_NS);
-	return (self->recorder && pf_recorder_flush(self->recorder, everything)) || open ||
+
+	const bool unwritten = self->recorder && pf_recorder_flush(self->recorder, everything);
+
+	return collect_names(self, everything ? LONGEST_REFRESH_NS : 0) || unwritten || open ||
 	       unwinding;
 }
 
@@ -145,6 +173,7 @@ static void stop(void *engine)
 	pf_reconciler_finish(self->reconciler);
 	if (self->recorder)
 		pf_recorder_flush(self->recorder, true);
+	collect_names(self, LONGEST_NAMING_NS);
 }
 
 static PfProgress progress(const void *engine)
@@ -175,6 +204,7 @@ static void free_engine(void *engine)
 
 	pf_reconciler_free(self->reconciler);
 	pf_unwinding_free(self->unwinding);
+	pf_naming_free(self->naming);
 	pf_announcer_free(self->announcer);
 	pf_recorder_free(self->recorder);
 	pf_settler_free(self->settler);

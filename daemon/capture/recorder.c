@@ -14,6 +14,7 @@
 struct PfRecorder {
 	const PfRequest *request;
 	int64_t bytes;
+	int64_t end_of_faults;
 	PfEncoder *encoders[2]; /* in order, and late */
 	PfBlockCodec *codec;
 	GByteArray *packed;
@@ -42,6 +43,7 @@ static bool append(PfRecorder *recorder, const void *data, size_t size, GError *
 	 * readers skip the block anyway.
 	 */
 	(void)!ftruncate(request->log_fd, recorder->bytes);
+	lseek(request->log_fd, recorder->bytes, SEEK_SET);
 	return false;
 }
 
@@ -57,7 +59,9 @@ static void write_blocks(PfRecorder *recorder)
 		pf_encoder_finish(recorder->encoders[i], recorder->codec, recorder->packed);
 	}
 	recorder->due_ns = 0;
-	if (!append(recorder, recorder->packed->data, recorder->packed->len, &recorder->end_reason))
+	if (append(recorder, recorder->packed->data, recorder->packed->len, &recorder->end_reason))
+		recorder->end_of_faults = recorder->bytes;
+	else
 		recorder->end_ns = first_ns;
 }
 
@@ -112,6 +116,19 @@ bool pf_recorder_flush(PfRecorder *recorder, bool now)
 	if (recorder->due_ns && (now || pf_now_ns() >= recorder->due_ns))
 		write_blocks(recorder);
 	return recorder->due_ns != 0;
+}
+
+bool pf_recorder_add_names(PfRecorder *recorder, const GByteArray *records)
+{
+	GByteArray *packed = g_byte_array_set_size(recorder->packed, 0);
+
+	pf_block_pack(recorder->codec, PF_BLOCK_NAMES, records, NULL, packed);
+	return append(recorder, packed->data, packed->len, NULL);
+}
+
+int64_t pf_recorder_end_of_faults(const PfRecorder *recorder)
+{
+	return recorder->end_of_faults;
 }
 
 int64_t pf_recorder_bytes(const PfRecorder *recorder)

@@ -17,5 +17,9 @@ void pf_recorder_add(const PfFault *fault, bool late, void *data);
  * any are still waiting.
  */
 bool pf_recorder_flush(PfRecorder *recorder, bool now);
+/* Writes a names block. If there is no room for it, this returns false and the log goes on. */
+bool pf_recorder_add_names(PfRecorder *recorder, const GByteArray *records);
 int64_t pf_recorder_bytes(const PfRecorder *recorder);
+/* The offset after the last block of faults, or 0. */
+int64_t pf_recorder_end_of_faults(const PfRecorder *recorder);
 void pf_recorder_summarize(const PfRecorder *recorder, PfLogExtent *log);

@@ -65,7 +65,9 @@ static bool start(PfUnwinding *self, const PfRequest *request, GError **error)
 	pf_autofd int writable = map_jobs(self);
 	g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", writable);
 	pf_autofd int readable = writable < 0 ? -1 : open(path, O_RDONLY | O_CLOEXEC);
-	pf_autofd int files = readable < 0 ? -1 : pf_announcer_add_reader(self->announcer);
+	pf_autofd int files =
+		readable < 0 ? -1
+			     : pf_announcer_add_reader(self->announcer, PF_READER_GETS_ALL_FILES);
 	const PfDescriptors fds = { 2, { files, readable } };
 
 	return files < 0 ? pf_helper_fail(error)
@@ -182,7 +184,7 @@ static void list_ranges(PfUnwinding *self, const PfCode *code, uint32_t pid)
 		if (region->object->type == PF_OBJECT_FILE) {
 			range.offset = region->offset;
 			range.file = pf_announcer_number(self->announcer, region->object, pid);
-		} else if (strcmp(region->object->name, "[vdso]") != 0) {
+		} else if (strcmp(region->object->name, PF_VDSO_NAME) != 0) {
 			continue;
 		}
 		g_array_append_val(self->ranges, range);

@@ -2,10 +2,9 @@
 
 #include <gelf.h>
 #include <string.h>
-#include <sys/auxv.h>
 
-#include "common/copy.h"
 #include "common/elf/sections.h"
+#include "common/elf/vdso.h"
 
 enum {
 	ENTRY_CODE_BYTES = 128,
@@ -129,15 +128,11 @@ PfImage *pf_image_read(int fd)
 
 PfImage *pf_image_of_vdso(void)
 {
-	// NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel gives its address as a number
-	const Elf64_Ehdr *header = (const void *)getauxval(AT_SYSINFO_EHDR);
+	size_t size = 0;
+	void *copy = pf_copy_vdso(&size);
 
-	if (!header)
+	if (!copy)
 		return NULL;
-
-	const size_t size = header->e_shoff + (size_t)header->e_shnum * header->e_shentsize;
-	void *copy = pf_memdup(header, size);
-
 	elf_version(EV_CURRENT);
 	return load(elf_memory(copy, size), copy);
 }

@@ -10,15 +10,19 @@
 enum {
 	EXIT_USAGE = 2,
 	FIRST_GROUP = 4,
+	/* Work that can wait gives way to the target. */
+	BACKGROUND_NICENESS = 10,
 };
 
 static const struct {
 	const char *name;
 	PfConfinement confinement;
 	void (*run)(void);
+	int niceness;
 } roles[] = {
 	{ "opener", PF_CONFINE_OPENER, pf_run_opener },
 	{ "unwinder", PF_CONFINE_READER, pf_run_unwinder },
+	{ "namer", PF_CONFINE_READER, pf_run_namer, BACKGROUND_NICENESS },
 };
 
 static uint32_t parse_id(const char *text)
@@ -39,6 +43,7 @@ int main(int argc, char **argv)
 
 		for (size_t g = 0; g < count; g++)
 			groups[g] = parse_id(argv[FIRST_GROUP + g]);
+		(void)!nice(roles[i].niceness);
 		if (!pf_confine(&owner, roles[i].confinement))
 			return EXIT_FAILURE;
 		roles[i].run();

@@ -5,8 +5,10 @@ sources = files(
     'frame.c',
     'image.c',
     'inbox.c',
+    'namer.c',
     'opener.c',
     'rule.c',
+    'shelf.c',
     'unwind.c',
     'unwinder.c',
 )

@@ -83,3 +83,20 @@ typedef struct {
 	uint32_t end; /* a PfStackEnd */
 	uint32_t depth;
 } PfJobAnswer;
+
+/* Asks the namer for the names of the log's faults so far. One request is open at a time. */
+typedef struct {
+	uint64_t log_bytes;
+	uint64_t newest_file;
+} PfNamesRequest;
+
+/* The namer answers in datagrams. Each has this header, and then the records of one names block. */
+typedef struct {
+	uint32_t is_last;
+} PfNamesAnswer;
+
+enum {
+	PF_LARGEST_NAMES_ANSWER = 96 << 10,
+	/* A longer name is left out. */
+	PF_LONGEST_NAME = 16 << 10,
+};

@@ -5,3 +5,5 @@
 void pf_run_opener(void);
 /* Turns copies of stacks into lists of code addresses. */
 void pf_run_unwinder(void);
+/* Finds the names that the log's faults need. */
+void pf_run_namer(void);

@@ -132,7 +132,8 @@ def test_a_replaced_binary_never_gives_a_wrong_name(pfctl, folder, launched):
         shutil.copyfile(PFCTL, program)
         faults = pfctl.faults(target.pid)
         pfctl("forget", target.pid)
-    assert names(faults) == {None: 10}
+    assert set(names(faults)) <= {None, "first::Writer::fill" if launched else "touch_pages"}
+    assert len(in_region(faults)) == 10
     assert all(
         f["ip_object"].startswith(str(folder)) and f["ip_offset"] > 0 for f in in_region(faults)
     )

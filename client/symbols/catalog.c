@@ -1,0 +1,233 @@
+#include "client/symbols/catalog.h"
+
+#include "client/symbols/files.h"
+#include "common/elf/names.h"
+#include "common/elf/vdso.h"
+
+enum {
+	RECENT = 64,
+};
+
+struct PfCatalog {
+	bool from_disk;
+	bool is_this_boot;
+	const char *symfs;
+	PfRoots *roots;
+	GPtrArray *names;     /* owns every PfFileNames */
+	PfFileNames *none;    /* always empty */
+	GHashTable *files;    /* PfKnownFile, by pf_new_names_key */
+	GHashTable *versions; /* PfFileNames, by pf_elf_version */
+	struct {
+		PfObject *object;
+		PfKnownFile *file;
+	} recent[RECENT];
+};
+
+static PfFileNames *new_names(PfCatalog *catalog, PfFileState state, const char *build_id)
+{
+	PfFileNames *names = g_new(PfFileNames, 1);
+
+	*names = (PfFileNames){ pf_symbol_table_new(), state, g_strdup(build_id) };
+	g_ptr_array_add(catalog->names, names);
+	return names;
+}
+
+static void free_names(void *data)
+{
+	PfFileNames *names = data;
+
+	pf_symbol_table_free(names->table);
+	g_free(names->build_id);
+	g_free(names);
+}
+
+PfCatalog *pf_catalog_new(bool from_disk, const char *symfs)
+{
+	PfCatalog *catalog = g_new0(PfCatalog, 1);
+
+	catalog->from_disk = from_disk;
+	catalog->symfs = symfs;
+	catalog->roots = pf_roots_new();
+	catalog->names = g_ptr_array_new_with_free_func(free_names);
+	catalog->none = new_names(catalog, PF_FILE_UNKNOWN, "");
+	catalog->files = pf_object_table_new(g_free);
+	catalog->versions = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	return catalog;
+}
+
+void pf_catalog_free(PfCatalog *catalog)
+{
+	for (size_t i = 0; i < RECENT; i++)
+		pf_object_unref(catalog->recent[i].object);
+	pf_roots_free(catalog->roots);
+	g_hash_table_unref(catalog->files);
+	g_hash_table_unref(catalog->versions);
+	g_ptr_array_unref(catalog->names);
+	g_free(catalog);
+}
+
+void pf_catalog_hold_root(PfCatalog *catalog, uint32_t pid)
+{
+	pf_roots_hold(catalog->roots, pid);
+}
+
+void pf_catalog_set_boot(PfCatalog *catalog, const char *boot_id)
+{
+	g_autofree char *ours = NULL;
+
+	catalog->is_this_boot =
+		g_file_get_contents("/proc/sys/kernel/random/boot_id", &ours, NULL, NULL) &&
+		g_strcmp0(g_strchomp(ours), boot_id) == 0;
+}
+
+static PfKnownFile *known_file(PfCatalog *catalog, const PfObject *object)
+{
+	g_autoptr(PfObject) key = pf_new_names_key(object);
+	PfKnownFile *file = key ? g_hash_table_lookup(catalog->files, key) : NULL;
+
+	if (key && !file) {
+		file = g_new0(PfKnownFile, 1);
+		g_hash_table_insert(catalog->files, g_steal_pointer(&key), file);
+	}
+	return file;
+}
+
+static PfElf *open_file(PfCatalog *catalog, PfKnownFile *file, const PfObject *object, uint32_t pid)
+{
+	g_autoptr(PfElf) mapped = catalog->from_disk ? pf_find_mapped_file(catalog->roots, object,
+									   pid, &file->failure)
+						     : NULL;
+
+	if (!catalog->symfs)
+		return g_steal_pointer(&mapped);
+
+	const char *logged_id = file->logged ? file->logged->build_id : "";
+	g_autofree char *build_id =
+		mapped ? pf_elf_build_id(mapped)
+		       : g_strdup(*object->build_id ? object->build_id : logged_id);
+	PfElf *copy = pf_find_copy(catalog->symfs, object, build_id, &file->failure);
+
+	file->is_unproven = !mapped && !*build_id;
+	return copy ? copy : g_steal_pointer(&mapped);
+}
+
+PfElf *pf_catalog_open(PfCatalog *catalog, const PfObject *object, uint32_t pid)
+{
+	PfKnownFile *file = known_file(catalog, object);
+
+	return file ? open_file(catalog, file, object, pid) : NULL;
+}
+
+static PfFileNames *read_names(PfCatalog *catalog, PfElf *elf)
+{
+	PfFileNames *names = g_hash_table_lookup(catalog->versions, pf_elf_version(elf));
+
+	if (names)
+		return names;
+
+	const PfSymtab *symtab = pf_elf_symtab(elf);
+	g_autofree char *build_id = pf_elf_build_id(elf);
+
+	names = new_names(catalog, symtab->is_stripped ? PF_FILE_STRIPPED : PF_FILE_COMPLETE,
+			  build_id);
+	pf_add_elf_names(names->table, symtab);
+	g_hash_table_insert(catalog->versions, g_strdup(pf_elf_version(elf)), names);
+	return names;
+}
+
+static void search(PfCatalog *catalog, PfKnownFile *file, const PfObject *object, uint32_t pid)
+{
+	file->is_searched = true;
+	if (object->type != PF_OBJECT_SPECIAL) {
+		g_autoptr(PfElf) elf = open_file(catalog, file, object, pid);
+
+		file->own = elf ? read_names(catalog, elf) : NULL;
+	} else if (catalog->is_this_boot) {
+		file->own = new_names(catalog, PF_FILE_COMPLETE, "");
+		pf_add_vdso_names(file->own->table);
+	}
+}
+
+const PfKnownFile *pf_catalog_find(PfCatalog *catalog, PfObject *object, uint32_t pid)
+{
+	if (!object)
+		return NULL;
+
+	const size_t index = object->hash % RECENT;
+
+	if (catalog->recent[index].object != object) {
+		pf_object_unref(catalog->recent[index].object);
+		catalog->recent[index].object = pf_object_ref(object);
+		catalog->recent[index].file = known_file(catalog, object);
+	}
+
+	PfKnownFile *file = catalog->recent[index].file;
+
+	if (file && !file->is_searched)
+		search(catalog, file, object, pid);
+	return file;
+}
+
+const PfFileNames *pf_catalog_names(const PfCatalog *catalog, const PfKnownFile *file)
+{
+	if (file->own)
+		return file->own;
+	return file->logged ? file->logged : catalog->none;
+}
+
+PfFileState pf_known_file_state(const PfKnownFile *file)
+{
+	if (file->failure == PF_FILE_OTHER_BUILD)
+		return file->failure;
+	if (file->own)
+		return file->own->state;
+	return file->logged && file->logged->state ? file->logged->state : file->failure;
+}
+
+static PfFileNames *logged_names(PfCatalog *catalog, PfKnownFile *file)
+{
+	if (file && !file->logged)
+		file->logged = new_names(catalog, PF_FILE_UNKNOWN, "");
+	return file ? file->logged : NULL;
+}
+
+PfSymbolTable *pf_catalog_logged_table(PfCatalog *catalog, const PfObject *object)
+{
+	const PfFileNames *names = logged_names(catalog, known_file(catalog, object));
+
+	return names ? names->table : NULL;
+}
+
+/* The log has just given the file's build-id, so a copy under --symfs can now be checked. */
+static void search_again_if_unproven(PfKnownFile *file)
+{
+	file->is_searched &= !file->is_unproven;
+}
+
+bool pf_catalog_describe(PfCatalog *catalog, const PfObject *object, PfFileState state,
+			 const char *build_id)
+{
+	PfKnownFile *file = known_file(catalog, object);
+	PfFileNames *names = logged_names(catalog, file);
+
+	if (!names)
+		return false;
+	names->state = state;
+	g_free(names->build_id);
+	names->build_id = g_strdup(build_id);
+	search_again_if_unproven(file);
+	return true;
+}
+
+bool pf_catalog_share(PfCatalog *catalog, const PfObject *object, const PfObject *other)
+{
+	PfFileNames *names = logged_names(catalog, known_file(catalog, other));
+	PfKnownFile *file = known_file(catalog, object);
+
+	if (!names || !file)
+		return false;
+	if (!file->logged)
+		file->logged = names;
+	search_again_if_unproven(file);
+	return true;
+}

@@ -1,0 +1,87 @@
+#include "client/symbols/debug-files.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+
+#include "client/output.h"
+#include "common/fd.h"
+
+enum {
+	PATIENCE_SECONDS = 3,
+	/* An answer from the cache or from a nearby server comes sooner, and needs no notice. */
+	SILENT_MS = 500,
+};
+
+typedef struct {
+	const char *path;
+	int done_fd;
+} Search;
+
+static bool has_announced, has_given_up;
+
+static void *announce_if_slow(void *data)
+{
+	const Search *search = data;
+	struct pollfd done = { .fd = search->done_fd, .events = POLLIN };
+
+	if (poll(&done, 1, SILENT_MS) == 0) {
+		pf_say("waiting for debuginfod to send the symbols of %s; unset DEBUGINFOD_URLS to do without",
+		       search->path);
+		has_announced = true;
+	}
+	return NULL;
+}
+
+static void restore_variable(const char *name, const char *value)
+{
+	if (value)
+		g_setenv(name, value, TRUE);
+	else
+		g_unsetenv(name);
+}
+
+/*
+ * libdw's debuginfod client takes its settings only from the environment. They are put back after
+ * each search, because a launched command must inherit the user's own.
+ */
+int pf_find_debug_file(Dwfl_Module *module, void **data, const char *name, Dwarf_Addr base,
+		       const char *path, const char *link, GElf_Word crc, char **found_path)
+{
+	g_autofree char *urls = g_strdup(g_getenv("DEBUGINFOD_URLS"));
+
+	if (!urls || !*urls)
+		return dwfl_standard_find_debuginfo(module, data, name, base, path, link, crc,
+						    found_path);
+
+	g_autofree char *timeout = g_strdup(g_getenv("DEBUGINFOD_TIMEOUT"));
+	g_autofree char *retries = g_strdup(g_getenv("DEBUGINFOD_RETRY_LIMIT"));
+	g_autofree char *patience = g_strdup_printf("%d", PATIENCE_SECONDS);
+	pf_autofd int done_fd = eventfd(0, EFD_CLOEXEC);
+	Search search = { name, done_fd };
+
+	g_setenv("DEBUGINFOD_URLS", has_given_up ? "" : urls, TRUE);
+	g_setenv("DEBUGINFOD_TIMEOUT", patience, FALSE);
+	g_setenv("DEBUGINFOD_RETRY_LIMIT", "0", FALSE);
+
+	const int64_t seconds = g_ascii_strtoll(g_getenv("DEBUGINFOD_TIMEOUT"), NULL, 10);
+	GThread *announcer = has_announced || has_given_up
+				     ? NULL
+				     : g_thread_try_new("notice", announce_if_slow, &search, NULL);
+	const int64_t began_us = g_get_monotonic_time();
+	const int fd =
+		dwfl_standard_find_debuginfo(module, data, name, base, path, link, crc, found_path);
+	/* The client's own timer may end a little early. */
+	const int64_t waited_ms = (g_get_monotonic_time() - began_us) / 1000 + SILENT_MS;
+
+	eventfd_write(done_fd, 1);
+	if (announcer)
+		g_thread_join(announcer);
+	if (fd < 0 && !has_given_up && seconds > 0 && waited_ms / 1000 >= seconds) {
+		pf_say("debuginfod did not answer, so it is not asked again; set DEBUGINFOD_TIMEOUT to wait longer");
+		has_given_up = true;
+	}
+	restore_variable("DEBUGINFOD_URLS", urls);
+	restore_variable("DEBUGINFOD_TIMEOUT", timeout);
+	restore_variable("DEBUGINFOD_RETRY_LIMIT", retries);
+	return fd;
+}

@@ -1,0 +1,19 @@
+/* Counts the faults whose code has no name, and says why and what to do about it. */
+#pragma once
+
+#include "client/symbols/symbols.h"
+#include "common/json.h"
+
+typedef struct PfUnnamed PfUnnamed;
+
+/* Borrows `symbols`. */
+PfUnnamed *pf_unnamed_new(PfSymbols *symbols);
+void pf_unnamed_free(PfUnnamed *unnamed);
+void pf_unnamed_add(PfUnnamed *unnamed, const PfFault *fault);
+
+/* Returns a note for each file that has a large share of the faults. They are not escaped. */
+GPtrArray *pf_unnamed_notes(const PfUnnamed *unnamed);
+/* Lists every file, with the most faults first. */
+void pf_json_set_unnamed(json_object *parent, const char *key, const PfUnnamed *unnamed);
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfUnnamed, pf_unnamed_free)

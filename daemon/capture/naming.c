@@ -1,0 +1,132 @@
+#include "daemon/capture/naming.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/socket.h>
+
+#include "common/fd.h"
+#include "common/recording/block.h"
+#include "daemon/base/clock.h"
+#include "daemon/helper/protocol.h"
+
+/* Nobody waits for an answer that has taken this long. */
+#define OVERDUE_NS (2 * PF_SECOND)
+/* Then the namer is ended, because the files that are queued for it would block an unmount. */
+#define STALLED_NS (60 * PF_SECOND)
+
+enum {
+	/* A namer that talks without end must not keep the capture from its rings. */
+	MOST_ANSWERS_AT_ONCE = 16,
+};
+
+struct PfNaming {
+	PfHelper namer;
+	PfAnnouncer *announcer;
+	PfRecorder *recorder;
+	int64_t asked_bytes;
+	int64_t asked_ns; /* 0 while no request is open */
+	GByteArray *answer;
+};
+
+PfNaming *pf_naming_new(const PfRequest *request, PfAnnouncer *announcer, PfRecorder *recorder)
+{
+	g_autofree char *log_path = g_strdup_printf("/proc/self/fd/%d", request->log_fd);
+	pf_autofd int log_fd = open(log_path, O_RDONLY | O_CLOEXEC);
+	pf_autofd int files_fd = pf_announcer_add_reader(announcer, PF_READER_MAY_MISS_FILES);
+	const PfDescriptors fds = { 2, { files_fd, log_fd } };
+	PfNaming *self = g_new(PfNaming, 1);
+
+	*self = (PfNaming){ .namer = PF_HELPER_NONE,
+			    .announcer = announcer,
+			    .recorder = recorder,
+			    .answer = g_byte_array_new() };
+	if (log_fd >= 0 && files_fd >= 0 &&
+	    pf_helper_start(&self->namer, "namer", request, SOCK_SEQPACKET, &fds, NULL))
+		return self;
+	pf_naming_free(self);
+	return NULL;
+}
+
+void pf_naming_free(PfNaming *self)
+{
+	if (!self)
+		return;
+	pf_helper_stop(&self->namer);
+	g_byte_array_unref(self->answer);
+	g_free(self);
+}
+
+static bool ask(PfNaming *self)
+{
+	const int64_t bytes = pf_recorder_end_of_faults(self->recorder);
+	const PfNamesRequest request = { (uint64_t)bytes, pf_announcer_newest(self->announcer) };
+
+	if (self->asked_ns || bytes == self->asked_bytes)
+		return true;
+	self->asked_bytes = bytes;
+	self->asked_ns = pf_now_ns();
+	return send(self->namer.socket_fd, &request, sizeof(request),
+		    MSG_DONTWAIT | MSG_NOSIGNAL) == sizeof(request);
+}
+
+static bool has_only_name_records(const GByteArray *records)
+{
+	PfCursor cursor = { records->data, records->data + records->len, false }, body;
+	uint64_t type;
+
+	while (pf_get_record(&cursor, &type, &body))
+		if (type != PF_RECORD_OBJECT && type != PF_RECORD_NAME &&
+		    type != PF_RECORD_SAME_NAMES && type != PF_RECORD_FILE_STATE &&
+		    type != PF_RECORD_JIT_DUMP)
+			return false;
+	return !cursor.overrun;
+}
+
+static bool take_answer(PfNaming *self)
+{
+	GByteArray *answer = g_byte_array_set_size(self->answer, PF_LARGEST_NAMES_ANSWER);
+	const ssize_t size =
+		recv(self->namer.socket_fd, answer->data, answer->len, MSG_DONTWAIT | MSG_TRUNC);
+	PfNamesAnswer header;
+
+	if (size < (ssize_t)sizeof(header) || size > PF_LARGEST_NAMES_ANSWER)
+		return false;
+	memcpy(&header, answer->data, sizeof(header));
+	g_byte_array_remove_range(g_byte_array_set_size(answer, (guint)size), 0, sizeof(header));
+	if (header.is_last)
+		self->asked_ns = 0;
+	return !answer->len ||
+	       (has_only_name_records(answer) && pf_recorder_add_names(self->recorder, answer));
+}
+
+/* Returns false if the namer is of no more use. */
+static bool converse(PfNaming *self, int64_t deadline_ns)
+{
+	struct pollfd polled = { .fd = self->namer.socket_fd, .events = POLLIN };
+
+	for (int taken = 0; taken < MOST_ANSWERS_AT_ONCE || pf_now_ns() < deadline_ns; taken++) {
+		if (!ask(self))
+			return false;
+		if (!self->asked_ns)
+			return true;
+
+		const int64_t now_ns = pf_now_ns();
+		const int64_t left_ns = MIN(deadline_ns, self->asked_ns + OVERDUE_NS) - now_ns;
+
+		if (poll(&polled, 1, (int)(MAX(left_ns, 0) / PF_MS)) <= 0)
+			return now_ns - self->asked_ns < STALLED_NS;
+		if (!take_answer(self))
+			return false;
+	}
+	return ask(self);
+}
+
+bool pf_naming_exchange(PfNaming *self, int64_t patience_ns)
+{
+	if (self->namer.socket_fd < 0)
+		return false;
+	if (converse(self, pf_now_ns() + patience_ns))
+		return self->asked_ns && pf_now_ns() - self->asked_ns < OVERDUE_NS;
+	pf_helper_stop(&self->namer);
+	return false;
+}

@@ -1,0 +1,182 @@
+/* The namer's loop: it copies each file as it is mapped, and names what the log's faults need. */
+#include <poll.h>
+#include <sys/socket.h>
+
+#include "common/fd.h"
+#include "common/recording/decoder.h"
+#include "daemon/helper/roles.h"
+#include "daemon/helper/shelf.h"
+
+enum {
+	RECENT = 256,
+	/* A file system may have stalled the opener, and other files should still get names. */
+	OPENER_PATIENCE_MS = 500,
+	/* One place adds at most two objects, a state and a name. */
+	ROOM_FOR_A_PLACE = 3 * PATH_MAX + PF_LONGEST_NAME,
+};
+
+typedef struct {
+	const PfObject *object;
+	PfShelved *shelved;
+} Recent;
+
+typedef struct {
+	PfShelf *shelf;
+	bool has_opener;
+	uint64_t received; /* the number of the newest file */
+	uint64_t log_offset;
+	PfBlockCodec *codec;
+	GByteArray *packed;
+	GByteArray *answer; /* a PfNamesAnswer and its records */
+	const PfObject *selected;
+	/* These two hold for one block. */
+	Recent recent[RECENT];
+	const PfStack *last_stack;
+} Namer;
+
+static void send_answer(Namer *self, bool is_last)
+{
+	const PfNamesAnswer header = { is_last };
+
+	memcpy(self->answer->data, &header, sizeof(header));
+	send(PF_HELPER_DAEMON_FD, self->answer->data, self->answer->len, MSG_NOSIGNAL);
+	g_byte_array_set_size(self->answer, sizeof(header));
+	self->selected = NULL;
+}
+
+static void make_room(Namer *self)
+{
+	if (self->answer->len > PF_LARGEST_NAMES_ANSWER - ROOM_FOR_A_PLACE)
+		send_answer(self, false);
+}
+
+/* A runtime maps its jitdump file as code, just so that a profiler learns where it is. */
+static bool is_jit_dump(const char *path)
+{
+	const char *name = strrchr(path, '/');
+
+	return name && g_str_has_prefix(name, "/jit-") && g_str_has_suffix(name, ".dump");
+}
+
+static void receive_file(Namer *self)
+{
+	PfDelivery delivery;
+	const PfFileMessage *message = &delivery.message;
+
+	self->has_opener = pf_inbox_receive(&delivery);
+	if (!self->has_opener)
+		return;
+
+	g_autoptr(PfObject) file = pf_object_new(PF_OBJECT_FILE, message->name, "", message->inode,
+						 message->mapped_wall_ns);
+
+	self->received = message->number;
+	self->selected = NULL;
+	if (is_jit_dump(file->name)) {
+		make_room(self);
+		pf_names_put_jit_dump(self->answer, file, message->pid);
+	} else {
+		pf_shelf_add(self->shelf, file, &delivery);
+	}
+	pf_close(&delivery.fd);
+}
+
+/* Takes the files that have come, and waits for those up to the number `wanted`. */
+static void receive_files(Namer *self, uint64_t wanted)
+{
+	struct pollfd polled = { .fd = PF_READER_FILES_FD, .events = POLLIN };
+
+	while (self->has_opener &&
+	       poll(&polled, 1, self->received < wanted ? OPENER_PATIENCE_MS : 0) > 0)
+		receive_file(self);
+}
+
+static void name_place(Namer *self, const PfPlace *place)
+{
+	if (!pf_is_in_named_file(place))
+		return;
+
+	Recent *recent = &self->recent[place->object->hash % RECENT];
+
+	if (recent->object != place->object)
+		*recent = (Recent){ place->object, pf_shelf_find(self->shelf, place->object) };
+	if (!recent->shelved)
+		return;
+	make_room(self);
+	pf_shelved_name(recent->shelved, place->offset, self->answer, &self->selected);
+}
+
+static void name_fault(const PfFault *fault, void *data)
+{
+	Namer *self = data;
+
+	name_place(self, &fault->data);
+	name_place(self, &fault->code);
+	if (fault->stack == self->last_stack)
+		return;
+	self->last_stack = fault->stack;
+	for (uint32_t i = 0; fault->stack && i < fault->stack->depth; i++)
+		name_place(self, &fault->stack->frames[i]);
+}
+
+static bool read_log(Namer *self, size_t size)
+{
+	g_byte_array_set_size(self->packed, (guint)size);
+	self->log_offset += size;
+	return pread(PF_READER_INPUT_FD, self->packed->data, size,
+		     (off_t)(self->log_offset - size)) == (ssize_t)size;
+}
+
+static bool name_next_block(Namer *self)
+{
+	g_autoptr(GHashTable) objects = pf_object_table_new(NULL);
+	uint32_t class, size;
+	PfCursor records;
+
+	if (!read_log(self, PF_BLOCK_HEADER_SIZE) ||
+	    !pf_block_header_parse(self->packed->data, &class, &size) || !read_log(self, size))
+		return false;
+	memset(self->recent, 0, sizeof(self->recent));
+	self->last_stack = NULL;
+	return (class != PF_BLOCK_FAULTS && class != PF_BLOCK_LATE_FAULTS) ||
+	       (pf_block_unpack(self->codec, self->packed->data, size, &records) &&
+		pf_decode_faults(records, objects, name_fault, self));
+}
+
+static bool answer_request(Namer *self)
+{
+	PfNamesRequest request;
+
+	if (recv(PF_HELPER_DAEMON_FD, &request, sizeof(request), 0) != sizeof(request))
+		return false;
+	receive_files(self, request.newest_file);
+	while (self->log_offset < request.log_bytes) {
+		if (!name_next_block(self))
+			return false;
+		receive_files(self, 0);
+	}
+	send_answer(self, true);
+	return true;
+}
+
+void pf_run_namer(void)
+{
+	static Namer self = { .has_opener = true, .log_offset = PF_FILE_HEADER_SIZE };
+
+	self.shelf = pf_shelf_new();
+	self.codec = pf_block_codec_new();
+	self.packed = g_byte_array_new();
+	self.answer = g_byte_array_set_size(g_byte_array_new(), sizeof(PfNamesAnswer));
+	for (;;) {
+		struct pollfd polled[] = {
+			{ .fd = PF_HELPER_DAEMON_FD, .events = POLLIN },
+			{ .fd = self.has_opener ? PF_READER_FILES_FD : -1, .events = POLLIN },
+		};
+
+		poll(polled, G_N_ELEMENTS(polled), -1);
+		if (polled[1].revents)
+			receive_file(&self);
+		if (polled[0].revents && !answer_request(&self))
+			return;
+	}
+}

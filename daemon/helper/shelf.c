@@ -1,0 +1,210 @@
+#include "daemon/helper/shelf.h"
+
+#include <elfutils/libdwelf.h>
+
+#include "common/elf/names.h"
+#include "common/elf/vdso.h"
+
+enum {
+	MOST_MAPPINGS = 1 << 16,
+	/* Parsing can triple this, and a helper may use 1 GiB. */
+	MOST_COPIED_BYTES = 256 << 20,
+	LONGEST_BUILD_ID = 64,
+};
+
+/* One state of one file. A build maps the same few files thousands of times. */
+typedef struct {
+	char *version;
+	size_t users;
+	size_t bytes;
+	PfFileState state;
+	char build_id[2 * LONGEST_BUILD_ID + 1];
+	Elf *elf; /* until a name is first needed */
+	PfSymbolTable *table;
+	PfObject *first; /* the log has its names under this object */
+} Copy;
+
+struct PfShelved {
+	GList link; /* in `by_use` */
+	PfObject *file;
+	Copy *copy;
+	bool is_in_log;
+};
+
+struct PfShelf {
+	GHashTable *copies;  /* by version */
+	GHashTable *shelved; /* by file */
+	GQueue by_use;	     /* the latest first */
+	size_t bytes;
+	PfShelved vdso;
+};
+
+static void free_copy(void *data)
+{
+	Copy *copy = data;
+
+	elf_end(copy->elf);
+	pf_symbol_table_free(copy->table);
+	pf_object_unref(copy->first);
+	g_free(copy->version);
+	g_free(copy);
+}
+
+PfShelf *pf_shelf_new(void)
+{
+	PfShelf *shelf = g_new0(PfShelf, 1);
+	Copy *vdso = g_new0(Copy, 1);
+
+	elf_version(EV_CURRENT);
+	shelf->copies = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_copy);
+	shelf->shelved = pf_object_table_new(g_free);
+	vdso->state = PF_FILE_COMPLETE;
+	vdso->table = pf_symbol_table_new();
+	pf_add_vdso_names(vdso->table);
+	shelf->vdso.file = pf_object_new_named(PF_OBJECT_FILE, PF_VDSO_NAME);
+	shelf->vdso.copy = vdso;
+	return shelf;
+}
+
+static void read_file(Copy *copy, int fd)
+{
+	const void *id = NULL;
+
+	/* Not mapped: a mapping would keep the file open, and die if the file were cut short. */
+	copy->elf = elf_begin(fd, ELF_C_READ, NULL);
+	if (elf_kind(copy->elf) != ELF_K_ELF) {
+		elf_end(g_steal_pointer(&copy->elf));
+		copy->state = PF_FILE_NOT_ELF;
+		return;
+	}
+	copy->bytes = pf_load_name_sections(copy->elf);
+
+	const ssize_t length = dwelf_elf_gnu_build_id(copy->elf, &id);
+
+	for (ssize_t i = 0; i < length && length <= LONGEST_BUILD_ID; i++)
+		g_snprintf(copy->build_id + 2 * i, 3, "%02x", ((const uint8_t *)id)[i]);
+	elf_cntl(copy->elf, ELF_C_FDDONE);
+}
+
+static Copy *copy_of(PfShelf *shelf, const PfDelivery *delivery)
+{
+	g_autofree char *version = delivery->fd < 0
+					   ? g_strdup_printf("error %d", delivery->message.error)
+					   : g_strdup(delivery->version);
+	Copy *copy = g_hash_table_lookup(shelf->copies, version);
+
+	if (copy)
+		return copy;
+	copy = g_new0(Copy, 1);
+	copy->version = g_steal_pointer(&version);
+	if (delivery->fd < 0)
+		copy->state = pf_file_state_of_error(delivery->message.error);
+	else
+		read_file(copy, delivery->fd);
+	shelf->bytes += copy->bytes;
+	g_hash_table_insert(shelf->copies, copy->version, copy);
+	return copy;
+}
+
+static void drop_oldest(PfShelf *shelf)
+{
+	const PfShelved *oldest = g_queue_pop_tail_link(&shelf->by_use)->data;
+	Copy *copy = oldest->copy;
+
+	g_hash_table_remove(shelf->shelved, oldest->file);
+	if (--copy->users)
+		return;
+	shelf->bytes -= copy->bytes;
+	g_hash_table_remove(shelf->copies, copy->version);
+}
+
+void pf_shelf_add(PfShelf *shelf, PfObject *file, const PfDelivery *delivery)
+{
+	if (g_hash_table_contains(shelf->shelved, file))
+		return;
+
+	PfShelved *shelved = g_new(PfShelved, 1);
+
+	*shelved = (PfShelved){ { shelved }, pf_object_ref(file), copy_of(shelf, delivery) };
+	shelved->copy->users++;
+	g_hash_table_insert(shelf->shelved, file, shelved);
+	g_queue_push_head_link(&shelf->by_use, &shelved->link);
+	while (shelf->by_use.length > MOST_MAPPINGS ||
+	       (shelf->bytes > MOST_COPIED_BYTES && shelf->by_use.length > 1))
+		drop_oldest(shelf);
+}
+
+PfShelved *pf_shelf_find(PfShelf *shelf, const PfObject *object)
+{
+	g_autoptr(PfObject) key = pf_new_names_key(object);
+
+	if (key && object->type == PF_OBJECT_SPECIAL)
+		return &shelf->vdso;
+
+	PfShelved *shelved = key ? g_hash_table_lookup(shelf->shelved, key) : NULL;
+
+	if (shelved) {
+		g_queue_unlink(&shelf->by_use, &shelved->link);
+		g_queue_push_head_link(&shelf->by_use, &shelved->link);
+	}
+	return shelved;
+}
+
+static void parse(Copy *copy)
+{
+	PfSymtab *symtab = pf_symtab_read(copy->elf);
+
+	copy->state = symtab->is_stripped ? PF_FILE_STRIPPED : PF_FILE_COMPLETE;
+	copy->table = pf_symbol_table_new();
+	pf_add_elf_names(copy->table, symtab);
+	pf_symtab_free(symtab);
+	elf_end(g_steal_pointer(&copy->elf));
+}
+
+static void select_object(const PfObject *file, GByteArray *records, const PfObject **selected)
+{
+	if (file != *selected)
+		pf_put_object(records, file);
+	*selected = file;
+}
+
+/* Names are written once, under the first object of a file. Later objects point to that one. */
+static void introduce(PfShelved *shelved, GByteArray *records, const PfObject **selected)
+{
+	Copy *copy = shelved->copy;
+
+	shelved->is_in_log = true;
+	if (copy->elf)
+		parse(copy);
+	if (copy->first) {
+		select_object(copy->first, records, selected);
+		pf_put_object(records, shelved->file);
+		pf_put_record(records, PF_RECORD_SAME_NAMES, "", 0);
+		*selected = shelved->file;
+		return;
+	}
+	/* Files that could not be read have only their error in common. */
+	if (copy->table)
+		copy->first = pf_object_ref(shelved->file);
+	select_object(shelved->file, records, selected);
+	pf_names_put_state(records, copy->state, copy->build_id);
+}
+
+void pf_shelved_name(PfShelved *shelved, uint64_t offset, GByteArray *records,
+		     const PfObject **selected)
+{
+	const Copy *copy = shelved->copy;
+
+	if (!shelved->is_in_log)
+		introduce(shelved, records, selected);
+
+	PfSymbol *symbol = copy->table ? pf_symbol_table_find(copy->table, offset) : NULL;
+
+	if (!symbol || symbol->saved_as)
+		return;
+	symbol->saved_as = copy;
+	if (strnlen(symbol->name, PF_LONGEST_NAME) == PF_LONGEST_NAME)
+		return;
+	select_object(copy->first, records, selected);
+	pf_names_put(records, 0, symbol);
+}
