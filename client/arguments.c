@@ -95,6 +95,7 @@ static bool parse_values(PfArguments *arguments, const PfTyped *typed, GError **
 	if (g_strcmp0(arguments->output, "-") == 0)
 		g_free(g_steal_pointer(&arguments->output));
 	arguments->json = typed->json;
+	arguments->children = typed->children;
 	arguments->allow_unwinding = typed->allow_unwinding;
 	arguments->result_is_data = (typed->json || arguments->format) && !arguments->output;
 	options->stacks = typed->stacks || typed->call_graph;

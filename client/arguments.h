@@ -53,6 +53,7 @@ typedef struct {
 	PfView view;
 	PfFilter filter;
 	char *by;
+	bool children;
 	char *format;
 	int64_t top; /* rows; 0 if not given */
 	char **words;

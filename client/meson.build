@@ -1,6 +1,9 @@
 sources = files(
+    'analysis/callers.c',
+    'analysis/grouping.c',
     'analysis/groups.c',
     'analysis/overview.c',
+    'analysis/stacks.c',
     'arguments.c',
     'commands/compare.c',
     'commands/diff.c',
@@ -27,6 +30,7 @@ sources = files(
     'render/equivalent.c',
     'render/fault.c',
     'render/groups.c',
+    'render/keys.c',
     'render/ledger-json.c',
     'render/ledger-text.c',
     'render/notes.c',

@@ -6,7 +6,7 @@
 /* The options as they were typed, before any check. Zeroed is empty. */
 typedef struct {
 	gboolean help, json, stacks, latency, all_tasks, no_follow, perf_user_only, major,
-		allow_unwinding;
+		allow_unwinding, children;
 	char *input, *output, *save, *symfs, *socket, *format, *by, *mapping;
 	char *call_graph, *id, *duration, *buffer_size, *perf_freq, *ftrace_events, *kind, *cause,
 		*top;

@@ -27,7 +27,8 @@ _pfctl() {
 		return
 	fi
 	case $previous in
-	--by) _pfctl_offer 'file symbol process thread kind stack' ;;
+	--by) _pfctl_offer 'file symbol process thread kind stack caller line' ;;
+	--call-graph) _pfctl_offer 'dwarf fp' ;;
 	--format) _pfctl_offer 'folded chrome chrome-full html' ;;
 	--ftrace-events) _pfctl_offer 'user all' ;;
 	--kind) _pfctl_offer 'anonymous page-cache disk swap copy-on-write refused unknown' ;;

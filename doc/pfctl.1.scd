@@ -60,11 +60,12 @@ _PID_
 	Print the ledger, which shows why ftrace, perf and getrusage count differently.
 
 *faults* _TARGET_
-	List every fault that either side saw, in order, as it happens.
+	List every fault that either side saw, in order, as it happens. The text only
+	counts those that *-g* itself causes; *--cause observer* lists them.
 
 *report* _TARGET_
 	Show where the faults come from. Without *--by*, this is an overview that
-	fits one screen.
+	fits one screen. With *-g*, it begins with the callers.
 
 *compare* _BEFORE_ _AFTER_
 	Compare two recordings, with the largest change in count first. Faults are
@@ -134,7 +135,13 @@ or a watch for something that it did not record.
 	do not fit the available memory, pfctl refuses and suggests a size that fits.
 
 *-g*, *--stacks*
-	Record kernel and user call stacks, using frame pointers. *--by stack* implies it.
+	Record kernel and user call stacks. *--children* and the keys caller, line and
+	stack imply it.
+
+*--call-graph* dwarf|fp
+	How stacks are taken; implies *-g*. The default, dwarf, unwinds a copy of the
+	stack and needs no frame pointers. fp only follows frame pointers: it is
+	cheaper, but cuts stacks or skips callers in code that has none.
 
 *--latency*
 	Record the time that each fault took. Folded stacks then carry nanoseconds.
@@ -182,10 +189,17 @@ These options choose which faults are listed.
 ## Reports
 
 *--by* _KEY_[,_KEY_...]
-	Group the faults by file, symbol, process, thread, kind or stack.
+	Group the faults by file, symbol, process, thread, kind, stack, caller or line.
+	The caller is the innermost function outside the kernel, the loader, language
+	runtimes and allocators. The line is the caller's, and needs debug information.
+
+*--children*
+	Count a fault once for every function on its stack. With *--by* caller or line,
+	only the program's own functions count.
 
 *--top* _N_
-	Print this many rows. The default is 30, or 5 in the overview; JSON has them all.
+	Print this many rows. The default is 30, or 5 in the overview, or 10 shortened
+	stacks; JSON has them all.
 
 ## Scopes
 

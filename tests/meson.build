@@ -63,6 +63,19 @@ executable(
     dependencies: dependency('threads'),
     override_options: plain,
 )
+foreach name, flags : {
+    'callers': ['-g'],
+    'callers-static': ['-g', '-static'],
+    'callers-plain': ['-g0', '-O0'],
+}
+    executable(
+        name,
+        'workloads/callers.cpp',
+        cpp_args: ['-O2'] + flags,
+        link_args: flags,
+        override_options: plain,
+    )
+endforeach
 foreach name : ['first', 'second']
     shared_module(name, 'workloads/plugin.cpp', cpp_args: '-DNAMESPACE=' + name, override_options: plain)
 endforeach

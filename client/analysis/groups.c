@@ -2,16 +2,13 @@
 
 #include <string.h>
 
+#include "client/analysis/callers.h"
 #include "common/copy.h"
-#include "common/error.h"
+#include "common/units.h"
 
 enum {
-	MOST_REMEMBERED = 1 << 16,
-};
-
-static const char *const key_names[PF_KEY_COUNT] = {
-	[PF_KEY_FILE] = "file",	    [PF_KEY_SYMBOL] = "symbol", [PF_KEY_PROCESS] = "process",
-	[PF_KEY_THREAD] = "thread", [PF_KEY_KIND] = "kind",	[PF_KEY_STACK] = "stack",
+	MOST_REMEMBERED = 1 << 14,
+	KEYS_OF_STACK = 1U << PF_KEY_STACK | 1U << PF_KEY_CALLER | 1U << PF_KEY_LINE,
 };
 
 /*
@@ -26,61 +23,33 @@ typedef struct {
 	uint32_t pid;
 	uint32_t tid;
 	uint32_t space;
-	uint32_t kind;
+	uint16_t kind;
+	uint16_t stack_end;
 	char comm[PF_COMM_SIZE];
 	char process[PF_COMM_SIZE];
 } Traits;
+
+/* The rows that a fault counts in. There is only one, except with --children. */
+typedef struct {
+	int64_t *without_line; /* the count for its caller's file, if that has no line for it */
+	size_t count;
+	PfGroup *rows[];
+} Rows;
 
 struct PfGroups {
 	PfGrouping grouping;
 	unsigned used; /* a bit for each key */
 	PfSymbols *symbols;
+	PfCallers *callers;
 	GPtrArray *rows;
 	GHashTable *by_key;
-	GHashTable *by_traits;
+	GHashTable *by_traits;	   /* Rows */
+	GHashTable *without_line;  /* counts of faults, by mapping */
 	GHashTable *process_names; /* by pid, for faults that do not carry one */
 	Traits recent;		   /* the previous fault's traits, used or not */
-	PfGroup *recent_row;
+	const Rows *recent_rows;
 	PfGroup total;
 };
-
-bool pf_grouping_parse(PfGrouping *grouping, const char *list, GError **error)
-{
-	g_auto(GStrv) words = g_strsplit(*list ? list : ",", ",", 0);
-
-	for (char **word = words; *word; word++) {
-		PfKey key = 0;
-
-		while (key < PF_KEY_COUNT &&
-		       g_ascii_strcasecmp(g_strstrip(*word), key_names[key]) != 0)
-			key++;
-		if (key == PF_KEY_COUNT)
-			return pf_fail(
-				error, PF_ERROR_USAGE,
-				"--by takes file, symbol, process, thread, kind or stack, not '%s'",
-				*word);
-		if (!pf_grouping_has(grouping, key))
-			grouping->keys[grouping->count++] = key;
-	}
-	return true;
-}
-
-bool pf_grouping_has(const PfGrouping *grouping, PfKey key)
-{
-	for (size_t i = 0; i < grouping->count; i++)
-		if (grouping->keys[i] == key)
-			return true;
-	return false;
-}
-
-char *pf_grouping_name(const PfGrouping *grouping)
-{
-	const char *names[PF_KEY_COUNT + 1] = { NULL };
-
-	for (size_t i = 0; i < grouping->count; i++)
-		names[i] = key_names[grouping->keys[i]];
-	return g_strjoinv(",", (char **)names);
-}
 
 static guint hash_traits(const void *data)
 {
@@ -110,6 +79,7 @@ static void free_row(void *data)
 
 	g_free(row->key);
 	g_strfreev(row->parts);
+	g_free(row->function);
 	g_free(row);
 }
 
@@ -120,10 +90,14 @@ PfGroups *pf_groups_new(const PfGrouping *grouping, PfSymbols *symbols)
 	groups->grouping = *grouping;
 	for (size_t i = 0; i < grouping->count; i++)
 		groups->used |= 1U << grouping->keys[i];
+	if (grouping->children)
+		groups->used |= KEYS_OF_STACK;
 	groups->symbols = symbols;
+	groups->callers = pf_callers_new(symbols);
+	groups->without_line = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
 	groups->rows = g_ptr_array_new_with_free_func(free_row);
 	groups->by_key = g_hash_table_new(g_str_hash, g_str_equal);
-	groups->by_traits = g_hash_table_new_full(hash_traits, equal_traits, free_traits, NULL);
+	groups->by_traits = g_hash_table_new_full(hash_traits, equal_traits, free_traits, g_free);
 	groups->process_names = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 	return groups;
 }
@@ -132,6 +106,8 @@ void pf_groups_free(PfGroups *groups)
 {
 	if (!groups)
 		return;
+	pf_callers_free(groups->callers);
+	g_hash_table_unref(groups->without_line);
 	g_hash_table_unref(groups->by_key);
 	g_hash_table_unref(groups->by_traits);
 	g_hash_table_unref(groups->process_names);
@@ -139,28 +115,48 @@ void pf_groups_free(PfGroups *groups)
 	g_free(groups);
 }
 
-static void spell_symbol(const PfGroups *groups, const PfFault *fault, GString *out)
+static void spell_function(const PfGroups *groups, const PfFault *fault, const PfFrame *frame,
+			   GString *out)
 {
-	const char *name = pf_symbols_code(groups->symbols, &fault->code, fault->pid);
-	const char *mapping = fault->code.object
-				      ? pf_short_name(pf_object_mapping(fault->code.object))
-				      : "[unknown]";
+	const PfObject *object = frame->place ? frame->place->object : NULL;
+	const char *mapping = object ? pf_short_name(pf_object_mapping(object)) : "[unknown]";
 
-	if (!groups->grouping.by_object)
-		pf_symbols_label(groups->symbols, &fault->code, fault->pid, out);
-	else if (name)
-		g_string_append_printf(out, "%s (%s)", name,
-				       fault->kernel_mode ? "kernel" : mapping);
+	if (!frame->place || (frame->name && !groups->grouping.by_object))
+		g_string_append(out, frame->name);
+	else if (!groups->grouping.by_object)
+		pf_symbols_label(groups->symbols, frame->place, fault->pid, out);
+	else if (frame->name)
+		g_string_append_printf(out, "%s (%s)", frame->name,
+				       object && object->type == PF_OBJECT_KERNEL ? "kernel"
+										  : mapping);
 	else
 		g_string_append_printf(out, "unnamed code in %s", mapping);
 }
 
+static void spell_line(const PfGroups *groups, const PfFault *fault, const PfFrame *frame,
+		       GString *out)
+{
+	if (frame->file) {
+		g_string_append_printf(out, "%s:%u", frame->file, frame->line);
+		return;
+	}
+	spell_function(groups, fault, frame, out);
+	if (frame->place)
+		g_string_append(out, " (no line)");
+}
+
 /*
- * Lists the frames from the outermost in. A fault that only ftrace saw has no stack, so its own
- * code is shown instead.
+ * Lists the frames from the outermost in, after a mark if the unwinder missed some. A fault with no
+ * stack shows its own code instead.
  */
 static void spell_stack(const PfGroups *groups, const PfFault *fault, GString *out)
 {
+	const PfCut cut = pf_stack_cut(groups->symbols, fault);
+
+	if (cut && !pf_cut_is_guess(cut))
+		g_string_append_printf(out, "[cut: %s];", pf_cut_name(cut));
+	else if (fault->stack_end == PF_STACK_LOST)
+		g_string_append(out, "[stack lost];");
 	for (uint32_t i = fault->stack ? fault->stack->depth : 1; i-- > 0;) {
 		const size_t start = out->len;
 
@@ -190,15 +186,23 @@ static const char *process_name(PfGroups *groups, const PfFault *fault)
 	return g_hash_table_lookup(groups->process_names, pid);
 }
 
-static char *spell(PfGroups *groups, PfKey key, const PfFault *fault)
+/* `frame` is the caller or, with --children, any function on the stack. */
+static char *spell(PfGroups *groups, PfKey key, const PfFault *fault, const PfFrame *frame)
 {
 	GString *out = g_string_new(NULL);
 
 	if (key == PF_KEY_FILE) {
 		g_string_append(out, fault->data.object ? pf_object_mapping(fault->data.object)
 							: "[unmapped]");
-	} else if (key == PF_KEY_SYMBOL) {
-		spell_symbol(groups, fault, out);
+	} else if (key == PF_KEY_SYMBOL && !groups->grouping.children) {
+		const PfFrame code = { &fault->code,
+				       pf_symbols_code(groups->symbols, &fault->code, fault->pid) };
+
+		spell_function(groups, fault, &code, out);
+	} else if (key == PF_KEY_SYMBOL || key == PF_KEY_CALLER) {
+		spell_function(groups, fault, frame, out);
+	} else if (key == PF_KEY_LINE) {
+		spell_line(groups, fault, frame, out);
 	} else if (key == PF_KEY_STACK) {
 		spell_stack(groups, fault, out);
 	} else if (key == PF_KEY_KIND) {
@@ -213,12 +217,12 @@ static char *spell(PfGroups *groups, PfKey key, const PfFault *fault)
 	return g_string_free(out, FALSE);
 }
 
-static PfGroup *row_by_key(PfGroups *groups, const PfFault *fault)
+static PfGroup *row_by_key(PfGroups *groups, const PfFault *fault, const PfFrame *frame)
 {
 	g_auto(GStrv) parts = g_new0(char *, groups->grouping.count + 1);
 
 	for (size_t i = 0; i < groups->grouping.count; i++)
-		parts[i] = spell(groups, groups->grouping.keys[i], fault);
+		parts[i] = spell(groups, groups->grouping.keys[i], fault, frame);
 
 	g_autofree char *key = g_strjoinv(" | ", parts);
 	PfGroup *row = g_hash_table_lookup(groups->by_key, key);
@@ -226,19 +230,70 @@ static PfGroup *row_by_key(PfGroups *groups, const PfFault *fault)
 	if (!row) {
 		row = g_new(PfGroup, 1);
 		*row = (PfGroup){ .key = g_steal_pointer(&key), .parts = g_steal_pointer(&parts) };
+		if (frame->file && pf_grouping_has(&groups->grouping, PF_KEY_LINE))
+			row->function = g_strdup(frame->name);
+		if (pf_grouping_has(&groups->grouping, PF_KEY_STACK))
+			row->cut = pf_stack_cut(groups->symbols, fault);
 		g_hash_table_insert(groups->by_key, row->key, row);
 		g_ptr_array_add(groups->rows, row);
+	} else if (g_strcmp0(row->function, frame->name) != 0) {
+		/* A line with a lambda or a template on it belongs to no single function. */
+		g_free(g_steal_pointer(&row->function));
 	}
 	return row;
+}
+
+static int64_t *count_without_line(PfGroups *groups, const PfFrame *caller)
+{
+	if (!caller->place || caller->file || !pf_grouping_has(&groups->grouping, PF_KEY_LINE))
+		return NULL;
+
+	const char *mapping = pf_object_mapping(caller->place->object);
+
+	if (!g_hash_table_contains(groups->without_line, mapping))
+		g_hash_table_insert(groups->without_line, g_strdup(mapping), g_new0(int64_t, 1));
+	return g_hash_table_lookup(groups->without_line, mapping);
+}
+
+/* A function that recurses is on the stack many times, but gets the fault once. */
+static void add_once(Rows *rows, PfGroup *row)
+{
+	for (size_t i = 0; i < rows->count; i++)
+		if (rows->rows[i] == row)
+			return;
+	rows->rows[rows->count++] = row;
+}
+
+static Rows *rows_by_key(PfGroups *groups, const PfFault *fault)
+{
+	const PfGrouping *grouping = &groups->grouping;
+	const bool own_only =
+		pf_grouping_has(grouping, PF_KEY_CALLER) || pf_grouping_has(grouping, PF_KEY_LINE);
+	const PfFrame caller =
+		own_only ? pf_callers_find(groups->callers, fault) : (PfFrame){ .name = "" };
+	const GArray *frames = grouping->children ? pf_callers_list(groups->callers, fault) : NULL;
+	Rows *rows = g_malloc0(sizeof(*rows) + (frames ? frames->len : 1) * sizeof(PfGroup *));
+
+	for (guint i = 0; frames && i < frames->len; i++) {
+		const PfFrame *frame = &g_array_index(frames, PfFrame, i);
+
+		if (frame->is_own || !own_only)
+			add_once(rows, row_by_key(groups, fault, frame));
+	}
+	if (!rows->count)
+		add_once(rows, row_by_key(groups, fault, &caller));
+	rows->without_line = count_without_line(groups, &caller);
+	return rows;
 }
 
 static Traits traits_of(unsigned used, const PfFault *fault)
 {
 	Traits traits = { .data = used & 1U << PF_KEY_FILE ? fault->data.object : NULL,
-			  .stack = used & 1U << PF_KEY_STACK ? fault->stack : NULL,
-			  .kind = used & 1U << PF_KEY_KIND ? fault->kind : 0 };
+			  .stack = used & KEYS_OF_STACK ? fault->stack : NULL,
+			  .stack_end = used & KEYS_OF_STACK ? (uint16_t)fault->stack_end : 0,
+			  .kind = used & 1U << PF_KEY_KIND ? (uint16_t)fault->kind : 0 };
 
-	if (used & (1U << PF_KEY_SYMBOL | 1U << PF_KEY_STACK)) {
+	if (used & (1U << PF_KEY_SYMBOL | KEYS_OF_STACK)) {
 		traits.code = fault->code.object;
 		traits.code_offset = fault->code.offset;
 		/* Each process has its own names for the code that it generates. */
@@ -260,24 +315,25 @@ static bool has_traits(const PfFault *fault, const Traits *traits)
 	       fault->code.object == traits->code && fault->stack == traits->stack &&
 	       fault->pid == traits->pid && fault->tid == traits->tid &&
 	       fault->space == traits->space && fault->kind == traits->kind &&
+	       fault->stack_end == traits->stack_end &&
 	       memcmp(fault->comm, traits->comm, sizeof(traits->comm)) == 0 &&
 	       memcmp(fault->process, traits->process, sizeof(traits->process)) == 0;
 }
 
-static PfGroup *row_by_traits(PfGroups *groups, const PfFault *fault)
+static const Rows *rows_by_traits(PfGroups *groups, const PfFault *fault)
 {
 	const Traits traits = traits_of(groups->used, fault);
-	PfGroup *row = g_hash_table_lookup(groups->by_traits, &traits);
+	Rows *rows = g_hash_table_lookup(groups->by_traits, &traits);
 
-	if (!row) {
+	if (!rows) {
 		if (g_hash_table_size(groups->by_traits) == MOST_REMEMBERED)
 			g_hash_table_remove_all(groups->by_traits);
 		if (traits.stack)
 			g_rc_box_acquire(traits.stack);
-		row = row_by_key(groups, fault);
-		g_hash_table_insert(groups->by_traits, pf_memdup(&traits, sizeof(traits)), row);
+		rows = rows_by_key(groups, fault);
+		g_hash_table_insert(groups->by_traits, pf_memdup(&traits, sizeof(traits)), rows);
 	}
-	return row;
+	return rows;
 }
 
 static void add_to_row(PfGroup *row, const PfFault *fault)
@@ -294,13 +350,18 @@ void pf_groups_add_to_all(const PfFault *fault, PfGroups *const *all, size_t cou
 	if (!pf_is_reported(fault))
 		return;
 	/* A loop makes many alike faults in a row, so try the previous fault's row first. */
-	if (!all[0]->recent_row || !has_traits(fault, &all[0]->recent)) {
+	if (!all[0]->recent_rows || !has_traits(fault, &all[0]->recent)) {
 		all[0]->recent = traits_of(~0U, fault);
 		for (size_t i = 0; i < count; i++)
-			all[i]->recent_row = row_by_traits(all[i], fault);
+			all[i]->recent_rows = rows_by_traits(all[i], fault);
 	}
 	for (size_t i = 0; i < count; i++) {
-		add_to_row(all[i]->recent_row, fault);
+		const Rows *rows = all[i]->recent_rows;
+
+		for (size_t row = 0; row < rows->count; row++)
+			add_to_row(rows->rows[row], fault);
+		if (rows->without_line)
+			++*rows->without_line;
 		add_to_row(&all[i]->total, fault);
 	}
 }
@@ -330,6 +391,38 @@ const GPtrArray *pf_groups_rows(PfGroups *groups)
 const PfGroup *pf_groups_find(const PfGroups *groups, const char *key)
 {
 	return g_hash_table_lookup(groups->by_key, key);
+}
+
+const PfGrouping *pf_groups_grouping(const PfGroups *groups)
+{
+	return &groups->grouping;
+}
+
+char *pf_groups_lines_sentence(const PfGroups *groups)
+{
+	const char *worst = "";
+	int64_t most = 0, all = 0;
+	GHashTableIter iter;
+	void *mapping, *value;
+
+	g_hash_table_iter_init(&iter, groups->without_line);
+	while (g_hash_table_iter_next(&iter, &mapping, &value)) {
+		const int64_t faults = *(const int64_t *)value;
+
+		all += faults;
+		if (faults > most) {
+			most = faults;
+			worst = mapping;
+		}
+	}
+	if (!all || all * 100 < groups->total.faults)
+		return NULL;
+	return g_strdup_printf(
+		"No source line is known for %s, most of all in %s. %s",
+		pf_format_count(all, "fault").text, pf_short_name(worst),
+		worst[0] == '/'
+			? "Build it with -g or install its debug package, and capture again."
+			: "Generated code has no lines.");
 }
 
 const PfGroup *pf_groups_total(const PfGroups *groups)

@@ -1,7 +1,7 @@
-/* Faults counted by file, symbol, process, thread, kind or stack, or by several of those. */
+/* Faults counted by a key, such as their file or their caller, or by several keys. */
 #pragma once
 
-#include "client/symbols/symbols.h"
+#include "client/analysis/stacks.h"
 
 typedef enum {
 	PF_KEY_FILE,
@@ -10,6 +10,8 @@ typedef enum {
 	PF_KEY_THREAD,
 	PF_KEY_KIND,
 	PF_KEY_STACK,
+	PF_KEY_CALLER,
+	PF_KEY_LINE,
 	PF_KEY_COUNT,
 } PfKey;
 
@@ -20,11 +22,15 @@ typedef struct {
 	bool without_ids;
 	/* Show each symbol with its file, and put all unnamed code of a file in one row. */
 	bool by_object;
+	/* Count a fault once for each function on its stack, so that rows overlap. */
+	bool children;
 } PfGrouping;
 
 typedef struct {
 	char *key; /* the parts, joined; not escaped */
 	char **parts;
+	char *function; /* the function that a line is in, or NULL */
+	PfCut cut;	/* why its stack is not whole */
 	int64_t faults;
 	int64_t major;
 	int64_t timed; /* the number of faults that have a latency */
@@ -33,9 +39,11 @@ typedef struct {
 
 typedef struct PfGroups PfGroups;
 
-bool pf_grouping_parse(PfGrouping *grouping, const char *list, GError **error);
+/* Parses a list of keys such as "file,symbol". NULL gives the default. */
+bool pf_grouping_parse(PfGrouping *grouping, const char *list, bool children, GError **error);
 bool pf_grouping_has(const PfGrouping *grouping, PfKey key);
-/* Parses a list of keys such as "file,symbol". */
+bool pf_grouping_needs_lines(const PfGrouping *grouping);
+bool pf_grouping_needs_stacks(const PfGrouping *grouping);
 char *pf_grouping_name(const PfGrouping *grouping);
 
 PfGroups *pf_groups_new(const PfGrouping *grouping, PfSymbols *symbols);
@@ -50,7 +58,10 @@ void pf_groups_add_to_all(const PfFault *fault, PfGroups *const *all, size_t cou
 /* Returns the PfGroup rows, largest first. The array is borrowed. */
 const GPtrArray *pf_groups_rows(PfGroups *groups);
 const PfGroup *pf_groups_find(const PfGroups *groups, const char *key);
-/* Returns the sum of all rows, as a row with no key. */
+const PfGrouping *pf_groups_grouping(const PfGroups *groups);
+/* With the key `line`, says where lines were missing. NULL if hardly any were. */
+char *pf_groups_lines_sentence(const PfGroups *groups);
+/* Returns all faults, as a row with no key. */
 const PfGroup *pf_groups_total(const PfGroups *groups);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfGroups, pf_groups_free)

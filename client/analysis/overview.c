@@ -1,9 +1,6 @@
 #include "client/analysis/overview.h"
 
-#include <inttypes.h>
-
 #include "common/copy.h"
-#include "common/units.h"
 
 enum {
 	RUN_PAGES = 512,
@@ -52,12 +49,20 @@ PfOverview *pf_overview_new(PfSymbols *symbols)
 	return overview;
 }
 
+void pf_overview_add_callers(PfOverview *overview)
+{
+	const PfGrouping grouping = { .keys = { PF_KEY_CALLER }, .count = 1, .by_object = true };
+
+	overview->callers = pf_groups_new(&grouping, overview->stacks.symbols);
+}
+
 void pf_overview_free(PfOverview *overview)
 {
 	if (!overview)
 		return;
 	for (PfSide side = 0; side < PF_SIDE_COUNT; side++)
 		pf_groups_free(overview->sides[side]);
+	pf_groups_free(overview->callers);
 	g_hash_table_unref(overview->pages);
 	g_free(overview);
 }
@@ -93,6 +98,8 @@ void pf_overview_add(const PfFault *fault, void *data)
 	if (!pf_is_reported(fault))
 		return;
 	pf_groups_add_to_all(fault, overview->sides, PF_SIDE_COUNT);
+	if (overview->callers)
+		pf_groups_add(fault, overview->callers);
 	if (!fault->data_hidden)
 		overview->repeats += mark_page(overview, fault->space, fault->data.address >> 12);
 }
@@ -107,80 +114,4 @@ const char *pf_side_title(PfSide side)
 	};
 
 	return titles[side];
-}
-
-/*
- * Whether a stack is complete. In a stripped libc, the function that calls main or starts a thread
- * has no name, so an unnamed outermost frame in libc counts too.
- */
-static bool reaches_start(PfSymbols *symbols, const PfFault *fault)
-{
-	static const char *const starts[] = { "main",
-					      "_start",
-					      "start_thread",
-					      "__libc_start_main",
-					      "__libc_start_call_main",
-					      "clone",
-					      "clone3",
-					      "__clone3",
-					      NULL };
-	const PfStack *stack = fault->stack;
-	const PfPlace *outermost = &stack->frames[stack->depth - 1];
-	bool beyond_libc = false;
-
-	for (uint32_t i = stack->depth; i-- > 0;) {
-		const PfObject *object = stack->frames[i].object;
-		const char *name = pf_symbols_code(symbols, &stack->frames[i], fault->pid);
-
-		if (name && g_strv_contains(starts, name))
-			return true;
-		beyond_libc |=
-			object && object->type == PF_OBJECT_FILE && object != outermost->object;
-	}
-	return beyond_libc && outermost->object &&
-	       !pf_symbols_code(symbols, outermost, fault->pid) &&
-	       g_str_has_prefix(pf_short_name(outermost->object->name), "libc.so");
-}
-
-void pf_stack_quality_add(PfStackQuality *quality, const PfFault *fault)
-{
-	quality->observer += fault->cause == PF_CAUSE_OBSERVER;
-	quality->other_profiler += fault->cause == PF_CAUSE_OTHER_PROFILER;
-	if (!fault->stack)
-		return;
-	quality->taken++;
-	quality->cut_short += !reaches_start(quality->symbols, fault);
-}
-
-char *pf_stack_quality_sentence(const PfStackQuality *quality)
-{
-	if (!quality->taken)
-		return NULL;
-
-	GString *text = g_string_new(NULL);
-
-	g_string_printf(text,
-			"%" PRId64 " of %" PRId64
-			" stacks (%.0f%%) were cut short of main or a thread's start.",
-			quality->cut_short, quality->taken,
-			100.0 * (double)quality->cut_short / (double)quality->taken);
-	if (quality->cut_short)
-		g_string_append(
-			text,
-			" They follow frame pointers: build the program and its libraries with "
-			"-fno-omit-frame-pointer -mno-omit-leaf-frame-pointer.");
-	if (quality->observer)
-		g_string_append_printf(
-			text, " The %" PRId64 " faults of the stack walk itself are left out.",
-			quality->observer);
-	return g_string_free(text, FALSE);
-}
-
-char *pf_other_profiler_sentence(int64_t faults)
-{
-	if (!faults)
-		return NULL;
-	return g_strdup_printf(
-		"Another profiler, such as perf record -g, was walking the program's stacks. This report leaves out the %s of those walks; see 'pfctl explain other-profiler'.",
-		pf_format_count(faults, "fault").text);
 }

@@ -3,12 +3,12 @@
 
 #include "client/commands/commands.h"
 #include "client/render/groups.h"
+#include "client/render/keys.h"
 #include "client/render/ledger.h"
 #include "client/render/table.h"
 #include "common/error.h"
 
 enum {
-	TABLE_ROWS = 30,
 	KEY_WIDTH = 50,
 };
 
@@ -25,9 +25,9 @@ typedef struct {
 static PfGroups *read_groups(const char *path, const PfGrouping *grouping, json_object *notes,
 			     GError **error)
 {
-	g_auto(PfArguments) arguments = { .input = g_strdup(path),
-					  .options = { .stacks = pf_grouping_has(grouping,
-										 PF_KEY_STACK) } };
+	g_auto(PfArguments) arguments = {
+		.input = g_strdup(path), .options = { .stacks = pf_grouping_needs_stacks(grouping) }
+	};
 	g_autoptr(PfSource) source = pf_source_new(&arguments);
 	g_autoptr(PfGroups) groups = pf_groups_new(grouping, pf_source_symbols(source));
 
@@ -35,6 +35,11 @@ static PfGroups *read_groups(const char *path, const PfGrouping *grouping, json_
 	    !pf_source_replay(source, pf_groups_add, groups, error))
 		return NULL;
 	pf_source_warn(source);
+
+	g_autofree char *lines = pf_groups_lines_sentence(groups);
+
+	if (lines)
+		pf_say("%s: %s", path, lines);
 	for (guint i = 0; i < pf_source_warnings(source)->len; i++)
 		json_object_array_add(notes,
 				      pf_json_new_string(pf_source_warnings(source)->pdata[i]));
@@ -105,9 +110,12 @@ static void add_row(PfTable *table, PfStyle style, const Change *change, const c
 			      pf_cell_count(change->after).text, key));
 }
 
-static void print_text(PfOutput *output, const GArray *changes, const Change *total, const char *by,
-		       size_t most)
+static void print_text(PfOutput *output, const GArray *changes, const Change *total,
+		       const PfGrouping *grouping, size_t top)
 {
+	const size_t most = pf_rows_to_show(grouping, top);
+	g_autofree char *by = pf_grouping_name(grouping);
+	g_autoptr(GPtrArray) below = g_ptr_array_new_with_free_func(g_free);
 	g_autoptr(PfTable) table =
 		pf_table_new(output, PF_CELLS(">change", ">before", ">after", by));
 	Change rest = *total;
@@ -115,11 +123,12 @@ static void print_text(PfOutput *output, const GArray *changes, const Change *to
 
 	for (; shown < MIN(changes->len, most); shown++) {
 		const Change *change = &g_array_index(changes, Change, shown);
-		g_autofree char *key = pf_fit_key(change->named, KEY_WIDTH);
+		g_autofree char *key = pf_fit_key(grouping, change->named, KEY_WIDTH);
 
 		if (change->before == change->after)
 			break;
 		add_row(table, PF_STYLE_PLAIN, change, key);
+		g_ptr_array_add(below, pf_fit_callers(grouping, change->named, top > 0));
 		rest.before -= change->before;
 		rest.after -= change->after;
 	}
@@ -129,10 +138,14 @@ static void print_text(PfOutput *output, const GArray *changes, const Change *to
 			g_strdup_printf("(%zu %s)", changes->len - shown,
 					next->before == next->after ? "unchanged" : "more");
 
-		add_row(table, PF_STYLE_FAINT, &rest, key);
+		/* Rows that overlap have no meaningful sum. */
+		if (grouping->children)
+			pf_table_add(table, PF_STYLE_FAINT, PF_CELLS("", "", "", key));
+		else
+			add_row(table, PF_STYLE_FAINT, &rest, key);
 	}
 	add_row(table, PF_STYLE_STRONG, total, "in all");
-	pf_table_print(table, output);
+	pf_table_print_with(table, output, below);
 }
 
 bool pf_run_compare(PfArguments *arguments, int *status G_GNUC_UNUSED, GError **error)
@@ -142,7 +155,7 @@ bool pf_run_compare(PfArguments *arguments, int *status G_GNUC_UNUSED, GError **
 	if (g_strv_length(arguments->words) != 2)
 		return pf_fail(error, PF_ERROR_USAGE,
 			       "compare takes two recordings, each made with --save");
-	if (!pf_grouping_parse(&grouping, arguments->by ? arguments->by : "file", error))
+	if (!pf_grouping_parse(&grouping, arguments->by, arguments->children, error))
 		return false;
 
 	g_autoptr(json_object) result = pf_json_new_result();
@@ -162,9 +175,11 @@ bool pf_run_compare(PfArguments *arguments, int *status G_GNUC_UNUSED, GError **
 			       pf_groups_total(after)->faults };
 	const size_t most = (size_t)arguments->top;
 
+	if (grouping.children)
+		pf_json_set_bool(result, "children", true);
 	if (arguments->json)
 		print_json(output, result, changes, &total, by, most ? most : SIZE_MAX);
 	else
-		print_text(output, changes, &total, by, most ? most : TABLE_ROWS);
+		print_text(output, changes, &total, &grouping, most);
 	return pf_output_flush(output, error);
 }

@@ -17,6 +17,7 @@ typedef struct {
 	GString *lines;
 	int64_t seq;
 	int64_t shown;
+	int64_t left_out;
 } Log;
 
 static bool matches_mapping(const char *glob, const PfObject *object)
@@ -57,6 +58,12 @@ static void print_fault(const PfFault *fault, void *data)
 	log->seq++;
 	if (!matches(&log->arguments->filter, fault, cause))
 		return;
+	/* Nearly every copy of a stack causes a fault, so these would double the listing. */
+	if (fault->cause == PF_CAUSE_OBSERVER && !log->arguments->json &&
+	    log->arguments->filter.cause == PF_CAUSE_NONE) {
+		log->left_out++;
+		return;
+	}
 	if (log->arguments->json) {
 		pf_fault_append_json(log->printer, log->lines, fault, log->seq, cause, timed);
 		g_string_append_c(log->lines, '\n');
@@ -84,7 +91,7 @@ bool pf_run_faults(PfArguments *arguments, int *status, GError **error)
 	g_autoptr(PfSource) source = pf_source_new(arguments);
 	g_autoptr(PfFaultPrinter) printer = pf_fault_printer_new(pf_source_symbols(source));
 	g_autoptr(GString) lines = g_string_sized_new((gsize)2 * BATCH_BYTES);
-	Log log = { arguments, source, output, printer, lines, 0, 0 };
+	Log log = { arguments, source, output, printer, lines, 0, 0, 0 };
 	const PfNeeds needs = { .stream = print_fault,
 				.flush = flush,
 				.data = &log,
@@ -96,6 +103,9 @@ bool pf_run_faults(PfArguments *arguments, int *status, GError **error)
 		return false;
 	if (!log.shown && !arguments->json)
 		pf_say("nothing to show among %s", pf_format_count(log.seq, "fault").text);
+	if (log.left_out)
+		pf_say("taking stacks caused %s; --cause observer lists them",
+		       pf_format_count(log.left_out, "more fault").text);
 	pf_source_warn(source);
 	return pf_source_finish(source, output, status, error);
 }

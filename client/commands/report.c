@@ -5,10 +5,11 @@
 #include "client/render/ledger.h"
 #include "client/render/notes.h"
 #include "client/render/table.h"
+#include "client/symbols/lines.h"
+#include "common/text.h"
 
 enum {
 	OVERVIEW_ROWS = 5,
-	TABLE_ROWS = 30,
 };
 
 typedef struct {
@@ -31,6 +32,21 @@ static void add_fault(const PfFault *fault, void *data)
 	pf_stack_quality_add(report->stacks, fault);
 }
 
+static void set_stacks(json_object *result, const PfStackQuality *quality)
+{
+	json_object *stacks = pf_json_set_object(result, "stacks");
+
+	pf_json_set_count(stacks, "taken", quality->taken);
+	pf_json_set_count(stacks, "cut_short", quality->cut_short);
+	pf_json_set_count(stacks, "lost", quality->lost);
+	pf_json_set_count(stacks, "observer", quality->observer);
+
+	json_object *cuts = pf_json_set_object(stacks, "cut_by");
+
+	for (PfCut cut = PF_CUT_NONE + 1; cut < PF_CUT_COUNT; cut++)
+		pf_json_set_count(cuts, pf_cut_name(cut), quality->cuts[cut]);
+}
+
 static void print_json(PfOutput *output, const Report *report, const PfSummary *summary,
 		       const char *by, size_t most)
 {
@@ -44,17 +60,16 @@ static void print_json(PfOutput *output, const Report *report, const PfSummary *
 							     : report->stacks->other_profiler);
 	pf_json_set_groups(result, "rows", report->groups, most, timed);
 	pf_json_set_capture(result, summary);
-	if (summary->options.stacks) {
-		json_object *stacks = pf_json_set_object(result, "stacks");
-
-		pf_json_set_count(stacks, "taken", report->stacks->taken);
-		pf_json_set_count(stacks, "cut_short", report->stacks->cut_short);
-		pf_json_set_count(stacks, "observer", report->stacks->observer);
-	}
+	if (pf_groups_grouping(report->groups)->children)
+		pf_json_set_bool(result, "children", true);
+	if (summary->options.stacks)
+		set_stacks(result, report->stacks);
 	if (report->overview) {
 		json_object *sides = pf_json_set_object(result, "overview");
 
 		pf_json_set_count(result, "repeats", report->overview->repeats);
+		if (report->overview->callers)
+			pf_json_set_groups(sides, "caller", report->overview->callers, most, timed);
 		for (PfSide side = 0; side < PF_SIDE_COUNT; side++)
 			pf_json_set_groups(sides, pf_side_title(side),
 					   report->overview->sides[side], most, timed);
@@ -73,12 +88,14 @@ static void print_ftrace_only(PfOutput *output, int64_t faults)
 }
 
 static void print_text(PfOutput *output, const Report *report, const PfSummary *summary,
-		       const char *by, size_t most)
+		       size_t most)
 {
 	const PfGroup *total = pf_groups_total(report->groups);
 	const bool timed = summary->options.latency;
 	g_autofree char *headline = pf_headline(summary);
 	g_autofree char *stacks = pf_stack_quality_sentence(report->stacks);
+	g_autofree char *lines = pf_groups_lines_sentence(report->groups);
+	g_autofree char *safe_lines = lines ? pf_text_escape(lines) : NULL;
 	g_autofree char *beside = pf_other_profiler_sentence(report->stacks->other_profiler);
 
 	pf_print(output, "%s\n%s, %" PRId64 " major", headline,
@@ -94,13 +111,14 @@ static void print_text(PfOutput *output, const Report *report, const PfSummary *
 			pf_print_overview(output, report->overview, most ? most : OVERVIEW_ROWS,
 					  timed);
 		else
-			pf_print_groups(output, report->groups, by, most ? most : TABLE_ROWS,
-					timed);
+			pf_print_groups(output, report->groups, most, timed);
 	}
 	if (report->ftrace_only)
 		print_ftrace_only(output, report->ftrace_only);
 	if (beside)
 		pf_print_wrapped(output, PF_STYLE_STRONG, "Note: ", 2, beside);
+	if (lines)
+		pf_print_wrapped(output, PF_STYLE_STRONG, "Note: ", 2, safe_lines);
 	if (stacks)
 		pf_print_wrapped(output, PF_STYLE_STRONG, "Note: ", 2, stacks);
 }
@@ -109,22 +127,28 @@ bool pf_run_report(PfArguments *arguments, int *status, GError **error)
 {
 	PfGrouping grouping = { 0 };
 
-	if (!pf_grouping_parse(&grouping, arguments->by ? arguments->by : "file", error))
+	if (!pf_grouping_parse(&grouping, arguments->by, arguments->children, error))
 		return false;
-	arguments->options.stacks |= pf_grouping_has(&grouping, PF_KEY_STACK);
+	arguments->options.stacks |= pf_grouping_needs_stacks(&grouping);
 
 	g_autoptr(PfOutput) output = pf_output_open(arguments->output, error);
 	g_autoptr(PfSource) source = pf_source_new(arguments);
 	PfSymbols *symbols = pf_source_symbols(source);
-	g_autoptr(PfOverview) overview = arguments->by ? NULL : pf_overview_new(symbols);
+	g_autoptr(PfOverview) overview =
+		arguments->by || arguments->children ? NULL : pf_overview_new(symbols);
 	g_autoptr(PfGroups) groups = pf_groups_new(&grouping, symbols);
 	g_autofree char *by = pf_grouping_name(&grouping);
 	PfStackQuality stacks = { .symbols = symbols };
 	Report report = { overview, overview ? overview->sides[PF_SIDE_MEMORY] : groups,
 			  overview ? &overview->stacks : &stacks, 0 };
 
-	if (!output || !pf_source_run(source, &(PfNeeds){ .faults = true }, status, error) ||
-	    !pf_source_replay(source, add_fault, &report, error))
+	if (overview || pf_grouping_needs_lines(&grouping))
+		pf_lines_want(pf_symbols_lines(symbols));
+	if (!output || !pf_source_run(source, &(PfNeeds){ .faults = true }, status, error))
+		return false;
+	if (overview && pf_source_summary(source)->options.stacks)
+		pf_overview_add_callers(overview);
+	if (!pf_source_replay(source, add_fault, &report, error))
 		return false;
 	pf_source_warn(source);
 	if (arguments->view.no_follow || arguments->view.perf_user_only)
@@ -133,6 +157,6 @@ bool pf_run_report(PfArguments *arguments, int *status, GError **error)
 		print_json(output, &report, pf_source_summary(source), by,
 			   arguments->top ? (size_t)arguments->top : SIZE_MAX);
 	else
-		print_text(output, &report, pf_source_summary(source), by, (size_t)arguments->top);
+		print_text(output, &report, pf_source_summary(source), (size_t)arguments->top);
 	return pf_source_finish(source, output, status, error);
 }

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "client/analysis/stacks.h"
 #include "client/output.h"
 #include "common/text.h"
 
@@ -332,6 +333,13 @@ void pf_fault_append_text(PfFaultPrinter *printer, GString *out, const PfFault *
 		put_code(printer, out, &fault->stack->frames[i], fault->pid);
 		put(out, "\n");
 	}
+
+	const PfCut cut = pf_stack_cut(printer->symbols, fault);
+
+	if (cut)
+		g_string_append_printf(out, "                     [cut: %s]\n", pf_cut_name(cut));
+	else if (fault->stack_end == PF_STACK_LOST)
+		put(out, "                     [stack lost]\n");
 }
 
 char *pf_fault_describe(PfSymbols *symbols, const PfFault *fault, size_t width)

@@ -1,63 +1,16 @@
 #include "client/render/groups.h"
 
-#include <inttypes.h>
-#include <string.h>
-
+#include "client/render/keys.h"
 #include "client/render/table.h"
 
 enum {
+	TABLE_ROWS = 30,
+	STACK_ROWS = 10,
 	BAR = 10,
 	/* The columns that are left for the key, beside the numbers and the bar. */
 	KEY_WIDTH = 41,
 	TIME_WIDTH = 9,
 };
-
-/* "Map<int, Box<int> >::grow" becomes "Map<>::grow". */
-static char *without_template_arguments(const char *name)
-{
-	GString *text = g_string_new(NULL);
-	int depth = 0;
-
-	for (const char *at = name; *at; at++) {
-		depth -= *at == '>' && depth > 0;
-		if (!depth)
-			g_string_append_c(text, *at);
-		depth += *at == '<';
-	}
-	/* The brackets in operator<< do not open a template's argument list. */
-	if (depth)
-		g_string_assign(text, name);
-	return g_string_free(text, FALSE);
-}
-
-static char *fit_part(const char *part, size_t width)
-{
-	const bool is_scoped = part[0] != '/' && strstr(part, "::");
-
-	/* A stack is never shortened, because a part of one is of no use. */
-	if (strchr(part, ';'))
-		return pf_fit(part, G_MAXINT, false);
-	if (!is_scoped || strlen(part) <= width)
-		return pf_fit(part, width, part[0] == '/');
-
-	g_autofree char *shorter = without_template_arguments(part);
-
-	return pf_fit(shorter, width, true);
-}
-
-char *pf_fit_key(const PfGroup *row, size_t width)
-{
-	const guint count = g_strv_length(row->parts);
-	GString *text = g_string_new(NULL);
-
-	for (guint i = 0; i < count; i++) {
-		/* Each key gets at least 32 columns, or several would have only a few letters. */
-		g_autofree char *shown = fit_part(row->parts[i], MAX(width / count, 32));
-
-		g_string_append_printf(text, "%s%s", i ? " | " : "", shown);
-	}
-	return g_string_free(text, FALSE);
-}
 
 static PfTable *new_table(const PfOutput *output, const char *title, bool timed)
 {
@@ -83,7 +36,8 @@ static void add_row(PfTable *table, PfStyle style, const PfGroup *row, int64_t t
 			     PF_CELLS(faults.text, major.text, share.text, bar.text, key));
 }
 
-static void add_rows(PfTable *table, PfGroups *groups, size_t most, bool timed)
+/* Returns how many of the rows it has added one by one. */
+static size_t add_rows(PfTable *table, PfGroups *groups, size_t most, bool timed)
 {
 	const GPtrArray *rows = pf_groups_rows(groups);
 	const int64_t total = pf_groups_total(groups)->faults;
@@ -93,7 +47,8 @@ static void add_rows(PfTable *table, PfGroups *groups, size_t most, bool timed)
 
 	for (size_t i = 0; i < shown; i++) {
 		const PfGroup *row = rows->pdata[i];
-		g_autofree char *key = pf_fit_key(row, timed ? KEY_WIDTH - TIME_WIDTH : KEY_WIDTH);
+		g_autofree char *key = pf_fit_key(pf_groups_grouping(groups), row,
+						  timed ? KEY_WIDTH - TIME_WIDTH : KEY_WIDTH);
 
 		add_row(table, PF_STYLE_PLAIN, row, total, key, timed);
 		rest.faults -= row->faults;
@@ -104,29 +59,56 @@ static void add_rows(PfTable *table, PfGroups *groups, size_t most, bool timed)
 	if (rows->len > shown) {
 		g_autofree char *key = g_strdup_printf("(%zu more)", rows->len - shown);
 
-		add_row(table, PF_STYLE_FAINT, &rest, total, key, timed);
+		/* Rows that overlap have no meaningful sum. */
+		if (pf_groups_grouping(groups)->children)
+			pf_table_add(table, PF_STYLE_FAINT,
+				     timed ? PF_CELLS("", "", "", "", "", key)
+					   : PF_CELLS("", "", "", "", key));
+		else
+			add_row(table, PF_STYLE_FAINT, &rest, total, key, timed);
 	}
+	return shown;
 }
 
-void pf_print_groups(PfOutput *output, PfGroups *groups, const char *title, size_t most, bool timed)
+void pf_print_groups(PfOutput *output, PfGroups *groups, size_t top, bool timed)
 {
+	const PfGrouping *grouping = pf_groups_grouping(groups);
+	g_autofree char *by = pf_grouping_name(grouping);
+	g_autofree char *title = g_strconcat(by, grouping->children ? ", with children" : "", NULL);
 	g_autoptr(PfTable) table = new_table(output, title, timed);
+	g_autoptr(GPtrArray) below = g_ptr_array_new_with_free_func(g_free);
+	const size_t shown = add_rows(table, groups, pf_rows_to_show(grouping, top), timed);
+	const GPtrArray *rows = pf_groups_rows(groups);
 
+	for (size_t i = 0; i < shown; i++)
+		g_ptr_array_add(below, pf_fit_callers(grouping, rows->pdata[i], top > 0));
+	pf_table_print_with(table, output, below);
+}
+
+size_t pf_rows_to_show(const PfGrouping *grouping, size_t top)
+{
+	if (top)
+		return top;
+	return pf_grouping_has(grouping, PF_KEY_STACK) ? STACK_ROWS : TABLE_ROWS;
+}
+
+static void add_side(PfTable *table, const char *name, PfGroups *groups, size_t most, bool timed)
+{
+	/* Padded, because its column is aligned to the right. */
+	g_autofree char *title = g_strdup_printf("By %-7s", name);
+
+	pf_table_add(table, PF_STYLE_STRONG, PF_CELLS(title, "", "", "", "", ""));
 	add_rows(table, groups, most, timed);
-	pf_table_print(table, output);
 }
 
 void pf_print_overview(PfOutput *output, PfOverview *overview, size_t most, bool timed)
 {
 	g_autoptr(PfTable) table = new_table(output, "", timed);
 
-	for (PfSide side = 0; side < PF_SIDE_COUNT; side++) {
-		g_autofree char *title = g_strdup_printf("By %-7s", pf_side_title(side));
-
-		/* Padded, because its column is aligned to the right. */
-		pf_table_add(table, PF_STYLE_STRONG, PF_CELLS(title, "", "", "", "", ""));
-		add_rows(table, overview->sides[side], most, timed);
-	}
+	if (overview->callers)
+		add_side(table, "caller", overview->callers, most, timed);
+	for (PfSide side = 0; side < PF_SIDE_COUNT; side++)
+		add_side(table, pf_side_title(side), overview->sides[side], most, timed);
 	pf_table_print(table, output);
 }
 
@@ -145,6 +127,10 @@ void pf_json_set_groups(json_object *result, const char *key, PfGroups *groups, 
 		pf_json_set_count(item, "major", row->major);
 		if (row->parts[1])
 			pf_json_set_strv(item, "keys", (const char *const *)row->parts);
+		if (row->cut)
+			pf_json_set_string(item, "cut", pf_cut_name(row->cut));
+		if (row->function)
+			pf_json_set_string(item, "function", row->function);
 		if (timed)
 			pf_json_set_count(item, "latency_ns",
 					  row->timed ? row->latency_ns : PF_UNKNOWN);

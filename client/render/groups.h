@@ -5,17 +5,12 @@
 #include "client/output.h"
 
 /*
- * Prints the first `most` rows, and one row for the rest. `timed` adds the time that the faults
- * took.
+ * Prints the largest rows, and one row for the rest. `top` is --top, or 0. `timed` adds the time
+ * that the faults took.
  */
-void pf_print_groups(PfOutput *output, PfGroups *groups, const char *title, size_t most,
-		     bool timed);
+void pf_print_groups(PfOutput *output, PfGroups *groups, size_t top, bool timed);
+size_t pf_rows_to_show(const PfGrouping *grouping, size_t top);
 void pf_print_overview(PfOutput *output, PfOverview *overview, size_t most, bool timed);
 /* Adds the rows to a JSON object, as an array under `key`. */
 void pf_json_set_groups(json_object *result, const char *key, PfGroups *groups, size_t most,
 			bool timed);
-/*
- * Shortens a key to `width` columns. A path or a C++ name keeps its end. A stack is never
- * shortened.
- */
-char *pf_fit_key(const PfGroup *row, size_t width);

@@ -41,15 +41,24 @@ void pf_table_add(PfTable *table, PfStyle style, const char *const *cells)
 
 void pf_table_print(PfTable *table, PfOutput *output)
 {
+	pf_table_print_with(table, output, NULL);
+}
+
+void pf_table_print_with(PfTable *table, PfOutput *output, const GPtrArray *below)
+{
 	g_autofree char *text = NULL;
 
 	scols_print_table_to_string(table, &text);
 
 	g_auto(GStrv) lines = g_strsplit(text ? text : "", "\n", 0);
 
-	for (char **line = lines; *line; line++)
-		if (*g_strchomp(*line))
-			pf_print(output, "%s\n", *line);
+	for (guint i = 0; lines[i]; i++) {
+		if (*g_strchomp(lines[i]))
+			pf_print(output, "%s\n", lines[i]);
+		/* The first line has the headings. */
+		if (below && i > 0 && i <= below->len)
+			pf_print(output, "%s", (const char *)below->pdata[i - 1]);
+	}
 }
 
 PfLabel pf_cell_count(int64_t count)

@@ -12,6 +12,8 @@ void pf_table_free(PfTable *table);
 /* One cell for each heading. */
 void pf_table_add(PfTable *table, PfStyle style, const char *const *cells);
 void pf_table_print(PfTable *table, PfOutput *output);
+/* Prints the Nth string of `below`, which is whole lines or empty, under the Nth row. */
+void pf_table_print_with(PfTable *table, PfOutput *output, const GPtrArray *below);
 
 #define PF_CELLS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 

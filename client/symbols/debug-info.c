@@ -152,17 +152,36 @@ static Dwarf_Word number_of(Dwarf_Die *die, unsigned name)
 	return number;
 }
 
+/* Returns the line where the class of an inlined method begins, or 0. */
+static int line_of_class(Dwarf_Die *call)
+{
+	Dwarf_Attribute attribute;
+	Dwarf_Die die;
+	int line = 0;
+
+	/* The first parameter is a pointer to the object. */
+	if (!dwarf_formref_die(dwarf_attr(call, DW_AT_abstract_origin, &attribute), &die) ||
+	    dwarf_child(&die, &die) != 0)
+		return 0;
+	for (int step = 0; step < 2; step++)
+		if (!dwarf_formref_die(dwarf_attr_integrate(&die, DW_AT_type, &attribute), &die) ||
+		    dwarf_peel_type(&die, &die) != 0)
+			return 0;
+	dwarf_decl_line(&die, &line);
+	return line;
+}
+
 static const char *function_name(Dwarf_Die *call, GStringChunk *strings)
 {
 	const char *mangled = text_of(call, DW_AT_linkage_name);
 	const char *plain = text_of(call, DW_AT_name);
 	g_autofree char *name = NULL;
-	int line = 0;
+	/* gcc gives every lambda the same name, so only the line tells them apart. */
+	const int line = !mangled && g_strcmp0(plain, "operator()") == 0 ? line_of_class(call) : 0;
 
 	if (mangled)
 		name = pf_demangle(mangled, false);
-	/* gcc gives every lambda the same name, so only the line tells them apart. */
-	else if (g_strcmp0(plain, "operator()") == 0 && dwarf_decl_line(call, &line) == 0)
+	else if (line)
 		name = g_strdup_printf("operator() at line %d", line);
 	else
 		name = g_strdup(plain && *plain ? plain : "[inlined]");

@@ -2,6 +2,9 @@
 
 #include <string.h>
 
+/* The end of a name, or the suffix of a copy that the compiler has made. */
+#define END "($|[.](part|cold|constprop|isra|lto_priv|llvm))"
+
 /*
  * These patterns find runtimes that are linked statically or inlined. They name functions and not
  * short prefixes, because a program may well have an mi_open or a core::Engine of its own.
@@ -10,7 +13,7 @@ static const char services[] =
 	/* The C allocator, also under the prefixes of glibc, jemalloc, tcmalloc and mimalloc. */
 	"^(__libc_|__|je_|_rjem_|tc_|mi_(heap_)?|x|g_(try_)?)?"
 	"((m|c|z|v|pv|re)alloc(0?(_n)?|array|_aligned|_small)|[mr]allocx|s?dallocx|c?free"
-	"|(posix_)?memalign|aligned_alloc|strn?dup)($|[.])"
+	"|(posix_)?memalign|aligned_alloc|strn?dup)" END
 	"|^operator (new|delete)|^(tc|mi)_(new|delete)|^TCMallocInternal"
 	"|^_?Py(Mem|Object)_(Raw)?(Malloc|Calloc|Realloc|Free)$"
 	"|^(__rustc::)?__(rust|rdl|rg)_(alloc|realloc|dealloc)"
@@ -19,16 +22,16 @@ static const char services[] =
 	"(w?mem(set|cpy|pcpy|move|cmp|r?chr)|bzero|st[rp]n?(cpy|cat|len|cmp|casecmp|r?chr|str)"
 	"|v?(f|s|sn|as|d)?printf|v?[fs]?scanf|f?(puts|gets)|f(open|read|write|close|flush)"
 	"|get(line|delim)|p?(read|write)v?|recv(from|msg)?|(open|read)dir|mmap|fork|setlocale"
-	"|pthread_create)(64)?($|[.]|_(chk|sse|ssse|avx|evex|erms))";
+	"|pthread_create)(64)?(" END "|_(chk|sse|ssse|avx|evex|erms))";
 
 static const char runtimes[] =
 	/* C, and the way from the entry point to main and back. */
 	"^(_start|_init|_fini|start_thread|_*clone3?|exit|__run_exit_handlers|call_(init|fini)"
 	"|frame_dummy|(de)?register_tm_clones|__do_global_dtors_aux|__restore_rt|_*qsort(_r)?"
-	"|msort_with_tmp|sysmalloc|malloc_consolidate|ptmalloc_init|tcache_init|_*s?brk"
-	"|init_cacheinfo|(init|update)_cpu_features|handle_(intel|amd)|intel_check_word)($|[.])"
+	"|msort_with_tmp|sysmalloc(_mmap)?|malloc_consolidate|ptmalloc_init|tcache_init|_*s?brk"
+	"|init_cacheinfo|(init|update)_cpu_features|handle_(intel|amd)|intel_check_word)" END
 	"|^(__libc_|__GI_|_IO_|_dl_|_nl_|_int_(malloc|free|realloc|memalign)|__pthread_|__tunable)"
-	"|@plt$"
+	"|^(__register_frame_info|__ctype_init|__internal_atexit|__lll_|do_tunable_)|@plt$"
 	/* C++. */
 	"|^(std|__gnu_cxx|__cxxabiv1|tcmalloc)::|^(__cxa_|__gxx_|_Unwind_|je_|_rjem_|_mi_)"
 	/* Rust. A trait's method goes by its type or, if that has no path, by the trait. */

@@ -31,7 +31,7 @@ def test_two_callers_of_one_leaf_get_their_shares(pfctl, folder):
 
 def test_cut_stacks_are_owned_up_to(pfctl, folder):
     report = pfctl.json(
-        "report", "-g", "--save", folder / "saved", "--", WORKLOAD, "bad-frame", 500
+        "report", "--call-graph=fp", "--save", folder / "saved", "--", WORKLOAD, "bad-frame", 500
     )
     assert report["stacks"]["cut_short"] >= 500 <= report["stacks"]["observer"]
     assert "-fno-omit-frame-pointer" in pfctl("report", "-i", folder / "saved").stdout

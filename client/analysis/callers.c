@@ -1,0 +1,111 @@
+#include "client/analysis/callers.h"
+
+#include "client/analysis/stacks.h"
+#include "client/symbols/lines.h"
+#include "client/symbols/runtime.h"
+
+struct PfCallers {
+	PfSymbols *symbols;
+	GHashTable *roles; /* by name */
+	GArray *frames;
+};
+
+PfCallers *pf_callers_new(PfSymbols *symbols)
+{
+	PfCallers *callers = g_new(PfCallers, 1);
+
+	*callers =
+		(PfCallers){ symbols, g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+			     g_array_new(FALSE, FALSE, sizeof(PfFrame)) };
+	return callers;
+}
+
+void pf_callers_free(PfCallers *callers)
+{
+	if (!callers)
+		return;
+	g_hash_table_unref(callers->roles);
+	g_array_unref(callers->frames);
+	g_free(callers);
+}
+
+static PfRole role_of(PfCallers *callers, const char *name)
+{
+	void *role = GINT_TO_POINTER(PF_ROLE_PROGRAM);
+
+	if (name && !g_hash_table_lookup_extended(callers->roles, name, NULL, &role)) {
+		role = GINT_TO_POINTER(pf_function_role(name));
+		g_hash_table_insert(callers->roles, g_strdup(name), role);
+	}
+	return (PfRole)GPOINTER_TO_INT(role);
+}
+
+/* Adds a frame and the functions inlined in it. Only if `may_be_own` can any be the program's. */
+static void add_frames(PfCallers *callers, PfFrame frame, const PfLineChain *chain, bool may_be_own)
+{
+	for (uint32_t i = chain ? chain->count : 1; i-- > 0;) {
+		const PfSourceLine *line = chain ? &chain->lines[i] : NULL;
+		const bool is_inlined = line && *line->function;
+
+		if (is_inlined)
+			frame.name = line->function;
+		frame.file = line && line->line && *line->file ? line->file : NULL;
+		frame.line = line ? line->line : 0;
+		/* Some inlined functions have only a bare name, so their source is asked too. */
+		frame.is_own = may_be_own && role_of(callers, frame.name) == PF_ROLE_PROGRAM &&
+			       !(is_inlined && pf_is_runtime_source(line->file));
+		g_array_append_val(callers->frames, frame);
+	}
+}
+
+const GArray *pf_callers_list(PfCallers *callers, const PfFault *fault)
+{
+	const bool has_lines = fault->stack || fault->stack_end == PF_STACK_LOST;
+	PfLines *lines = pf_symbols_lines(callers->symbols);
+	/*
+	 * Where malloc is linked into the program, all that it calls there belongs to it, whatever
+	 * the names. Only a signal leads from there back to the program's own code.
+	 */
+	const PfObject *serving = NULL;
+
+	g_array_set_size(callers->frames, 0);
+	for (uint32_t i = fault->stack ? fault->stack->depth : 1; i-- > 0;) {
+		const PfPlace *place = fault->stack ? &fault->stack->frames[i] : &fault->code;
+		const PfFrame frame = { place,
+					pf_symbols_code(callers->symbols, place, fault->pid) };
+		const bool is_runtime = !place->object || pf_is_runtime_object(place->object);
+
+		if (serving && (place->object != serving || !g_strcmp0(frame.name, "__restore_rt")))
+			serving = NULL;
+		if (!is_runtime && role_of(callers, frame.name) == PF_ROLE_SERVICE)
+			serving = place->object;
+		add_frames(callers, frame,
+			   has_lines ? pf_lines_find(lines, place, fault->pid) : NULL,
+			   !is_runtime && !serving);
+	}
+	return callers->frames;
+}
+
+static const char *why_no_caller(PfCallers *callers, const PfFault *fault)
+{
+	if (!fault->stack)
+		return fault->stack_end == PF_STACK_LOST ? "[stack lost]" : "[no stack]";
+
+	const PfObject *outermost = fault->stack->frames[fault->stack->depth - 1].object;
+
+	if (pf_is_loader(outermost))
+		return "[loader]";
+	if (outermost && outermost->type == PF_OBJECT_KERNEL)
+		return "[kernel]";
+	return pf_stack_cut(callers->symbols, fault) ? "[cut stack]" : "[runtime]";
+}
+
+PfFrame pf_callers_find(PfCallers *callers, const PfFault *fault)
+{
+	const GArray *frames = pf_callers_list(callers, fault);
+
+	for (guint i = frames->len; i-- > 0;)
+		if (g_array_index(frames, PfFrame, i).is_own)
+			return g_array_index(frames, PfFrame, i);
+	return (PfFrame){ .name = why_no_caller(callers, fault) };
+}

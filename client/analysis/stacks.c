@@ -1,0 +1,176 @@
+#include "client/analysis/stacks.h"
+
+#include <inttypes.h>
+
+#include "common/units.h"
+
+enum {
+	/* The default of kernel.perf_event_max_stack. Recordings do not hold the real setting. */
+	KERNEL_MOST_FRAMES = 127,
+};
+
+static const struct {
+	const char *name;
+	const char *what;   /* follows a count */
+	const char *advice; /* NULL if the user can do nothing about it */
+} cuts[PF_CUT_COUNT] = {
+	[PF_CUT_TOO_DEEP] = { "too-deep", "went beyond the limit of 32 KiB or 512 frames",
+			      "only outer frames are missing, so --by caller is seldom affected" },
+	[PF_CUT_NO_RULE] = { "no-rule", "ended in code with no unwind table or frame pointer",
+			     "--by stack shows which; build it with -fasynchronous-unwind-tables, or run java with -XX:+PreserveFramePointer" },
+	[PF_CUT_ABSENT_PAGE] = { "absent-page",
+				 "met a stack page that was not in memory, as when the stack grows",
+				 NULL },
+	[PF_CUT_ELSEWHERE] = { "elsewhere",
+			       "went on in other memory, as after a signal stack or a stack switch",
+			       NULL },
+	[PF_CUT_KERNEL_LIMIT] = { "kernel-limit", "reached the kernel's limit on frames",
+				  "record with --call-graph dwarf, or raise the sysctl kernel.perf_event_max_stack" },
+	[PF_CUT_NO_FRAME_POINTER] = { "no-frame-pointer", "ended in code with no frame pointer",
+				      "record with --call-graph dwarf, or build the program and its libraries with -fno-omit-frame-pointer" },
+};
+
+/*
+ * Whether a chain of frame pointers is complete. In a stripped libc, the function that calls main
+ * or starts a thread has no name, so an unnamed outermost frame in libc counts too.
+ */
+static bool reaches_start(PfSymbols *symbols, const PfFault *fault)
+{
+	static const char *const starts[] = { "main",
+					      "_start",
+					      "start_thread",
+					      "__libc_start_main",
+					      "__libc_start_call_main",
+					      "clone",
+					      "clone3",
+					      "__clone3",
+					      "runtime.main",
+					      "runtime.goexit",
+					      "runtime.goexit.abi0",
+					      NULL };
+	const PfStack *stack = fault->stack;
+	const PfPlace *outermost = &stack->frames[stack->depth - 1];
+	bool beyond_libc = false;
+
+	for (uint32_t i = stack->depth; i-- > 0;) {
+		const PfObject *object = stack->frames[i].object;
+		const char *name = pf_symbols_code(symbols, &stack->frames[i], fault->pid);
+
+		if (name && g_strv_contains(starts, name))
+			return true;
+		beyond_libc |=
+			object && object->type == PF_OBJECT_FILE && object != outermost->object;
+	}
+	return beyond_libc && outermost->object &&
+	       !pf_symbols_code(symbols, outermost, fault->pid) &&
+	       g_str_has_prefix(pf_short_name(outermost->object->name), "libc.so");
+}
+
+PfCut pf_stack_cut(PfSymbols *symbols, const PfFault *fault)
+{
+	static const PfCut by_end[PF_STACK_END_COUNT] = {
+		[PF_STACK_TOO_DEEP] = PF_CUT_TOO_DEEP,
+		[PF_STACK_NO_RULE] = PF_CUT_NO_RULE,
+		[PF_STACK_ABSENT_PAGE] = PF_CUT_ABSENT_PAGE,
+		[PF_STACK_ELSEWHERE] = PF_CUT_ELSEWHERE,
+	};
+
+	if (!fault->stack)
+		return PF_CUT_NONE;
+	if (fault->stack_end != PF_STACK_UNKNOWN)
+		return by_end[fault->stack_end];
+	if (reaches_start(symbols, fault))
+		return PF_CUT_NONE;
+	return fault->stack->depth >= KERNEL_MOST_FRAMES ? PF_CUT_KERNEL_LIMIT
+							 : PF_CUT_NO_FRAME_POINTER;
+}
+
+const char *pf_cut_name(PfCut cut)
+{
+	return cuts[cut].name;
+}
+
+bool pf_cut_is_guess(PfCut cut)
+{
+	return cut == PF_CUT_KERNEL_LIMIT || cut == PF_CUT_NO_FRAME_POINTER;
+}
+
+void pf_stack_quality_add(PfStackQuality *quality, const PfFault *fault)
+{
+	quality->observer += fault->cause == PF_CAUSE_OBSERVER;
+	quality->other_profiler += fault->cause == PF_CAUSE_OTHER_PROFILER;
+	if (!pf_is_reported(fault))
+		return;
+	quality->lost += fault->stack_end == PF_STACK_LOST;
+	if (!fault->stack)
+		return;
+
+	const PfCut cut = pf_stack_cut(quality->symbols, fault);
+
+	quality->taken++;
+	quality->cuts[cut]++;
+	quality->cut_short += cut != PF_CUT_NONE;
+	quality->by_frame_pointers |= fault->stack_end == PF_STACK_UNKNOWN;
+}
+
+/* A reason that cut less than 1% of the stacks is only counted. */
+static bool is_rare(const PfStackQuality *quality, PfCut cut)
+{
+	return quality->cuts[cut] * 100 < quality->taken;
+}
+
+static void append_whole(const PfStackQuality *quality, GString *text)
+{
+	const int64_t whole = quality->taken - quality->cut_short;
+	const int64_t all = quality->taken + quality->lost;
+	bool listed = false;
+
+	/* The share is rounded down, so that 100% means all. */
+	g_string_append_printf(text, "%" PRId64 " of %s (%" PRId64 "%%) %s", whole,
+			       pf_format_count(all, "stack").text, whole * 100 / all,
+			       quality->by_frame_pointers ? "reach main or a thread's start"
+							  : "are whole");
+	for (PfCut cut = PF_CUT_NONE + 1; cut < PF_CUT_COUNT; cut++) {
+		if (!quality->cuts[cut] || !is_rare(quality, cut))
+			continue;
+		g_string_append_printf(text, "%s%" PRId64 " %s",
+				       listed ? ", " : "; cut: ", quality->cuts[cut],
+				       cuts[cut].name);
+		listed = true;
+	}
+	g_string_append(text, ". ");
+}
+
+char *pf_stack_quality_sentence(const PfStackQuality *quality)
+{
+	if (!quality->taken && !quality->lost)
+		return NULL;
+
+	GString *text = g_string_new(NULL);
+
+	append_whole(quality, text);
+	for (PfCut cut = PF_CUT_NONE + 1; cut < PF_CUT_COUNT; cut++)
+		if (quality->cuts[cut] && !is_rare(quality, cut))
+			g_string_append_printf(text, "%" PRId64 " %s%s%s. ", quality->cuts[cut],
+					       cuts[cut].what, cuts[cut].advice ? ": " : "",
+					       cuts[cut].advice ? cuts[cut].advice : "");
+	if (quality->by_frame_pointers)
+		g_string_append(text, "Frame pointers can skip a caller unnoticed. ");
+	if (quality->lost)
+		g_string_append_printf(
+			text, "%s could not be kept: raise --buffer-size, or use --call-graph fp. ",
+			pf_format_count(quality->lost, "stack").text);
+	if (quality->observer)
+		g_string_append_printf(text, "Taking stacks caused %s, not counted here.",
+				       pf_format_count(quality->observer, "more fault").text);
+	return g_strchomp(g_string_free(text, FALSE));
+}
+
+char *pf_other_profiler_sentence(int64_t faults)
+{
+	if (!faults)
+		return NULL;
+	return g_strdup_printf(
+		"Another profiler, such as perf record -g, was walking the program's stacks. This report leaves out the %s of those walks; see 'pfctl explain other-profiler'.",
+		pf_format_count(faults, "fault").text);
+}

@@ -1,0 +1,136 @@
+#include "client/render/keys.h"
+
+#include <string.h>
+
+#include "client/output.h"
+
+enum {
+	INDENT = 8,
+	MOST_LINES = 5,
+	FRAME_WIDTH = 60,
+};
+
+/* "Map<int, Box<int> >::grow" becomes "Map<>::grow". */
+static char *without_template_arguments(const char *name)
+{
+	GString *text = g_string_new(NULL);
+	int depth = 0;
+
+	for (const char *at = name; *at; at++) {
+		depth -= *at == '>' && depth > 0;
+		if (!depth)
+			g_string_append_c(text, *at);
+		depth += *at == '<';
+	}
+	/* The brackets in operator<< do not open a template's argument list. */
+	if (depth)
+		g_string_assign(text, name);
+	return g_string_free(text, FALSE);
+}
+
+static char *fit_part(const char *part, size_t width, bool is_path)
+{
+	if (is_path || !strstr(part, "::") || strlen(part) <= width)
+		return pf_fit(part, width, is_path);
+
+	g_autofree char *shorter = without_template_arguments(part);
+
+	return pf_fit(shorter, width, true);
+}
+
+/* Adds the function that a line is in, if the row does not name it anyway and there is room. */
+static void append_function(const PfGroup *row, size_t width, GString *text)
+{
+	const size_t used = pf_width(text->str) + strlen(" ()");
+
+	if (!row->function || row->parts[1] || used + 8 > width)
+		return;
+
+	g_autofree char *function = fit_part(row->function, width - used, false);
+
+	g_string_append_printf(text, " (%s)", function);
+}
+
+char *pf_fit_key(const PfGrouping *grouping, const PfGroup *row, size_t width)
+{
+	GString *text = g_string_new(NULL);
+
+	for (size_t i = 0; i < grouping->count; i++) {
+		const char *part = row->parts[i];
+		const char *last = grouping->keys[i] == PF_KEY_STACK ? strrchr(part, ';') : NULL;
+		/* Each key gets at least 32 columns, or several would have only a few letters. */
+		g_autofree char *shown =
+			fit_part(last ? last + 1 : part, MAX(width / grouping->count, 32),
+				 part[0] == '/' || (grouping->keys[i] == PF_KEY_LINE &&
+						    !g_str_has_suffix(part, "(no line)")));
+
+		g_string_append_printf(text, "%s%s", i ? " | " : "", shown);
+	}
+	append_function(row, width, text);
+	return g_string_free(text, FALSE);
+}
+
+typedef struct {
+	GString *text;
+	size_t column; /* 0 before the first line */
+	size_t lines;
+} Page;
+
+static bool fits_line(const Page *page, const char *item)
+{
+	return page->column && page->column + strlen(" < ") + pf_width(item) <= PF_WIDTH;
+}
+
+static void append_item(Page *page, const char *item)
+{
+	if (!fits_line(page, item)) {
+		g_string_append_printf(page->text, "%s%*s", page->lines++ ? "\n" : "", INDENT - 1,
+				       "");
+		page->column = INDENT - 1;
+	}
+	g_string_append_printf(page->text, " < %s", item);
+	page->column += strlen(" < ") + pf_width(item);
+}
+
+/* Returns the row's stack, with a mark if it is cut, even where the key has none. */
+static char *stack_of(const PfGrouping *grouping, const PfGroup *row)
+{
+	const char *stack = "";
+
+	for (size_t i = 0; i < grouping->count; i++)
+		if (grouping->keys[i] == PF_KEY_STACK)
+			stack = row->parts[i];
+	if (pf_cut_is_guess(row->cut))
+		return g_strdup_printf("[cut: %s];%s", pf_cut_name(row->cut), stack);
+	return g_strdup(stack);
+}
+
+char *pf_fit_callers(const PfGrouping *grouping, const PfGroup *row, bool whole)
+{
+	g_autofree char *stack = stack_of(grouping, row);
+	g_auto(GStrv) frames = g_strsplit(stack, ";", 0);
+	Page page = { g_string_new(NULL) };
+
+	/* The innermost frame is in the row itself. */
+	for (guint left = *frames ? g_strv_length(frames) - 1 : 0, run; left > 0; left -= run) {
+		for (run = 1; run < left && g_str_equal(frames[left - 1], frames[left - 1 - run]);)
+			run++;
+
+		g_autofree char *name = fit_part(frames[left - 1], FRAME_WIDTH, false);
+		g_autofree char *item =
+			run > 1 ? g_strdup_printf("%s x%u", name, run) : g_strdup(name);
+
+		/* The outermost frame is always shown, since it is the mark if the stack is cut. */
+		if (!whole && left > 2 && run < left && page.lines == MOST_LINES - 1 &&
+		    !fits_line(&page, item)) {
+			run = left - 1;
+			g_free(item);
+			item = g_strdup_printf("(%u more)", run);
+			page.column = 0;
+		}
+		append_item(&page, item);
+	}
+	if (page.lines)
+		g_string_append_c(page.text, '\n');
+	return g_string_free(page.text, FALSE);
+}

@@ -1,0 +1,114 @@
+"""Reports by caller, by line and with children, and what reports say about stacks."""
+
+import shutil
+
+import pytest
+from harness import BUILD, TOP, WORKLOAD, Client, reported
+
+CALLERS = BUILD / "tests/callers"
+SOURCE = (TOP / "tests/workloads/callers.cpp").read_text().splitlines()
+PAGES = 40
+
+
+def counts(result):
+    return {row["key"]: row["faults"] for row in result["rows"]}
+
+
+def growth(pfctl, saved, *options):
+    """The second run has PAGES more. Start-up and the first touch of code are the same in both."""
+    rows = pfctl.json("compare", *options, *saved)["rows"]
+    return {row["key"].split("/")[-1]: row["after"] - row["before"] for row in rows}
+
+
+def line(mark):
+    (number,) = (i for i, text in enumerate(SOURCE, 1) if text.endswith(f"/* {mark} */"))
+    return f"callers.cpp:{number}"
+
+
+@pytest.fixture(scope="module", params=["callers", "callers-static"])
+def saved(request, daemon, tmp_path_factory):
+    """Two recordings of a program that has been deleted since."""
+    folder = tmp_path_factory.mktemp("callers")
+    program = shutil.copy(BUILD / "tests" / request.param, folder / "program")
+    files = [folder / "before", folder / "after"]
+    for times, file in enumerate(files, 1):
+        Client(daemon.socket)(
+            "diff", "-g", "--save", file, "--", "setarch", "-R", program, times * PAGES, 20
+        )
+    program.unlink()
+    return files
+
+
+def test_each_caller_gets_the_faults_of_the_runtime_below_it(pfctl, saved):
+    found = growth(pfctl, saved, "--by", "caller")
+    expected = {"by_malloc": 5, "by_memset": 4, "by_read": 3, "core::inlined": 2, "recurse": 1}
+    assert {name: found[name] / PAGES for name in expected} == expected
+
+
+def test_lines_are_the_programs_own_and_survive_in_a_recording(pfctl, saved):
+    found = growth(pfctl, saved, "--by", "line")
+    assert [found[line(mark)] / PAGES for mark in ("memset", "read", "fill")] == [4, 3, 2]
+    rows = pfctl.json("report", "--by", "line", "-i", saved[0])["rows"]
+    assert [r["function"] for r in rows if r["key"].endswith(line("fill"))] == ["core::inlined"]
+
+
+def test_children_count_a_fault_once_for_each_function(pfctl, saved):
+    found = growth(pfctl, saved, "--children")
+    expected = {"main": 15, "by_inlined": 2, "core::inlined": 2, "vfs_read": 3, "recurse": 1}
+    assert {name: found[name] / PAGES for name in expected} == expected
+    assert "vfs_read" not in growth(pfctl, saved, "--children", "--by", "caller")
+    assert growth(pfctl, saved, "--children", "--by", "line")[line("inlined")] == 2 * PAGES
+
+
+def test_the_text_fits_the_screen_and_leads_with_callers(pfctl, saved):
+    overview = pfctl("report", "-i", saved[0]).stdout.split("\n\n")[1].splitlines()
+    assert overview[1].strip() == "By caller" and overview[2].endswith("by_malloc (program)")
+    stacks = pfctl("report", "--by", "stack", "-i", saved[0]).stdout.split("\n\n")[1]
+    assert "< recurse x19 < " in stacks
+    assert max(map(len, stacks.splitlines() + overview)) <= 80
+
+
+def test_a_live_report_implies_stacks_and_reads_lines(pfctl):
+    found = counts(pfctl.json("report", "--by", "line", "--", CALLERS, PAGES, 1))
+    assert [n for key, n in found.items() if key.endswith(line("read"))] == [3 * PAGES]
+
+
+def test_a_program_without_debug_information_is_named(pfctl):
+    text = pfctl("report", "--by", "line", "--", f"{CALLERS}-plain", PAGES, 1).stdout
+    assert "by_memset (no line)" in text
+    assert "most of all in callers-plain. Build it with -g" in " ".join(text.split())
+
+
+@pytest.mark.parametrize("way, reason", [("dwarf", "too-deep"), ("fp", "kernel-limit")])
+def test_a_deep_stack_is_marked_and_not_told_to_rebuild(pfctl, folder, way, reason):
+    saved = folder / "saved"
+    argv = ("--call-graph", way, "--save", saved, "--", f"{CALLERS}-plain", PAGES, 600)
+    report = pfctl.json("report", "--by", "file,stack", *argv)
+    stacks, mark = report["stacks"], f"[cut: {reason}]"
+    deep = [row for row in report["rows"] if row.get("cut") == reason]
+    # The others are faults on the stack itself, as it grows.
+    assert sum(row["faults"] for row in deep if row["keys"][0] == "[anon]") == PAGES
+    assert all(row["keys"][1].startswith(mark) == (way == "dwarf") for row in deep)
+    cut = sum(row["faults"] for row in deep)
+    assert stacks["cut_by"][reason] == cut and stacks["lost"] == 0
+    assert sum(stacks["cut_by"].values()) == stacks["cut_short"]
+    assert pfctl("faults", "-i", saved).stdout.count(mark) == cut
+    text = " ".join(pfctl("report", "--by", "stack", "-i", saved).stdout.split())
+    advice = text.split(f"{cut} went" if way == "dwarf" else f"{cut} reached")[1]
+    assert mark in text and "build" not in advice.split(". ")[0]
+
+
+def test_the_listing_counts_the_stack_walks_faults_instead_of_showing_them(pfctl, folder):
+    saved = folder / "saved"
+    faults = pfctl.faults("-g", "--save", saved, "--", WORKLOAD, "touch", 50)
+    walks = sum(fault["cause"] == "observer" for fault in faults)
+    listing = pfctl("faults", "-i", saved)
+    assert walks > 1 and f"caused {walks} more faults" in listing.stderr
+    assert "[observer]" not in listing.stdout
+    assert pfctl("faults", "--cause", "observer", "-i", saved).stdout.count("[observer]") == walks
+    stacks = pfctl.json("report", "-i", saved)["stacks"]
+    assert stacks["taken"] == sum(bool(fault["stack"]) for fault in reported(faults))
+
+
+def test_children_of_a_stack_are_refused(pfctl):
+    pfctl.refuses("report", "--children", "--by", "stack", "--", "true", says="--by symbol", status=2)
