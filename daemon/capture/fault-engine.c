@@ -15,8 +15,6 @@
 #define LONGEST_UNWIND_NS (5 * PF_SECOND)
 /* While the capture runs, a longer wait for a helper could let a ring overflow. */
 #define LONGEST_REFRESH_NS (20 * PF_MS)
-/* At the stop, the wait for the last names. */
-#define LONGEST_NAMING_NS (2 * PF_SECOND)
 
 typedef struct {
 	PfProcessFeed *process;
@@ -173,7 +171,10 @@ static void stop(void *engine)
 	pf_reconciler_finish(self->reconciler);
 	if (self->recorder)
 		pf_recorder_flush(self->recorder, true);
-	collect_names(self, LONGEST_NAMING_NS);
+	if (self->naming) {
+		pf_announcer_flush(self->announcer);
+		pf_naming_finish(self->naming);
+	}
 }
 
 static PfProgress progress(const void *engine)

@@ -2,12 +2,14 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include "common/fd.h"
 #include "common/recording/block.h"
 #include "daemon/base/clock.h"
 #include "daemon/helper/protocol.h"
+#include "daemon/kernel/proc/process.h"
 
 /* Nobody waits for an answer that has taken this long. */
 #define OVERDUE_NS (2 * PF_SECOND)
@@ -107,14 +109,13 @@ static bool converse(PfNaming *self, int64_t deadline_ns)
 	for (int taken = 0; taken < MOST_ANSWERS_AT_ONCE || pf_now_ns() < deadline_ns; taken++) {
 		if (!ask(self))
 			return false;
-		if (!self->asked_ns)
-			return true;
 
 		const int64_t now_ns = pf_now_ns();
-		const int64_t left_ns = MIN(deadline_ns, self->asked_ns + OVERDUE_NS) - now_ns;
+		const int64_t left_ns =
+			self->asked_ns ? MIN(deadline_ns, self->asked_ns + OVERDUE_NS) - now_ns : 0;
 
 		if (poll(&polled, 1, (int)(MAX(left_ns, 0) / PF_MS)) <= 0)
-			return now_ns - self->asked_ns < STALLED_NS;
+			return !self->asked_ns || now_ns - self->asked_ns < STALLED_NS;
 		if (!take_answer(self))
 			return false;
 	}
@@ -129,4 +130,19 @@ bool pf_naming_exchange(PfNaming *self, int64_t patience_ns)
 		return self->asked_ns && pf_now_ns() - self->asked_ns < OVERDUE_NS;
 	pf_helper_stop(&self->namer);
 	return false;
+}
+
+void pf_naming_finish(PfNaming *self)
+{
+	g_autoptr(PfProcess) namer =
+		self->namer.pidfd < 0
+			? NULL
+			: pf_process_from_pidfd(fcntl(self->namer.pidfd, F_DUPFD_CLOEXEC, 0), NULL);
+
+	/* Someone is waiting now, so the namer no longer gives way to others. */
+	if (namer)
+		setpriority(PRIO_PROCESS, (id_t)namer->pid, 0);
+	if (self->asked_ns)
+		self->asked_ns = pf_now_ns();
+	pf_naming_exchange(self, OVERDUE_NS);
 }

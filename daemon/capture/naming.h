@@ -22,3 +22,5 @@ void pf_naming_free(PfNaming *self);
  * `patience_ns` for the rest, unless the namer is overdue. Returns whether more are expected soon.
  */
 bool pf_naming_exchange(PfNaming *self, int64_t patience_ns);
+/* Waits up to two seconds for the names of the last faults. */
+void pf_naming_finish(PfNaming *self);

@@ -75,6 +75,7 @@ static void receive_file(Namer *self)
 	if (is_jit_dump(file->name)) {
 		make_room(self);
 		pf_names_put_jit_dump(self->answer, file, message->pid);
+		send_answer(self, false);
 	} else {
 		pf_shelf_add(self->shelf, file, &delivery);
 	}

@@ -90,7 +90,10 @@ typedef struct {
 	uint64_t newest_file;
 } PfNamesRequest;
 
-/* The namer answers in datagrams. Each has this header, and then the records of one names block. */
+/*
+ * The namer answers in datagrams, and reports a jitdump file unasked. Each datagram has this
+ * header, and then the records of one names block.
+ */
 typedef struct {
 	uint32_t is_last;
 } PfNamesAnswer;

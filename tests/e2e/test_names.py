@@ -1,0 +1,198 @@
+"""Names outlive their files, come from stubs and generated code too, and say why when they cannot."""
+
+import os
+import shutil
+import signal
+import socket
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from harness import (
+    BUILD,
+    PFCTL,
+    WORKLOAD,
+    Daemon,
+    Target,
+    children_of,
+    in_region,
+    is_alive,
+    run,
+    until,
+)
+
+HOT_LOOP = """
+function fillPages(bytes, pages) { for (let i = 0; i < pages; i++) bytes[i * 4096] = 1 }
+const small = new Uint8Array(4096 * 8);
+for (let i = 0; i < 20000; i++) fillPages(small, 8);
+fillPages(new Uint8Array(4096 * 10000), 10000);
+"""
+NODE = ("node", "--no-concurrent-recompilation", "--no-turbo-inlining")
+
+
+@pytest.fixture
+def own(folder):
+    with Daemon(folder) as daemon:
+        yield daemon
+
+
+@pytest.fixture
+def program(folder):
+    return Path(shutil.copy(WORKLOAD, folder / "program"))
+
+
+def names(faults):
+    return Counter(f["ip_symbol"] for f in in_region(faults))
+
+
+def by_symbol(pfctl, *argv, **options):
+    report = pfctl.json("report", "--by", "symbol", *argv, **options)
+    return Counter({row["key"]: row["faults"] for row in report["rows"]})
+
+
+def helper_of(daemon, role):
+    def find():
+        for pid in children_of(daemon.pid):
+            if Path(f"/proc/{pid}/cmdline").read_text().split("\0")[1:2] == [role]:
+                return pid
+        return None
+
+    until(find, f"the {role}")
+    return find()
+
+
+def watch_to_its_end(daemon, target, *options):
+    pfctl = daemon.pfctl
+    pfctl("watch", *options, target.pid)
+    target.work()
+    until(lambda: pfctl.diff(target.pid) and logs_names(daemon))
+    target.finish()
+    until(lambda: not pfctl.diff(target.pid)["capture"]["running"])
+
+
+def stripped_copy(program):
+    run("strip", program)
+    return program
+
+
+@pytest.mark.parametrize("fate", ["deleted", "replaced"])
+def test_an_ended_watch_keeps_the_names_of_a_file_that_is_gone(own, program, folder, fate):
+    with Target("touch", 10, program=program) as target:
+        watch_to_its_end(own, target, "-g")
+    if fate == "deleted":
+        program.unlink()
+    else:
+        shutil.copyfile(PFCTL, program)
+    own.kill()
+    own.start()
+    faults = own.pfctl.faults("--save", folder / "saved", target.pid)
+    assert names(faults) == names(own.pfctl.faults("-i", folder / "saved")) == {"touch_pages": 10}
+    folded = own.pfctl("export", "--format", "folded", "-i", folder / "saved").stdout
+    assert any(";main;" in line and line.endswith(";touch_pages 10") for line in folded.split("\n"))
+
+
+def test_a_command_that_deletes_its_program_keeps_its_names(pfctl, program, folder):
+    """pfctl is stopped meanwhile, so only the daemon's helper can have read the file."""
+    script = f"kill -STOP $PPID; {program} touch 10; sleep 1; rm {program}; kill -CONT $PPID"
+    live = by_symbol(pfctl, "--save", folder / "saved", "--", "sh", "-c", script)
+    assert live["touch_pages"] == by_symbol(pfctl, "-i", folder / "saved")["touch_pages"] == 10
+
+
+def test_a_watch_keeps_the_names_of_a_container(own, folder):
+    (folder / "inside").mkdir()
+    enter = f'mount -t tmpfs none {folder}/inside && cp {WORKLOAD} "$1" && exec "$@"'
+    prefix = ("unshare", "--mount", "sh", "-c", enter, "-")
+    with Target("touch", 10, prefix=prefix, program=folder / "inside/program") as target:
+        watch_to_its_end(own, target)
+    assert names(own.pfctl.faults(target.pid)) == {"touch_pages": 10}
+
+
+def test_a_watch_does_not_block_an_unmount(own, folder):
+    disk = folder / "disk"
+    disk.mkdir()
+    script = f'echo ready; read _; {disk}/program touch 10 > /dev/null; echo done; read _'
+    (folder / "script").write_text(f"#!/bin/sh\n{script}\n")
+    (folder / "script").chmod(0o755)
+    run("mount", "-t", "tmpfs", "none", disk)
+    try:
+        shutil.copy(WORKLOAD, disk / "program")
+        with Target(program=folder / "script") as target:
+            own.pfctl("watch", target.pid)
+            target.work()
+            # Once the log has the name, the helper is done with the file.
+            until(lambda: own.pfctl.diff(target.pid) and logs_names(own))
+            run("umount", disk)
+            assert names(own.pfctl.faults(target.pid)) == {"touch_pages": 10}
+    finally:
+        run("umount", "--lazy", disk, status=None)
+
+
+def logs_names(daemon):
+    (log,) = daemon.state.glob("*.log")
+    data, at = log.read_bytes(), 16
+    while at + 12 <= len(data):
+        if data[at] == 3:
+            return True
+        at += 12 + int.from_bytes(data[at + 4 : at + 8], "little")
+    return False
+
+
+@pytest.mark.parametrize("role", ["namer", "opener"])
+@pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGSTOP])
+def test_a_dead_or_stalled_helper_costs_no_fault(own, role, blow):
+    with Target("touch", 10) as target:
+        own.pfctl("watch", target.pid)
+        helper = helper_of(own, role)
+        os.kill(helper, blow)
+        target.work()
+        target.finish()
+        until(lambda: not own.pfctl.diff(target.pid)["capture"]["running"])
+    assert names(own.pfctl.faults(target.pid)) == {"touch_pages": 10}
+    until(lambda: not is_alive(helper), "the helper's end")
+
+
+@pytest.mark.parametrize("variant", ["lazy", "protected"])
+def test_the_vdso_and_plt_stubs_have_names(pfctl, folder, variant):
+    live = by_symbol(pfctl, "--save", folder / "saved", "--", BUILD / f"tests/borrowed-{variant}")
+    assert live["getppid@plt"] == 100 and live["__vdso_clock_gettime"] >= 100
+    assert by_symbol(pfctl, "-i", folder / "saved") == live
+
+
+def test_generated_code_is_named_from_a_jitdump(pfctl, folder):
+    command = (*NODE, "--perf-prof", "-e", HOT_LOOP)
+    live = by_symbol(pfctl, "--save", "saved", "--", *command, cwd=folder)
+    # The allocator has touched the array's first page.
+    assert sum(faults for name, faults in live.items() if "fillPages" in name) >= 9999
+    assert by_symbol(pfctl, "-i", folder / "saved") == live
+
+
+@pytest.mark.parametrize("keeps_path", [True, False])
+def test_symfs_names_a_stripped_program(pfctl, program, folder, keeps_path):
+    copy = folder / "symfs" / (program.relative_to("/") if keeps_path else program.name)
+    copy.parent.mkdir(parents=True)
+    shutil.copy(WORKLOAD, copy)
+    command = ("--", stripped_copy(program), "touch", 10)
+    symfs = ("--symfs", folder / "symfs")
+    assert names(pfctl.faults("--save", folder / "saved", *command)) == {None: 10}
+    assert names(pfctl.faults(*symfs, *command)) == {"touch_pages": 10}
+    program.unlink()
+    assert names(pfctl.faults(*symfs, "-i", folder / "saved")) == {"touch_pages": 10}
+    shutil.copy(PFCTL, copy)
+    assert names(pfctl.faults(*symfs, "-i", folder / "saved")) == {None: 10}
+    pfctl.refuses("faults", "--symfs", copy, *command, says="not a folder", status=2)
+
+
+def test_a_mute_debuginfod_server_is_asked_once(pfctl, program, folder):
+    other = stripped_copy(shutil.copy(BUILD / "tests/borrowed-lazy", folder / "other"))
+    script = f"{stripped_copy(program)} touch 10; {other}"
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        env = {k: v for k, v in pfctl.options["env"].items() if not k.lower().endswith("_proxy")}
+        env["DEBUGINFOD_URLS"] = f"http://127.0.0.1:{server.getsockname()[1]}"
+        env["DEBUGINFOD_CACHE_PATH"] = str(folder / "cache")
+        done = pfctl("report", "--by", "symbol", "--", "sh", "-c", script, env=env)
+        assert done.stderr.count("waiting for debuginfod") == 1
+        assert done.stderr.count("debuginfod did not answer") == 1
+        server.setblocking(False)
+        server.accept()[0].close()
+        with pytest.raises(BlockingIOError):
+            server.accept()
