@@ -6,6 +6,7 @@
 #include "client/render/notes.h"
 #include "client/render/table.h"
 #include "client/symbols/lines.h"
+#include "client/symbols/unnamed.h"
 #include "common/text.h"
 
 enum {
@@ -17,6 +18,7 @@ typedef struct {
 	PfGroups *groups;
 	PfStackQuality *stacks;
 	int64_t ftrace_only;
+	PfUnnamed *unnamed; /* NULL if the report shows no code */
 } Report;
 
 static void add_fault(const PfFault *fault, void *data)
@@ -24,6 +26,8 @@ static void add_fault(const PfFault *fault, void *data)
 	Report *report = data;
 
 	report->ftrace_only += pf_is_reported(fault) && fault->seen_by == PF_SEEN_FTRACE;
+	if (report->unnamed)
+		pf_unnamed_add(report->unnamed, fault);
 	if (report->overview) {
 		pf_overview_add(fault, report->overview);
 		return;
@@ -60,6 +64,8 @@ static void print_json(PfOutput *output, const Report *report, const PfSummary *
 							     : report->stacks->other_profiler);
 	pf_json_set_groups(result, "rows", report->groups, most, timed);
 	pf_json_set_capture(result, summary);
+	if (report->unnamed)
+		pf_json_set_unnamed(result, "unnamed", report->unnamed);
 	if (pf_groups_grouping(report->groups)->children)
 		pf_json_set_bool(result, "children", true);
 	if (summary->options.stacks)
@@ -85,6 +91,17 @@ static void print_ftrace_only(PfOutput *output, int64_t faults)
 		pf_format_count(faults, "fault").text);
 
 	pf_print_wrapped(output, PF_STYLE_STRONG, "Note: ", 2, note);
+}
+
+static void print_unnamed(PfOutput *output, const PfUnnamed *unnamed)
+{
+	g_autoptr(GPtrArray) notes = pf_unnamed_notes(unnamed);
+
+	for (guint i = 0; i < notes->len; i++) {
+		g_autofree char *safe = pf_text_escape(notes->pdata[i]);
+
+		pf_print_wrapped(output, PF_STYLE_STRONG, "Note: ", 2, safe);
+	}
 }
 
 static void print_text(PfOutput *output, const Report *report, const PfSummary *summary,
@@ -117,6 +134,8 @@ static void print_text(PfOutput *output, const Report *report, const PfSummary *
 		print_ftrace_only(output, report->ftrace_only);
 	if (beside)
 		pf_print_wrapped(output, PF_STYLE_STRONG, "Note: ", 2, beside);
+	if (report->unnamed)
+		print_unnamed(output, report->unnamed);
 	if (lines)
 		pf_print_wrapped(output, PF_STYLE_STRONG, "Note: ", 2, safe_lines);
 	if (stacks)
@@ -139,8 +158,11 @@ bool pf_run_report(PfArguments *arguments, int *status, GError **error)
 	g_autoptr(PfGroups) groups = pf_groups_new(&grouping, symbols);
 	g_autofree char *by = pf_grouping_name(&grouping);
 	PfStackQuality stacks = { .symbols = symbols };
+	const bool shows_code = overview || pf_grouping_has(&grouping, PF_KEY_SYMBOL) ||
+				pf_grouping_needs_stacks(&grouping);
+	g_autoptr(PfUnnamed) unnamed = shows_code ? pf_unnamed_new(symbols) : NULL;
 	Report report = { overview, overview ? overview->sides[PF_SIDE_MEMORY] : groups,
-			  overview ? &overview->stacks : &stacks, 0 };
+			  overview ? &overview->stacks : &stacks, 0, unnamed };
 
 	if (overview || pf_grouping_needs_lines(&grouping))
 		pf_lines_want(pf_symbols_lines(symbols));

@@ -196,3 +196,46 @@ def test_a_mute_debuginfod_server_is_asked_once(pfctl, program, folder):
         server.accept()[0].close()
         with pytest.raises(BlockingIOError):
             server.accept()
+
+
+def reasons(pfctl, *argv):
+    rows = pfctl.json("report", *argv)["unnamed"]
+    return {row.get("file") or row["process"]: (row["reason"], row["faults"]) for row in rows}
+
+
+def notes(pfctl, *argv, **options):
+    return " ".join(pfctl("report", *argv, **options).stdout.split())
+
+
+def test_a_note_names_a_stripped_file_and_the_remedy(pfctl, program, folder):
+    saved = folder / "saved"
+    assert "no function name" not in notes(pfctl, "--", program, "touch", 5000)
+    live = notes(pfctl, "--save", saved, "--", stripped_copy(program), "touch", 5000)
+    for text in (live, notes(pfctl, "-i", saved)):
+        assert f"no function name in {program}: it is stripped" in text and "debug package" in text
+    assert "no function name" not in notes(pfctl, "--by", "kind", "-i", saved)
+    reason, faults = reasons(pfctl, "-i", saved)[str(program)]
+    assert reason == "stripped" and faults >= 5000
+    (folder / "symfs").mkdir()
+    shutil.copy(PFCTL, folder / "symfs/program")
+    assert "another build-id" in notes(pfctl, "--symfs", folder / "symfs", "-i", saved)
+
+
+@pytest.mark.parametrize("fate", ["gone", "replaced"])
+def test_a_note_says_that_a_file_went_before_it_was_read(own, program, folder, fate):
+    with Target("touch", 5000, program=program) as target:
+        own.pfctl("watch", target.pid)
+        os.kill(helper_of(own, "namer"), signal.SIGKILL)
+        target.work()
+        target.finish()
+        until(lambda: not own.pfctl.diff(target.pid)["capture"]["running"])
+    program.unlink()
+    if fate == "replaced":
+        shutil.copy(PFCTL, program)
+    assert reasons(own.pfctl, "--save", folder / "saved", target.pid)[str(program)][0] == fate
+    assert "--symfs DIR" in notes(own.pfctl, "-i", folder / "saved")
+
+
+def test_a_note_gives_the_flag_that_names_generated_code(pfctl, folder):
+    text = notes(pfctl, "--", *NODE, "-e", HOT_LOOP, cwd=folder)
+    assert "code that node generated" in text and "--perf-basic-prof" in text
