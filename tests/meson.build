@@ -93,6 +93,10 @@ foreach name : ['attach', 'history', 'ledger', 'meter', 'perf-record', 'reconcil
     )
     test(name, unit)
 endforeach
+test(
+    'runtime',
+    executable('test-runtime', 'unit/test-runtime.c', c_args: strict, dependencies: [cmocka, client]),
+)
 
 foreach name, side : {
     'config': daemon,

@@ -140,6 +140,11 @@ static void spell_line(const PfGroups *groups, const PfFault *fault, const PfFra
 		g_string_append_printf(out, "%s:%u", frame->file, frame->line);
 		return;
 	}
+	/* With the key `caller` beside it, the function is not named twice. */
+	if (pf_grouping_has(&groups->grouping, PF_KEY_CALLER)) {
+		g_string_append(out, "(no line)");
+		return;
+	}
 	spell_function(groups, fault, frame, out);
 	if (frame->place)
 		g_string_append(out, " (no line)");

@@ -16,7 +16,12 @@ static char *without_template_arguments(const char *name)
 	GString *text = g_string_new(NULL);
 	int depth = 0;
 
-	for (const char *at = name; *at; at++) {
+	/* In Rust's "<Row as Clone>::clone", the outer brackets hold no template arguments. */
+	const bool is_trait_method = *name == '<';
+
+	if (is_trait_method)
+		g_string_append_c(text, '<');
+	for (const char *at = name + is_trait_method; *at; at++) {
 		depth -= *at == '>' && depth > 0;
 		if (!depth)
 			g_string_append_c(text, *at);
@@ -34,8 +39,13 @@ static char *fit_part(const char *part, size_t width, bool is_path)
 		return pf_fit(part, width, is_path);
 
 	g_autofree char *shorter = without_template_arguments(part);
+	const char *trait = *shorter == '<' ? strstr(shorter, " as ") : NULL;
+	const char *method = trait ? g_strrstr(trait, ">::") : NULL;
+	g_autofree char *plain = method ? g_strdup_printf("%.*s%s", (int)(trait - shorter - 1),
+							  shorter + 1, method + 1)
+					: g_strdup(shorter);
 
-	return pf_fit(shorter, width, true);
+	return pf_fit(plain, width, true);
 }
 
 /* Adds the function that a line is in, if the row does not name it anyway and there is room. */

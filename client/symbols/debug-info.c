@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/symbols/runtime.h"
 #include "common/elf/table.h"
 
 /* A range of the code of a compilation unit or of a function. */
@@ -159,10 +160,9 @@ static int line_of_class(Dwarf_Die *call)
 	Dwarf_Die die;
 	int line = 0;
 
-	/* The first parameter is a pointer to the object. */
-	if (!dwarf_formref_die(dwarf_attr(call, DW_AT_abstract_origin, &attribute), &die) ||
-	    dwarf_child(&die, &die) != 0)
+	if (!dwarf_formref_die(dwarf_attr_integrate(call, DW_AT_object_pointer, &attribute), &die))
 		return 0;
+	/* Go from the parameter to its type, which is a pointer, and on to the class. */
 	for (int step = 0; step < 2; step++)
 		if (!dwarf_formref_die(dwarf_attr_integrate(&die, DW_AT_type, &attribute), &die) ||
 		    dwarf_peel_type(&die, &die) != 0)
@@ -195,7 +195,7 @@ static const char *file_name(Dwarf_Die *unit, const char *path, GStringChunk *st
 	if (!path)
 		return "";
 	/* Rust's standard library is recognised by the folder that it was compiled in. */
-	if (folder && !g_str_has_prefix(folder, "/rustc/") && g_str_has_prefix(path, folder) &&
+	if (folder && !pf_is_runtime_source(folder) && g_str_has_prefix(path, folder) &&
 	    path[strlen(folder)] == '/')
 		path += strlen(folder) + 1;
 	return g_string_chunk_insert_const(strings, path);

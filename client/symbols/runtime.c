@@ -15,6 +15,10 @@ static const char services[] =
 	"((m|c|z|v|pv|re)alloc(0?(_n)?|array|_aligned|_small)|[mr]allocx|s?dallocx|c?free"
 	"|(posix_)?memalign|aligned_alloc|strn?dup)" END
 	"|^operator (new|delete)|^(tc|mi)_(new|delete)|^TCMallocInternal"
+	/* Their slow paths, which malloc jumps to without leaving a frame, and their set-up. */
+	"|^(je_|_rjem_|tcmalloc::|_mi_(malloc_generic|heap_|process_)|mi_process_)"
+	"|^(malloc_default|free_default|malloc_init_hard\\w*|jemalloc_constructor)" END
+	"|^ggc_(internal_(cleared_)?alloc|realloc)$|^CRYPTO_(m|z|re)alloc$"
 	"|^_?Py(Mem|Object)_(Raw)?(Malloc|Calloc|Realloc|Free)$"
 	"|^(__rustc::)?__(rust|rdl|rg)_(alloc|realloc|dealloc)"
 	/* The C library's memory, string and file functions. */
@@ -33,13 +37,13 @@ static const char runtimes[] =
 	"|^(__libc_|__GI_|_IO_|_dl_|_nl_|_int_(malloc|free|realloc|memalign)|__pthread_|__tunable)"
 	"|^(__register_frame_info|__ctype_init|__internal_atexit|__lll_|do_tunable_)|@plt$"
 	/* C++. */
-	"|^(std|__gnu_cxx|__cxxabiv1|tcmalloc)::|^(__cxa_|__gxx_|_Unwind_|je_|_rjem_|_mi_)"
+	"|^(std|__gnu_cxx|__cxxabiv1)::|^(__cxa_|__gxx_|_Unwind_)"
 	/* Rust. A trait's method goes by its type or, if that has no path, by the trait. */
-	"|^(<[&*]?(mut |const )?|<[^:]* as )?(std::|hashbrown::|(core|alloc)::"
+	"|^(<[<[(&*]*(mut |const |dyn )*|<[^:]* as )?(std::|hashbrown::|(core|alloc)::"
 	"(alloc|array|borrow|boxed|cell|char|clone|cmp|collections|convert|ffi|fmt|hash|intrinsics"
 	"|iter|mem|num|ops|option|panic|panicking|ptr|raw_vec|rc|result|slice|str|string|sync|vec)::)"
 	/* Go. */
-	"|^runtime[./]|^internal/(runtime/|bytealg[.]|abi[.]|cpu[.]|chacha8rand[.])";
+	"|^runtime[./]|^_rt0_|^internal/(runtime/|bytealg[.]|abi[.]|cpu[.]|chacha8rand[.])";
 
 static const char *file_name(const PfObject *object)
 {
@@ -93,7 +97,7 @@ bool pf_is_runtime_source(const char *path)
 	return strstr(path, "/include/c++/") || strstr(path, "/lib/gcc/") ||
 	       strstr(path, "/lib/clang/") ||
 	       (strstr(path, "/include/") && strstr(path, "/bits/")) ||
-	       g_str_has_prefix(path, "/rustc/");
+	       g_str_has_prefix(path, "/rustc/") || g_str_has_prefix(path, "/rust/deps/");
 }
 
 PfRole pf_function_role(const char *name)

@@ -1,9 +1,11 @@
 """Reports by caller, by line and with children, and what reports say about stacks."""
 
+import json
 import shutil
+import signal
 
 import pytest
-from harness import BUILD, TOP, WORKLOAD, Client, reported
+from harness import BUILD, TOP, WORKLOAD, Client, Daemon, Target, reported
 
 CALLERS = BUILD / "tests/callers"
 SOURCE = (TOP / "tests/workloads/callers.cpp").read_text().splitlines()
@@ -112,3 +114,19 @@ def test_the_listing_counts_the_stack_walks_faults_instead_of_showing_them(pfctl
 
 def test_children_of_a_stack_are_refused(pfctl):
     pfctl.refuses("report", "--children", "--by", "stack", "--", "true", says="--by symbol", status=2)
+
+
+def test_lost_stacks_are_counted_and_lower_the_share_of_whole_ones(folder):
+    """While the daemon is stopped, the large stack samples overflow their ring first."""
+    saved = folder / "saved"
+    with Daemon(folder) as daemon, Target("touch", 5000) as target:
+        attached = daemon.pfctl.attach("report", "-g", "--json", "--save", saved, target.pid)
+        daemon.process.send_signal(signal.SIGSTOP)
+        target.work()
+        daemon.process.send_signal(signal.SIGCONT)
+        stacks = json.loads(attached.interrupt())["stacks"]
+    faults = reported(Client().faults("-i", saved))
+    assert stacks["lost"] == sum(fault.get("stack_end") == "lost" for fault in faults) > 0
+    assert Client()("faults", "-i", saved).stdout.count("[stack lost]") == stacks["lost"]
+    note = " ".join(Client()("report", "-i", saved).stdout.split())
+    assert f"of {stacks['taken'] + stacks['lost']} stacks" in note and "--buffer-size" in note
