@@ -168,7 +168,8 @@ static void spell_stack(const PfGroups *groups, const PfFault *fault, GString *o
 		pf_symbols_label(groups->symbols,
 				 fault->stack ? &fault->stack->frames[i] : &fault->code, fault->pid,
 				 out);
-		g_strdelimit(out->str + start, ";", ':');
+		for (char *at = out->str + start; (at = strchr(at, ';'));)
+			*at = ':';
 		if (i)
 			g_string_append_c(out, ';');
 	}

@@ -1,5 +1,6 @@
 #include "client/export/tree.h"
 
+#include "client/analysis/stacks.h"
 #include "common/copy.h"
 
 struct PfCallTree {
@@ -78,9 +79,12 @@ void pf_call_tree_free(PfCallTree *tree)
 static PfCallNode *base_of(PfCallTree *tree, const PfFault *fault)
 {
 	PfCallNode *root = tree->nodes->pdata[0];
+	const PfCut cut = pf_stack_cut(tree->symbols, fault);
 
-	if (fault->stack_end != PF_STACK_WHOLE && fault->stack_end != PF_STACK_UNKNOWN)
-		g_string_printf(tree->label, "[cut: %s]", pf_stack_end_name(fault->stack_end));
+	if (cut && !pf_cut_is_guess(cut))
+		g_string_printf(tree->label, "[cut: %s]", pf_cut_name(cut));
+	else if (fault->stack_end == PF_STACK_LOST)
+		g_string_assign(tree->label, "[stack lost]");
 	else if (!fault->stack && tree->with_stacks)
 		g_string_assign(tree->label, "[no stack]");
 	else
