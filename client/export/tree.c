@@ -79,9 +79,10 @@ void pf_call_tree_free(PfCallTree *tree)
 static PfCallNode *base_of(PfCallTree *tree, const PfFault *fault)
 {
 	PfCallNode *root = tree->nodes->pdata[0];
-	const PfCut cut = pf_stack_cut(tree->symbols, fault);
+	const PfCut cut = fault->stack_end == PF_STACK_UNKNOWN ? PF_CUT_NONE
+							       : pf_stack_cut(tree->symbols, fault);
 
-	if (cut && !pf_cut_is_guess(cut))
+	if (cut)
 		g_string_printf(tree->label, "[cut: %s]", pf_cut_name(cut));
 	else if (fault->stack_end == PF_STACK_LOST)
 		g_string_assign(tree->label, "[stack lost]");
