@@ -49,6 +49,6 @@ int main(int argc, char **argv)
 		roles[i].run();
 		_exit(EXIT_SUCCESS);
 	}
-	fputs("pfdiff-helper is a part of pfdiffd, and cannot be run by hand.\n", stderr);
+	(void)fputs("pfdiff-helper is a part of pfdiffd, and cannot be run by hand.\n", stderr);
 	return EXIT_USAGE;
 }

@@ -12,6 +12,7 @@ from harness import (
     BUILD,
     PFCTL,
     WORKLOAD,
+    Client,
     Daemon,
     Target,
     children_of,
@@ -107,10 +108,31 @@ def test_a_watch_keeps_the_names_of_a_container(own, folder):
     assert names(own.pfctl.faults(target.pid)) == {"touch_pages": 10}
 
 
+def test_a_member_gets_names_only_from_files_that_they_may_read(program, folder):
+    member = ("setpriv", "--reuid=61001", "--regid=61001", "--groups=users")
+    library = Path(shutil.copy(BUILD / "tests/libfirst.so", folder))
+    with Daemon(folder, "group = users") as daemon:
+        daemon.pfctl = Client(daemon.socket, prefix=member, program=shutil.copy(PFCTL, folder))
+        with Target("touch", 10, prefix=member, program=program) as readable:
+            watch_to_its_end(daemon, readable)
+        program.unlink()
+        assert names(daemon.pfctl.faults(readable.pid)) == {"touch_pages": 10}
+        daemon.pfctl("forget", readable.pid)
+
+        # The process has the library mapped from before it became root's alone.
+        shutil.copy(WORKLOAD, program)
+        env = dict(os.environ, LD_PRELOAD=str(library))
+        with Target("plugins", 10, 0, library, prefix=member, program=program, env=env) as secret:
+            library.chmod(0o600)
+            watch_to_its_end(daemon, secret)
+        assert names(daemon.pfctl.faults(secret.pid)) == {None: 10}
+        assert reasons(daemon.pfctl, secret.pid)[str(library)][0] == "unreadable"
+
+
 def test_a_watch_does_not_block_an_unmount(own, folder):
     disk = folder / "disk"
     disk.mkdir()
-    script = f'echo ready; read _; {disk}/program touch 10 > /dev/null; echo done; read _'
+    script = f"echo ready; read _; {disk}/program touch 10 > /dev/null; echo done; read _"
     (folder / "script").write_text(f"#!/bin/sh\n{script}\n")
     (folder / "script").chmod(0o755)
     run("mount", "-t", "tmpfs", "none", disk)
