@@ -3,6 +3,7 @@
 
 #include "common/cause.h"
 #include "common/object.h"
+#include "common/reason.h"
 
 /* Recordings store the numbers of these four enums: append only. */
 typedef enum {
@@ -88,6 +89,15 @@ typedef struct {
 	bool sampled;	  /* by the frequency-mode event */
 	bool data_hidden; /* the owner may not know this address */
 	bool code_hidden;
+	bool in_page_table;  /* the page table had the page, although the hardware found none */
+	uint8_t page_shift;  /* it mapped a page of 2 to this power bytes; 0 if unknown */
+	uint32_t read_pages; /* how many pages it brought into the page cache */
+
+	/* The log does not have these. Its reader works them out from what came before. */
+	PfReason reason;
+	PfRelease released_by;
+	const struct PfMappedRange
+		*range; /* NULL if unknown; valid only as the fault is handed on */
 } PfFault;
 
 /* The faults of the launcher and of any tool's stack walk say nothing about the program. */

@@ -1,6 +1,7 @@
 sources = files(
     'calls.c',
     'cause.c',
+    'core/changes.c',
     'core/evidence.c',
     'core/frames.c',
     'core/function-counts.c',
@@ -25,6 +26,7 @@ sources = files(
     'mapped-file.c',
     'object.c',
     'options.c',
+    'reason.c',
     'recording/block.c',
     'recording/decoder.c',
     'recording/encoder.c',

@@ -1,6 +1,7 @@
 /* A feed turns each kernel record into one of these events, which are the core's only input. */
 #pragma once
 
+#include "common/change.h"
 #include "common/core/stack-copy.h"
 #include "common/fault.h"
 
@@ -39,6 +40,9 @@ typedef enum {
 	PF_EVENT_SHMDT_EXIT,
 	PF_EVENT_REMAP_ENTER,
 	PF_EVENT_REMAP_EXIT,
+	PF_EVENT_MMAP_ENTER,   /* its PF_EVENT_MAP follows if it succeeds */
+	PF_EVENT_ADVISE_ENTER, /* madvise or mlock */
+	PF_EVENT_ADVISE_EXIT,
 	PF_EVENT_BRK,
 	PF_EVENT_USERFAULTFD, /* a range is being registered with a userfaultfd */
 } PfEventType;
@@ -87,6 +91,9 @@ static inline PfTopic pf_event_topic(PfEventType type)
 	case PF_EVENT_SHMDT_EXIT:
 	case PF_EVENT_REMAP_ENTER:
 	case PF_EVENT_REMAP_EXIT:
+	case PF_EVENT_MMAP_ENTER:
+	case PF_EVENT_ADVISE_ENTER:
+	case PF_EVENT_ADVISE_EXIT:
 	case PF_EVENT_BRK:
 	case PF_EVENT_USERFAULTFD:
 		return PF_TOPIC_MEMORY;
@@ -148,6 +155,9 @@ typedef struct {
 	bool hugetlb;
 	bool userfaultfd; /* /proc shows that the process holds a userfaultfd */
 	bool keep_old;	  /* MREMAP_DONTUNMAP */
+	bool replaces;	  /* MAP_FIXED */
+	bool populates;	  /* MAP_POPULATE or MAP_LOCKED */
+	PfAdvice advice;
 	const char *name;
 	const char *build_id; /* hex, or "" */
 	uint64_t inode;

@@ -44,6 +44,7 @@ typedef struct {
 	bool stack_copies;   /* or each fault has a PF_EVENT_STACK, unless that is lost */
 	uint32_t cpus;	     /* every event's CPU is below this */
 	PfPageSizes pages;
+	PfHugeSizes huge_sizes;
 	PfKernelNames kernel;
 	PfSwapCheck swap; /* zeroed where there is no swap */
 } PfSight;

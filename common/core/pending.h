@@ -6,6 +6,7 @@
 
 typedef struct PfPending {
 	PfFault fault;
+	PfChange *change; /* if set, this stands for a change, and only `began_ns` applies too */
 
 	/* Events are paired by these raw values. The copies in `fault` may be hidden later. */
 	uint64_t address;

@@ -21,8 +21,14 @@ static void forget_lender(PfPending *pending)
 static void release(PfQueue *queue, PfPending *pending)
 {
 	forget_lender(pending);
-	if (pending->wanted && queue->sink)
+	if (pending->change) {
+		if (pending->wanted && queue->sink)
+			queue->change_sink(pending->change, queue->sink_data);
+		pf_object_unref(pending->change->start.object);
+		g_free(pending->change);
+	} else if (pending->wanted && queue->sink) {
 		queue->sink(&pending->fault, pending->aside, queue->sink_data);
+	}
 	pf_fault_clear(&pending->fault);
 	if (queue->spare_count == MOST_SPARE) {
 		g_free(pending);

@@ -12,6 +12,7 @@ typedef void (*PfFaultSink)(const PfFault *fault, bool late, void *data);
 /* A zeroed struct is an empty queue. The sink is optional. */
 typedef struct {
 	PfFaultSink sink;
+	PfChangeFunc change_sink;
 	void *sink_data;
 	PfPending *head;
 	PfPending *tail;

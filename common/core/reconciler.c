@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "common/core/changes.h"
 #include "common/core/evidence.h"
 #include "common/core/function-counts.h"
 #include "common/core/strides.h"
@@ -19,6 +20,7 @@ typedef struct {
 	PfPending *early_copies[MOST_EARLY_COPIES];
 	size_t early_copy_count;
 	PfThreadStacks stacks;
+	PfThreadChanges changes;
 	bool settled_as_minor;
 	PfHistory history;
 	PfStrideState strides;
@@ -32,7 +34,8 @@ struct PfReconciler {
 	GQueue states;
 	PfEvidence evidence;
 	PfQueue queue;
-	PfStacks *stacks; /* NULL unless the feed copies them */
+	PfStacks *stacks;    /* NULL unless the feed copies them */
+	PfChangeLog changes; /* zeroed if nobody wants them */
 	PfFunctionCounts *calls;
 	PfTally tally;
 	PfStrides strides;
@@ -110,6 +113,7 @@ static void retire_thread(PfThread *thread, void *data)
 
 	close_fault(self, state, false);
 	pf_thread_stacks_clear(&state->stacks);
+	pf_changes_abandon(&self->changes, &state->changes);
 	g_queue_unlink(&self->states, &state->link);
 	g_free(state);
 }
@@ -301,6 +305,19 @@ static void feed_call(PfReconciler *self, ThreadState *state, const PfEvent *eve
 			       state->open ? &state->calls : NULL);
 }
 
+/* The event can add its own thread, or end it, so the thread is looked up on both sides of it. */
+static void apply_and_log(PfReconciler *self, const PfEvent *event)
+{
+	PfThread *thread = self->changes.queue ? pf_tasks_find(self->tasks, event->tid) : NULL;
+
+	if (thread)
+		pf_changes_before(&self->changes, &state_of(self, thread)->changes, thread, event);
+	pf_tasks_apply(self->tasks, event);
+	thread = self->changes.queue ? pf_tasks_find(self->tasks, event->tid) : NULL;
+	if (thread)
+		pf_changes_after(&self->changes, &state_of(self, thread)->changes, thread, event);
+}
+
 static void feed_task_event(PfReconciler *self, const PfEvent *event)
 {
 	PfThread *thread = pf_tasks_find(self->tasks, event->tid);
@@ -313,7 +330,7 @@ static void feed_task_event(PfReconciler *self, const PfEvent *event)
 	/* A thread's own system call or exit shows that its last fault is over. */
 	if (pending && !grows && event->type != PF_EVENT_RENAME && !event->from_proc)
 		close_fault(self, state, false);
-	pf_tasks_apply(self->tasks, event);
+	apply_and_log(self, event);
 	self->evidence.mappings_dropped = pf_tasks_dropped_mappings(self->tasks);
 	if (grows)
 		pf_pending_locate(pending, thread->space);
@@ -330,6 +347,8 @@ static void feed_gap(PfReconciler *self, const PfEvent *event)
 
 	loss->until_ns = MAX(loss->until_ns, event->gap.until_ns);
 	loss->records += event->gap.records;
+	if (self->changes.queue)
+		pf_changes_note_gap(&self->changes, event);
 	pf_tasks_apply(self->tasks, event);
 }
 
@@ -413,11 +432,18 @@ PfReconciler *pf_reconciler_new(const PfReconcilerSetup *setup, PfTasks *tasks)
 	self->evidence = (PfEvidence){ .sight = setup->sight,
 				       .armed_ns = INT64_MAX,
 				       .stopped_ns = INT64_MAX };
-	self->queue = (PfQueue){ .sink = setup->sink, .sink_data = setup->sink_data };
+	self->queue = (PfQueue){ .sink = setup->sink,
+				 .change_sink = setup->change_sink,
+				 .sink_data = setup->sink_data };
 	self->calls = pf_function_counts_new(&setup->sight.kernel);
 	if (setup->sight.stack_copies)
 		self->stacks = pf_stacks_new(&setup->unwinder, &self->setup.sight.kernel,
 					     &self->queue, &self->tally);
+	/* Without ftrace, nothing tells of releases, and a part of the changes would mislead. */
+	if (setup->change_sink && setup->sight.tracepoints) {
+		self->changes = (PfChangeLog){ &self->queue, tasks, &self->setup.policy };
+		pf_changes_start(&self->changes, &setup->sight);
+	}
 	pf_tasks_on_retire(tasks, retire_thread, self);
 	return self;
 }
@@ -504,6 +530,7 @@ void pf_reconciler_finish(PfReconciler *self)
 		ThreadState *state = item->data;
 
 		close_fault(self, state, !state->thread->exited);
+		pf_changes_abandon(&self->changes, &state->changes);
 	}
 	pf_reconciler_collect_stacks(self, INT64_MAX);
 }

@@ -19,7 +19,8 @@ typedef struct {
 	uint32_t root_tid;
 	PfFaultSink sink; /* may be NULL */
 	void *sink_data;
-	PfUnwinder unwinder; /* needed where the feed copies stacks */
+	PfChangeFunc change_sink; /* may be NULL, and needs `sink` */
+	PfUnwinder unwinder;	  /* needed where the feed copies stacks */
 } PfReconcilerSetup;
 
 typedef struct PfReconciler PfReconciler;

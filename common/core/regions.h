@@ -4,15 +4,7 @@
  */
 #pragma once
 
-#include "common/object.h"
-
-/* Where a region's pages come from. */
-typedef enum {
-	PF_BACKING_ANONYMOUS,
-	PF_BACKING_FILE,
-	PF_BACKING_SHMEM, /* a file that lives in memory only */
-	PF_BACKING_OTHER, /* a device, or the kernel */
-} PfBacking;
+#include "common/change.h"
 
 typedef struct {
 	uint64_t start;

@@ -73,10 +73,19 @@ static void clear_space(void *data)
 	pf_regions_clear(&space->code.regions);
 }
 
+static void end_space(void *data)
+{
+	PfSpace *space = data;
+
+	if (space->pool->ended)
+		g_array_append_val(space->pool->ended, space->id);
+	clear_space(space);
+}
+
 void pf_space_unref(PfSpace *space)
 {
 	if (space)
-		g_rc_box_release_full(space, clear_space);
+		g_rc_box_release_full(space, end_space);
 }
 
 uint32_t pf_space_id(const PfSpace *space)
@@ -95,6 +104,11 @@ uint64_t pf_space_round_up(const PfSpace *space, uint64_t bytes, bool huge)
 const PfRegions *pf_space_regions(const PfSpace *space)
 {
 	return &space->regions;
+}
+
+uint64_t pf_space_program_break(const PfSpace *space)
+{
+	return space->program_break;
 }
 
 const PfCode *pf_space_code(const PfSpace *space)

@@ -11,6 +11,7 @@ typedef struct {
 	uint32_t regions;	/* one that several spaces share counts once */
 	uint32_t code_regions;	/* those that are also kept in a PfCode */
 	uint64_t code_versions; /* ever given out */
+	GArray *ended;		/* the ids of spaces that have been freed; NULL if nobody asks */
 	bool exceeded;
 } PfSpacePool;
 
@@ -32,6 +33,8 @@ PfSpace *pf_space_ref(PfSpace *space);
 void pf_space_unref(PfSpace *space);
 uint32_t pf_space_id(const PfSpace *space);
 const PfRegions *pf_space_regions(const PfSpace *space);
+/* The end of the heap, or 0 if no call has shown it yet. */
+uint64_t pf_space_program_break(const PfSpace *space);
 const PfCode *pf_space_code(const PfSpace *space);
 
 /* Notes that a userfaultfd may serve some unknown part of the space. Copies inherit the note. */

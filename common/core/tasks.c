@@ -99,6 +99,7 @@ void pf_tasks_free(PfTasks *tasks)
 		return;
 	pf_tasks_clear(tasks);
 	g_hash_table_unref(tasks->threads);
+	g_clear_pointer(&tasks->pool.ended, g_array_unref);
 	g_free(tasks);
 }
 
@@ -508,6 +509,19 @@ bool pf_tasks_lost_records(const PfTasks *tasks)
 bool pf_tasks_dropped_mappings(const PfTasks *tasks)
 {
 	return tasks->pool.exceeded;
+}
+
+uint32_t pf_tasks_take_ended_space(PfTasks *tasks)
+{
+	if (!tasks->pool.ended)
+		tasks->pool.ended = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+
+	GArray *ended = tasks->pool.ended;
+	const uint32_t id = ended->len ? g_array_index(ended, uint32_t, ended->len - 1) : 0;
+
+	if (id)
+		g_array_set_size(ended, ended->len - 1);
+	return id;
 }
 
 int64_t pf_tasks_children(const PfTasks *tasks)

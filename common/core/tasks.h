@@ -94,6 +94,8 @@ bool pf_tasks_saw_exec(const PfTasks *tasks);
 /* Whether perf has dropped a record of a fork, an exec, an exit or a mapping. */
 bool pf_tasks_lost_records(const PfTasks *tasks);
 bool pf_tasks_dropped_mappings(const PfTasks *tasks);
+/* Returns the id of a space that has been freed since the first call, once each, or else 0. */
+uint32_t pf_tasks_take_ended_space(PfTasks *tasks);
 /* Processes forked in the tree, and wait calls that succeeded in it. */
 int64_t pf_tasks_children(const PfTasks *tasks);
 int64_t pf_tasks_reaped(const PfTasks *tasks);

@@ -26,6 +26,7 @@ typedef enum {
 	PF_RECORD_FILE_STATE,
 	PF_RECORD_JIT_DUMP,
 	PF_RECORD_LINES = 16,
+	PF_RECORD_CHANGE = 24,
 	PF_RECORD_FIRST_COLUMN = 32,
 } PfRecordType;
 
@@ -42,6 +43,7 @@ typedef enum {
 	PF_COLUMN_CODE_SITE,
 	PF_COLUMN_CODE_OFFSET,
 	PF_COLUMN_STACK,
+	PF_COLUMN_READ_PAGES, /* older recordings lack it */
 	PF_COLUMN_COUNT,
 } PfColumn;
 

@@ -7,11 +7,18 @@ typedef struct {
 } Site;
 
 typedef struct {
+	uint64_t faults_before;
+	PfChange change;
+} PlacedChange;
+
+typedef struct {
 	GHashTable *known;
 	GPtrArray *objects;
 	GArray *sites;
 	GArray *threads;
 	GPtrArray *stacks;
+	GArray *changes;
+	guint changes_given;
 	uint64_t count;
 	PfCursor columns[PF_COLUMN_COUNT];
 	uint64_t row[PF_COLUMN_COUNT];
@@ -80,6 +87,29 @@ static bool define_stack(Block *block, PfCursor *body)
 	return depth > 0;
 }
 
+static bool define_change(Block *block, PfCursor *body)
+{
+	const uint64_t type = pf_get_number(body);
+	PlacedChange placed = { .faults_before = pf_get_number(body) };
+	PfChange *change = &placed.change;
+
+	change->time_ns = (int64_t)(pf_get_number(body) & LONGEST_TIME);
+	change->space = (uint32_t)pf_get_number(body);
+
+	const uint64_t site = pf_get_number(body);
+
+	if (site >= block->sites->len)
+		return false;
+	change->start = place_at(&g_array_index(block->sites, Site, site), pf_get_number(body));
+	change->length = pf_get_number(body);
+	change->other = pf_get_number(body);
+	change->value = pf_get_number(body);
+	change->type = (PfChangeType)type;
+	if (type < PF_CHANGE_TYPE_COUNT)
+		g_array_append_val(block->changes, placed);
+	return true;
+}
+
 static bool take_record(Block *block, uint64_t type, PfCursor *body)
 {
 	PfObject *object;
@@ -96,6 +126,8 @@ static bool take_record(Block *block, uint64_t type, PfCursor *body)
 		return true;
 	case PF_RECORD_STACK:
 		return define_stack(block, body);
+	case PF_RECORD_CHANGE:
+		return define_change(block, body);
 	case PF_RECORD_COUNT:
 		block->count = pf_get_number(body);
 		return true;
@@ -128,6 +160,8 @@ static void find_varying(Block *block)
 		PfCursor rest = block->columns[c];
 		const uint8_t *start = rest.at;
 
+		if (!start && c == PF_COLUMN_READ_PAGES)
+			continue;
 		block->row[c] = pf_get_number(&rest);
 
 		const size_t width = (size_t)(rest.at - start), size = (size_t)(rest.end - start);
@@ -166,6 +200,7 @@ static bool get_fault(Block *block, PfFault *fault)
 	fault->space = thread->space;
 	memcpy(fault->comm, thread->comm, sizeof(fault->comm));
 	memcpy(fault->process, thread->process, sizeof(fault->process));
+	fault->read_pages = (uint32_t)row[PF_COLUMN_READ_PAGES];
 	fault->cpu = (uint32_t)row[PF_COLUMN_CPU];
 	fault->stack = row[PF_COLUMN_STACK] ? block->stacks->pdata[row[PF_COLUMN_STACK] - 1] : NULL;
 	/* Packed traits of 0 unpack to a zeroed fault, so these two starting values agree. */
@@ -179,8 +214,21 @@ static bool get_fault(Block *block, PfFault *fault)
 			 &fault->code);
 }
 
-bool pf_decode_faults(PfCursor records, GHashTable *objects, PfFaultFunc each, void *data)
+static inline void give_changes(Block *block, uint64_t faults_before, const PfLogSink *sink)
 {
+	for (; sink->change && block->changes_given < block->changes->len; block->changes_given++) {
+		const PlacedChange *next =
+			&g_array_index(block->changes, PlacedChange, block->changes_given);
+
+		if (next->faults_before > faults_before)
+			break;
+		sink->change(&next->change, sink->data);
+	}
+}
+
+bool pf_decode_faults(PfCursor records, GHashTable *objects, const PfLogSink *sink)
+{
+	g_autoptr(GArray) changes = g_array_new(FALSE, FALSE, sizeof(PlacedChange));
 	g_autoptr(GPtrArray) numbered = g_ptr_array_new();
 	g_autoptr(GArray) sites = g_array_new(FALSE, FALSE, sizeof(Site));
 	g_autoptr(GArray) threads = g_array_new(FALSE, FALSE, sizeof(PfThreadRecord));
@@ -190,7 +238,8 @@ bool pf_decode_faults(PfCursor records, GHashTable *objects, PfFaultFunc each, v
 			.objects = numbered,
 			.sites = sites,
 			.threads = threads,
-			.stacks = stacks };
+			.stacks = stacks,
+			.changes = changes };
 	PfFault fault = { 0 };
 	PfCursor body;
 	uint64_t type;
@@ -204,7 +253,9 @@ bool pf_decode_faults(PfCursor records, GHashTable *objects, PfFaultFunc each, v
 	for (uint64_t i = 0; i < block.count; i++) {
 		if (!get_fault(&block, &fault))
 			return false;
-		each(&fault, data);
+		give_changes(&block, i, sink);
+		sink->fault(&fault, sink->data);
 	}
+	give_changes(&block, UINT64_MAX, sink);
 	return true;
 }

@@ -291,10 +291,35 @@ static void put_place(PfEncoder *encoder, const PfPlace *place, bool is_code)
 	*last = place->offset;
 }
 
+static void note_time(PfEncoder *encoder, int64_t time_ns)
+{
+	if (encoder->first_ns == PF_UNKNOWN || time_ns < encoder->first_ns)
+		encoder->first_ns = time_ns;
+}
+
+bool pf_encoder_add_change(PfEncoder *encoder, const PfChange *change)
+{
+	const uint64_t fields[] = { change->type,
+				    encoder->count,
+				    (uint64_t)change->time_ns,
+				    change->space,
+				    site_of(encoder, &change->start)->index,
+				    change->start.offset,
+				    change->length,
+				    change->other,
+				    change->value };
+	uint8_t body[G_N_ELEMENTS(fields) * PF_LONGEST_NUMBER], *end = body;
+
+	for (size_t i = 0; i < G_N_ELEMENTS(fields); i++)
+		end = pf_write_number(end, fields[i]);
+	pf_put_record(encoder->records, PF_RECORD_CHANGE, body, (size_t)(end - body));
+	note_time(encoder, change->time_ns);
+	return encoder->records->len >= MOST_DEFINITION_BYTES;
+}
+
 bool pf_encoder_add(PfEncoder *encoder, const PfFault *fault)
 {
-	if (!encoder->count || fault->time_ns < encoder->first_ns)
-		encoder->first_ns = fault->time_ns;
+	note_time(encoder, fault->time_ns);
 	put(encoder, PF_COLUMN_TIME, pf_zigzag((uint64_t)(fault->time_ns - encoder->last_ns)));
 	put(encoder, PF_COLUMN_SKEW, (uint64_t)fault->skew_ns);
 	put(encoder, PF_COLUMN_LATENCY, (uint64_t)(fault->latency_ns + 1));
@@ -304,6 +329,7 @@ bool pf_encoder_add(PfEncoder *encoder, const PfFault *fault)
 	put_place(encoder, &fault->data, false);
 	put_place(encoder, &fault->code, true);
 	put(encoder, PF_COLUMN_STACK, stack_of(encoder, fault->stack));
+	put(encoder, PF_COLUMN_READ_PAGES, fault->read_pages);
 	encoder->last_ns = fault->time_ns;
 	return ++encoder->count == MOST_FAULTS || encoder->records->len >= MOST_DEFINITION_BYTES;
 }
@@ -318,7 +344,7 @@ void pf_encoder_finish(PfEncoder *encoder, PfBlockCodec *codec, GByteArray *out)
 	g_autoptr(GArray) breaks = g_array_new(FALSE, FALSE, sizeof(guint));
 	uint8_t count[PF_LONGEST_NUMBER];
 
-	if (!encoder->count)
+	if (encoder->first_ns == PF_UNKNOWN)
 		return;
 	pf_put_record(encoder->records, PF_RECORD_COUNT, count,
 		      (size_t)(pf_write_number(count, encoder->count) - count));

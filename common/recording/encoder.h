@@ -1,6 +1,7 @@
 /* Gathers faults into a block that needs no other block to be read. */
 #pragma once
 
+#include "common/change.h"
 #include "common/fault.h"
 #include "common/recording/block.h"
 
@@ -11,6 +12,7 @@ void pf_encoder_free(PfEncoder *encoder);
 
 /* Returns true when the block is full: finish it before adding more. */
 bool pf_encoder_add(PfEncoder *encoder, const PfFault *fault);
+bool pf_encoder_add_change(PfEncoder *encoder, const PfChange *change);
 /* The time of the block's earliest fault, or PF_UNKNOWN while it is empty. */
 int64_t pf_encoder_first_ns(const PfEncoder *encoder);
 /* Appends the block to `out`, unless it is empty, and starts the next. */

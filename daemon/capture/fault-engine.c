@@ -95,6 +95,8 @@ static bool arm(void *engine, GError **error)
 					  .root_tid = request->target->pid,
 					  .sink = self->recorder ? pf_recorder_add : NULL,
 					  .sink_data = self->recorder,
+					  .change_sink =
+						  self->recorder ? pf_recorder_add_change : NULL,
 					  .unwinder = pf_unwinding_for_core(self->unwinding) };
 
 	self->reconciler = pf_reconciler_new(&setup, pf_process_feed_tasks(self->process));

@@ -111,6 +111,18 @@ void pf_recorder_add(const PfFault *fault, bool late, void *data)
 		write_blocks(recorder);
 }
 
+void pf_recorder_add_change(const PfChange *change, void *data)
+{
+	PfRecorder *recorder = data;
+
+	if (recorder->end_reason)
+		return;
+	if (!recorder->due_ns)
+		recorder->due_ns = pf_now_ns() + FLUSH_NS;
+	if (pf_encoder_add_change(recorder->encoders[false], change))
+		write_blocks(recorder);
+}
+
 bool pf_recorder_flush(PfRecorder *recorder, bool now)
 {
 	if (recorder->due_ns && (now || pf_now_ns() >= recorder->due_ns))

@@ -12,6 +12,8 @@ void pf_recorder_free(PfRecorder *recorder);
 
 /* A PfFaultSink. When the disk or the quota is full, the log ends and later faults are dropped. */
 void pf_recorder_add(const PfFault *fault, bool late, void *data);
+/* A PfChangeFunc. */
+void pf_recorder_add_change(const PfChange *change, void *data);
 /*
  * Writes the faults that have waited long enough, or all of them if `now` is set. Returns whether
  * any are still waiting.

@@ -185,6 +185,7 @@ bool pf_fault_feed_open(PfFaultFeed *self, GError **error)
 		pf_kallsyms_wait();
 	self->huge_pages_at_start = pf_huge_page_faults();
 	pf_swap_ins_read(&self->swap_ins);
+	sight->huge_sizes = pf_huge_sizes(sight->pages.huge_bytes);
 	sight->tracepoints = self->tracer != NULL;
 	sight->all_tasks = self->request->options.all_tasks;
 	sight->minor_ends = self->plan.bytes[PF_STREAM_MINOR] != 0;

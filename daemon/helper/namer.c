@@ -141,7 +141,7 @@ static bool name_next_block(Namer *self)
 	self->last_stack = NULL;
 	return (class != PF_BLOCK_FAULTS && class != PF_BLOCK_LATE_FAULTS) ||
 	       (pf_block_unpack(self->codec, self->packed->data, size, &records) &&
-		pf_decode_faults(records, objects, name_fault, self));
+		pf_decode_faults(records, objects, &(PfLogSink){ name_fault, NULL, self }));
 }
 
 static bool answer_request(Namer *self)

@@ -115,7 +115,7 @@ TEST(every_field_comes_back_and_unknown_records_are_skipped)
 	g_byte_array_append(newer, records.at, (guint)(records.end - records.at));
 	pf_put_record(newer, PF_RECORD_FIRST_COLUMN + PF_COLUMN_COUNT, "later", 5);
 	assert_true(pf_decode_faults((PfCursor){ newer->data, newer->data + newer->len, false },
-				     objects, expect_next, &expected));
+				     objects, &(PfLogSink){ expect_next, NULL, &expected }));
 	assert_int_equal(expected.seen, FAULTS);
 }
 

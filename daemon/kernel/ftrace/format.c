@@ -28,6 +28,11 @@ typedef enum {
 	SHMDT_EXIT,
 	MREMAP_ENTER,
 	MREMAP_EXIT,
+	MMAP_ENTER,
+	MADVISE_ENTER,
+	MADVISE_EXIT,
+	MLOCK_ENTER,
+	MLOCK_EXIT,
 	BRK,
 	IOCTL,
 	WAIT4,
@@ -67,6 +72,15 @@ static const struct {
 			   PF_EVENT_REMAP_ENTER,
 			   { "addr", "old_len", "new_len", "flags" } },
 	[MREMAP_EXIT] = { "syscalls/sys_exit_mremap", PF_EVENT_REMAP_EXIT, { "ret" } },
+	[MMAP_ENTER] = { "syscalls/sys_enter_mmap",
+			 PF_EVENT_MMAP_ENTER,
+			 { "addr", "len", "flags" } },
+	[MADVISE_ENTER] = { "syscalls/sys_enter_madvise",
+			    PF_EVENT_ADVISE_ENTER,
+			    { "start", "len_in", "behavior" } },
+	[MADVISE_EXIT] = { "syscalls/sys_exit_madvise", PF_EVENT_ADVISE_EXIT, { "ret" } },
+	[MLOCK_ENTER] = { "syscalls/sys_enter_mlock", PF_EVENT_ADVISE_ENTER, { "start", "len" } },
+	[MLOCK_EXIT] = { "syscalls/sys_exit_mlock", PF_EVENT_ADVISE_EXIT, { "ret" } },
 	[BRK] = { "syscalls/sys_exit_brk", PF_EVENT_BRK, { "ret" } },
 	[IOCTL] = { "syscalls/sys_enter_ioctl", PF_EVENT_USERFAULTFD, { "cmd" } },
 	[WAIT4] = { "syscalls/sys_exit_wait4", PF_EVENT_REAPED, { "ret" } },
@@ -246,6 +260,27 @@ static bool is_fault_signal(const uint64_t *values, uint32_t tid)
 	       values[2] == tid;
 }
 
+static PfAdvice advice_of(uint64_t behavior)
+{
+	static const PfAdvice advices[] = {
+		[MADV_NORMAL] = PF_ADVICE_NOT_RANDOM,
+		[MADV_RANDOM] = PF_ADVICE_RANDOM,
+		[MADV_SEQUENTIAL] = PF_ADVICE_NOT_RANDOM,
+		[MADV_DONTNEED] = PF_ADVICE_DROP,
+		[MADV_FREE] = PF_ADVICE_DROP_LAZILY,
+		[MADV_REMOVE] = PF_ADVICE_DROP,
+		[MADV_HUGEPAGE] = PF_ADVICE_HUGE,
+		[MADV_NOHUGEPAGE] = PF_ADVICE_NO_HUGE,
+		[MADV_PAGEOUT] = PF_ADVICE_PAGE_OUT,
+		[MADV_POPULATE_READ] = PF_ADVICE_POPULATE_READ,
+		[MADV_POPULATE_WRITE] = PF_ADVICE_POPULATE_WRITE,
+		[MADV_DONTNEED_LOCKED] = PF_ADVICE_DROP,
+	};
+
+	return (uint32_t)behavior < G_N_ELEMENTS(advices) ? advices[(uint32_t)behavior]
+							  : PF_ADVICE_NONE;
+}
+
 bool pf_trace_decode(const PfTraceFormats *formats, const void *record, size_t size, PfEvent *event)
 {
 	if (size < (size_t)formats->type.offset + formats->type.size)
@@ -288,6 +323,19 @@ bool pf_trace_decode(const PfTraceFormats *formats, const void *record, size_t s
 	case SCHED_EXIT:
 		event->task =
 			(PfTaskEvent){ .other_tid = (uint32_t)values[0], .clone_flags = values[1] };
+		return true;
+	case MMAP_ENTER:
+		event->map = (PfMapEvent){ .start = values[0],
+					   .length = values[1],
+					   .replaces = values[2] & MAP_FIXED,
+					   .populates = values[2] & (MAP_POPULATE | MAP_LOCKED) };
+		return true;
+	case MADVISE_ENTER:
+	case MLOCK_ENTER:
+		event->map = (PfMapEvent){ .start = values[0],
+					   .length = values[1],
+					   .advice = t == MLOCK_ENTER ? PF_ADVICE_LOCK
+								      : advice_of(values[2]) };
 		return true;
 	case IOCTL:
 		return (uint32_t)values[0] == UFFDIO_REGISTER;

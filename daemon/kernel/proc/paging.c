@@ -1,9 +1,13 @@
 #include "daemon/kernel/proc/paging.h"
 
+#include <inttypes.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "daemon/base/clock.h"
 #include "daemon/kernel/proc/machine.h"
+
+#define HUGE_FOLDER "/sys/kernel/mm/transparent_hugepage"
 
 void pf_swap_ins_read(PfSwapIns *swap_ins)
 {
@@ -28,6 +32,33 @@ bool pf_swap_ins_between(int64_t from_ns, int64_t to_ns, void *data)
 	if (swap_ins->changed_ns < from_ns && swap_ins->read_ns < to_ns)
 		pf_swap_ins_read(swap_ins);
 	return swap_ins->changed_ns >= from_ns;
+}
+
+/* The file lists the choices, with the current one in brackets. */
+static bool is_chosen(const char *setting, const char *choice)
+{
+	return setting && strstr(setting, choice);
+}
+
+PfHugeSizes pf_huge_sizes(uint64_t largest_bytes)
+{
+	g_autofree char *general = pf_read_text(HUGE_FOLDER "/enabled");
+	PfHugeSizes sizes = { 0 };
+
+	for (uint64_t bytes = largest_bytes; bytes > (uint64_t)getpagesize(); bytes /= 2) {
+		g_autofree char *path = g_strdup_printf(
+			HUGE_FOLDER "/hugepages-%" PRIu64 "kB/enabled", bytes / 1024);
+		g_autofree char *own = pf_read_text(path);
+		/* Before Linux 6.8, there is only the largest size, and only the general setting.
+		 */
+		const char *setting = (own ? is_chosen(own, "[inherit]") : bytes == largest_bytes)
+					      ? general
+					      : own;
+
+		sizes.always |= is_chosen(setting, "[always]") ? bytes : 0;
+		sizes.advised |= is_chosen(setting, "[madvise]") ? bytes : 0;
+	}
+	return sizes;
 }
 
 GHashTable *pf_thread_hugetlbfs_devices(uint32_t tid)

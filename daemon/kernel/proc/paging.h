@@ -1,9 +1,7 @@
 /* What /proc tells about where pages come from: swap, hugetlbfs and userfaultfd. */
 #pragma once
 
-#include <glib.h>
-#include <stdbool.h>
-#include <stdint.h>
+#include "common/change.h"
 
 /* The machine's count of pages read back from swap. Times are those of pf_now_ns. */
 typedef struct {
@@ -16,6 +14,9 @@ typedef struct {
 void pf_swap_ins_read(PfSwapIns *swap_ins);
 /* For PfSwapCheck. False only if nothing was swapped in between the two times, which are past. */
 bool pf_swap_ins_between(int64_t from_ns, int64_t to_ns, void *swap_ins);
+
+/* As the machine is set now. */
+PfHugeSizes pf_huge_sizes(uint64_t largest_bytes);
 
 /* The hugetlbfs mounts that a thread sees, as a set of "major:minor" in decimal. */
 GHashTable *pf_thread_hugetlbfs_devices(uint32_t tid);
