@@ -141,12 +141,12 @@ static bool load(Pass *pass, PfCursor *records)
 		damaged(pass));
 }
 
-static bool load_faults(Pass *pass, PfFaultFunc each, void *data)
+static bool load_faults(Pass *pass, const PfLogSink *sink)
 {
 	PfCursor records;
 
 	return load(pass, &records) &&
-	       (pf_decode_faults(records, pass->reader->objects, each, data) || damaged(pass));
+	       (pf_decode_faults(records, pass->reader->objects, sink) || damaged(pass));
 }
 
 static void load_summary(Pass *pass, PfSummary **summary, bool *closing)
@@ -223,14 +223,14 @@ bool pf_reader_verify(PfReader *reader, GError **error)
 	return end_pass(&pass, error);
 }
 
-bool pf_reader_follow(PfReader *reader, PfFaultFunc each, void *data, PfBlockFunc copy,
-		      void *copy_data, GError **error)
+bool pf_reader_follow(PfReader *reader, const PfLogSink *sink, PfBlockFunc copy, void *copy_data,
+		      GError **error)
 {
 	Pass pass = begin_pass(reader, reader->followed);
 
 	while (next_block(&pass))
 		if ((pass.class == PF_BLOCK_FAULTS || pass.class == PF_BLOCK_LATE_FAULTS) &&
-		    load_faults(&pass, each, data) && copy)
+		    load_faults(&pass, sink) && copy)
 			copy(reader->block->data, reader->block->len, copy_data, &pass.error);
 	reader->followed = pass.at;
 	return end_pass(&pass, error);
@@ -239,8 +239,7 @@ bool pf_reader_follow(PfReader *reader, PfFaultFunc each, void *data, PfBlockFun
 typedef struct {
 	GArray *late; /* PfFault, by time */
 	guint given;
-	PfFaultFunc each;
-	void *data;
+	PfLogSink sink;
 } Replay;
 
 static void keep_late(const PfFault *fault, void *data)
@@ -264,7 +263,7 @@ static void give_late(Replay *replay, int64_t until_ns)
 
 		if (late->time_ns > until_ns)
 			break;
-		replay->each(late, replay->data);
+		replay->sink.fault(late, replay->sink.data);
 	}
 }
 
@@ -273,24 +272,33 @@ static void give_in_order(const PfFault *fault, void *data)
 	Replay *replay = data;
 
 	give_late(replay, fault->time_ns);
-	replay->each(fault, replay->data);
+	replay->sink.fault(fault, replay->sink.data);
 }
 
-bool pf_reader_replay(PfReader *reader, PfFaultFunc each, void *data, GError **error)
+static void give_change(const PfChange *change, void *data)
+{
+	Replay *replay = data;
+
+	give_late(replay, change->time_ns - 1);
+	if (replay->sink.change)
+		replay->sink.change(change, replay->sink.data);
+}
+
+bool pf_reader_replay(PfReader *reader, const PfLogSink *sink, GError **error)
 {
 	g_autoptr(GArray) late = g_array_new(FALSE, FALSE, sizeof(PfFault));
-	Replay replay = { late, 0, each, data };
+	Replay replay = { late, 0, *sink };
 	Pass pass = begin_pass(reader, PF_FILE_HEADER_SIZE);
 
 	g_array_set_clear_func(late, (GDestroyNotify)pf_fault_clear);
 	while (next_block(&pass))
 		if (pass.class == PF_BLOCK_LATE_FAULTS)
-			load_faults(&pass, keep_late, late);
+			load_faults(&pass, &(PfLogSink){ keep_late, NULL, late });
 	g_array_sort(late, by_time);
 	pass.next = PF_FILE_HEADER_SIZE;
 	while (next_block(&pass))
 		if (pass.class == PF_BLOCK_FAULTS)
-			load_faults(&pass, give_in_order, &replay);
+			load_faults(&pass, &(PfLogSink){ give_in_order, give_change, &replay });
 	if (!pass.error)
 		give_late(&replay, INT64_MAX);
 	return end_pass(&pass, error);

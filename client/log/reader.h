@@ -32,9 +32,9 @@ bool pf_reader_verify(PfReader *reader, GError **error);
  * Passes on the faults that are new since the last call, in the order in which they were written.
  * If `copy` is set, it gets each block after that block's faults.
  */
-bool pf_reader_follow(PfReader *reader, PfFaultFunc each, void *data, PfBlockFunc copy,
-		      void *copy_data, GError **error);
+bool pf_reader_follow(PfReader *reader, const PfLogSink *sink, PfBlockFunc copy, void *copy_data,
+		      GError **error);
 /* Passes on all faults in time order, including those that were written late. */
-bool pf_reader_replay(PfReader *reader, PfFaultFunc each, void *data, GError **error);
+bool pf_reader_replay(PfReader *reader, const PfLogSink *sink, GError **error);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfReader, pf_reader_free)

@@ -202,6 +202,11 @@ void pf_fault_append_json(PfFaultPrinter *printer, GString *out, const PfFault *
 	put(out, fault->kernel_mode ? ",\"mode\":\"kernel\"" : ",\"mode\":\"user\"");
 	json_string(printer, out, ",\"access\":", pf_access_name(fault->access));
 	json_string(printer, out, ",\"kind\":", pf_kind_name(fault->kind));
+	json_string(printer, out, ",\"reason\":", pf_reason_info(fault->reason)->id);
+	if (fault->released_by != PF_RELEASE_NONE)
+		json_string(printer, out, ",\"released_by\":", pf_release_name(fault->released_by));
+	if (fault->page_shift)
+		json_number(out, ",\"page_bytes\":", UINT64_C(1) << fault->page_shift, true);
 	put(out, ",\"major\":");
 	put(out, majors[fault->outcome]);
 	json_string(printer, out, ",\"seen_by\":", pf_seen_by_name(fault->seen_by));

@@ -23,7 +23,8 @@ static bool recount(PfSource *source, GError **error)
 		first->options = (PfOptions){ 0 };
 		pf_summary_free(first);
 	}
-	if (!pf_reader_replay(source->reader, tally_fault, &cut->pairing.tally, error))
+	if (!pf_reader_replay(source->reader,
+			      &(PfLogSink){ tally_fault, NULL, &cut->pairing.tally }, error))
 		return false;
 	pf_source_add_warning(source, "%s is cut short; this is from the %s in its whole blocks",
 			      source->arguments->input,

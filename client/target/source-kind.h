@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "client/history/history.h"
 #include "client/log/reader.h"
 #include "client/log/saver.h"
 #include "client/target/session.h"
@@ -16,6 +17,8 @@ struct PfSource {
 	PfSaver *saver;	    /* NULL without --save */
 	PfSession *session; /* NULL unless the kind uses the daemon */
 	GPtrArray *warnings;
+	PfPageHistories *histories; /* gives streamed faults their reasons */
+	PfLogSink streamed;	    /* its way in */
 
 	/* The kind sets these. */
 	PfSummary *summary;

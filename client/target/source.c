@@ -21,6 +21,7 @@ void pf_source_free(PfSource *source)
 {
 	if (!source)
 		return;
+	pf_histories_free(source->histories);
 	pf_saver_free(source->saver);
 	pf_reader_free(source->reader);
 	pf_session_free(source->session);
@@ -49,7 +50,15 @@ static void follow_fault(const PfFault *fault, void *data)
 	else if (!source->streams)
 		pf_symbols_prepare(source->symbols, fault);
 	if (source->streams)
-		source->needs.stream(fault, source->needs.data);
+		source->streamed.fault(fault, source->streamed.data);
+}
+
+static void follow_change(const PfChange *change, void *data)
+{
+	PfSource *source = data;
+
+	if (source->streams)
+		source->streamed.change(change, source->streamed.data);
 }
 
 bool pf_source_follow(void *data, GError **error)
@@ -59,7 +68,7 @@ bool pf_source_follow(void *data, GError **error)
 	pf_reader_load_names(source->reader, source->symbols);
 	/* The file is overwritten only now, so that it survives a command that fails to start. */
 	return (!source->saver || pf_saver_begin(source->saver, source->summary, error)) &&
-	       pf_reader_follow(source->reader, follow_fault, source,
+	       pf_reader_follow(source->reader, &(PfLogSink){ follow_fault, follow_change, source },
 				source->saver ? pf_saver_copy : NULL, source->saver, error) &&
 	       (!source->streams || source->needs.flush(source->needs.data, error));
 }
@@ -163,6 +172,8 @@ bool pf_source_run(PfSource *source, const PfNeeds *needs, int *status, GError *
 	const PfArguments *arguments = source->arguments;
 
 	source->needs = *needs;
+	source->histories = pf_histories_new(&(PfLogSink){ needs->stream, NULL, needs->data });
+	source->streamed = pf_histories_sink(source->histories);
 	if (arguments->save &&
 	    !(source->saver = pf_saver_new(arguments->save, source->symbols, error)))
 		return false;
@@ -209,9 +220,17 @@ void pf_source_warn(const PfSource *source)
 		       pf_format_count(summary->pairing.late_majors, "major fault").text);
 }
 
+bool pf_source_replay_log(PfSource *source, const PfLogSink *sink, GError **error)
+{
+	g_autoptr(PfPageHistories) histories = pf_histories_new(sink);
+	const PfLogSink first = pf_histories_sink(histories);
+
+	return pf_reader_replay(source->reader, &first, error);
+}
+
 bool pf_source_replay(PfSource *source, PfFaultFunc each, void *data, GError **error)
 {
-	return pf_reader_replay(source->reader, each, data, error);
+	return pf_source_replay_log(source, &(PfLogSink){ each, NULL, data }, error);
 }
 
 bool pf_source_finish(PfSource *source, PfOutput *output, int *status, GError **error)

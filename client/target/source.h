@@ -40,6 +40,8 @@ void pf_source_warn(const PfSource *source);
 
 /* Every fault in time order. It may be called again. */
 bool pf_source_replay(PfSource *source, PfFaultFunc each, void *data, GError **error);
+/* The same, with the changes to the address spaces among them. */
+bool pf_source_replay_log(PfSource *source, const PfLogSink *sink, GError **error);
 /* Last of all: flushes the result, ends the capture, and sets *status to a launched command's. */
 bool pf_source_finish(PfSource *source, PfOutput *output, int *status, GError **error);
 

@@ -1,0 +1,274 @@
+#include "client/history/history.h"
+
+#include "client/history/rules.h"
+#include "common/units.h"
+
+/* Without a latency, a fault is taken to be over after this long. */
+#define LONGEST_MINOR_NS (10 * PF_MS)
+#define LONGEST_MAJOR_NS PF_SECOND
+
+enum {
+	FIRST_RELEASE_PAGE_SHIFT = 12,
+	LARGEST_PAGE_SHIFT = 16,
+	/* A read of a file maps the cached pages in the aligned window around it. */
+	FAULT_AROUND_BYTES = 65536,
+	RECENT_THREADS = 256,
+};
+
+/* A thread's latest fault, which may still be under way. */
+typedef struct {
+	uint64_t page;
+	int64_t until_ns;
+	uint32_t space;
+	uint32_t tid;
+	PfReason reason;
+	PfRelease released_by;
+} Latest;
+
+struct PfPageHistories {
+	PfLogSink out;
+	bool has_changes;
+	unsigned page_shift;
+	PfHugeSizes huge_sizes;
+	int64_t lost_until_ns; /* -1 unless changes are missing now */
+	GHashTable *spaces;
+	uint32_t recent_space;
+	PfMemory *recent;
+	Latest latest[RECENT_THREADS]; /* by tid */
+};
+
+PfPageHistories *pf_histories_new(const PfLogSink *out)
+{
+	PfPageHistories *self = g_new0(PfPageHistories, 1);
+
+	self->out = *out;
+	self->page_shift = FIRST_RELEASE_PAGE_SHIFT;
+	self->lost_until_ns = -1;
+	self->spaces = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)pf_memory_free);
+	return self;
+}
+
+void pf_histories_free(PfPageHistories *self)
+{
+	if (!self)
+		return;
+	g_hash_table_unref(self->spaces);
+	g_free(self);
+}
+
+static PfMemory *memory_of(PfPageHistories *self, uint32_t space)
+{
+	if (self->recent && self->recent_space == space)
+		return self->recent;
+	self->recent_space = space;
+	self->recent = g_hash_table_lookup(self->spaces, GUINT_TO_POINTER(space));
+	if (!self->recent) {
+		self->recent = pf_memory_new(self->page_shift);
+		g_hash_table_insert(self->spaces, GUINT_TO_POINTER(space), self->recent);
+	}
+	return self->recent;
+}
+
+static void forget(void *space G_GNUC_UNUSED, void *memory, void *data G_GNUC_UNUSED)
+{
+	pf_memory_forget(memory);
+}
+
+/* When a loss is over, all that was learnt before then may be out of date. */
+static bool is_in_loss(PfPageHistories *self, int64_t time_ns)
+{
+	if (self->lost_until_ns >= 0 && time_ns > self->lost_until_ns) {
+		g_hash_table_foreach(self->spaces, forget, NULL);
+		self->lost_until_ns = -1;
+	}
+	return self->lost_until_ns >= 0;
+}
+
+static void start(PfPageHistories *self, const PfChange *change)
+{
+	self->has_changes = true;
+	self->page_shift = CLAMP(g_bit_storage(change->length) - 1, FIRST_RELEASE_PAGE_SHIFT,
+				 LARGEST_PAGE_SHIFT);
+	self->huge_sizes = (PfHugeSizes){ change->other, change->value };
+}
+
+static void take_change(const PfChange *change, void *data)
+{
+	PfPageHistories *self = data;
+	void *space = GUINT_TO_POINTER(change->space);
+
+	is_in_loss(self, change->time_ns);
+	switch (change->type) {
+	case PF_CHANGE_START:
+		start(self, change);
+		break;
+	case PF_CHANGE_LOSS:
+		self->lost_until_ns =
+			MAX(self->lost_until_ns,
+			    change->time_ns + (int64_t)(change->length & INT64_MAX >> 1));
+		break;
+	case PF_CHANGE_FORK:
+		g_hash_table_insert(self->spaces, space,
+				    pf_memory_fork(memory_of(self, (uint32_t)change->other)));
+		self->recent = NULL;
+		break;
+	case PF_CHANGE_END:
+		g_hash_table_remove(self->spaces, space);
+		self->recent = NULL;
+		break;
+	default:
+		pf_memory_change(memory_of(self, change->space), change);
+	}
+	if (self->out.change)
+		self->out.change(change, self->out.data);
+}
+
+/* If two threads fault on one page at once, the second finds it missing for the first's reason. */
+static bool join_running_fault(const PfPageHistories *self, PfFault *fault, uint64_t page)
+{
+	for (const Latest *other = self->latest; other < self->latest + RECENT_THREADS; other++) {
+		if (other->page == page && other->space == fault->space &&
+		    other->tid != fault->tid && fault->time_ns <= other->until_ns) {
+			fault->reason = other->reason;
+			fault->released_by = other->released_by;
+			return true;
+		}
+	}
+	return false;
+}
+
+static void remember_latest(PfPageHistories *self, const PfFault *fault, uint64_t page)
+{
+	const int64_t longest_ns =
+		fault->outcome == PF_OUTCOME_MAJOR ? LONGEST_MAJOR_NS : LONGEST_MINOR_NS;
+
+	self->latest[fault->tid % RECENT_THREADS] =
+		(Latest){ page,
+			  fault->time_ns + (fault->latency_ns < 0 ? longest_ns : fault->latency_ns),
+			  fault->space,
+			  fault->tid,
+			  fault->reason,
+			  fault->released_by };
+}
+
+/* Gives `state` to those pages without a record that lie in the aligned window around the fault. */
+static void mark_window(const PfPageHistories *self, PfPageBlock *block, const PfFault *fault,
+			uint64_t window_bytes, uint8_t state)
+{
+	const uint64_t bytes = MIN(window_bytes, (uint64_t)PF_BLOCK_PAGES << self->page_shift);
+	const uint64_t start = fault->data.address & ~(bytes - 1);
+	const uint64_t first = MAX(start, fault->range->start) >> self->page_shift;
+	const uint64_t end = MIN(start + bytes, fault->range->end) >> self->page_shift;
+
+	for (uint64_t page = first; page < end; page++) {
+		uint8_t *old = &block->pages[page % PF_BLOCK_PAGES];
+
+		if (!(*old & (PF_PAGE_HAD | PF_PAGE_AROUND)) || *old >> PF_PAGE_FATE_SHIFT)
+			*old = state;
+	}
+}
+
+static bool may_get_huge_pages(const PfPageHistories *self, const PfMappedRange *range)
+{
+	const bool is_advised = range->huge_advice == PF_ADVICE_HUGE;
+
+	return range->mapping->hugetlb ||
+	       (pf_mapping_is_private_anonymous(range->mapping) &&
+		range->huge_advice != PF_ADVICE_NO_HUGE &&
+		(self->huge_sizes.always || (is_advised && self->huge_sizes.advised)));
+}
+
+/* One of the two pages beside this one shares every huge page with it. */
+static bool has_mapped_twin(const PfPageBlock *block, uint64_t page)
+{
+	return block->pages[(page ^ 1) % PF_BLOCK_PAGES] & PF_PAGE_HAD;
+}
+
+/* Notes the pages that a fault on an absent page brought in along with its own. */
+static void mark_neighbours(const PfPageHistories *self, PfPageBlock *block, const PfFault *fault,
+			    uint8_t state)
+{
+	const PfMappedRange *range = fault->range;
+
+	if (fault->page_shift > self->page_shift)
+		mark_window(self, block, fault, UINT64_C(1) << fault->page_shift, state);
+	else if (fault->kind == PF_KIND_PAGE_CACHE && fault->access != PF_ACCESS_WRITE)
+		mark_window(self, block, fault, FAULT_AROUND_BYTES, PF_PAGE_AROUND);
+	else if (!fault->page_shift && may_get_huge_pages(self, range))
+		block->may_be_huge =
+			!has_mapped_twin(block, fault->data.address >> self->page_shift);
+}
+
+static void record_fault(const PfPageHistories *self, PfPageBlock *block, PfMappedRange *range,
+			 const PfFault *fault)
+{
+	const bool writes = fault->access == PF_ACCESS_WRITE;
+	uint8_t *state = &block->pages[(fault->data.address >> self->page_shift) % PF_BLOCK_PAGES];
+	const uint8_t next = PF_PAGE_HAD | (writes ? PF_PAGE_WRITTEN : 0);
+
+	if (fault->access == PF_ACCESS_UNKNOWN) {
+		*state = PF_PAGE_HAD | PF_PAGE_WRITTEN;
+		return;
+	}
+	if (range)
+		range->has_copies |= writes && !range->mapping->shared;
+	/* A fault that only finds the page again leaves it as writable as it was. */
+	if (!writes && (fault->present || fault->in_page_table)) {
+		*state |= PF_PAGE_HAD;
+		return;
+	}
+	block->has_read |= !writes;
+	if (range && !fault->present && !fault->in_page_table)
+		mark_neighbours(self, block, fault, next);
+	*state = next;
+}
+
+static void explain(PfPageHistories *self, PfFault *fault)
+{
+	const uint64_t address = fault->data.address, page = address >> self->page_shift;
+	PfMemory *memory = memory_of(self, fault->space);
+	PfMappedRange *range = pf_ranges_next(memory->ranges, address);
+
+	if (range && (range->start > address || range->is_gone))
+		range = NULL;
+	fault->range = range;
+	if (range && !range->mapping->is_touched) {
+		range->mapping->is_touched = true;
+		pf_fault_copy(&range->mapping->first_touch, fault);
+		range->mapping->first_touch.range = NULL;
+	}
+	if (is_in_loss(self, fault->time_ns))
+		return;
+
+	PfPageBlock *block = pf_pages_block(memory->pages, page);
+	const PfPageHistory history = { block->pages[page % PF_BLOCK_PAGES], block, range,
+					memory->is_child, self->has_changes };
+	const bool was_just_served = (history.state & ~PF_PAGE_WRITTEN) == PF_PAGE_HAD &&
+				     (!fault->present || history.state & PF_PAGE_WRITTEN);
+
+	if (was_just_served && join_running_fault(self, fault, page)) {
+		block->pages[page % PF_BLOCK_PAGES] |=
+			fault->access == PF_ACCESS_WRITE ? PF_PAGE_WRITTEN : 0;
+	} else {
+		pf_find_reason(fault, &history);
+		record_fault(self, block, range, fault);
+	}
+	remember_latest(self, fault, page);
+}
+
+static void take_fault(const PfFault *logged, void *data)
+{
+	PfPageHistories *self = data;
+	PfFault fault = *logged;
+
+	if (fault.outcome == PF_OUTCOME_FAILED)
+		fault.reason = PF_REASON_REFUSED;
+	else if (fault.space && !fault.data_hidden)
+		explain(self, &fault);
+	self->out.fault(&fault, self->out.data);
+}
+
+PfLogSink pf_histories_sink(PfPageHistories *self)
+{
+	return (PfLogSink){ take_fault, take_change, self };
+}

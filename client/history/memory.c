@@ -1,0 +1,308 @@
+#include "client/history/memory.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+/* A file can claim any length, and each populated page costs the reader a byte. */
+#define MOST_POPULATED_PAGES (UINT64_C(1) << 26)
+
+#define FOR_EACH_WITHIN(range, memory, from, until)                                                \
+	for (PfMappedRange * (range) = pf_ranges_first_within((memory)->ranges, from, until);      \
+	     (range); (range) = pf_ranges_first_within((memory)->ranges, (range)->end, until))
+
+enum {
+	MAPPED = PF_PAGE_HAD | PF_PAGE_AROUND,
+	NOT_FATE = (1 << PF_PAGE_FATE_SHIFT) - 1,
+};
+
+PfMemory *pf_memory_new(unsigned page_shift)
+{
+	PfMemory *memory = g_new(PfMemory, 1);
+
+	*memory = (PfMemory){ pf_ranges_new(NULL), pf_pages_new(NULL), page_shift, false };
+	return memory;
+}
+
+void pf_memory_free(PfMemory *memory)
+{
+	pf_ranges_free(memory->ranges);
+	pf_pages_free(memory->pages);
+	g_free(memory);
+}
+
+static void change_pages(PfMemory *memory, const PfMappedRange *range, PfPageFunc change,
+			 unsigned argument)
+{
+	pf_pages_change(memory->pages, range->start >> memory->page_shift,
+			range->end >> memory->page_shift, false, change, argument);
+}
+
+static void clear_pages(PfMemory *memory, uint64_t start, uint64_t end)
+{
+	pf_pages_clear(memory->pages, start >> memory->page_shift, end >> memory->page_shift);
+}
+
+/* fork leaves out the page tables that the child can fill again from a file or shared memory. */
+static bool is_copied_by_fork(const PfMappedRange *range)
+{
+	return pf_mapping_is_private_anonymous(range->mapping) || range->has_copies ||
+	       (!range->is_known && !range->mapping->shared && (range->protection & PROT_WRITE));
+}
+
+PfMemory *pf_memory_fork(PfMemory *parent)
+{
+	PfMemory *child = g_new(PfMemory, 1);
+
+	FOR_EACH_WITHIN(range, parent, 0, UINT64_MAX)
+	range->is_forked = true;
+	*child = (PfMemory){ pf_ranges_new(parent->ranges), pf_pages_new(parent->pages),
+			     parent->page_shift, true };
+	FOR_EACH_WITHIN(range, child, 0, UINT64_MAX)
+	{
+		/* A child inherits no registration, unless the userfaultfd asked for forks. */
+		if (range->userfaultfd == PF_REGISTERED)
+			range->userfaultfd = PF_REGISTERED_PERHAPS;
+		if (is_copied_by_fork(range))
+			continue;
+		clear_pages(child, range->start, range->end);
+		range->is_known = true;
+		range->is_forked = range->is_protected = false;
+	}
+	return child;
+}
+
+void pf_memory_forget(PfMemory *memory)
+{
+	FOR_EACH_WITHIN(range, memory, 0, UINT64_MAX)
+	range->is_known = range->is_forked = range->is_protected = false;
+	clear_pages(memory, 0, UINT64_MAX);
+}
+
+static void mark(PfPageBlock *block G_GNUC_UNUSED, uint8_t *states, size_t count, unsigned bits)
+{
+	for (size_t i = 0; i < count; i++)
+		states[i] |= (uint8_t)bits;
+}
+
+/* The pages stay mapped for now, and `fate` says why they went if they are found missing. */
+static void doom(PfPageBlock *block, uint8_t *states, size_t count, unsigned fate)
+{
+	for (size_t i = 0; i < count; i++) {
+		if (states[i] & MAPPED)
+			states[i] = (uint8_t)((states[i] & NOT_FATE) | fate << PF_PAGE_FATE_SHIFT);
+		else if (block->may_be_huge && !(states[i] >> PF_PAGE_FATE_SHIFT))
+			states[i] |= PF_FATE_IN_DOUBT << PF_PAGE_FATE_SHIFT;
+	}
+}
+
+/* PF_PAGE_AROUND stays, because it is then not certain that the program had the page. */
+static void release(PfPageBlock *block, uint8_t *states, size_t count, unsigned fate)
+{
+	doom(block, states, count, fate);
+	for (size_t i = 0; i < count; i++)
+		states[i] &= (uint8_t)(~NOT_FATE | PF_PAGE_AROUND);
+	if (count == PF_BLOCK_PAGES)
+		block->may_be_huge = block->has_read = false;
+}
+
+static void fill(PfPageBlock *block G_GNUC_UNUSED, uint8_t *states, size_t count, unsigned bits)
+{
+	for (size_t i = 0; i < count; i++)
+		if (!(states[i] & PF_PAGE_HAD) || (bits & PF_PAGE_WRITTEN))
+			states[i] = (uint8_t)bits;
+}
+
+static void populate(PfMemory *memory, PfMappedRange *range, bool writes)
+{
+	const uint64_t first = range->start >> memory->page_shift;
+	const uint64_t end = range->end >> memory->page_shift;
+
+	if (range->protection == PROT_NONE)
+		return;
+	range->has_copies |= writes && !range->mapping->shared;
+	if (end - first > MOST_POPULATED_PAGES)
+		range->is_known = false;
+	else
+		pf_pages_change(memory->pages, first, end, true, fill,
+				PF_PAGE_HAD | (writes ? PF_PAGE_WRITTEN : 0));
+}
+
+/* MAP_POPULATE and mlock take a private page as a write would, and a shared one as a read would. */
+static void populate_as_mapped(PfMemory *memory, PfMappedRange *range)
+{
+	populate(memory, range, (range->protection & PROT_WRITE) && !range->mapping->shared);
+}
+
+static void unmap(PfMemory *memory, uint64_t start, uint64_t end, PfFate fate)
+{
+	FOR_EACH_WITHIN(range, memory, start, end)
+	{
+		if (!range->is_gone)
+			change_pages(memory, range, release, fate);
+		range->is_gone = true;
+	}
+}
+
+/* Whether an address holds the same page in both. */
+static bool is_same_memory(const PfMapping *a, const PfMapping *b)
+{
+	const PfObject *x = a->start.object, *y = b->start.object;
+
+	if (pf_mapping_is_private_anonymous(a) || pf_mapping_is_private_anonymous(b))
+		return pf_mapping_is_private_anonymous(a) && pf_mapping_is_private_anonymous(b);
+	return a->shared == b->shared && x->inode == y->inode && strcmp(x->name, y->name) == 0 &&
+	       a->start.address - a->start.offset == b->start.address - b->start.offset;
+}
+
+/* `model` describes the memory at any address; the new mapping has only this part of it. */
+static void add_mapping(PfMemory *memory, const PfMapping *model, uint64_t start, uint64_t end,
+			uint64_t flags)
+{
+	PfMapping part = *model;
+
+	if (start >= end)
+		return;
+	part.start.offset += start - part.start.address;
+	part.start.address = start;
+	part.bytes = end - start;
+
+	g_autoptr(PfMapping) mapping = pf_mapping_new(&part);
+	PfMappedRange range = { .start = start,
+				.end = end,
+				.mapping = mapping,
+				.protection = flags & PF_MAP_PROTECTION,
+				.is_known = !(flags & PF_MAP_FOUND) };
+
+	if (flags & PF_MAP_POPULATED)
+		populate_as_mapped(memory, &range);
+	pf_ranges_put(memory->ranges, &range);
+}
+
+/* perf reports a whole mapping again when it grows, is merged, or changes its protection. */
+static void map(PfMemory *memory, const PfChange *change, uint64_t end)
+{
+	const PfMapping model = { .start = change->start,
+				  .backing = (PfBacking)change->other,
+				  .shared = change->value & PF_MAP_SHARED,
+				  .hugetlb = change->value & PF_MAP_HUGETLB };
+	const uint32_t protection = change->value & PF_MAP_PROTECTION;
+	uint64_t new_from = change->start.address;
+
+	FOR_EACH_WITHIN(range, memory, change->start.address, end)
+	{
+		if (!is_same_memory(range->mapping, &model)) {
+			clear_pages(memory, range->start, range->end);
+		} else if (!range->is_gone) {
+			add_mapping(memory, &model, new_from, range->start, change->value);
+			new_from = range->end;
+			range->is_known &= !(change->value & PF_MAP_FOUND);
+			range->is_protected |= range->protection != protection;
+			if (range->protection != protection)
+				change_pages(memory, range, mark, PF_PAGE_PROTECTED);
+			range->protection = protection;
+		}
+	}
+	add_mapping(memory, &model, new_from, end, change->value);
+}
+
+static void move(PfMemory *memory, const PfChange *change)
+{
+	const uint64_t from = change->start.address, to = change->other;
+	const uint64_t kept = MIN(change->length, change->value);
+
+	unmap(memory, from + kept, from + change->length, PF_FATE_MUNMAP);
+	if (to == from && kept == change->value)
+		return;
+
+	const PfMappedRange *old = pf_ranges_next(memory->ranges, from);
+
+	if (!old || old->start > from || old->is_gone) {
+		pf_ranges_remove(memory->ranges, to, to + change->value);
+		return;
+	}
+
+	g_autoptr(PfMapping) mapping = pf_mapping_new(old->mapping);
+	PfMappedRange moved = *old;
+
+	mapping->start.offset += from - mapping->start.address;
+	mapping->start.address = moved.start = to;
+	mapping->bytes = change->value;
+	moved.end = to + change->value;
+	moved.mapping = mapping;
+	/* Newer kernels can move several mappings at once, and only the first is followed. */
+	FOR_EACH_WITHIN(range, memory, from, from + kept)
+	moved.is_known &= range->is_known && is_same_memory(range->mapping, old->mapping);
+	FOR_EACH_WITHIN(range, memory, to + kept, moved.end)
+	if (!is_same_memory(range->mapping, mapping))
+		clear_pages(memory, range->start, range->end);
+	if (to != from) {
+		pf_pages_move(memory->pages, from >> memory->page_shift, to >> memory->page_shift,
+			      kept >> memory->page_shift);
+		pf_ranges_remove(memory->ranges, from, from + kept);
+	}
+	pf_ranges_put(memory->ranges, &moved);
+}
+
+static void advise(PfMemory *memory, PfMappedRange *range, PfAdvice advice)
+{
+	switch (advice) {
+	case PF_ADVICE_NONE:
+		break;
+	case PF_ADVICE_DROP:
+		change_pages(memory, range, release, PF_FATE_MADVISE);
+		break;
+	case PF_ADVICE_DROP_LAZILY:
+		change_pages(memory, range, doom, PF_FATE_MADVISE);
+		break;
+	case PF_ADVICE_PAGE_OUT:
+		change_pages(memory, range, doom, PF_FATE_PAGED_OUT);
+		break;
+	case PF_ADVICE_POPULATE_READ:
+	case PF_ADVICE_POPULATE_WRITE:
+		populate(memory, range, advice == PF_ADVICE_POPULATE_WRITE);
+		break;
+	case PF_ADVICE_LOCK:
+		populate_as_mapped(memory, range);
+		break;
+	case PF_ADVICE_HUGE:
+	case PF_ADVICE_NO_HUGE:
+		range->huge_advice = advice;
+		break;
+	case PF_ADVICE_RANDOM:
+	case PF_ADVICE_NOT_RANDOM:
+		range->is_random = advice == PF_ADVICE_RANDOM;
+		break;
+	}
+}
+
+void pf_memory_change(PfMemory *memory, const PfChange *change)
+{
+	const uint64_t start = change->start.address, end = start + change->length;
+
+	switch (change->type) {
+	case PF_CHANGE_MAP:
+		if (change->start.object)
+			map(memory, change, end);
+		break;
+	case PF_CHANGE_UNMAP:
+		unmap(memory, start, end, PF_FATE_MUNMAP);
+		break;
+	case PF_CHANGE_SHRINK_HEAP:
+		unmap(memory, start, end, PF_FATE_BRK);
+		break;
+	case PF_CHANGE_MOVE:
+		move(memory, change);
+		break;
+	case PF_CHANGE_ADVISE:
+		FOR_EACH_WITHIN(range, memory, start, end)
+		if (!range->is_gone)
+			advise(memory, range, (PfAdvice)change->value);
+		break;
+	case PF_CHANGE_USERFAULTFD:
+		FOR_EACH_WITHIN(range, memory, start, end)
+		range->userfaultfd = (PfRegistration)change->value;
+		break;
+	default:
+		break;
+	}
+}

@@ -1,0 +1,52 @@
+/* The mappings of one address space, and those that it has had where nothing is mapped now. */
+#pragma once
+
+#include "common/change.h"
+#include "common/fault.h"
+
+/* What one call mapped. Counted with g_rc_box, and shared with the children of a fork. */
+typedef struct PfMapping {
+	PfPlace start;
+	uint64_t bytes;
+	PfBacking backing;
+	bool shared;
+	bool hugetlb;
+	bool is_touched;
+	PfFault first_touch; /* if it is touched */
+} PfMapping;
+
+/* Takes its own reference to the object. */
+PfMapping *pf_mapping_new(const PfMapping *model);
+void pf_mapping_unref(PfMapping *mapping);
+
+/* A part of a mapping, in all of which the same has happened. */
+typedef struct PfMappedRange {
+	uint64_t start;
+	uint64_t end;
+	PfMapping *mapping;
+	uint32_t protection;
+	bool is_gone;	   /* it has been unmapped */
+	bool is_known;	   /* the log has its whole history */
+	bool is_forked;	   /* it has lived through a fork */
+	bool is_protected; /* or a change of its protection */
+	bool has_copies;   /* a page of it was written, so that fork copies its page table */
+	bool is_random;	   /* readahead is off */
+	PfAdvice huge_advice;
+	PfRegistration userfaultfd;
+} PfMappedRange;
+
+typedef struct PfRanges PfRanges;
+
+/* A copy of `from`, or empty if that is NULL. */
+PfRanges *pf_ranges_new(const PfRanges *from);
+void pf_ranges_free(PfRanges *ranges);
+
+/* The first range that ends above `address`, or NULL. Valid until ranges are added or removed. */
+PfMappedRange *pf_ranges_next(PfRanges *ranges, uint64_t address);
+/* The first range from `start` until `end`, split off so that it lies wholly inside; or NULL. */
+PfMappedRange *pf_ranges_first_within(PfRanges *ranges, uint64_t start, uint64_t end);
+/* Replaces whatever it overlaps. Takes its own reference to the mapping. */
+void pf_ranges_put(PfRanges *ranges, const PfMappedRange *range);
+void pf_ranges_remove(PfRanges *ranges, uint64_t start, uint64_t end);
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfMapping, pf_mapping_unref)

@@ -1,0 +1,111 @@
+#include "client/history/rules.h"
+
+#include <string.h>
+
+/*
+ * A page can be present with no fault of its own, as part of a huge page or of a large read. The
+ * fault proves that it was there, and its block and range tell what has happened around it.
+ */
+static PfReason why_unrecorded_page_is_read_only(const PfPageHistory *page)
+{
+	const PfMappedRange *range = page->range;
+	const bool was_read = page->block->has_read;
+
+	if (!range->mapping->shared &&
+	    (page->state & PF_PAGE_FORKED || (range->is_forked && !was_read)))
+		return PF_REASON_AFTER_FORK;
+	if (page->state & PF_PAGE_PROTECTED || (range->is_protected && !was_read))
+		return PF_REASON_AFTER_MPROTECT;
+	if (!range->is_known)
+		return PF_REASON_UNKNOWN;
+	if (was_read)
+		return PF_REASON_READ_THEN_WRITE;
+	return range->mapping->shared && range->mapping->backing == PF_BACKING_FILE
+		       ? PF_REASON_AFTER_WRITEBACK
+		       : PF_REASON_UNKNOWN;
+}
+
+static PfReason why_page_is_read_only(const PfPageHistory *page)
+{
+	const PfMappedRange *range = page->range;
+	const uint8_t state = page->state;
+	const bool was_read = (state & (PF_PAGE_HAD | PF_PAGE_WRITTEN)) == PF_PAGE_HAD;
+
+	if (!range)
+		return was_read ? PF_REASON_READ_THEN_WRITE : PF_REASON_UNKNOWN;
+	if (!(state & (PF_PAGE_HAD | PF_PAGE_AROUND)))
+		return why_unrecorded_page_is_read_only(page);
+	if (state & PF_PAGE_FORKED && !range->mapping->shared)
+		return PF_REASON_AFTER_FORK;
+	if (state & PF_PAGE_PROTECTED)
+		return PF_REASON_AFTER_MPROTECT;
+	if (state & PF_PAGE_WRITTEN)
+		return range->mapping->shared && range->mapping->backing == PF_BACKING_FILE
+			       ? PF_REASON_AFTER_WRITEBACK
+			       : PF_REASON_UNKNOWN;
+	/* Before the attach, a neighbour of the page that was read may have been written. */
+	return was_read || range->is_known ? PF_REASON_READ_THEN_WRITE : PF_REASON_UNKNOWN;
+}
+
+/* The stack grows inside the fault that needs it, so the log has the new range only afterwards. */
+static bool grows_stack(const PfFault *fault, const PfPageHistory *page)
+{
+	return page->has_changes && !page->range && fault->data.object &&
+	       strcmp(fault->data.object->name, "[stack]") == 0;
+}
+
+static PfReason why_page_is_absent(const PfFault *fault, const PfPageHistory *page)
+{
+	const PfFate fate = page->state >> PF_PAGE_FATE_SHIFT;
+	const bool from_disk = fault->kind == PF_KIND_DISK;
+
+	if (fault->kind == PF_KIND_SWAP)
+		return PF_REASON_RECLAIMED;
+	if (!page->range)
+		return grows_stack(fault, page) ? PF_REASON_FIRST_TOUCH : PF_REASON_UNKNOWN;
+	/* A read maps only those of its neighbours that are cached, and this one is not cached now.
+	 */
+	if (fate == PF_FATE_IN_DOUBT || (fate && from_disk && page->state & PF_PAGE_AROUND))
+		return PF_REASON_UNKNOWN;
+	if (fate)
+		return fate == PF_FATE_PAGED_OUT ? PF_REASON_RECLAIMED : PF_REASON_GIVEN_BACK;
+	if (!(page->state & PF_PAGE_HAD))
+		return page->range->is_known ? PF_REASON_FIRST_TOUCH : PF_REASON_UNKNOWN;
+	if (from_disk)
+		return PF_REASON_RECLAIMED;
+	/* MADV_WIPEONFORK keeps a page's entry from a child. */
+	return page->is_child && page->state & PF_PAGE_FORKED ? PF_REASON_FIRST_TOUCH
+							      : PF_REASON_UNKNOWN;
+}
+
+static PfReason find_reason(const PfFault *fault, const PfPageHistory *page)
+{
+	const PfMappedRange *range = page->range;
+
+	if (range && range->userfaultfd == PF_REGISTERED)
+		return PF_REASON_USERFAULTFD;
+	/* Only ftrace has the error code, which tells whether the page was there. */
+	if (fault->access == PF_ACCESS_UNKNOWN ||
+	    (range && range->userfaultfd == PF_REGISTERED_PERHAPS &&
+	     range->mapping->backing != PF_BACKING_FILE))
+		return PF_REASON_UNKNOWN;
+	if (fault->present && fault->access == PF_ACCESS_WRITE)
+		return why_page_is_read_only(page);
+	if (fault->present)
+		return page->state & PF_PAGE_PROTECTED ? PF_REASON_AFTER_MPROTECT
+						       : PF_REASON_UNKNOWN;
+	return fault->in_page_table ? PF_REASON_NUMA_HINT : why_page_is_absent(fault, page);
+}
+
+void pf_find_reason(PfFault *fault, const PfPageHistory *page)
+{
+	static const PfRelease releases[1 << (8 - PF_PAGE_FATE_SHIFT)] = {
+		[PF_FATE_MADVISE] = PF_RELEASE_MADVISE,
+		[PF_FATE_MUNMAP] = PF_RELEASE_MUNMAP,
+		[PF_FATE_BRK] = PF_RELEASE_BRK,
+	};
+
+	fault->reason = find_reason(fault, page);
+	if (fault->reason == PF_REASON_GIVEN_BACK)
+		fault->released_by = releases[page->state >> PF_PAGE_FATE_SHIFT];
+}
