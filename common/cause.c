@@ -66,17 +66,20 @@ static const PfCauseInfo causes[PF_CAUSE_COUNT] = {
 	[PF_CAUSE_OBSERVER] = {
 		.id = "observer",
 		.side = "ftrace",
-		.brief = "the stack walk of -g itself faulted",
-		.why = "Walking a stack that has no frame pointers reads bad addresses, and ftrace "
-		       "sees those faults.",
-		.remedy = "leave out -g, or build with -fno-omit-frame-pointer.",
-		.mechanism = "perf follows the frame pointer register with fault handling off. "
-			     "Where the register holds something else, the read faults and the "
-			     "walk ends.",
-		.kernel_function = "perf_callchain_user",
-		.evidence = "A kernel-mode fault in the stack walker's read, with preemption off, "
-			    "on the same thread and CPU right after this capture's own sample.",
-		.recipe = "With -g, touch N fresh pages while rbp points at an unmapped page.",
+		.brief = "reading the stack for -g itself faulted",
+		.why = "To take a stack for -g, the kernel reads it until it meets an absent page "
+		       "or a bad address, and ftrace sees that fault.",
+		.remedy = "leave out -g; reports already leave these faults out.",
+		.mechanism = "perf copies 32 KiB from the stack pointer up, with fault handling "
+			     "off, and most stacks end sooner. With --call-graph fp it follows "
+			     "the frame pointer register instead, and faults where that holds "
+			     "something else.",
+		.kernel_function = "perf_output_sample_ustack, perf_callchain_user",
+		.evidence = "A kernel-mode fault with preemption off, in the part of the stack "
+			    "that this capture's last copy did not get, at most once for each "
+			    "instruction. Or one in the stack walker's read, right after this "
+			    "capture's own sample.",
+		.recipe = "With -g, touch N fresh pages from a shallow stack.",
 	},
 	[PF_CAUSE_INTERRUPT] = {
 		.id = "interrupt",
@@ -239,20 +242,24 @@ static const PfCauseInfo causes[PF_CAUSE_COUNT] = {
 	[PF_CAUSE_OTHER_PROFILER] = {
 		.id = "other-profiler",
 		.side = "ftrace",
-		.brief = "another tool's stack walk faulted",
-		.why = "Another tool, such as perf record -g, walked the target's stack and read a "
-		       "bad address; ftrace sees that fault.",
-		.remedy = "stop the other profiler, or build with -fno-omit-frame-pointer.",
-		.mechanism = "A profiler follows the frame pointer register with fault handling "
-			     "off, when its own event or timer fires. The fault is refused before "
-			     "perf's count. The program would not take it alone, so reports leave "
-			     "it out.",
-		.kernel_function = "perf_callchain_user",
-		.evidence = "A kernel-mode fault in the stack walker's read, in an interrupt or "
-			    "with preemption off, which none of this capture's own samples "
-			    "accounts for.",
-		.recipe = "Run perf record -g -c 1 -e page-faults on a program that touches N "
-			  "fresh pages while rbp points at an unmapped page.",
+		.brief = "another tool's read of the stack faulted",
+		.why = "Another tool, such as perf record -g, walked or copied the target's stack "
+		       "and read a bad address; ftrace sees that fault.",
+		.remedy = "stop the other profiler; reports already leave these faults out.",
+		.mechanism = "A profiler follows frame pointers, or copies the stack, with fault "
+			     "handling off. The fault is refused before perf's count. The program "
+			     "would not take it alone, so reports leave it out. A copy that has "
+			     "none of the evidence below looks like a write(), and is counted as "
+			     "faults-disabled; one that a timer takes is counted as interrupt.",
+		.kernel_function = "perf_callchain_user, copy_from_user_nmi",
+		.evidence = "A kernel-mode read that none of this capture's own events accounts "
+			    "for. It is in the stack walker, in an interrupt or with preemption "
+			    "off. Or it is in the user-copy routine with preemption off, and one "
+			    "of these holds: the routine is the profilers' own; the thread was "
+			    "inside another fault; or the address is unreadable, or missing from "
+			    "the stack, and no system call had just tried it.",
+		.recipe = "Run perf record --call-graph dwarf -c 1 -e page-faults on a program "
+			  "that touches N fresh pages from a shallow stack.",
 		.stand_in = PF_CAUSE_OBSERVER,
 	},
 };

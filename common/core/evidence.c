@@ -26,16 +26,22 @@ bool pf_claim_own_walk(const PfEvidence *evidence, PfPending *open, int64_t time
 	return open->walked;
 }
 
+static const char *function_of(const PfEvidence *evidence, uint64_t ip)
+{
+	const PfKernelNames *kernel = &evidence->sight.kernel;
+	uint64_t offset;
+
+	return kernel->lookup(ip, &offset, kernel->data)->name;
+}
+
 PfCause pf_cause_of_stack_walk(const PfEvidence *evidence, const PfEvent *event, PfPending *open)
 {
 	const PfFaultEvent *fault = &event->fault;
-	const PfKernelNames *kernel = &evidence->sight.kernel;
-	uint64_t offset;
 
 	if (!fault->atomic && !fault->interrupt)
 		return PF_CAUSE_NONE;
 
-	const char *name = kernel->lookup(fault->ip, &offset, kernel->data)->name;
+	const char *name = function_of(evidence, fault->ip);
 
 	if (!g_str_has_prefix(name, "__get_user_nocheck_") &&
 	    !g_str_has_prefix(name, "perf_callchain_user"))
@@ -46,6 +52,37 @@ PfCause pf_cause_of_stack_walk(const PfEvidence *evidence, const PfEvent *event,
 		return PF_CAUSE_OBSERVER;
 	/* A futex is read with the same four-byte function as a frame of a 32-bit program. */
 	return g_str_has_suffix(name, "_4") ? PF_CAUSE_NONE : PF_CAUSE_OTHER_PROFILER;
+}
+
+bool pf_may_be_stack_copy(const PfEvidence *evidence, const PfFaultEvent *fault)
+{
+	if (!fault->atomic || fault->access != PF_ACCESS_READ)
+		return false;
+
+	const char *name = function_of(evidence, fault->ip);
+
+	return g_str_has_prefix(name, "copy_user") ||
+	       g_str_has_prefix(name, "rep_movs_alternative") ||
+	       g_str_has_prefix(name, "copy_from_user_nmi");
+}
+
+bool pf_is_stack_copy(const PfEvidence *evidence, const PfPending *read, const PfPending *previous,
+		      bool is_missing_stack)
+{
+	/* Where the CPU copies with one instruction, that is inlined into the profilers' routine.
+	 */
+	if (g_str_has_prefix(function_of(evidence, read->ip), "copy_from_user_nmi"))
+		return true;
+
+	const bool is_unreadable = (!read->mapped || read->prot == PROT_NONE) &&
+				   !evidence->loss[PF_STREAM_TASKS].records &&
+				   !evidence->mappings_dropped;
+	/* A write() that copies with preemption off has first tried to fault its source in. */
+	const bool was_tried =
+		previous && previous->fault.kernel_mode &&
+		(previous->address ^ read->address) < evidence->sight.pages.base_bytes;
+
+	return (is_missing_stack || is_unreadable) && !was_tried;
 }
 
 PfCause pf_cause_when_traced(const PfThread *thread, const PfFaultEvent *fault, bool before_exec,

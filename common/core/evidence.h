@@ -56,3 +56,14 @@ PfCause pf_cause_without_trace(PfEvidence *evidence, const PfThread *thread,
 /* Works out how a fault ended when there is no record of its end. */
 PfOutcome pf_infer_outcome(const PfEvidence *evidence, const PfPending *pending, bool cut_off);
 PfKind pf_infer_kind(const PfEvidence *evidence, const PfPending *pending);
+
+/* Whether the fault is a read, with preemption off, in the routine that profilers copy stacks with.
+ */
+bool pf_may_be_stack_copy(const PfEvidence *evidence, const PfFaultEvent *fault);
+/*
+ * Whether such a read cannot have come from a system call, going by its instruction and address.
+ * `previous` is the thread's open fault, or NULL. `is_missing_stack` says that this capture's
+ * own copy of the stack stopped there too.
+ */
+bool pf_is_stack_copy(const PfEvidence *evidence, const PfPending *read, const PfPending *previous,
+		      bool is_missing_stack);

@@ -17,7 +17,8 @@ typedef struct PfPending {
 	int64_t sampled_ns;
 	int64_t ended_ns; /* 0 unless a record ended it */
 
-	bool walked; /* the stack walk of its sample has faulted */
+	bool walked;	  /* the stack walk of its sample has faulted */
+	bool may_be_copy; /* see pf_may_be_stack_copy */
 
 	/* The thread and its memory as they were then. */
 	bool watched; /* perf was attached, as far as the records show */

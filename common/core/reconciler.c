@@ -8,7 +8,7 @@
 #include "common/core/strides.h"
 
 enum {
-	MOST_EARLY_COPIES = 4,
+	MOST_UNDECIDED = 8,
 };
 
 /* What pairing keeps for one thread. */
@@ -16,9 +16,9 @@ typedef struct {
 	PfThread *thread;
 	PfPending *open;
 	PfPending *early_walk; /* a stack walk in the open fault that came ahead of any sample */
-	/* Faults that may come from a copy of the stack whose event has not been read yet. */
-	PfPending *early_copies[MOST_EARLY_COPIES];
-	size_t early_copy_count;
+	/* Faults that a later event may show to come from a copy of the stack, oldest first. */
+	PfPending *undecided[MOST_UNDECIDED];
+	size_t undecided_count;
 	PfThreadStacks stacks;
 	PfThreadChanges changes;
 	bool settled_as_minor;
@@ -67,23 +67,28 @@ static void close_early_walk(PfReconciler *self, ThreadState *state)
 	conclude(self, walk);
 }
 
-/* `copied_ns` is the time of the thread's newest copy, or INT64_MAX if none has come. */
-static void close_early_copies(PfReconciler *self, ThreadState *state, int64_t copied_ns)
+/*
+ * `inside_fault` says that the open fault began before these and was still under way after them.
+ * The thread cannot have made a system call then, so only a profiler can have been copying its
+ * memory.
+ */
+static void close_undecided(PfReconciler *self, ThreadState *state, bool inside_fault)
 {
-	while (state->early_copy_count) {
-		PfPending *pending = state->early_copies[--state->early_copy_count];
+	for (size_t i = 0; i < state->undecided_count; i++) {
+		PfPending *pending = state->undecided[i];
 
-		if (pending->began_ns >= copied_ns &&
-		    pf_stack_copy_missed(&state->stacks, pending->address))
-			pending->fault.cause = PF_CAUSE_OBSERVER;
+		if (inside_fault && pending->may_be_copy &&
+		    pending->fault.cause != PF_CAUSE_OBSERVER)
+			pending->fault.cause = PF_CAUSE_OTHER_PROFILER;
 		conclude(self, pending);
 	}
+	state->undecided_count = 0;
 }
 
 static void close_fault(PfReconciler *self, ThreadState *state, bool cut_off)
 {
 	close_early_walk(self, state);
-	close_early_copies(self, state, INT64_MAX);
+	close_undecided(self, state, false);
 
 	PfPending *pending = g_steal_pointer(&state->open);
 
@@ -164,14 +169,39 @@ static bool may_precede_its_sample(const PfReconciler *self, const ThreadState *
 	       !event->fault.interrupt && state->open && !state->open->sampled_ns;
 }
 
+/* A thread with two sets of events is copied twice, so no count of faults is too many for it. */
+static bool claim_own_copy(ThreadState *state, uint64_t address, uint64_t ip)
+{
+	return state->thread->doubled ? pf_stack_copy_missed(&state->stacks, address)
+				      : pf_stacks_claim_miss(&state->stacks, address, ip);
+}
+
 static PfCause find_stack_walk(PfReconciler *self, ThreadState *state, const PfEvent *event)
 {
 	const PfCause cause = pf_cause_of_stack_walk(&self->evidence, event, state->open);
 
 	if (cause == PF_CAUSE_NONE && event->fault.atomic &&
-	    pf_stack_copy_missed(&state->stacks, event->fault.address))
+	    claim_own_copy(state, event->fault.address, event->fault.ip))
 		return PF_CAUSE_OBSERVER;
 	return cause;
+}
+
+/* For a fault with preemption off that none of this capture's own events has explained so far. */
+static void look_for_copy(PfReconciler *self, ThreadState *state, PfPending *pending,
+			  const PfEvent *event)
+{
+	pending->may_be_copy = pf_may_be_stack_copy(&self->evidence, &event->fault);
+	if (pending->may_be_copy &&
+	    pf_is_stack_copy(&self->evidence, pending, state->open,
+			     pf_stack_copy_missed(&state->stacks, pending->address)))
+		pending->fault.cause = PF_CAUSE_OTHER_PROFILER;
+	if (!self->stacks && !(pending->may_be_copy && state->open)) {
+		conclude(self, pending);
+		return;
+	}
+	if (state->undecided_count == MOST_UNDECIDED)
+		close_undecided(self, state, false);
+	state->undecided[state->undecided_count++] = pending;
 }
 
 static void feed_trace(PfReconciler *self, ThreadState *state, const PfEvent *event)
@@ -197,9 +227,8 @@ static void feed_trace(PfReconciler *self, ThreadState *state, const PfEvent *ev
 		if (may_precede_its_sample(self, state, event, cause)) {
 			close_early_walk(self, state);
 			state->early_walk = pending;
-		} else if (self->stacks && cause == PF_CAUSE_FAULTS_DISABLED &&
-			   state->early_copy_count < MOST_EARLY_COPIES) {
-			state->early_copies[state->early_copy_count++] = pending;
+		} else if (cause == PF_CAUSE_FAULTS_DISABLED) {
+			look_for_copy(self, state, pending, event);
 		} else {
 			conclude(self, pending);
 		}
@@ -213,7 +242,14 @@ static void feed_stack(PfReconciler *self, ThreadState *state, const PfEvent *ev
 {
 	pf_stacks_add(self->stacks, &state->stacks, event, state->thread->space,
 		      pf_policy_allows(&self->setup.policy, true, event->time_ns));
-	close_early_copies(self, state, event->time_ns);
+	/* perf stamps a copy before it makes it, so the copy's faults can be read ahead of it. */
+	for (size_t i = 0; i < state->undecided_count; i++) {
+		PfPending *pending = state->undecided[i];
+
+		if (pending->began_ns >= event->time_ns &&
+		    claim_own_copy(state, pending->address, pending->ip))
+			pending->fault.cause = PF_CAUSE_OBSERVER;
+	}
 }
 
 static bool is_same_fault(const PfPending *pending, const PfFaultEvent *fault)
@@ -259,6 +295,7 @@ static void feed_sample(PfReconciler *self, ThreadState *state, const PfEvent *e
 	pending->watched = pending->proven = true;
 	pending->sampled_ns = event->time_ns;
 	close_early_walk(self, state);
+	close_undecided(self, state, true);
 	pending->fault.pid = event->pid;
 	if (self->stacks)
 		pf_stacks_lend(self->stacks, &state->stacks, pending);
@@ -289,6 +326,8 @@ static void feed_outcome(PfReconciler *self, ThreadState *state, const PfEvent *
 		return;
 	}
 	state->settled_as_minor = false;
+	/* A signal does not say which fault it ends. */
+	close_undecided(self, state, outcome != PF_OUTCOME_FAILED);
 	pending->fault.outcome = outcome;
 	pending->ended_ns = event->time_ns;
 	if (self->setup.sight.minor_ends)
@@ -509,11 +548,11 @@ void pf_reconciler_settle(PfReconciler *self, const PfOpenFault *open)
 
 void pf_reconciler_expire(PfReconciler *self, int64_t time_ns)
 {
-	for (const GList *item = self->stacks ? self->states.head : NULL; item; item = item->next) {
+	for (const GList *item = self->states.head; item; item = item->next) {
 		ThreadState *state = item->data;
 
-		if (state->early_copy_count && state->early_copies[0]->began_ns < time_ns)
-			close_early_copies(self, state, INT64_MAX);
+		if (state->undecided_count && state->undecided[0]->began_ns < time_ns)
+			close_undecided(self, state, false);
 	}
 	pf_queue_expire(&self->queue, time_ns);
 }
@@ -544,7 +583,7 @@ void pf_reconciler_summarize(const PfReconciler *self, PfPairing *pairing)
 		const ThreadState *state = item->data;
 		const PfPending *pending = state->open;
 
-		pairing->pending += (int64_t)state->early_copy_count;
+		pairing->pending += (int64_t)state->undecided_count;
 		/* Once it has its sample, a fault's row is certain; only its outcome is not. */
 		if (pending && pending->sampled_ns)
 			pf_tally_add(&pairing->tally, &pending->fault, false);

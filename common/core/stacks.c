@@ -60,7 +60,6 @@ void pf_thread_stacks_clear(PfThreadStacks *state)
 {
 	Job *job = g_steal_pointer(&state->waiting);
 
-	state->missed_bytes = 0;
 	if (!job)
 		return;
 	job->is_waiting = false;
@@ -156,6 +155,7 @@ void pf_stacks_add(PfStacks *stacks, PfThreadStacks *state, const PfEvent *event
 	const bool has_user_frames = copy->registers.machine != PF_MACHINE_NONE && !state->in_exec;
 
 	pf_thread_stacks_clear(state);
+	state->missed_bytes = state->miss_count = 0;
 	if (copy->copied < copy->requested) {
 		state->missed_from = copy->registers.sp + copy->copied;
 		state->missed_bytes = copy->requested - copy->copied + COPY_STEP_BYTES;
@@ -183,6 +183,17 @@ void pf_stacks_add(PfStacks *stacks, PfThreadStacks *state, const PfEvent *event
 	}
 }
 
+bool pf_stacks_claim_miss(PfThreadStacks *state, uint64_t address, uint64_t ip)
+{
+	if (!pf_stack_copy_missed(state, address) || state->miss_count == PF_MOST_COPY_FAULTS)
+		return false;
+	for (size_t i = 0; i < state->miss_count; i++)
+		if (state->missed_at[i] == ip)
+			return false;
+	state->missed_at[state->miss_count++] = ip;
+	return true;
+}
+
 void pf_stacks_lend(PfStacks *stacks, PfThreadStacks *state, PfPending *pending)
 {
 	Job *job = state->waiting;
@@ -195,6 +206,8 @@ void pf_stacks_lend(PfStacks *stacks, PfThreadStacks *state, PfPending *pending)
 		else
 			hand_over(stacks, job, pending);
 	}
+	/* The copy is over before the sample is taken, so it explains no later fault. */
+	state->miss_count = PF_MOST_COPY_FAULTS;
 	pf_thread_stacks_clear(state);
 }
 

@@ -22,6 +22,12 @@ typedef struct {
 	void *data;
 } PfUnwinder;
 
+enum {
+	/* After a fault the kernel's routine tries again in smaller steps, at another instruction.
+	 */
+	PF_MOST_COPY_FAULTS = 3,
+};
+
 /* What is kept for one thread. Zeroed is new. */
 typedef struct {
 	struct PfStackJob *waiting; /* the last copy, until a sample claims it */
@@ -29,6 +35,9 @@ typedef struct {
 	/* The part of the stack that the kernel tried to copy last, and could not. */
 	uint64_t missed_from;
 	uint64_t missed_bytes;
+	uint64_t missed_at[PF_MOST_COPY_FAULTS]; /* the instructions of that copy that have faulted
+						  */
+	size_t miss_count;
 } PfThreadStacks;
 
 typedef struct PfStacks PfStacks;
@@ -48,7 +57,10 @@ void pf_stacks_lend(PfStacks *stacks, PfThreadStacks *state, PfPending *pending)
 /* Takes the answers that are ready. Faults that began before `time_ns` stop waiting for theirs. */
 void pf_stacks_collect(PfStacks *stacks, int64_t time_ns);
 
-/* Whether the kernel took a fault at that address because it was copying the thread's stack. */
+/* Whether the thread's last copy caused this fault. It faults at most once at each instruction. */
+bool pf_stacks_claim_miss(PfThreadStacks *state, uint64_t address, uint64_t ip);
+
+/* Whether the address lies in the part of the thread's stack that its last copy could not read. */
 static inline bool pf_stack_copy_missed(const PfThreadStacks *state, uint64_t address)
 {
 	return address - state->missed_from < state->missed_bytes;

@@ -6,6 +6,7 @@
 #include <spawn.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include "common/fd.h"
 
@@ -26,7 +27,8 @@ static pid_t spawn_next(void)
 	PfDescriptors fds;
 	pid_t pid;
 
-	pf_datagram_receive(THREAD_SOCKET_FD, &argv, sizeof(argv), &fds);
+	if (pf_datagram_receive(THREAD_SOCKET_FD, &argv, sizeof(argv), &fds) != sizeof(argv))
+		return -EPIPE;
 
 	const int code = posix_spawn(&pid, argv[0], NULL, NULL, argv, no_environment);
 
@@ -83,6 +85,22 @@ void pf_spawner_init(void)
 	close(pair[1]);
 }
 
+/*
+ * A child leaves no zombie, so its pid may already be a stranger's. Nothing else is spawned under
+ * the lock, so a process that is our child is the right one.
+ */
+static int open_child(pid_t pid)
+{
+	int pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
+	siginfo_t info;
+
+	if (pidfd >= 0 && waitid(P_PID, (id_t)pid, &info, WEXITED | WNOHANG | WNOWAIT) < 0) {
+		pf_close(&pidfd);
+		errno = ESRCH;
+	}
+	return pidfd;
+}
+
 int pf_spawn(char *const *argv, const PfDescriptors *fds)
 {
 	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&lock);
@@ -92,7 +110,7 @@ int pf_spawn(char *const *argv, const PfDescriptors *fds)
 		pid = pf_datagram_send(request_fd, &argv, sizeof(argv), fds) ? await_reply()
 									     : -errno;
 	if (pid > 0)
-		return (int)syscall(SYS_pidfd_open, pid, 0);
+		return open_child(pid);
 	errno = -pid;
 	return -1;
 }

@@ -1,5 +1,6 @@
 #include "daemon/capture/helper.h"
 
+#include <poll.h>
 #include <signal.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -10,6 +11,11 @@
 #include "daemon/kernel/proc/machine.h"
 
 #include "build-info.h"
+
+enum {
+	NOBODY = 65534,
+	LONGEST_CHECK_MS = 10000,
+};
 
 /* It is beside pfdiffd in the build tree. */
 static char *find_program(void)
@@ -66,4 +72,24 @@ void pf_helper_stop(PfHelper *helper)
 		syscall(SYS_pidfd_send_signal, helper->pidfd, SIGKILL, NULL, 0);
 	pf_close(&helper->pidfd);
 	pf_close(&helper->socket_fd);
+}
+
+bool pf_helper_check(GError **error)
+{
+	const PfRequest request = { .owner = { .uid = NOBODY, .gid = NOBODY } };
+	PfHelper helper = PF_HELPER_NONE;
+	const bool started = pf_helper_start(&helper, "check", &request, SOCK_STREAM,
+					     &(PfDescriptors){ 0 }, error);
+	struct pollfd polled = { .fd = helper.socket_fd, .events = POLLIN };
+	char byte;
+	const bool answered = started &&
+			      TEMP_FAILURE_RETRY(poll(&polled, 1, LONGEST_CHECK_MS)) > 0 &&
+			      read(helper.socket_fd, &byte, 1) == 1;
+
+	pf_helper_stop(&helper);
+	if (!started || answered)
+		return answered;
+	return pf_fail(error, PF_ERROR_FAILED,
+		       "pfdiff-helper cannot give up its privileges; the daemon needs CAP_SETUID, "
+		       "CAP_SETGID and seccomp filters, or use --call-graph fp");
 }

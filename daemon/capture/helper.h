@@ -16,5 +16,7 @@ bool pf_helper_start(PfHelper *helper, const char *role, const PfRequest *reques
 		     const PfDescriptors *fds, GError **error);
 /* Kills it, if it was started, and does not wait. */
 void pf_helper_stop(PfHelper *helper);
+/* Starts a helper as an unprivileged user, and waits for it to answer. */
+bool pf_helper_check(GError **error);
 /* Explains errno after a failure to make something that a helper needs. Returns false. */
 bool pf_helper_fail(GError **error);

@@ -13,6 +13,8 @@ enum {
 	/* The unwinder is woken for this much, and otherwise once for each drain of the rings. */
 	BATCH_BYTES = 512 << 10,
 	ANSWER_WORDS = 32 << 10,
+	/* A job with an empty copy takes more of the daemon's own memory than of the ring. */
+	MOST_JOBS = 64 << 10,
 };
 
 struct PfUnwinding {
@@ -43,7 +45,7 @@ struct PfUnwinding {
  */
 static int map_jobs(PfUnwinding *self)
 {
-	int fd = memfd_create("pfdiff-stacks", MFD_CLOEXEC);
+	int fd = memfd_create("pfdiff-stacks", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 	void *memory = fd < 0 || ftruncate(fd, PF_JOB_MEMORY_BYTES) < 0
 			       ? MAP_FAILED
 			       : mmap(NULL, PF_JOB_MEMORY_BYTES, PROT_READ | PROT_WRITE,
@@ -57,18 +59,18 @@ static int map_jobs(PfUnwinding *self)
 	madvise(memory, PF_JOB_MEMORY_BYTES, MADV_DONTDUMP);
 	mlock2(memory, PF_JOB_MEMORY_BYTES, MLOCK_ONFAULT);
 	self->jobs = memory;
+	/* The helper can then only read. If it could shrink the file, the daemon would crash. */
+	if (fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_FUTURE_WRITE) < 0)
+		pf_close(&fd);
 	return fd;
 }
 
 static bool start(PfUnwinding *self, const PfRequest *request, GError **error)
 {
-	pf_autofd int writable = map_jobs(self);
-	g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", writable);
-	pf_autofd int readable = writable < 0 ? -1 : open(path, O_RDONLY | O_CLOEXEC);
+	pf_autofd int jobs = map_jobs(self);
 	pf_autofd int files =
-		readable < 0 ? -1
-			     : pf_announcer_add_reader(self->announcer, PF_READER_GETS_ALL_FILES);
-	const PfDescriptors fds = { 2, { files, readable } };
+		jobs < 0 ? -1 : pf_announcer_add_reader(self->announcer, PF_READER_GETS_ALL_FILES);
+	const PfDescriptors fds = { 2, { files, jobs } };
 
 	return files < 0 ? pf_helper_fail(error)
 			 : pf_helper_start(&self->unwinder, "unwinder", request, SOCK_STREAM, &fds,
@@ -150,7 +152,8 @@ static PfJob *make_room(PfUnwinding *self, uint32_t size)
 	const bool fits = self->head + size <= (has_wrapped ? self->tail : PF_JOB_MEMORY_BYTES);
 	const uint32_t start = fits && !is_empty ? self->head : 0;
 
-	if (!is_empty && !fits && (has_wrapped || size > self->tail))
+	if (self->starts.length == MOST_JOBS ||
+	    (!is_empty && !fits && (has_wrapped || size > self->tail)))
 		return NULL;
 	if (start != self->unsent.offset + self->unsent.size) {
 		send_batch(self);
@@ -235,7 +238,7 @@ static bool collect(PfUnwound *answer, void *data)
 		return false;
 	memcpy(&header, words, sizeof(header));
 	if (header.depth == 0 || header.depth > PF_MAX_FRAMES || header.end == PF_STACK_UNKNOWN ||
-	    header.end >= PF_STACK_END_COUNT) {
+	    header.end == PF_STACK_LOST || header.end >= PF_STACK_END_COUNT) {
 		self->is_dead = true;
 		return false;
 	}

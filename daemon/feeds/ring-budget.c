@@ -56,16 +56,15 @@ typedef struct {
 	char *cgroup;	/* whose limit it is, or NULL for the machine's memory */
 } Room;
 
-static int64_t stack_ring_bytes(int64_t buffer_bytes)
+static int64_t stack_ring_bytes(int64_t buffer_bytes, int64_t cpus)
 {
-	const int64_t share =
-		USUAL_STACK_RINGS_BYTES / pf_perf_ring_size(pf_online_cpus() * PF_MIB) * PF_MIB;
+	const int64_t share = USUAL_STACK_RINGS_BYTES / pf_perf_ring_size(cpus * PF_MIB) * PF_MIB;
 
 	return MAX(MIN(STACK_RING_FACTOR * buffer_bytes, share),
 		   MAX(buffer_bytes, LEAST_STACK_RING_BYTES));
 }
 
-PfRingPlan pf_ring_plan(const PfOptions *options, int64_t buffer_bytes)
+static PfRingPlan plan_for(const PfOptions *options, int64_t buffer_bytes, int64_t cpus)
 {
 	PfRingPlan plan = { 0 };
 
@@ -87,7 +86,7 @@ PfRingPlan pf_ring_plan(const PfOptions *options, int64_t buffer_bytes)
 	plan.bytes[PF_STREAM_FAULTS] = buffer_bytes;
 	plan.bytes[PF_STREAM_MAJOR] = MAX(buffer_bytes / 8, LEAST_OUTCOME_RING_BYTES);
 	if (options->stacks && options->call_graph != PF_CALL_GRAPH_FP)
-		plan.bytes[PF_STREAM_STACKS] = stack_ring_bytes(buffer_bytes);
+		plan.bytes[PF_STREAM_STACKS] = stack_ring_bytes(buffer_bytes, cpus);
 	if (options->perf_freq_hz)
 		plan.bytes[PF_STREAM_FREQUENCY] = buffer_bytes;
 	/* A function call belongs to a fault only until that fault ends, so -l needs the ends. */
@@ -96,10 +95,15 @@ PfRingPlan pf_ring_plan(const PfOptions *options, int64_t buffer_bytes)
 	return plan;
 }
 
-static int64_t memory_needed(const PfOptions *options, int64_t buffer_bytes)
+PfRingPlan pf_ring_plan(const PfOptions *options, int64_t buffer_bytes)
 {
-	const PfRingPlan plan = pf_ring_plan(options, buffer_bytes);
-	const int64_t online = pf_online_cpus(), offline = MAX(pf_cpu_limit() - online, 0);
+	return plan_for(options, buffer_bytes, pf_online_cpus());
+}
+
+int64_t pf_ring_memory(const PfOptions *options, int64_t buffer_bytes, int64_t online,
+		       int64_t offline)
+{
+	const PfRingPlan plan = plan_for(options, buffer_bytes, online);
 	int64_t total = plan.bytes[PF_STREAM_STACKS] ? (int64_t)PF_JOB_MEMORY_BYTES : 0;
 
 	for (PfStream stream = 0; stream < PF_STREAM_COUNT; stream++) {
@@ -113,6 +117,13 @@ static int64_t memory_needed(const PfOptions *options, int64_t buffer_bytes)
 				 offline * (PF_OFFLINE_RING_BYTES + getpagesize());
 	}
 	return total;
+}
+
+static int64_t memory_needed(const PfOptions *options, int64_t buffer_bytes)
+{
+	const int64_t online = pf_online_cpus();
+
+	return pf_ring_memory(options, buffer_bytes, online, MAX(pf_cpu_limit() - online, 0));
 }
 
 static int64_t less_reserve(int64_t available, int64_t least_reserve)

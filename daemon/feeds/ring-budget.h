@@ -12,6 +12,9 @@ typedef struct {
 } PfRingPlan;
 
 PfRingPlan pf_ring_plan(const PfOptions *options, int64_t buffer_bytes);
+/* The bytes that a capture's rings take on a machine with so many online and offline CPUs. */
+int64_t pf_ring_memory(const PfOptions *options, int64_t buffer_bytes, int64_t online,
+		       int64_t offline);
 
 /* The memory set aside for one capture's rings. */
 typedef struct PfRingBudget PfRingBudget;

@@ -101,11 +101,12 @@ static bool filter_calls(PfConfinement confinement)
 bool pf_confine(const PfIdentity *owner, PfConfinement confinement)
 {
 	const struct rlimit memory = { MOST_MEMORY_BYTES, MOST_MEMORY_BYTES }, none = { 0 };
+	/* A change of ids does not drop capabilities under every setting of the securebits. */
+	const bool is_roots_opener = confinement == PF_CONFINE_OPENER && owner->uid == 0;
 
 	/* A change of ids resets both prctl settings, so they come after it. */
 	return setrlimit(RLIMIT_DATA, &memory) == 0 && setrlimit(RLIMIT_CORE, &none) == 0 &&
-	       become(owner) &&
-	       keep_capabilities(confinement == PF_CONFINE_OPENER ? root_opener_capabilities : 0) &&
+	       become(owner) && keep_capabilities(is_roots_opener ? root_opener_capabilities : 0) &&
 	       prctl(PR_SET_DUMPABLE, 0) == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 &&
 	       filter_calls(confinement);
 }

@@ -4,7 +4,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/fd.h"
 #include "daemon/helper/confine.h"
+#include "daemon/helper/protocol.h"
 #include "daemon/helper/roles.h"
 
 enum {
@@ -14,12 +16,25 @@ enum {
 	BACKGROUND_NICENESS = 10,
 };
 
+/* For doctor. Getting this far shows that a helper can start and give up its privileges. */
+static void say_hello(void)
+{
+	char byte = 0;
+
+	/* It stays until the daemon hangs up, because a helper that is gone counts as not started.
+	 */
+	if (pf_write_all(PF_HELPER_DAEMON_FD, &byte, 1))
+		while (read(PF_HELPER_DAEMON_FD, &byte, 1) > 0)
+			;
+}
+
 static const struct {
 	const char *name;
 	PfConfinement confinement;
 	void (*run)(void);
 	int niceness;
 } roles[] = {
+	{ "check", PF_CONFINE_READER, say_hello },
 	{ "opener", PF_CONFINE_OPENER, pf_run_opener },
 	{ "unwinder", PF_CONFINE_READER, pf_run_unwinder },
 	{ "namer", PF_CONFINE_READER, pf_run_namer, BACKGROUND_NICENESS },

@@ -6,6 +6,7 @@
 
 #include "common/error.h"
 #include "common/fd.h"
+#include "daemon/capture/helper.h"
 #include "daemon/kernel/ftrace/format.h"
 #include "daemon/kernel/ftrace/function-filter.h"
 #include "daemon/kernel/perf/open.h"
@@ -73,6 +74,14 @@ static bool check_symbols(GError **error)
 		       restricted);
 }
 
+static bool check_helper(GError **error)
+{
+	if (geteuid() != 0)
+		return pf_fail(error, PF_ERROR_DENIED,
+			       "only root can check this; run 'sudo pfctl doctor'");
+	return pf_helper_check(error);
+}
+
 static bool check_hardware(GError **error)
 {
 	struct perf_event_attr attr = pf_perf_attr(PERF_COUNT_HW_CPU_CYCLES);
@@ -115,6 +124,8 @@ void pf_doctor_examine(json_object *checks)
 		{ "ftrace", "ftrace's side: the page fault tracepoints", false, check_tracepoints,
 		  NULL },
 		{ "kernel-symbols", "names for kernel code", false, check_symbols, NULL },
+		{ "helper", "pfdiff-helper, which unwinds stacks for -g", false, check_helper,
+		  NULL },
 		{ "function-tracer", "function tracing, for -l", false, check_functions, NULL },
 		{ "syscalls", "syscall tracepoints, for --syscall and to follow mremap", false,
 		  check_syscalls, NULL },

@@ -23,6 +23,7 @@ from harness import (
 )
 
 N = 300
+FEW = 100  # So many copies of a stack fit every ring, even if nothing reads it.
 LIBRARY = WORKLOAD.replace("workload", "libfirst.so")
 FAULTS = ("-e", "page-faults", "-c", 1, "-d")
 
@@ -122,6 +123,86 @@ def test_another_tools_stack_walks_stay_out_of_reports(pfctl, folder, first, sta
     assert report["other_profiler"] == walks["other-profiler"]
     assert report["total"] == len(pfctl.faults("-i", saved)) - sum(walks.values()) < 2 * N
     assert stacks or "Another profiler" in pfctl("report", "-i", saved).stdout
+
+
+def whole_and_alone(pfctl, saved):
+    """The workload's faults have whole stacks, and a report counts no tool's faults."""
+    faults = pfctl.faults("-i", saved)
+    assert Counter((f["seen_by"], f["stack_end"]) for f in in_region(faults)) == {
+        ("both", "whole"): FEW
+    }
+    return copies(pfctl, saved)
+
+
+def copies(pfctl, saved):
+    """The faults that tools caused, by cause. Each fault of the program is seen by both sides."""
+    faults = pfctl.faults("-i", saved)
+    found = Counter(fault["cause"] for fault in faults)
+    assert pfctl.json("report", "-i", saved)["total"] == found.pop(None) >= FEW
+    assert set(found) <= {"observer", "other-profiler"}, found
+    return found
+
+
+def shallow_target():
+    """With no environment, the stack ends well within the size of any tool's copy."""
+    return Target("touch", FEW, env={})
+
+
+@pytest.mark.kernels
+@pytest.mark.oldest
+@pytest.mark.parametrize("first", ["perf", "pfdiff"])
+def test_copying_stacks_costs_perf_nothing(pfctl, folder, first):
+    """One perf samples the software event, and another the tracepoints that the copies use."""
+    tracepoints = ("-e", "exceptions:page_fault_user,exceptions:page_fault_kernel", "-c", 1)
+    with shallow_target() as target:
+        tools = [
+            perf_record(folder / "data", target.pid, *FAULTS),
+            perf_record(folder / "traced", target.pid, *tracepoints),
+            pfdiff_record(pfctl, folder / "saved", target.pid, "-g"),
+        ]
+        work_under(target, *(tools if first == "perf" else reversed(tools)))
+    assert perf_symbols(folder / "data") == {"touch_pages": FEW}
+    traced = run("perf", "script", "-F", "event,trace", "-i", folder / "traced").stdout
+    assert traced.count("address=0x60000") == FEW and "page_fault_kernel" not in traced
+    assert set(whole_and_alone(pfctl, folder / "saved")) == {"observer"}
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("stacks", [(), ("-g",)], ids=["plain", "stacks"])
+@pytest.mark.parametrize("first", ["perf", "pfdiff"])
+def test_another_tools_stack_copies_stay_out_of_reports(pfctl, folder, first, stacks):
+    saved = folder / "saved"
+    with shallow_target() as target:
+        perf = perf_record(folder / "data", target.pid, *FAULTS, "--call-graph=dwarf,32768", "-m8M")
+        ours = pfdiff_record(pfctl, saved, target.pid, *stacks)
+        work_under(target, *((perf, ours) if first == "perf" else (ours, perf)))
+    assert perf_symbols(folder / "data") == {"touch_pages": FEW}
+    found = (whole_and_alone if stacks else copies)(pfctl, saved)
+    # Both tools' copies stop at the end of the stack, so they fault equally often.
+    assert found["other-profiler"] >= FEW
+    assert found["observer"] == (found["other-profiler"] if stacks else 0)
+
+
+@pytest.mark.kernels
+def test_three_captures_tell_their_own_copies_from_the_others(pfctl, folder):
+    with shallow_target() as target:
+        work_under(
+            target,
+            pfdiff_record(pfctl, folder / "early", target.pid, "-g"),
+            pfdiff_record(pfctl, folder / "plain", target.pid),
+            pfdiff_record(pfctl, folder / "late", target.pid, "-g"),
+        )
+    early, late = (whole_and_alone(pfctl, folder / name) for name in ("early", "late"))
+    each = early["observer"]
+    assert early == late == {"observer": each, "other-profiler": each} and each >= FEW
+    assert copies(pfctl, folder / "plain") == {"other-profiler": 2 * each}
+
+
+@pytest.mark.kernels
+def test_a_write_that_runs_off_its_buffer_is_no_profiler(pfctl):
+    faults = in_region(pfctl.faults("-g", "--", WORKLOAD, "short-write", FEW))
+    found = Counter(fault["cause"] for fault in faults)
+    assert found["faults-disabled"] >= FEW and set(found) == {None, "kernel-mode", "faults-disabled"}
 
 
 @pytest.mark.kernels

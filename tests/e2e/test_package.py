@@ -8,7 +8,18 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import TOP, WORKLOAD, Client, Target, in_region, kernel_state, rows, run, until
+from harness import (
+    TOP,
+    WORKLOAD,
+    Client,
+    Target,
+    children_of,
+    in_region,
+    kernel_state,
+    rows,
+    run,
+    until,
+)
 
 pytestmark = pytest.mark.systemd
 CONFIG = Path("/etc/pfdiff/pfdiffd.conf")
@@ -92,6 +103,24 @@ def test_a_member_needs_no_sudo(workload):
         )
     )
     assert entry["PFDIFF_UID"] == run("id", "-u", "alice").stdout.strip()
+
+
+def test_a_watch_unwinds_a_program_under_home_with_no_client(workload):
+    """The unit hides /home from the service, and the process is gone before any client asks."""
+    alice = pfctl_of("alice")
+    assert {check["id"]: check["ok"] for check in alice.json("doctor")["checks"]}["helper"]
+    run("install", "-d", "-m700", "-oalice", "/home/alice")
+    program = "/home/alice/program"
+    run("install", "-m700", "-oalice", workload, program)
+    for name in ("alice", "root"):
+        with Target("touch", 40, prefix=as_user("alice"), program=program) as target:
+            pfctl_of(name)("watch", "-g", target.pid)
+            target.work()
+            target.finish()
+            until(lambda: not children_of(service("MainPID")), "the helpers to end")
+            faults = in_region(pfctl_of(name).faults(target.pid))
+            pfctl_of(name)("forget", target.pid)
+        assert [(f["stack_end"], f["stack"][-1]) for f in faults] == [("whole", "_start")] * 40
 
 
 def test_scopes_work_in_the_sandbox(workload):

@@ -98,6 +98,19 @@ static void futex(const Job *job)
 		syscall(SYS_futex, region + i * PAGE, FUTEX_WAIT_PRIVATE, 1, NULL);
 }
 
+/* N writes to a file, each from a buffer whose second half is unmapped. */
+static void short_write(const Job *job)
+{
+	const int fd = memfd_create("written", 0);
+	char *region = fresh(2, WRITABLE);
+
+	touch_pages(region, 1);
+	munmap(region + PAGE, PAGE);
+	gate();
+	for (size_t i = 0; i < job->n; i++)
+		must(pwrite(fd, region + PAGE / 2, PAGE, 0) < (ssize_t)PAGE, "write");
+}
+
 static void unprotect_page(int number __attribute__((unused)), siginfo_t *info,
 			   void *context __attribute__((unused)))
 {
@@ -236,6 +249,7 @@ const Mode cause_modes[] = {
 	{ "crash", crash },
 	{ "read", read_into },
 	{ "futex", futex },
+	{ "short-write", short_write },
 	{ "unprotect", unprotect },
 	{ "after-exit", after_exit },
 	{ "uring", uring },
