@@ -133,6 +133,9 @@ or a watch for something that it did not record.
 *--buffer-size* _SIZE_
 	The size of each side's ring buffer on each CPU, from 4K to 1G. If the rings
 	do not fit the available memory, pfctl refuses and suggests a size that fits.
+	With *-g*, copies of stacks get another ring of 8 times this size. It is cut
+	down to keep all CPUs' together within 512M, but not below _SIZE_ or 256K.
+	Each copy takes 32K of it, and the unwinder's queue takes 64M more.
 
 *-g*, *--stacks*
 	Record kernel and user call stacks. *--children* and the keys caller, line and

@@ -28,7 +28,9 @@ it. A lower limit applies to new requests only.
 *buffer_size* = auto
 	The size of the ring buffer that ftrace and perf each get on each CPU, unless
 	pfctl gives *--buffer-size*. auto is
-	8M up to 16 CPUs, and halves as they double, down to 1M.
+	8M up to 16 CPUs, and halves as they double, down to 1M. The ring for stacks
+	under *-g* is then 64M on each CPU up to 8 CPUs, and 4M on each of 128; see
+	*pfctl*(1).
 
 *retention* = 7d
 	A watch is deleted this long after it has ended.
@@ -57,7 +59,7 @@ second to all users together, root included.
 	no more than half of what the daemon's file limit allows; see *pfctl doctor*.
 
 *buffer_memory_per_user* = 2G, *buffer_memory* = 8G
-	Kernel memory in rings. They must also fit the memory that is available; see
+	Memory in rings and in the unwinder's queue. They must also fit the memory that is available; see
 	*pfdiffd*(8).
 
 *disk_per_user* = 2G, *disk* = 16G
