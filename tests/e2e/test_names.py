@@ -1,9 +1,11 @@
 """Names outlive their files, come from stubs and generated code too, and say why when they cannot."""
 
+import ctypes
 import os
 import shutil
 import signal
 import socket
+import struct
 from collections import Counter
 from pathlib import Path
 
@@ -62,11 +64,26 @@ def helper_of(daemon, role):
     return find()
 
 
-def watch_to_its_end(daemon, target, *options):
+def logs_name(daemon, name):
+    """Whether a names block of the one watch's log has this text."""
+    (log,) = daemon.state.glob("*.log")
+    data, at, room = log.read_bytes(), 16, ctypes.create_string_buffer(1 << 20)
+    unpack = ctypes.CDLL("libzstd.so.1").ZSTD_decompress
+    unpack.argtypes = [ctypes.c_char_p, ctypes.c_size_t] * 2
+    while at + 12 <= len(data):
+        kind, size = struct.unpack_from("<2I", data, at)
+        frame = data[at + 12 : at + 12 + size]
+        if kind == 3 and unpack(room, len(room), frame, len(frame)) > 0 and name in room.raw:
+            return True
+        at += 12 + size
+    return False
+
+
+def watch_to_its_end(daemon, target, *options, name=b"touch_pages"):
     pfctl = daemon.pfctl
     pfctl("watch", *options, target.pid)
     target.work()
-    until(lambda: pfctl.diff(target.pid) and logs_names(daemon))
+    until(lambda: pfctl.diff(target.pid) and logs_name(daemon, name))
     target.finish()
     until(lambda: not pfctl.diff(target.pid)["capture"]["running"])
 
@@ -124,7 +141,7 @@ def test_a_member_gets_names_only_from_files_that_they_may_read(program, folder)
         env = dict(os.environ, LD_PRELOAD=str(library))
         with Target("plugins", 10, 0, library, prefix=member, program=program, env=env) as secret:
             library.chmod(0o600)
-            watch_to_its_end(daemon, secret)
+            watch_to_its_end(daemon, secret, name=b"libfirst.so")
         assert names(daemon.pfctl.faults(secret.pid)) == {None: 10}
         assert reasons(daemon.pfctl, secret.pid)[str(library)][0] == "unreadable"
 
@@ -142,21 +159,11 @@ def test_a_watch_does_not_block_an_unmount(own, folder):
             own.pfctl("watch", target.pid)
             target.work()
             # Once the log has the name, the helper is done with the file.
-            until(lambda: own.pfctl.diff(target.pid) and logs_names(own))
+            until(lambda: own.pfctl.diff(target.pid) and logs_name(own, b"touch_pages"))
             run("umount", disk)
             assert names(own.pfctl.faults(target.pid)) == {"touch_pages": 10}
     finally:
         run("umount", "--lazy", disk, status=None)
-
-
-def logs_names(daemon):
-    (log,) = daemon.state.glob("*.log")
-    data, at = log.read_bytes(), 16
-    while at + 12 <= len(data):
-        if data[at] == 3:
-            return True
-        at += 12 + int.from_bytes(data[at + 4 : at + 8], "little")
-    return False
 
 
 @pytest.mark.parametrize("role", ["namer", "opener"])
