@@ -89,7 +89,7 @@ static const Option options[] = {
 	{ GROUP_OUTPUT, PF_TAKES_FORMAT, "format", 0, TEXT(format), "FORMAT",
 	  "Write folded, chrome, chrome-full or html" },
 	{ GROUP_OUTPUT, PF_TAKES_BY, "by", 0, TEXT(by), "KEY,...",
-	  "caller, line, stack, symbol, file, kind, ..." },
+	  "caller, line, stack, symbol, file, reason, ..." },
 	{ GROUP_OUTPUT, PF_TAKES_BY, "children", 0, FLAG(children), NULL,
 	  "Count a fault for every function on its stack" },
 	{ GROUP_OUTPUT, PF_TAKES_BY, "top", 0, TEXT(top), "N", "Show this many rows" },

@@ -3,17 +3,8 @@
 #include <string.h>
 
 #include "common/error.h"
+#include "common/kind.h"
 #include "common/text.h"
-
-static const char *const kind_names[PF_KIND_COUNT + 1] = {
-	[PF_KIND_UNKNOWN] = "unknown",
-	[PF_KIND_ANONYMOUS] = "anonymous",
-	[PF_KIND_PAGE_CACHE] = "page-cache",
-	[PF_KIND_DISK] = "disk",
-	[PF_KIND_SWAP] = "swap",
-	[PF_KIND_COPY_ON_WRITE] = "copy-on-write",
-	[PF_KIND_REFUSED] = "refused",
-};
 
 /*
  * A fault's enums and flags, its traits, are packed into one number. These are their lowest bits.
@@ -136,12 +127,15 @@ const char *pf_stack_end_name(PfStackEnd end)
 
 const char *pf_kind_name(PfKind kind)
 {
-	return kind_names[kind];
+	return pf_kind_info(kind)->id;
 }
 
 bool pf_kind_parse(const char *name, PfKind *kind, GError **error)
 {
+	const char *kind_names[PF_KIND_COUNT + 1] = { NULL };
+
 	for (PfKind k = 0; k < PF_KIND_COUNT; k++) {
+		kind_names[k] = pf_kind_name(k);
 		if (g_ascii_strcasecmp(name, kind_names[k]) == 0) {
 			*kind = k;
 			return true;

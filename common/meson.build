@@ -22,6 +22,7 @@ sources = files(
     'exits.c',
     'fault.c',
     'json.c',
+    'kind.c',
     'ledger.c',
     'mapped-file.c',
     'object.c',

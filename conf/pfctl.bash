@@ -27,12 +27,13 @@ _pfctl() {
 		return
 	fi
 	case $previous in
-	--by) _pfctl_offer 'file symbol process thread kind stack caller line' ;;
+	--by) _pfctl_offer 'file symbol process thread kind reason stack caller line' ;;
 	--call-graph) _pfctl_offer 'dwarf fp' ;;
 	--format) _pfctl_offer 'folded chrome chrome-full html' ;;
 	--ftrace-events) _pfctl_offer 'user all' ;;
 	--kind) _pfctl_offer 'anonymous page-cache disk swap copy-on-write refused unknown' ;;
-	--cause | explain) _pfctl_offer "$(_pfctl_causes "$pfctl")" ;;
+	--cause) _pfctl_offer "$(_pfctl_causes "$pfctl")" ;;
+	explain) _pfctl_offer "$("$pfctl" explain --json | grep -o '"id": *"[^"]*' | cut -d '"' -f 4 | sort -u)" ;;
 	-i | --input | -o | --output | --save | --socket | -x | --binary) ;; # a file
 	*) [[ $command == compare ]] || _pfctl_offer "$(cd /proc && echo [0-9]*)" ;;
 	esac

@@ -87,8 +87,9 @@ _PID_
 	*list* shows the service's captures. *stop* ends a watch and keeps its data.
 	*forget* ends a watch and deletes its data.
 
-*explain* [_CAUSE_]
-	List the causes that a ledger can show, or explain one of them.
+*explain* [_NAME_]
+	List the causes that a ledger can show, and the kinds and reasons of faults;
+	or explain one of them.
 
 *doctor*
 	Show what this machine can trace, and how to enable the rest. The command
@@ -192,7 +193,7 @@ These options choose which faults are listed.
 ## Reports
 
 *--by* _KEY_[,_KEY_...]
-	Group the faults by file, symbol, process, thread, kind, stack, caller or line.
+	Group the faults by file, symbol, process, thread, kind, reason, stack, caller or line.
 	The caller is the innermost function outside the kernel, the loader, language
 	runtimes and allocators. The line is the caller's, and needs debug information.
 

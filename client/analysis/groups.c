@@ -23,7 +23,8 @@ typedef struct {
 	uint32_t pid;
 	uint32_t tid;
 	uint32_t space;
-	uint16_t kind;
+	uint8_t kind;
+	uint8_t reason;
 	uint16_t stack_end;
 	char comm[PF_COMM_SIZE];
 	char process[PF_COMM_SIZE];
@@ -213,6 +214,8 @@ static char *spell(PfGroups *groups, PfKey key, const PfFault *fault, const PfFr
 		spell_stack(groups, fault, out);
 	} else if (key == PF_KEY_KIND) {
 		g_string_append(out, pf_kind_name(fault->kind));
+	} else if (key == PF_KEY_REASON) {
+		g_string_append(out, pf_reason_info(fault->reason)->id);
 	} else {
 		g_string_append(out,
 				key == PF_KEY_THREAD ? fault->comm : process_name(groups, fault));
@@ -297,7 +300,8 @@ static Traits traits_of(unsigned used, const PfFault *fault)
 	Traits traits = { .data = used & 1U << PF_KEY_FILE ? fault->data.object : NULL,
 			  .stack = used & KEYS_OF_STACK ? fault->stack : NULL,
 			  .stack_end = used & KEYS_OF_STACK ? (uint16_t)fault->stack_end : 0,
-			  .kind = used & 1U << PF_KEY_KIND ? (uint16_t)fault->kind : 0 };
+			  .kind = used & 1U << PF_KEY_KIND ? (uint8_t)fault->kind : 0,
+			  .reason = used & 1U << PF_KEY_REASON ? (uint8_t)fault->reason : 0 };
 
 	if (used & (1U << PF_KEY_SYMBOL | KEYS_OF_STACK)) {
 		traits.code = fault->code.object;
@@ -321,7 +325,7 @@ static bool has_traits(const PfFault *fault, const Traits *traits)
 	       fault->code.object == traits->code && fault->stack == traits->stack &&
 	       fault->pid == traits->pid && fault->tid == traits->tid &&
 	       fault->space == traits->space && fault->kind == traits->kind &&
-	       fault->stack_end == traits->stack_end &&
+	       fault->reason == traits->reason && fault->stack_end == traits->stack_end &&
 	       memcmp(fault->comm, traits->comm, sizeof(traits->comm)) == 0 &&
 	       memcmp(fault->process, traits->process, sizeof(traits->process)) == 0;
 }
@@ -345,6 +349,7 @@ static const Rows *rows_by_traits(PfGroups *groups, const PfFault *fault)
 static void add_to_row(PfGroup *row, const PfFault *fault)
 {
 	row->faults++;
+	row->released_by[fault->released_by]++;
 	row->major += fault->outcome == PF_OUTCOME_MAJOR;
 	if (fault->latency_ns >= 0 &&
 	    !__builtin_add_overflow(row->latency_ns, fault->latency_ns, &row->latency_ns))

@@ -12,6 +12,7 @@ typedef enum {
 	PF_KEY_STACK,
 	PF_KEY_CALLER,
 	PF_KEY_LINE,
+	PF_KEY_REASON,
 	PF_KEY_COUNT,
 } PfKey;
 
@@ -35,6 +36,7 @@ typedef struct {
 	int64_t major;
 	int64_t timed; /* the number of faults that have a latency */
 	int64_t latency_ns;
+	int64_t released_by[PF_RELEASE_COUNT]; /* the faults on pages that each call gave back */
 } PfGroup;
 
 typedef struct PfGroups PfGroups;

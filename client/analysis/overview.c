@@ -30,9 +30,8 @@ static gboolean equal_runs(const void *a, const void *b)
 PfOverview *pf_overview_new(PfSymbols *symbols)
 {
 	static const PfKey keys[PF_SIDE_COUNT] = {
-		[PF_SIDE_PROCESS] = PF_KEY_PROCESS,
-		[PF_SIDE_KIND] = PF_KEY_KIND,
-		[PF_SIDE_MEMORY] = PF_KEY_FILE,
+		[PF_SIDE_PROCESS] = PF_KEY_PROCESS, [PF_SIDE_KIND] = PF_KEY_KIND,
+		[PF_SIDE_REASON] = PF_KEY_REASON,   [PF_SIDE_MEMORY] = PF_KEY_FILE,
 		[PF_SIDE_CODE] = PF_KEY_SYMBOL,
 	};
 	PfOverview *overview = g_new0(PfOverview, 1);
@@ -107,10 +106,8 @@ void pf_overview_add(const PfFault *fault, void *data)
 const char *pf_side_title(PfSide side)
 {
 	static const char *const titles[] = {
-		[PF_SIDE_PROCESS] = "process",
-		[PF_SIDE_KIND] = "kind",
-		[PF_SIDE_MEMORY] = "memory",
-		[PF_SIDE_CODE] = "code",
+		[PF_SIDE_PROCESS] = "process", [PF_SIDE_KIND] = "kind", [PF_SIDE_REASON] = "reason",
+		[PF_SIDE_MEMORY] = "memory",   [PF_SIDE_CODE] = "code",
 	};
 
 	return titles[side];

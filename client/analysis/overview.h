@@ -1,6 +1,6 @@
 /*
- * The default report. In one pass, it groups the faults by process, kind, memory and code. Each of
- * these groupings is called a side.
+ * The default report. In one pass, it groups the faults by process, kind, reason, memory and code.
+ * Each of these groupings is called a side.
  */
 #pragma once
 
@@ -10,6 +10,7 @@
 typedef enum {
 	PF_SIDE_PROCESS,
 	PF_SIDE_KIND,
+	PF_SIDE_REASON,
 	PF_SIDE_MEMORY,
 	PF_SIDE_CODE,
 	PF_SIDE_COUNT,

@@ -1,75 +1,196 @@
+/* Each word of pfctl's output belongs to a topic. One word, such as "refused", can be in several.
+ */
 #include "client/commands/commands.h"
 #include "client/render/ledger.h"
 #include "client/render/table.h"
 #include "common/error.h"
+#include "common/kind.h"
+#include "common/text.h"
 
-static void print_list(PfOutput *output)
+enum {
+	MOST_PARTS = 7,
+};
+
+typedef struct {
+	const char *key;   /* in JSON */
+	const char *label; /* in text */
+	const char *text;
+} Part;
+
+typedef struct {
+	const char *id;
+	const char *side; /* which tool counts it, for a cause */
+	const char *brief;
+	const char *why;
+	Part parts[MOST_PARTS]; /* until one with no key */
+} Entry;
+
+typedef struct {
+	const char *name;
+	const char *json_key;
+	const char *question; /* that its entries answer */
+	size_t count;
+	Entry (*entry)(size_t index);
+} Topic;
+
+static Entry cause_entry(size_t index)
+{
+	const PfCauseInfo *info = pf_cause_info((PfCause)(PF_CAUSE_NONE + 1 + index));
+
+	return (Entry){ info->id,
+			info->side,
+			info->brief,
+			info->why,
+			{ { "counted_by", "Counted by:", info->side },
+			  { "mechanism", "Mechanism:", info->mechanism },
+			  { "kernel_function", "In Linux:", info->kernel_function },
+			  { "evidence", "Evidence:", info->evidence },
+			  { "recipe", "To see it:", info->recipe },
+			  { "remedy", "Remedy:", info->remedy } } };
+}
+
+/* "unknown" is the first kind and the first reason, and is listed last. */
+static Entry kind_entry(size_t index)
+{
+	const PfKindInfo *info = pf_kind_info((PfKind)((index + 1) % PF_KIND_COUNT));
+
+	return (Entry){ .id = info->id,
+			.brief = info->brief,
+			.parts = { { "evidence", "Evidence:", info->evidence } } };
+}
+
+static Entry reason_entry(size_t index)
+{
+	const PfReasonInfo *info = pf_reason_info((PfReason)((index + 1) % PF_REASON_COUNT));
+
+	return (Entry){ .id = info->id,
+			.brief = info->brief,
+			.why = info->why,
+			.parts = { { "evidence", "Evidence:", info->evidence } } };
+}
+
+static const Topic topics[] = {
+	{ "cause", "causes", "what happened", PF_CAUSE_COUNT - 1, cause_entry },
+	{ "kind", "kinds", "what the kernel did", PF_KIND_COUNT, kind_entry },
+	{ "reason", "reasons", "why the page was not ready", PF_REASON_COUNT, reason_entry },
+};
+
+static bool is_wanted(const Entry *entry, const char *word)
+{
+	return !word || g_ascii_strcasecmp(word, entry->id) == 0;
+}
+
+static bool check_word(const char *word, GError **error)
+{
+	g_autoptr(GPtrArray) ids = g_ptr_array_new();
+
+	for (const Topic *topic = topics; topic < topics + G_N_ELEMENTS(topics); topic++) {
+		for (size_t i = 0; i < topic->count; i++) {
+			const Entry entry = topic->entry(i);
+
+			if (is_wanted(&entry, word))
+				return true;
+			g_ptr_array_add(ids, (char *)entry.id);
+		}
+	}
+	g_ptr_array_add(ids, NULL);
+
+	g_autofree char *shown = pf_text_escape(word);
+	g_autofree char *near = pf_text_suggest(word, (const char **)ids->pdata);
+
+	return pf_fail(error, PF_ERROR_USAGE, "nothing is called '%s'%s", shown,
+		       *near ? near : "; 'pfctl explain' lists the names");
+}
+
+static void print_list(PfOutput *output, const Topic *topic)
 {
 	g_autoptr(PfTable) table =
-		pf_table_new(output, PF_CELLS("cause", "counted by", "what happened"));
+		topic->entry(0).side
+			? pf_table_new(output, PF_CELLS(topic->name, "counted by", topic->question))
+			: pf_table_new(output, PF_CELLS(topic->name, topic->question));
 
-	for (PfCause cause = PF_CAUSE_NONE + 1; cause < PF_CAUSE_COUNT; cause++) {
-		const PfCauseInfo *info = pf_cause_info(cause);
+	for (size_t i = 0; i < topic->count; i++) {
+		const Entry entry = topic->entry(i);
 
-		pf_table_add(table, PF_STYLE_PLAIN, PF_CELLS(info->id, info->side, info->brief));
+		pf_table_add(table, PF_STYLE_PLAIN,
+			     entry.side ? PF_CELLS(entry.id, entry.side, entry.brief)
+					: PF_CELLS(entry.id, entry.brief));
 	}
 	pf_table_print(table, output);
-	pf_print(output,
-		 "\n'pfctl explain CAUSE' gives the mechanism, the evidence and the remedy.\n");
-}
-
-static void print_cause(PfOutput *output, const PfCauseInfo *info)
-{
-	const char *const parts[][2] = {
-		{ "Counted by:  ", info->side },
-		{ "Mechanism:   ", info->mechanism },
-		{ "In Linux:    ", info->kernel_function },
-		{ "Evidence:    ", info->evidence },
-		{ "To see it:   ", info->recipe },
-		{ "Remedy:      ", info->remedy },
-	};
-	g_autofree char *lead = g_strconcat(info->id, ": ", NULL);
-
-	pf_print_wrapped(output, PF_STYLE_STRONG, lead, 0, info->why);
 	pf_print(output, "\n");
-	for (size_t i = 0; i < G_N_ELEMENTS(parts); i++)
-		pf_print_wrapped(output, PF_STYLE_STRONG, parts[i][0], pf_width(parts[i][0]),
-				 parts[i][1]);
 }
 
-static void print_json(PfOutput *output, PfCause only)
+static void print_entry(PfOutput *output, const Topic *topic, const Entry *entry)
+{
+	g_autofree char *lead = entry->side ? g_strdup_printf("%s: ", entry->id)
+					    : g_strdup_printf("%s, a %s: ", entry->id, topic->name);
+
+	pf_print_wrapped(output, PF_STYLE_STRONG, lead, 0, entry->why ? entry->why : entry->brief);
+	pf_print(output, "\n");
+	for (const Part *part = entry->parts; part->key; part++) {
+		g_autofree char *label = g_strdup_printf("%-13s", part->label);
+
+		pf_print_wrapped(output, PF_STYLE_STRONG, label, pf_width(label), part->text);
+	}
+}
+
+static void print_text(PfOutput *output, const char *word)
+{
+	size_t shown = 0;
+
+	for (const Topic *topic = topics; topic < topics + G_N_ELEMENTS(topics); topic++) {
+		if (!word)
+			print_list(output, topic);
+		for (size_t i = 0; word && i < topic->count; i++) {
+			const Entry entry = topic->entry(i);
+
+			if (!is_wanted(&entry, word))
+				continue;
+			if (shown++)
+				pf_print(output, "\n");
+			print_entry(output, topic, &entry);
+		}
+	}
+	if (!word)
+		pf_print(output, "'pfctl explain NAME' gives the mechanism and the evidence.\n");
+}
+
+static void append_json(json_object *array, const Entry *entry)
+{
+	json_object *item = pf_json_append_object(array);
+
+	pf_json_set_string(item, "id", entry->id);
+	pf_json_set_string(item, "brief", entry->brief);
+	if (entry->why)
+		pf_json_set_string(item, "why", entry->why);
+	for (const Part *part = entry->parts; part->key; part++)
+		pf_json_set_string(item, part->key, part->text);
+}
+
+static void print_json(PfOutput *output, const char *word)
 {
 	g_autoptr(json_object) result = pf_json_new_result();
-	json_object *causes = pf_json_set_array(result, "causes");
 
-	for (PfCause cause = PF_CAUSE_NONE + 1; cause < PF_CAUSE_COUNT; cause++) {
-		const PfCauseInfo *info = pf_cause_info(cause);
+	for (const Topic *topic = topics; topic < topics + G_N_ELEMENTS(topics); topic++) {
+		json_object *array = pf_json_set_array(result, topic->json_key);
 
-		if (only != PF_CAUSE_NONE && cause != only)
-			continue;
+		for (size_t i = 0; i < topic->count; i++) {
+			const Entry entry = topic->entry(i);
 
-		json_object *item = pf_json_append_object(causes);
-
-		pf_json_set_string(item, "id", info->id);
-		pf_json_set_string(item, "counted_by", info->side);
-		pf_json_set_string(item, "brief", info->brief);
-		pf_json_set_string(item, "why", info->why);
-		pf_json_set_string(item, "mechanism", info->mechanism);
-		pf_json_set_string(item, "kernel_function", info->kernel_function);
-		pf_json_set_string(item, "evidence", info->evidence);
-		pf_json_set_string(item, "recipe", info->recipe);
-		pf_json_set_string(item, "remedy", info->remedy);
+			if (is_wanted(&entry, word))
+				append_json(array, &entry);
+		}
 	}
 	pf_print_json(output, result);
 }
 
 bool pf_run_explain(PfArguments *arguments, int *status G_GNUC_UNUSED, GError **error)
 {
-	PfCause cause = PF_CAUSE_NONE;
+	const char *word = arguments->words[0];
 
 	if (g_strv_length(arguments->words) > 1)
-		return pf_fail(error, PF_ERROR_USAGE, "explain takes one cause at a time");
-	if (arguments->words[0] && !pf_cause_parse(arguments->words[0], &cause, error))
+		return pf_fail(error, PF_ERROR_USAGE, "explain takes one name at a time");
+	if (!check_word(word, error))
 		return false;
 
 	g_autoptr(PfOutput) output = pf_output_open(arguments->output, error);
@@ -77,10 +198,8 @@ bool pf_run_explain(PfArguments *arguments, int *status G_GNUC_UNUSED, GError **
 	if (!output)
 		return false;
 	if (arguments->json)
-		print_json(output, cause);
-	else if (cause == PF_CAUSE_NONE)
-		print_list(output);
+		print_json(output, word);
 	else
-		print_cause(output, pf_cause_info(cause));
+		print_text(output, word);
 	return pf_output_flush(output, error);
 }

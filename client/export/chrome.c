@@ -106,6 +106,8 @@ static void append_brief_args(Trace *trace, const PfFault *fault, PfCause cause)
 			       fault->cpu);
 	append_places(trace, fault);
 	append_text(trace, ",\"access\":", pf_access_name(fault->access));
+	append_text(trace, ",\"reason\":", pf_reason_info(fault->reason)->id);
+	append_text(trace, ",\"released_by\":", pf_release_name(fault->released_by));
 	if (fault->kernel_mode)
 		g_string_append(trace->text, ",\"mode\":\"kernel\"");
 	if (fault->outcome == PF_OUTCOME_MAJOR)

@@ -5,6 +5,7 @@
 #include "client/export/flame.h"
 #include "client/export/formats.h"
 #include "client/export/plots.h"
+#include "client/render/keys.h"
 #include "client/render/ledger.h"
 #include "client/render/notes.h"
 #include "client/render/table.h"
@@ -72,7 +73,10 @@ static void print_table(PfOutput *output, PfGroups *groups, const char *title, b
 		 timed ? "<th>time" : "");
 	for (guint i = 0; i < MIN(rows->len, TABLE_ROWS); i++) {
 		const PfGroup *row = rows->pdata[i];
-		g_autofree char *key = pf_html_escape(row->key);
+		g_autofree char *text = pf_grouping_has(pf_groups_grouping(groups), PF_KEY_REASON)
+						? pf_reason_with_calls(row->key, row)
+						: g_strdup(row->key);
+		g_autofree char *key = pf_html_escape(text);
 		const PfLabel share = pf_cell_share(row->faults, total);
 
 		pf_print(output,

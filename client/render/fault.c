@@ -226,9 +226,9 @@ void pf_fault_append_json(PfFaultPrinter *printer, GString *out, const PfFault *
 
 void pf_fault_append_heading(GString *out, bool timed)
 {
-	g_string_append_printf(out, "%12s %s%7s %-15s %-6s %-6s %-13s %-5s %-6s %-14s %s\n",
+	g_string_append_printf(out, "%12s %s%7s %-15s %-6s %-6s %-13s %-15s %-5s %-6s %-14s %s\n",
 			       "TIME(ms)", timed ? " TOOK(us) " : "", "TID", "COMM", "MODE",
-			       "ACCESS", "KIND", "COST", "SEEN", "ADDRESS",
+			       "ACCESS", "KIND", "REASON", "COST", "SEEN", "ADDRESS",
 			       "MEMORY <- CODE [CAUSE]");
 }
 
@@ -285,7 +285,7 @@ static bool is_like(const PfFault *a, const PfFault *b)
 {
 	return a->code.offset == b->code.offset && a->code.object == b->code.object &&
 	       a->data.object == b->data.object && a->tid == b->tid && a->pid == b->pid &&
-	       pf_fault_pack(a) == pf_fault_pack(b) &&
+	       a->reason == b->reason && pf_fault_pack(a) == pf_fault_pack(b) &&
 	       memcmp(a->comm, b->comm, sizeof(a->comm)) == 0;
 }
 
@@ -306,6 +306,7 @@ static void spell_run(PfFaultPrinter *printer, const PfFault *fault)
 	put_column(out, fault->kernel_mode ? "kernel" : "user", 6);
 	put_column(out, fault->access ? pf_access_name(fault->access) : "?", 6);
 	put_column(out, pf_kind_name(fault->kind), 13);
+	put_column(out, pf_reason_info(fault->reason)->id, 15);
 	put_column(out, costs[fault->outcome], 5);
 	put_column(out, pf_seen_by_name(fault->seen_by), 6);
 	g_string_assign(printer->last_mapping, mapping ? as_text(printer, mapping) : "[unmapped]");

@@ -112,6 +112,14 @@ void pf_print_overview(PfOutput *output, PfOverview *overview, size_t most, bool
 	pf_table_print(table, output);
 }
 
+static void set_releases(json_object *item, const PfGroup *row)
+{
+	json_object *calls = pf_json_set_object(item, "released_by");
+
+	for (PfRelease call = PF_RELEASE_NONE + 1; call < PF_RELEASE_COUNT; call++)
+		pf_json_set_count(calls, pf_release_name(call), row->released_by[call]);
+}
+
 void pf_json_set_groups(json_object *result, const char *key, PfGroups *groups, size_t most,
 			bool timed)
 {
@@ -127,6 +135,9 @@ void pf_json_set_groups(json_object *result, const char *key, PfGroups *groups, 
 		pf_json_set_count(item, "major", row->major);
 		if (row->parts[1])
 			pf_json_set_strv(item, "keys", (const char *const *)row->parts);
+		if (pf_grouping_has(pf_groups_grouping(groups), PF_KEY_REASON) &&
+		    !row->released_by[PF_RELEASE_NONE])
+			set_releases(item, row);
 		if (row->cut)
 			pf_json_set_string(item, "cut", pf_cut_name(row->cut));
 		if (row->function)

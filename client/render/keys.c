@@ -61,12 +61,33 @@ static void append_function(const PfGroup *row, size_t width, GString *text)
 	g_string_append_printf(text, " (%s)", function);
 }
 
+char *pf_reason_with_calls(const char *reason, const PfGroup *row)
+{
+	GString *text = g_string_new(reason);
+	PfGroup rest = *row;
+
+	for (const char *joint = " by ";; joint = ", ") {
+		PfRelease most = PF_RELEASE_NONE + 1;
+
+		for (PfRelease call = most; call < PF_RELEASE_COUNT; call++)
+			if (rest.released_by[call] > rest.released_by[most])
+				most = call;
+		if (!rest.released_by[most])
+			return g_string_free(text, FALSE);
+		g_string_append_printf(text, "%s%s", joint, pf_release_name(most));
+		rest.released_by[most] = 0;
+	}
+}
+
 char *pf_fit_key(const PfGrouping *grouping, const PfGroup *row, size_t width)
 {
 	GString *text = g_string_new(NULL);
 
 	for (size_t i = 0; i < grouping->count; i++) {
-		const char *part = row->parts[i];
+		g_autofree char *reason = grouping->keys[i] == PF_KEY_REASON
+						  ? pf_reason_with_calls(row->parts[i], row)
+						  : NULL;
+		const char *part = reason ? reason : row->parts[i];
 		const char *last = grouping->keys[i] == PF_KEY_STACK ? strrchr(part, ';') : NULL;
 		/* Each key gets at least 32 columns, or several would have only a few letters. */
 		g_autofree char *shown =

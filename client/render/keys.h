@@ -13,3 +13,5 @@ char *pf_fit_key(const PfGrouping *grouping, const PfGroup *row, size_t width);
  * is set, they are at most five.
  */
 char *pf_fit_callers(const PfGrouping *grouping, const PfGroup *row, bool whole);
+/* "given-back by brk, munmap", with the commonest call first. Other reasons stay as they are. */
+char *pf_reason_with_calls(const char *reason, const PfGroup *row);

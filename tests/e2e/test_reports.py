@@ -99,10 +99,11 @@ def test_pages_that_fault_again_are_counted(pfctl):
 
 def test_the_overview_is_one_screen(pfctl):
     lines = pfctl("report", "--", PYTHON, "-c", "0").stdout.splitlines()
-    assert len(lines) <= 32 and max(map(len, lines)) <= 80
+    assert len(lines) <= 38 and max(map(len, lines)) <= 80
     assert [line for line in lines if line.lstrip().startswith("By ")] == [
         "By process",
         "By kind",
+        "By reason",
         "By memory",
         "By code",
     ]
