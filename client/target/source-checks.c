@@ -62,7 +62,8 @@ bool pf_source_check_options(const PfSource *source, GError **error)
 	asked.scope = taken->scope;
 	asked.scope_name = taken->scope_name;
 	/* The calls of a scope are always timed. */
-	asked.latency = asked.latency && !taken->scope;
+	asked.latency = asked.latency && !taken->scope && !source->needs.can_lack_latency;
+	asked.stacks = asked.stacks && !source->needs.can_lack_stacks;
 
 	const char *missing = pf_options_find_missing(&asked, taken);
 

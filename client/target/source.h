@@ -16,6 +16,9 @@ typedef struct {
 	PfFaultFunc stream;
 	bool (*flush)(void *data, GError **error);
 	void *data;
+	/* A file or a watch will do without these, although the options ask for them. */
+	bool can_lack_stacks;
+	bool can_lack_latency;
 	bool owns_terminal; /* so that no live line is drawn */
 	int binary_fd;	    /* of a user function; 0 for none */
 } PfNeeds;

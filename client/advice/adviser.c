@@ -1,0 +1,151 @@
+#include "client/advice/adviser.h"
+
+#include <string.h>
+
+enum {
+	/* The first release's logs do not give the page size. */
+	DEFAULT_PAGE_BYTES = 4096,
+	LARGEST_PAGE_BYTES = 65536,
+};
+
+struct PfAdviser {
+	PfAdviceContext context;
+	GPtrArray *states; /* one for each finder */
+	PfFaultSet unknown;
+	bool has_changes;
+	PfAssessment assessment;
+};
+
+PfAdviser *pf_adviser_new(const PfSummary *summary, PfSymbols *symbols)
+{
+	PfAdviser *adviser = g_new0(PfAdviser, 1);
+
+	adviser->context = (PfAdviceContext){
+		.summary = summary,
+		.symbols = symbols,
+		.callers = pf_callers_new(symbols),
+		.allocators = pf_allocators_new(symbols),
+		.page_bytes = DEFAULT_PAGE_BYTES,
+		.findings = g_ptr_array_new_with_free_func((GDestroyNotify)pf_finding_free),
+	};
+	adviser->states = g_ptr_array_new_with_free_func(g_free);
+	for (size_t i = 0; pf_finders[i]; i++)
+		g_ptr_array_add(adviser->states, g_malloc0(pf_finders[i]->state_size));
+	return adviser;
+}
+
+void pf_adviser_free(PfAdviser *adviser)
+{
+	if (!adviser)
+		return;
+	for (size_t i = 0; pf_finders[i]; i++)
+		pf_finders[i]->clear(adviser->states->pdata[i]);
+	g_ptr_array_unref(adviser->states);
+	g_ptr_array_unref(adviser->context.findings);
+	pf_allocators_free(adviser->context.allocators);
+	pf_callers_free(adviser->context.callers);
+	g_free(adviser->assessment.doubt);
+	g_free(adviser);
+}
+
+void pf_adviser_take_fault(const PfFault *fault, void *data)
+{
+	PfAdviser *adviser = data;
+	PfAdviceContext *context = &adviser->context;
+	void **states = adviser->states->pdata;
+
+	if (!pf_is_reported(fault))
+		return;
+	pf_fault_set_count(&context->total, fault);
+	pf_allocators_see_fault(context->allocators, fault);
+	for (size_t i = 0; pf_finders[i]; i++)
+		if (pf_finders[i]->see_fault)
+			pf_finders[i]->see_fault(states[i], context, fault);
+	if (fault->reason == PF_REASON_UNKNOWN)
+		pf_fault_set_count(&adviser->unknown, fault);
+	for (size_t i = 0; pf_finders[i]; i++)
+		if (pf_finders[i]->claim(states[i], context, fault))
+			return;
+}
+
+void pf_adviser_take_change(const PfChange *change, void *data)
+{
+	PfAdviser *adviser = data;
+	PfAdviceContext *context = &adviser->context;
+
+	if (change->type == PF_CHANGE_START) {
+		adviser->has_changes = true;
+		context->page_bytes = CLAMP(change->length, DEFAULT_PAGE_BYTES, LARGEST_PAGE_BYTES);
+		context->huge_sizes = (PfHugeSizes){ change->other, change->value };
+	}
+	pf_allocators_see_change(context->allocators, change);
+	for (size_t i = 0; pf_finders[i]; i++)
+		if (pf_finders[i]->see_change)
+			pf_finders[i]->see_change(adviser->states->pdata[i], context, change);
+}
+
+static int costliest_first(const void *left, const void *right)
+{
+	const PfFinding *a = *(PfFinding *const *)left, *b = *(PfFinding *const *)right;
+
+	if (a->latency_ns != b->latency_ns)
+		return a->latency_ns > b->latency_ns ? -1 : 1;
+	if (a->faults != b->faults)
+		return a->faults > b->faults ? -1 : 1;
+	return strcmp(a->finder->id, b->finder->id);
+}
+
+static const char *why_reasons_are_unknown(const PfAdviser *adviser, bool has_lost)
+{
+	const PfSummary *summary = adviser->context.summary;
+
+	if (summary->kernel.ftrace_unavailable)
+		return " Reasons need ftrace; see 'pfctl doctor'.";
+	if (has_lost)
+		return " Records were lost; raise --buffer-size.";
+	if (!adviser->has_changes)
+		return " The recording is from a release that kept no history of pages; record again.";
+	if (!summary->subject.launched)
+		return " What happened to a page before the attach is not known; trace for longer, or start the program with 'pfctl advise -- COMMAND'.";
+	return "";
+}
+
+static char *find_doubt(const PfAdviser *adviser)
+{
+	const PfAdviceContext *context = &adviser->context;
+	const PfSummary *summary = context->summary;
+	const bool has_lost = summary->kernel.perf_lost > 0 || summary->kernel.ftrace_lost > 0 ||
+			      summary->run.tasks_lost > 0;
+
+	if (pf_is_worth_reporting(context, &adviser->unknown) ||
+	    2 * adviser->unknown.faults > context->total.faults)
+		return g_strdup_printf("The reason is unknown for %s of the %s faults.%s",
+				       pf_format_grouped(adviser->unknown.faults).text,
+				       pf_format_grouped(context->total.faults).text,
+				       why_reasons_are_unknown(adviser, has_lost));
+	if (has_lost)
+		return g_strdup("Records were lost; raise --buffer-size.");
+	if (summary->log.end_reason || summary->run.state == PF_STATE_INTERRUPTED ||
+	    summary->pairing.unlogged > 0 || summary->run.left_running > 0)
+		return g_strdup("The log has only a part of the program's faults.");
+	return NULL;
+}
+
+const PfAssessment *pf_adviser_finish(PfAdviser *adviser)
+{
+	PfAdviceContext *context = &adviser->context;
+
+	for (size_t i = 0; pf_finders[i]; i++) {
+		context->finishing = pf_finders[i];
+		pf_finders[i]->finish(adviser->states->pdata[i], context);
+	}
+	g_ptr_array_sort(context->findings, costliest_first);
+	adviser->assessment = (PfAssessment){
+		.findings = context->findings,
+		.faults = context->total.faults,
+		.latency_ns = context->total.timed ? context->total.latency_ns : PF_UNKNOWN,
+		.unknown = adviser->unknown.faults,
+		.doubt = find_doubt(adviser),
+	};
+	return &adviser->assessment;
+}

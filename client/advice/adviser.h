@@ -1,0 +1,27 @@
+/* Shows a log to every finder, and ranks what they find. */
+#pragma once
+
+#include "client/advice/finder.h"
+#include "common/recording/decoder.h"
+
+typedef struct PfAdviser PfAdviser;
+
+typedef struct {
+	const GPtrArray *findings; /* of PfFinding, the costliest first */
+	int64_t faults;
+	int64_t latency_ns; /* or PF_UNKNOWN */
+	int64_t unknown;    /* faults whose reason is not known */
+	/* A sentence that says why findings may have been missed, or NULL. */
+	char *doubt;
+} PfAssessment;
+
+/* Borrows both. */
+PfAdviser *pf_adviser_new(const PfSummary *summary, PfSymbols *symbols);
+void pf_adviser_free(PfAdviser *adviser);
+/* A PfFaultFunc and a PfChangeFunc. */
+void pf_adviser_take_fault(const PfFault *fault, void *data);
+void pf_adviser_take_change(const PfChange *change, void *data);
+/* Call it once, after the log. The result is borrowed. */
+const PfAssessment *pf_adviser_finish(PfAdviser *adviser);
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfAdviser, pf_adviser_free)

@@ -1,0 +1,33 @@
+/* Works out who manages a piece of memory, because each allocator has settings of its own. */
+#pragma once
+
+#include "client/symbols/symbols.h"
+#include "common/change.h"
+#include "common/fault.h"
+
+typedef enum {
+	PF_ALLOCATOR_OTHER, /* the program itself, or one that is not known */
+	PF_ALLOCATOR_GLIBC,
+	PF_ALLOCATOR_JEMALLOC,
+	PF_ALLOCATOR_GO,
+	PF_ALLOCATOR_JVM,
+	PF_ALLOCATOR_COUNT,
+} PfAllocator;
+
+typedef struct PfAllocators PfAllocators;
+
+/* Borrows `symbols`. */
+PfAllocators *pf_allocators_new(PfSymbols *symbols);
+void pf_allocators_free(PfAllocators *self);
+void pf_allocators_see_change(PfAllocators *self, const PfChange *change);
+void pf_allocators_see_fault(PfAllocators *self, const PfFault *fault);
+
+/* Who manages the memory of the fault that was seen last. */
+PfAllocator pf_allocator_of(PfAllocators *self, const PfFault *fault);
+/* Whether glibc's malloc has the memory in a thread's arena. */
+bool pf_is_in_thread_arena(const PfFault *fault);
+/*
+ * The GLIBC_TUNABLES with which malloc keeps all that it gave back. Every finding offers the same
+ * value, so that one remedy does not undo another.
+ */
+char *pf_allocators_tunables(const PfAllocators *self);

@@ -1,0 +1,151 @@
+#include "client/advice/fault-set.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum {
+	/* Code with this percentage of the faults is named as if it had them all. */
+	NEARLY_ALL = 90,
+};
+
+static int64_t *count_of(GHashTable **counts, const char *name)
+{
+	if (!*counts)
+		*counts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+
+	int64_t *count = g_hash_table_lookup(*counts, name);
+
+	if (!count) {
+		count = g_new0(int64_t, 1);
+		g_hash_table_insert(*counts, g_strdup(name), count);
+	}
+	return count;
+}
+
+static const char *name_code(PfSymbols *symbols, PfCallers *callers, const PfFault *fault)
+{
+	PfFrame frame = fault->stack ? pf_callers_find(callers, fault) : (PfFrame){ 0 };
+
+	if (!frame.place)
+		frame = (PfFrame){ &fault->code,
+				   pf_symbols_code(symbols, &fault->code, fault->pid) };
+	if (frame.name)
+		return frame.name;
+	return frame.place->object ? pf_short_name(frame.place->object->name) : "[unknown]";
+}
+
+static bool is_from_latest_code(const PfFaultSet *set, const PfFault *fault)
+{
+	const PfStack *a = set->latest_stack, *b = fault->stack;
+
+	if (!set->latest_code || set->latest_address != fault->code.address ||
+	    set->latest_space != fault->space)
+		return false;
+	if (a && b && a != b)
+		return a->depth == b->depth && pf_stack_count_shared(a, b) == a->depth;
+	/* Kernel code has no address to tell it apart by. */
+	return a == b && (a || fault->code.address);
+}
+
+void pf_fault_set_count(PfFaultSet *set, const PfFault *fault)
+{
+	set->faults++;
+	set->major += fault->outcome == PF_OUTCOME_MAJOR;
+	set->timed += fault->latency_ns >= 0;
+	set->latency_ns += MAX(fault->latency_ns, 0);
+}
+
+void pf_fault_set_add(PfFaultSet *set, PfSymbols *symbols, PfCallers *callers, const PfFault *fault)
+{
+	PfObject *object = fault->data.object;
+
+	pf_fault_set_count(set, fault);
+	if (!is_from_latest_code(set, fault)) {
+		g_clear_pointer(&set->latest_stack, pf_stack_unref);
+		set->latest_stack = fault->stack ? g_rc_box_acquire(fault->stack) : NULL;
+		set->latest_address = fault->code.address;
+		set->latest_space = fault->space;
+		set->latest_code = count_of(&set->code, name_code(symbols, callers, fault));
+	}
+	if (!set->latest_memory || object != set->latest_object) {
+		pf_object_unref(set->latest_object);
+		set->latest_object = pf_object_ref(object);
+		set->latest_memory =
+			count_of(&set->memory, object ? pf_object_mapping(object) : "[unmapped]");
+	}
+	++*set->latest_code;
+	++*set->latest_memory;
+}
+
+static void add_count(void *name, void *count, void *counts)
+{
+	*count_of(counts, name) += *(const int64_t *)count;
+}
+
+void pf_fault_set_merge(PfFaultSet *set, const PfFaultSet *other)
+{
+	set->faults += other->faults;
+	set->major += other->major;
+	set->timed += other->timed;
+	set->latency_ns += other->latency_ns;
+	if (other->code)
+		g_hash_table_foreach(other->code, add_count, (void *)&set->code);
+	if (other->memory)
+		g_hash_table_foreach(other->memory, add_count, (void *)&set->memory);
+}
+
+void pf_fault_set_clear(PfFaultSet *set)
+{
+	g_clear_pointer(&set->code, g_hash_table_unref);
+	g_clear_pointer(&set->memory, g_hash_table_unref);
+	g_clear_pointer(&set->latest_stack, pf_stack_unref);
+	pf_object_unref(set->latest_object);
+	*set = (PfFaultSet){ 0 };
+}
+
+typedef struct {
+	const char *name;
+	int64_t faults;
+} Leader;
+
+static void challenge(void *name, void *count, void *data)
+{
+	Leader *leader = data;
+	const int64_t faults = *(const int64_t *)count;
+
+	if (!leader->name || faults > leader->faults ||
+	    (faults == leader->faults && strcmp(name, leader->name) < 0))
+		*leader = (Leader){ name, faults };
+}
+
+static const char *find_leader(GHashTable *counts, int64_t *faults)
+{
+	Leader leader = { 0 };
+
+	if (counts)
+		g_hash_table_foreach(counts, challenge, &leader);
+	if (faults)
+		*faults = leader.faults;
+	return leader.name;
+}
+
+const char *pf_fault_set_code(const PfFaultSet *set, int64_t *faults)
+{
+	return find_leader(set->code, faults);
+}
+
+const char *pf_fault_set_memory(const PfFaultSet *set, int64_t *faults)
+{
+	return find_leader(set->memory, faults);
+}
+
+char *pf_fault_set_subject(const PfFaultSet *set)
+{
+	int64_t faults = 0;
+	const char *name = pf_fault_set_code(set, &faults);
+
+	if (!name || 100 * faults >= NEARLY_ALL * set->faults)
+		return g_strdup(name ? name : "the program");
+	return g_strdup_printf("%s (%" PRId64 "%%) and other code", name,
+			       100 * faults / set->faults);
+}

@@ -1,0 +1,41 @@
+/* The faults behind a finding: how many, how slow, and in which code and memory. */
+#pragma once
+
+#include "client/analysis/callers.h"
+
+/* To begin, zero it. */
+typedef struct {
+	int64_t faults;
+	int64_t major;
+	int64_t timed; /* the number of faults that have a latency */
+	int64_t latency_ns;
+	GHashTable *code;   /* counts by name */
+	GHashTable *memory; /* likewise */
+
+	/* Faults come in runs from one place, so the latest counts are kept at hand. */
+	PfStack *latest_stack;
+	uint64_t latest_address;
+	uint32_t latest_space;
+	PfObject *latest_object;
+	int64_t *latest_code;
+	int64_t *latest_memory;
+} PfFaultSet;
+
+/* Counts a fault without naming its code and memory. */
+void pf_fault_set_count(PfFaultSet *set, const PfFault *fault);
+void pf_fault_set_add(PfFaultSet *set, PfSymbols *symbols, PfCallers *callers,
+		      const PfFault *fault);
+void pf_fault_set_merge(PfFaultSet *set, const PfFaultSet *other);
+void pf_fault_set_clear(PfFaultSet *set);
+
+/*
+ * The caller with the most faults or, where there is none, the function or file that faulted.
+ * Borrowed, and NULL for an empty set. `faults` may be NULL.
+ */
+const char *pf_fault_set_code(const PfFaultSet *set, int64_t *faults);
+/* Likewise, the mapping with the most faults. */
+const char *pf_fault_set_memory(const PfFaultSet *set, int64_t *faults);
+/* The leading code as a sentence's subject: "parse_row", or "parse_row (40%) and other code". */
+char *pf_fault_set_subject(const PfFaultSet *set);
+
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(PfFaultSet, pf_fault_set_clear)

@@ -1,0 +1,96 @@
+#include "client/advice/finder.h"
+
+#include <inttypes.h>
+
+/*
+ * The rule goes by counts and not by time, so that a busy machine gets the same findings as an idle
+ * one. A major fault waits for a disk, and so stands for many minor ones.
+ */
+enum {
+	MAJOR_WEIGHT = 50,
+	LEAST_WEIGHT = 500,
+	LEAST_PERCENT = 5,
+};
+
+bool pf_claim(PfFaultSet *set, PfAdviceContext *context, const PfFault *fault)
+{
+	pf_fault_set_add(set, context->symbols, context->callers, fault);
+	return true;
+}
+
+static int64_t weigh(const PfFaultSet *set)
+{
+	return set->faults + (MAJOR_WEIGHT - 1) * set->major;
+}
+
+bool pf_is_worth_reporting(const PfAdviceContext *context, const PfFaultSet *set)
+{
+	return weigh(set) >= LEAST_WEIGHT &&
+	       (100 * weigh(set) >= LEAST_PERCENT * weigh(&context->total) ||
+		100 * set->faults >= LEAST_PERCENT * context->total.faults);
+}
+
+PfFinding *pf_finding_add(PfAdviceContext *context, const PfFaultSet *set)
+{
+	if (!pf_is_worth_reporting(context, set))
+		return NULL;
+
+	PfFinding *finding = g_new(PfFinding, 1);
+
+	*finding = (PfFinding){ .finder = context->finishing,
+				.faults = set->faults,
+				.major = set->major,
+				.avoidable = PF_UNKNOWN,
+				.latency_ns = set->timed ? set->latency_ns : PF_UNKNOWN,
+				.where = g_strdup(pf_fault_set_memory(set, NULL)),
+				.code = g_strdup(pf_fault_set_code(set, NULL)) };
+	g_ptr_array_add(context->findings, finding);
+	return finding;
+}
+
+void pf_finding_set_environment(PfFinding *finding, const char *variable, const char *value)
+{
+	finding->variable = g_strdup(variable);
+	finding->value = g_strdup(value);
+	finding->remedy = g_strconcat(variable, "=", value, NULL);
+}
+
+void pf_finding_free(PfFinding *finding)
+{
+	g_free(finding->where);
+	g_free(finding->code);
+	g_free(finding->why);
+	g_free(finding->remedy);
+	g_free(finding->price);
+	g_free(finding->variable);
+	g_free(finding->value);
+	g_free(finding);
+}
+
+PfLabel pf_format_grouped(int64_t count)
+{
+	PfLabel digits, label = { 0 };
+	const int length = g_snprintf(digits.text, sizeof(digits.text), "%" PRId64, count);
+	char *out = label.text;
+
+	for (int i = 0; i < length; i++) {
+		if (i && (length - i) % 3 == 0)
+			*out++ = ',';
+		*out++ = digits.text[i];
+	}
+	return label;
+}
+
+PfLabel pf_format_bytes(uint64_t bytes)
+{
+	static const char *const units[] = { "KiB", "MiB", "GiB", "TiB" };
+	double value = (double)bytes / 1024;
+	size_t unit = 0;
+	PfLabel label;
+
+	for (; value >= 1000 && unit + 1 < G_N_ELEMENTS(units); unit++)
+		value /= 1024;
+	g_snprintf(label.text, sizeof(label.text), "%.*g %s", value < 10 ? 2 : 3, value,
+		   units[unit]);
+	return label;
+}

@@ -1,0 +1,88 @@
+/*
+ * A finder looks for one kind of finding. To add one, write a file like heap-trim.c, and list it
+ * in finders.c and in doc/advice.md.
+ */
+#pragma once
+
+#include "client/advice/allocators.h"
+#include "client/advice/fault-set.h"
+#include "client/history/ranges.h"
+
+typedef struct PfFinder PfFinder;
+
+/* Owns its strings, which are not escaped. */
+typedef struct {
+	const PfFinder *finder;
+	int64_t faults;
+	int64_t major;
+	int64_t avoidable;  /* what the remedy should save, or PF_UNKNOWN */
+	int64_t latency_ns; /* or PF_UNKNOWN */
+	char *where;
+	char *code;
+	char *why;
+	char *remedy; /* it follows "Try: " */
+	char *price;
+	/* If setting one environment variable is the whole remedy; otherwise NULL. */
+	char *variable;
+	char *value;
+} PfFinding;
+
+/* What all finders share. Only the adviser changes it. */
+typedef struct {
+	const PfSummary *summary;
+	PfSymbols *symbols;
+	PfCallers *callers;
+	PfAllocators *allocators;
+	uint64_t page_bytes;
+	PfHugeSizes huge_sizes;
+	PfFaultSet total; /* so far, without names */
+	const PfFinder *finishing;
+	GPtrArray *findings;
+} PfAdviceContext;
+
+struct PfFinder {
+	/* For `pfctl explain` and the manual. */
+	const char *id;
+	const char *brief;
+	const char *why;
+	const char *evidence;
+	const char *remedy;
+	const char *price;
+
+	/* Each function gets this many bytes of state, which start as zeroes. */
+	size_t state_size;
+	/* Optional. Gets every change. */
+	void (*see_change)(void *state, PfAdviceContext *context, const PfChange *change);
+	/* Optional. Gets every fault, before any finder claims it. */
+	void (*see_fault)(void *state, PfAdviceContext *context, const PfFault *fault);
+	/* Gets the faults that no earlier finder has claimed, and may count only those it claims.
+	 */
+	bool (*claim)(void *state, PfAdviceContext *context, const PfFault *fault);
+	/* Yields the findings with pf_finding_add. */
+	void (*finish)(void *state, PfAdviceContext *context);
+	/* Frees what the state holds, whether or not `finish` has run. */
+	void (*clear)(void *state);
+};
+
+/* All finders, in the order in which they may claim a fault. It ends with NULL. */
+extern const PfFinder *const pf_finders[];
+/* NULL if none has this id. */
+const PfFinder *pf_finder_find(const char *id);
+
+/* Adds a fault to a set, and returns true so that `claim` can end with it. */
+bool pf_claim(PfFaultSet *set, PfAdviceContext *context, const PfFault *fault);
+/* The one rule for what is too small to report. */
+bool pf_is_worth_reporting(const PfAdviceContext *context, const PfFaultSet *set);
+/*
+ * Returns NULL if the set is too small to report. Otherwise the finding has its numbers, `where`
+ * and `code`, and the finder must set `why`, `remedy` and `price`, and `avoidable` if it can.
+ */
+PfFinding *pf_finding_add(PfAdviceContext *context, const PfFaultSet *set);
+/* Sets the remedy too. Copies both strings, which must need no quotes in a shell. */
+void pf_finding_set_environment(PfFinding *finding, const char *variable, const char *value);
+void pf_finding_free(PfFinding *finding);
+
+/* "22,176" */
+PfLabel pf_format_grouped(int64_t count);
+/* Rounded: "896 KiB", "1.5 GiB". */
+PfLabel pf_format_bytes(uint64_t bytes);

@@ -1,0 +1,18 @@
+/* The table of findings. The output, `pfctl explain` and the manual all come from it. */
+#include <string.h>
+
+#include "client/advice/finders.h"
+
+/* A fault goes to the first that claims it, so the more particular finders come first. */
+const PfFinder *const pf_finders[] = {
+	&pf_heap_trim_finder,
+	NULL,
+};
+
+const PfFinder *pf_finder_find(const char *id)
+{
+	for (const PfFinder *const *finder = pf_finders; *finder; finder++)
+		if (strcmp((*finder)->id, id) == 0)
+			return *finder;
+	return NULL;
+}

@@ -1,0 +1,71 @@
+#include "client/commands/commands.h"
+#include "client/render/findings.h"
+#include "client/render/ledger.h"
+#include "client/render/notes.h"
+
+static void print_json(PfOutput *output, const PfAssessment *assessment, const PfSummary *summary)
+{
+	g_autoptr(json_object) result = pf_json_new_result();
+
+	pf_json_set_count(result, "total", assessment->faults);
+	pf_json_set_count(result, "latency_ns", assessment->latency_ns);
+	pf_json_set_count(result, "unknown", assessment->unknown);
+	pf_json_set_string(result, "doubt", assessment->doubt);
+	pf_json_set_findings(result, assessment, SIZE_MAX);
+	pf_json_set_capture(result, summary);
+	pf_print_json(output, result);
+}
+
+static void print_text(PfOutput *output, const PfAssessment *assessment, const PfSummary *summary)
+{
+	g_autofree char *headline = pf_headline(summary);
+	g_autofree char *total = g_strdup_printf(
+		"%s fault%s%s%s", pf_format_grouped(assessment->faults).text,
+		assessment->faults == 1 ? "" : "s", assessment->latency_ns < 0 ? "" : " took ",
+		assessment->latency_ns < 0 ? "" : pf_format_time(assessment->latency_ns).text);
+	const bool fits = pf_width(headline) + 2 + pf_width(total) <= PF_WIDTH;
+	const bool has_findings = assessment->findings->len;
+
+	pf_print(output, "%s%s%s\n", headline, fits ? "; " : "\n", total);
+	pf_print_findings(output, assessment, SIZE_MAX);
+	if (assessment->doubt) {
+		pf_print(output, "\n");
+		pf_print_wrapped(output, PF_STYLE_STRONG,
+				 has_findings ? "There may be more. "
+					      : "Cannot tell what to change. ",
+				 0, assessment->doubt);
+	} else if (!has_findings) {
+		pf_print(output, "\nNothing worth changing was found.\n");
+	}
+	if (has_findings && !summary->options.stacks)
+		pf_print(output, "\nWith -g, a capture names the callers and tells allocators "
+				 "apart better.\n");
+}
+
+bool pf_run_advise(PfArguments *arguments, int *status, GError **error)
+{
+	const PfNeeds needs = { .faults = true,
+				.can_lack_stacks = !arguments->options.stacks,
+				.can_lack_latency = !arguments->options.latency };
+
+	arguments->options.stacks = arguments->options.latency = true;
+
+	g_autoptr(PfOutput) output = pf_output_open(arguments->output, error);
+	g_autoptr(PfSource) source = pf_source_new(arguments);
+
+	if (!output || !pf_source_run(source, &needs, status, error))
+		return false;
+
+	const PfSummary *summary = pf_source_summary(source);
+	g_autoptr(PfAdviser) adviser = pf_adviser_new(summary, pf_source_symbols(source));
+	const PfLogSink sink = { pf_adviser_take_fault, pf_adviser_take_change, adviser };
+
+	if (!pf_source_replay_log(source, &sink, error))
+		return false;
+	pf_source_warn(source);
+	if (arguments->json)
+		print_json(output, pf_adviser_finish(adviser), summary);
+	else
+		print_text(output, pf_adviser_finish(adviser), summary);
+	return pf_source_finish(source, output, status, error);
+}

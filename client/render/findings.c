@@ -1,0 +1,71 @@
+#include "client/render/findings.h"
+
+#include "common/text.h"
+
+enum {
+	INDENT = 3,
+};
+
+char *pf_finding_title(const PfFinding *finding, const PfAssessment *assessment)
+{
+	GString *text = g_string_new(NULL);
+
+	g_string_printf(text, "%s: %s faults (%.0f%%)", finding->finder->id,
+			pf_format_grouped(finding->faults).text,
+			100.0 * (double)finding->faults / (double)assessment->faults);
+	if (finding->major)
+		g_string_append_printf(text, ", %s major", pf_format_grouped(finding->major).text);
+	if (finding->latency_ns >= 0)
+		g_string_append_printf(text, ", %s", pf_format_time(finding->latency_ns).text);
+	return g_string_free(text, FALSE);
+}
+
+static void print_part(PfOutput *output, const char *label, const char *text)
+{
+	g_autofree char *lead = g_strdup_printf("%*s%s", INDENT, "", label);
+	g_autofree char *safe = pf_text_escape(text);
+
+	pf_print_wrapped(output, *label ? PF_STYLE_STRONG : PF_STYLE_PLAIN, lead, INDENT, safe);
+}
+
+void pf_print_findings(PfOutput *output, const PfAssessment *assessment, size_t most)
+{
+	for (guint i = 0; i < MIN(assessment->findings->len, most); i++) {
+		const PfFinding *finding = assessment->findings->pdata[i];
+		g_autofree char *title = pf_finding_title(finding, assessment);
+		g_autofree char *saving = g_strdup_printf(
+			"about %s faults.", pf_format_grouped(finding->avoidable).text);
+
+		pf_print(output, "\n%s%u. %s%s\n", pf_style(output, PF_STYLE_STRONG), i + 1, title,
+			 pf_style(output, PF_STYLE_PLAIN));
+		print_part(output, "", finding->why);
+		print_part(output, "Try: ", finding->remedy);
+		if (finding->avoidable >= 0)
+			print_part(output, "Saves: ", saving);
+		print_part(output, "Price: ", finding->price);
+	}
+}
+
+void pf_json_set_findings(json_object *result, const PfAssessment *assessment, size_t most)
+{
+	json_object *findings = pf_json_set_array(result, "findings");
+
+	for (guint i = 0; i < MIN(assessment->findings->len, most); i++) {
+		const PfFinding *finding = assessment->findings->pdata[i];
+		json_object *item = pf_json_append_object(findings);
+
+		pf_json_set_string(item, "id", finding->finder->id);
+		pf_json_set_count(item, "faults", finding->faults);
+		pf_json_set_count(item, "major", finding->major);
+		pf_json_set_count(item, "avoidable", finding->avoidable);
+		pf_json_set_count(item, "latency_ns", finding->latency_ns);
+		pf_json_set_string(item, "where", finding->where);
+		pf_json_set_string(item, "code", finding->code);
+		pf_json_set_string(item, "why", finding->why);
+		pf_json_set_string(item, "remedy", finding->remedy);
+		pf_json_set_string(item, "price", finding->price);
+		if (finding->variable)
+			pf_json_set_string(pf_json_set_object(item, "environment"),
+					   finding->variable, finding->value);
+	}
+}
