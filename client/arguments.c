@@ -242,5 +242,6 @@ void pf_arguments_clear(PfArguments *arguments)
 	g_free(arguments->by);
 	g_free(arguments->format);
 	g_free(arguments->filter.mapping);
+	g_free(arguments->code_file);
 	pf_options_clear(&arguments->options);
 }

@@ -55,7 +55,8 @@ typedef struct {
 	char *by;
 	bool children;
 	char *format;
-	int64_t top; /* rows; 0 if not given */
+	char *code_file; /* for an order, --mapping names the file and selects no faults */
+	int64_t top;	 /* rows; 0 if not given */
 	char **words;
 } PfArguments;
 

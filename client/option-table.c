@@ -87,7 +87,7 @@ static const Option options[] = {
 	{ GROUP_SELECT, PF_TAKES_FILTER, "cause", 0, TEXT(cause), "CAUSE",
 	  "Only this cause from 'pfctl explain'" },
 	{ GROUP_OUTPUT, PF_TAKES_FORMAT, "format", 0, TEXT(format), "FORMAT",
-	  "Write folded, chrome, chrome-full or html" },
+	  "folded, chrome, chrome-full, html or order" },
 	{ GROUP_OUTPUT, PF_TAKES_BY, "by", 0, TEXT(by), "KEY,...",
 	  "caller, line, stack, symbol, file, reason, ..." },
 	{ GROUP_OUTPUT, PF_TAKES_BY, "children", 0, FLAG(children), NULL,

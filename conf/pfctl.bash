@@ -29,7 +29,7 @@ _pfctl() {
 	case $previous in
 	--by) _pfctl_offer 'file symbol process thread kind reason stack caller line' ;;
 	--call-graph) _pfctl_offer 'dwarf fp' ;;
-	--format) _pfctl_offer 'folded chrome chrome-full html' ;;
+	--format) _pfctl_offer 'folded chrome chrome-full html order' ;;
 	--ftrace-events) _pfctl_offer 'user all' ;;
 	--kind) _pfctl_offer 'anonymous page-cache disk swap copy-on-write refused unknown' ;;
 	--cause) _pfctl_offer "$(_pfctl_causes "$pfctl")" ;;

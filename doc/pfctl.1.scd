@@ -71,8 +71,10 @@ _PID_
 	Compare two recordings, with the largest change in count first. Faults are
 	grouped by file unless *--by* is given.
 
-*export* *--format* folded|chrome|chrome-full|html _TARGET_
-	Write folded stacks for a flame graph, a trace for Perfetto, or one HTML page.
+*export* *--format* folded|chrome|chrome-full|html|order _TARGET_
+	Write folded stacks for a flame graph, a trace for Perfetto, one HTML page, or
+	the program's functions in the order of their first use, for a linker. For
+	*order*, which implies *-g*, *--mapping* names another file than the program.
 
 *latency* [_SCOPE_] _TARGET_
 	Show how long the page faults take. With a scope, time its calls instead.

@@ -79,6 +79,7 @@ endforeach
 foreach name : ['first', 'second']
     shared_module(name, 'workloads/plugin.cpp', cpp_args: '-DNAMESPACE=' + name, override_options: plain)
 endforeach
+subdir('workloads/findings')
 subdir('workloads/stacks')
 
 cmocka = dependency('cmocka', include_type: 'system')

@@ -11,6 +11,7 @@ static const struct {
 	{ "chrome", pf_export_chrome },
 	{ "chrome-full", pf_export_chrome_full },
 	{ "html", pf_export_html },
+	{ "order", pf_export_order },
 };
 
 bool pf_run_export(PfArguments *arguments, int *status, GError **error)
@@ -22,7 +23,12 @@ bool pf_run_export(PfArguments *arguments, int *status, GError **error)
 		format++;
 	if (!arguments->format || format == G_N_ELEMENTS(formats))
 		return pf_fail(error, PF_ERROR_USAGE,
-			       "export needs --format folded, chrome, chrome-full or html");
+			       "export needs --format folded, chrome, chrome-full, html or order");
+	if (formats[format].write == pf_export_order) {
+		/* A file's functions are also on the stacks of faults in other memory. */
+		arguments->code_file = g_steal_pointer(&arguments->filter.mapping);
+		arguments->options.stacks = true;
+	}
 
 	g_autoptr(PfOutput) output = pf_output_open(arguments->output, error);
 	g_autoptr(PfSource) source = pf_source_new(arguments);

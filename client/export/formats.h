@@ -9,5 +9,7 @@ bool pf_export_chrome(PfOutput *output, PfSource *source, const PfArguments *arg
 		      GError **error);
 bool pf_export_chrome_full(PfOutput *output, PfSource *source, const PfArguments *arguments,
 			   GError **error);
+bool pf_export_order(PfOutput *output, PfSource *source, const PfArguments *arguments,
+		     GError **error);
 bool pf_export_html(PfOutput *output, PfSource *source, const PfArguments *arguments,
 		    GError **error);

@@ -1,0 +1,6 @@
+int count_pointers(void);
+
+int main(void)
+{
+	return count_pointers() == 0;
+}
