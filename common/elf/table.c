@@ -1,7 +1,13 @@
 #include "common/elf/table.h"
 
 #include <libiberty/demangle.h>
+#include <setjmp.h>
 #include <string.h>
+
+enum {
+	/* A name can refer to its own parts, so a few hundred bytes can stand for terabytes. */
+	LONGEST_DEMANGLED = 16000,
+};
 
 struct PfSymbolTable {
 	GArray *symbols;
@@ -80,6 +86,34 @@ const GArray *pf_symbol_table_all(PfSymbolTable *table)
 	return table->symbols;
 }
 
+typedef struct {
+	GString *text;
+	jmp_buf too_long;
+} Demangling;
+
+static void take_piece(const char *piece, size_t length, void *data)
+{
+	Demangling *demangling = data;
+
+	/* The demangler cannot be told to stop. Its callback form keeps its state on the stack. */
+	if (demangling->text->len + length > LONGEST_DEMANGLED)
+		longjmp(demangling->too_long, 1);
+	g_string_append_len(demangling->text, piece, (gssize)length);
+}
+
+static bool demangle_into(GString *text, const char *mangled, int options)
+{
+	Demangling demangling = { text };
+
+	if (setjmp(demangling.too_long))
+		return false;
+	/* Rust comes first, because its older names are also valid in C++. */
+	if (rust_demangle_callback(mangled, options, take_piece, &demangling))
+		return true;
+	g_string_truncate(text, 0);
+	return cplus_demangle_v3_callback(mangled, options, take_piece, &demangling);
+}
+
 char *pf_demangle(const char *name, bool parameters)
 {
 	if (name[0] != '_')
@@ -87,10 +121,11 @@ char *pf_demangle(const char *name, bool parameters)
 
 	const char *suffix = strchrnul(name, '@'); /* as in "@plt" */
 	g_autofree char *mangled = g_strndup(name, (size_t)(suffix - name));
-	g_autofree char *written =
-		cplus_demangle(mangled, DMGL_AUTO | (parameters ? DMGL_PARAMS | DMGL_ANSI : 0));
+	g_autoptr(GString) text = g_string_new(NULL);
 
-	return g_strconcat(written ? written : mangled, suffix, NULL);
+	if (!demangle_into(text, mangled, DMGL_AUTO | (parameters ? DMGL_PARAMS | DMGL_ANSI : 0)))
+		return g_strdup(name);
+	return g_strconcat(text->str, suffix, NULL);
 }
 
 PfSymbol *pf_symbol_table_find(PfSymbolTable *table, uint64_t offset)

@@ -28,5 +28,8 @@ PfSymbol *pf_symbol_table_find(PfSymbolTable *table, uint64_t offset);
 /* Returns the PfSymbol array. It is valid until the next symbol is added. */
 const GArray *pf_symbol_table_all(PfSymbolTable *table);
 
-/* Demangles a C++ or Rust name, with or without its parameters. Any other name is unchanged. */
+/*
+ * Demangles a C++ or Rust name, with or without its parameters. Any other name is unchanged, and so
+ * is one that would grow too long.
+ */
 char *pf_demangle(const char *name, bool parameters);

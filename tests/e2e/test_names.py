@@ -187,6 +187,20 @@ def test_the_vdso_and_plt_stubs_have_names(pfctl, folder, variant):
     assert by_symbol(pfctl, "-i", folder / "saved") == live
 
 
+def with_little_memory(daemon):
+    """A pfctl that fails if it needs 1 GiB. The address sanitizer cannot run under a limit."""
+    return Client(daemon.socket, prefix=("prlimit", f"--data={1 << 30}"))
+
+
+@pytest.mark.native
+def test_a_name_that_would_grow_without_end_stays_mangled(own, program):
+    """Each template argument is a pair of the one before, so the name doubles 34 times."""
+    digits = "123456789ABCDEFGHIJKLMNOPQRSTUVWXY"
+    name = "_Z1fI1pIiiE" + "".join(f"S0_IS{d}_S{d}_E" for d in digits) + "Evv"
+    run("objcopy", "--redefine-sym", f"touch_pages={name}", program)
+    assert names(with_little_memory(own).faults("--", program, "touch", 10)) == {name: 10}
+
+
 def test_generated_code_is_named_from_a_jitdump(pfctl, folder):
     command = (*NODE, "--perf-prof", "-e", HOT_LOOP)
     live = by_symbol(pfctl, "--save", "saved", "--", *command, cwd=folder)
