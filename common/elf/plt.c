@@ -9,6 +9,8 @@
 #include "common/elf/sections.h"
 
 enum {
+	/* Any number of relocations can point to one long name. */
+	MOST_NAME_BYTES = 64 << 20,
 	STUB_BYTES = 16,
 	SHORT_STUB_BYTES = 8,
 	JUMP_BYTES = 6,
@@ -31,6 +33,7 @@ typedef struct {
 	bool is_32_bit;
 	uint64_t got_address;
 	GArray *stubs; /* by slot */
+	size_t name_bytes;
 } Plt;
 
 static bool holds_stubs(const char *name)
@@ -137,7 +140,7 @@ static bool get_relocation(Elf_Data *data, const GElf_Shdr *header, int index, G
 	return true;
 }
 
-static void name_stubs(const Plt *plt, Elf_Data *data, const GElf_Shdr *header)
+static void name_stubs(Plt *plt, Elf_Data *data, const GElf_Shdr *header)
 {
 	GElf_Rela relocation;
 
@@ -150,11 +153,16 @@ static void name_stubs(const Plt *plt, Elf_Data *data, const GElf_Shdr *header)
 
 		const Stub *stub = &g_array_index(plt->stubs, Stub, index);
 		const char *target = target_of(plt, &relocation, header->sh_link);
-		g_autofree char *name =
-			target && *target ? g_strconcat(target, "@plt", NULL) : NULL;
 
-		if (name)
-			pf_symbol_table_add(plt->table, stub->offset, stub->size, name);
+		if (!target || !*target)
+			continue;
+		plt->name_bytes += strnlen(target, MOST_NAME_BYTES - plt->name_bytes);
+		if (plt->name_bytes == MOST_NAME_BYTES)
+			return;
+
+		g_autofree char *name = g_strconcat(target, "@plt", NULL);
+
+		pf_symbol_table_add(plt->table, stub->offset, stub->size, name);
 	}
 }
 

@@ -4,6 +4,9 @@
 
 #include "common/elf/sections.h"
 
+/* Any number of entries can point to one long string, and each entry's name is copied later. */
+#define MOST_NAME_BYTES ((size_t)512 << 20)
+
 PfSymtab *pf_symtab_new(Elf *file, bool is_stripped)
 {
 	PfSymtab *symtab = g_new(PfSymtab, 1);
@@ -59,6 +62,9 @@ void pf_symtab_add(PfSymtab *symtab, const PfSymtabEntry *entry)
 		return;
 	if (type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_OBJECT && type != STT_NOTYPE)
 		return;
+	symtab->name_bytes += strnlen(name, MOST_NAME_BYTES - symtab->name_bytes);
+	if (symtab->name_bytes == MOST_NAME_BYTES)
+		return;
 
 	const char *version = strchr(name, '@');
 	PfElfSymbol symbol = {
@@ -85,6 +91,9 @@ void pf_symtab_add(PfSymtab *symtab, const PfSymtabEntry *entry)
 
 void pf_symtab_sort(PfSymtab *symtab)
 {
+	/* With only some entries, a label would give its name to the functions after it. */
+	if (symtab->name_bytes == MOST_NAME_BYTES)
+		g_array_set_size(symtab->symbols, 0);
 	g_array_sort(symtab->symbols, by_offset_then_rank);
 }
 

@@ -20,6 +20,7 @@ typedef struct {
 	bool is_stripped; /* the entries are only those that it exports */
 	GArray *symbols;  /* PfElfSymbol */
 	GStringChunk *names;
+	size_t name_bytes; /* of all entries together */
 } PfSymtab;
 
 /* An entry, which may come from a separate debug file. */
@@ -35,7 +36,10 @@ PfSymtab *pf_symtab_new(Elf *file, bool is_stripped);
 /* Accepts NULL. */
 void pf_symtab_free(PfSymtab *symtab);
 void pf_symtab_add(PfSymtab *symtab, const PfSymtabEntry *entry);
-/* Sorts by offset. Among aliases, the best-known name comes last. */
+/*
+ * Sorts by offset. Among aliases, the best-known name comes last. If the names are too long
+ * together, none is kept.
+ */
 void pf_symtab_sort(PfSymtab *symtab);
 
 /* Reads and sorts the file's own .symtab, or else its .dynsym. */

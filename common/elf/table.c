@@ -7,6 +7,8 @@
 enum {
 	/* A name can refer to its own parts, so a few hundred bytes can stand for terabytes. */
 	LONGEST_DEMANGLED = 16000,
+	/* A name has to fit into a block of a recording. */
+	LONGEST_KEPT = 1 << 20,
 };
 
 struct PfSymbolTable {
@@ -37,9 +39,10 @@ void pf_symbol_table_free(PfSymbolTable *table)
 
 void pf_symbol_table_add(PfSymbolTable *table, uint64_t start, uint64_t size, const char *name)
 {
+	const gssize length = (gssize)strnlen(name, LONGEST_KEPT);
 	const PfSymbol symbol = { .start = start,
 				  .size = size,
-				  .name = g_string_chunk_insert(table->names, name),
+				  .name = g_string_chunk_insert_len(table->names, name, length),
 				  .order = table->added++ };
 
 	g_array_append_val(table->symbols, symbol);

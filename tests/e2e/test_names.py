@@ -201,6 +201,24 @@ def test_a_name_that_would_grow_without_end_stays_mangled(own, program):
     assert names(with_little_memory(own).faults("--", program, "touch", 10)) == {name: 10}
 
 
+@pytest.mark.native
+def test_symbols_that_share_one_long_name_do_not_fill_the_memory(own, folder):
+    """The file has 1 MiB, and a copy of the name for each symbol would take 3 GiB."""
+    long, program = "x" * 2**20, folder / "program"
+    source = "".join(f"char v{i} = 1;" for i in range(3072)) + f"char {long}; int main() {{}}"
+    (folder / "program.c").write_text(source)
+    run("gcc", "-o", program, folder / "program.c")
+    data = bytearray(program.read_bytes())
+    (start,), (count,) = struct.unpack_from("<Q", data, 40), struct.unpack_from("<H", data, 60)
+    sections = list(struct.iter_unpack("<4xI16xQQI20x", data[start : start + 64 * count]))
+    _, offset, size, strings = next(section for section in sections if section[0] == 2)
+    name = data.index(long.encode()) - sections[strings][1]
+    for at in range(offset + 24, offset + size, 24):
+        struct.pack_into("<I", data, at, name)
+    program.write_bytes(data)
+    assert str(program) in reasons(with_little_memory(own), "--", program)
+
+
 def test_generated_code_is_named_from_a_jitdump(pfctl, folder):
     command = (*NODE, "--perf-prof", "-e", HOT_LOOP)
     live = by_symbol(pfctl, "--save", "saved", "--", *command, cwd=folder)
