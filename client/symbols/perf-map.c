@@ -10,6 +10,7 @@
 
 enum {
 	RETRY_US = 50000,
+	LONGEST_LINE = 1 << 20,
 };
 
 /*
@@ -61,23 +62,26 @@ static void add_line(char *line, PfSymbolTable *table)
 
 void pf_perf_map_read(PfPerfMap *map, uint32_t pid, const PfWallSpan *span, PfSymbolTable *table)
 {
-	g_autofree char *line = NULL;
-	size_t room = 0;
+	static char line[LONGEST_LINE];
 
 	if (!map->file && g_get_monotonic_time() >= map->next_try_us) {
 		map->file = open_map(pid, span);
 		map->next_try_us = g_get_monotonic_time() + RETRY_US;
 	}
-	if (!map->file)
+	if (!map->file || map->is_damaged)
 		return;
 	clearerr(map->file);
-	for (ssize_t length; (length = getline(&line, &room, map->file)) > 0;) {
-		/* The rest of this line has yet to be written. */
-		if (line[length - 1] != '\n') {
-			(void)fseek(map->file, -length, SEEK_CUR);
-			break;
+	while (fgets(line, sizeof(line), map->file)) {
+		const size_t length = strlen(line);
+
+		if (length && line[length - 1] == '\n') {
+			add_line(line, table);
+			continue;
 		}
-		add_line(line, table);
+		/* At the end of the file, the rest of the line has yet to be written. */
+		map->is_damaged = !feof(map->file);
+		(void)fseek(map->file, -(long)length, SEEK_CUR);
+		break;
 	}
 }
 

@@ -9,6 +9,7 @@
 typedef struct {
 	FILE *file;
 	gint64 next_try_us;
+	bool is_damaged; /* a line was too long or had a NUL, so the rest is not read */
 } PfPerfMap;
 
 typedef struct {

@@ -219,6 +219,20 @@ def test_symbols_that_share_one_long_name_do_not_fill_the_memory(own, folder):
     assert str(program) in reasons(with_little_memory(own), "--", program)
 
 
+@pytest.mark.native
+def test_a_perf_map_that_ends_in_a_huge_hole_does_not_fill_the_memory(own):
+    with Target("jit", 10) as target:
+        own.pfctl("watch", target.pid)
+        target.work()
+        path = f"/tmp/perf-{target.pid}.map"
+        try:
+            os.truncate(path, 1 << 40)
+            faults = with_little_memory(own).faults(target.pid)
+        finally:
+            os.unlink(path)
+    assert names(faults) == {"JS:*hot loop.js:1": 10}
+
+
 def test_generated_code_is_named_from_a_jitdump(pfctl, folder):
     command = (*NODE, "--perf-prof", "-e", HOT_LOOP)
     live = by_symbol(pfctl, "--save", "saved", "--", *command, cwd=folder)
