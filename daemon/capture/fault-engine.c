@@ -72,10 +72,12 @@ static bool start_helpers(FaultEngine *self, GError **error)
 	if (self->unwinding)
 		return pf_announcer_start(self->announcer, request, error);
 	/* Stacks were asked for, but names are an extra that a capture can do without. */
-	if (!self->naming || !pf_announcer_start(self->announcer, request, NULL)) {
-		g_clear_pointer(&self->naming, pf_naming_free);
-		g_clear_pointer(&self->announcer, pf_announcer_free);
-	}
+	if (self->naming && pf_announcer_start(self->announcer, request, NULL))
+		return true;
+	if (self->naming)
+		pf_naming_log_failure(request->target->pid, "pfdiff-helper cannot be started");
+	g_clear_pointer(&self->naming, pf_naming_free);
+	g_clear_pointer(&self->announcer, pf_announcer_free);
 	return true;
 }
 

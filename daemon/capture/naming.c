@@ -8,6 +8,7 @@
 #include "common/fd.h"
 #include "common/recording/block.h"
 #include "daemon/base/clock.h"
+#include "daemon/base/log.h"
 #include "daemon/helper/protocol.h"
 #include "daemon/kernel/proc/process.h"
 
@@ -23,12 +24,20 @@ enum {
 
 struct PfNaming {
 	PfHelper namer;
+	uint32_t target_pid;
 	PfAnnouncer *announcer;
 	PfRecorder *recorder;
 	int64_t asked_bytes;
 	int64_t asked_ns; /* 0 while no request is open */
 	GByteArray *answer;
 };
+
+void pf_naming_log_failure(uint32_t target_pid, const char *why)
+{
+	pf_log(LOG_WARNING,
+	       "the capture of pid %u goes on without keeping symbol names, because %s; see 'pfctl doctor'",
+	       target_pid, why);
+}
 
 PfNaming *pf_naming_new(const PfRequest *request, PfAnnouncer *announcer, PfRecorder *recorder)
 {
@@ -39,12 +48,14 @@ PfNaming *pf_naming_new(const PfRequest *request, PfAnnouncer *announcer, PfReco
 	PfNaming *self = g_new(PfNaming, 1);
 
 	*self = (PfNaming){ .namer = PF_HELPER_NONE,
+			    .target_pid = request->target->pid,
 			    .announcer = announcer,
 			    .recorder = recorder,
 			    .answer = g_byte_array_new() };
 	if (log_fd >= 0 && files_fd >= 0 &&
 	    pf_helper_start(&self->namer, "namer", request, SOCK_SEQPACKET, &fds, NULL))
 		return self;
+	pf_naming_log_failure(self->target_pid, "pfdiff-helper cannot be started");
 	pf_naming_free(self);
 	return NULL;
 }
@@ -128,6 +139,8 @@ bool pf_naming_exchange(PfNaming *self, int64_t patience_ns)
 		return false;
 	if (converse(self, pf_now_ns() + patience_ns))
 		return self->asked_ns && pf_now_ns() - self->asked_ns < OVERDUE_NS;
+	pf_naming_log_failure(self->target_pid,
+			      "pfdiff-helper has ended or stalled, or the log is full");
 	pf_helper_stop(&self->namer);
 	return false;
 }

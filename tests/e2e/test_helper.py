@@ -146,6 +146,25 @@ def test_an_unwinder_that_fails_loses_only_stacks(folder, number):
         until(lambda: not children_of(daemon.pid), "the helpers to end")
 
 
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "stopped"])
+def test_a_namer_that_fails_loses_no_stack(folder, number):
+    """The commands map more files than the namer's socket can hold."""
+    script = folder / "script"
+    many = "for i in $(seq 150); do /bin/true; done"
+    last = f"exec {WORKLOAD} --gate touch {N}"
+    script.write_text(f"#!/bin/sh\necho ready; read _; {many}; echo done; read _; {last}\n")
+    script.chmod(0o755)
+    with Daemon(folder) as daemon, Target(program=script) as target:
+        daemon.pfctl("watch", "-g", target.pid)
+        os.kill(helpers_of(daemon)["namer"], number)
+        target.work()
+        target.release()
+        assert read_line(target.process.stdout) == "ready\n"
+        target.work()
+        daemon.pfctl("stop", target.pid)
+        assert ends(daemon.pfctl.faults(target.pid)) == {"whole": N}
+
+
 def test_a_storm_loses_stacks_and_no_fault(folder):
     """The stopped daemon's rings hold all 3000 faults, but only 127 copies on each CPU."""
     with Daemon(folder) as daemon, Target("touch", 3000) as target:
@@ -219,6 +238,16 @@ else:
     with daemon_with_helper(folder, monkeypatch, source) as daemon, Target("touch", N) as target:
         found = ends(traced_work(daemon, folder, target))
     assert found[end] and found[end] + found["lost"] * (end != "lost") == N
+
+
+@pytest.mark.parametrize("source", [None, "sys.exit(1)"], ids=["missing", "failing"])
+def test_the_journal_says_that_names_are_not_kept(folder, monkeypatch, source):
+    with daemon_with_helper(folder, monkeypatch, source) as daemon, Target("touch", N) as target:
+        daemon.pfctl("watch", target.pid)
+        target.work()
+        daemon.pfctl("stop", target.pid)
+        assert len(in_region(daemon.pfctl.faults(target.pid))) == N
+        assert daemon.log.read_text().count(f"{target.pid} goes on without keeping") == 1
 
 
 def helper_check(daemon):
