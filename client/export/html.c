@@ -9,6 +9,7 @@
 #include "client/render/ledger.h"
 #include "client/render/notes.h"
 #include "client/render/table.h"
+#include "client/symbols/unnamed.h"
 
 enum {
 	TABLE_ROWS = 10,
@@ -35,6 +36,7 @@ static const char style[] =
 
 typedef struct {
 	PfOverview *overview;
+	PfUnnamed *unnamed;
 	PfPlots *plots;
 	PfCallTree *calls; /* NULL if the capture took no stacks */
 } FirstPass;
@@ -44,6 +46,7 @@ static void measure(const PfFault *fault, void *data)
 	const FirstPass *pass = data;
 
 	pf_overview_add(fault, pass->overview);
+	pf_unnamed_add(pass->unnamed, fault);
 	pf_plots_measure(fault, pass->plots);
 	if (pass->calls && pf_is_reported(fault))
 		pf_call_tree_add(pass->calls, fault);
@@ -119,21 +122,37 @@ static void print_head(PfOutput *output, const PfSummary *summary, const PfOverv
 		pf_print(output, "<p>%s</p>\n", other_profiler);
 }
 
+static void print_unnamed(PfOutput *output, const PfUnnamed *unnamed)
+{
+	g_autoptr(GPtrArray) notes = pf_unnamed_notes(unnamed);
+
+	for (guint i = 0; i < notes->len; i++) {
+		g_autofree char *note = pf_html_escape(notes->pdata[i]);
+
+		pf_print(output, "<p>%s</p>\n", note);
+	}
+}
+
 bool pf_export_html(PfOutput *output, PfSource *source, const PfArguments *arguments,
 		    GError **error)
 {
 	const PfSummary *summary = pf_source_summary(source);
 	g_autoptr(PfOverview) overview = pf_overview_new(pf_source_symbols(source));
+	g_autoptr(PfUnnamed) unnamed = pf_unnamed_new(pf_source_symbols(source));
 	g_autoptr(PfPlots) plots = pf_plots_new();
 	g_autoptr(PfCallTree) calls =
 		summary->options.stacks ? pf_call_tree_new(pf_source_symbols(source), true) : NULL;
 
-	if (!pf_source_replay(source, measure, &(FirstPass){ overview, plots, calls }, error))
+	if (calls)
+		pf_overview_add_callers(overview);
+	if (!pf_source_replay(source, measure, &(FirstPass){ overview, unnamed, plots, calls },
+			      error))
 		return false;
 	pf_plots_lay_out(plots);
 	if (!pf_source_replay(source, pf_plots_draw, plots, error))
 		return false;
 	print_head(output, summary, overview);
+	print_unnamed(output, unnamed);
 	print_ledger(output, source, &arguments->view);
 	if (calls)
 		pf_flame_print(output, calls);
@@ -144,6 +163,8 @@ bool pf_export_html(PfOutput *output, PfSource *source, const PfArguments *argum
 	pf_print(output, "</p>\n");
 	pf_plots_print(plots, output);
 	pf_print(output, "<h2>Where the faults come from</h2>\n<div class=\"tables\">\n");
+	if (overview->callers)
+		print_table(output, overview->callers, "caller", summary->options.latency);
 	for (PfSide side = 0; side < PF_SIDE_COUNT; side++)
 		print_table(output, overview->sides[side], pf_side_title(side),
 			    summary->options.latency);

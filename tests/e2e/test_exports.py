@@ -102,6 +102,16 @@ def test_a_page_with_very_many_stacks_is_bounded_and_keeps_the_totals(pfctl, fol
     assert max(row[3] for row in data["frames"] if data["names"][row[1]] == "left") >= 2**15
 
 
+def test_the_page_lists_callers_and_says_why_code_has_no_name(pfctl, folder):
+    saved = record(pfctl, folder, "few")
+    page = pfctl("export", "--format", "html", "-i", saved).stdout
+    top = pfctl.json("report", "-i", saved)["overview"]["caller"][0]
+    assert re.search(rf"By caller.*\n.*>{re.escape(top['key'])}<td>{top['faults']}<", page)
+    run("strip", "-o", folder / "<b>", folder / "branches")
+    page = pfctl("export", "--format", "html", "--", folder / "<b>", "few").stdout
+    assert "By caller" not in page and "/&lt;b&gt;: it is stripped" in page
+
+
 def test_the_brief_trace_says_what_the_log_does(pfctl, folder):
     saved = record(pfctl, folder, "few", ("render", HOSTILE))
     text = pfctl("export", "--format", "chrome", "-i", saved).stdout
