@@ -19,8 +19,9 @@ static const struct {
 	[PF_FILE_COMPLETE] = { "no-symbol", "its symbols do not cover that code",
 			       "Give each assembly function a symbol with .type and .size." },
 	[PF_FILE_STRIPPED] = { "stripped", "it is stripped",
-			       "Install its debug package (-dbgsym, -dbg or -debuginfo), set "
-			       "DEBUGINFOD_URLS, or give --symfs a folder with an unstripped copy." },
+			       "Install its debug package (-dbgsym, -dbg or -debuginfo) or set "
+			       "DEBUGINFOD_URLS, and capture again; or give --symfs a folder with an "
+			       "unstripped copy." },
 	[PF_FILE_GONE] = { "gone",
 			   "it was deleted, or its container ended, before it could be read",
 			   USE_A_COPY },

@@ -288,6 +288,7 @@ def test_a_note_names_a_stripped_file_and_the_remedy(pfctl, program, folder):
     live = notes(pfctl, "--save", saved, "--", stripped_copy(program), "touch", 5000)
     for text in (live, notes(pfctl, "-i", saved)):
         assert f"no function name in {program}: it is stripped" in text and "debug package" in text
+        assert "capture again" in text
     assert "no function name" not in notes(pfctl, "--by", "kind", "-i", saved)
     reason, faults = reasons(pfctl, "-i", saved)[str(program)]
     assert reason == "stripped" and faults >= 5000
