@@ -55,6 +55,7 @@ sources = files(
     'symbols/debug-files.c',
     'symbols/elf.c',
     'symbols/debug-info.c',
+    'symbols/debug-link.c',
     'symbols/exits.c',
     'symbols/files.c',
     'symbols/function.c',

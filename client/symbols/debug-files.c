@@ -1,9 +1,11 @@
 #include "client/symbols/debug-files.h"
 
 #include <poll.h>
+#include <string.h>
 #include <sys/eventfd.h>
 
 #include "client/output.h"
+#include "client/symbols/debug-link.h"
 #include "common/fd.h"
 
 enum {
@@ -44,8 +46,8 @@ static void restore_variable(const char *name, const char *value)
  * libdw's debuginfod client takes its settings only from the environment. They are put back after
  * each search, because a launched command must inherit the user's own.
  */
-int pf_find_debug_file(Dwfl_Module *module, void **data, const char *name, Dwarf_Addr base,
-		       const char *path, const char *link, GElf_Word crc, char **found_path)
+static int ask_libdw(Dwfl_Module *module, void **data, const char *name, Dwarf_Addr base,
+		     const char *path, const char *link, GElf_Word crc, char **found_path)
 {
 	g_autofree char *urls = g_strdup(g_getenv("DEBUGINFOD_URLS"));
 
@@ -84,4 +86,16 @@ int pf_find_debug_file(Dwfl_Module *module, void **data, const char *name, Dwarf
 	restore_variable("DEBUGINFOD_TIMEOUT", timeout);
 	restore_variable("DEBUGINFOD_RETRY_LIMIT", retries);
 	return fd;
+}
+
+int pf_find_debug_file(Dwfl_Module *module, void **data, const char *name, Dwarf_Addr base,
+		       const char *path, const char *link, GElf_Word crc, char **found_path)
+{
+	const int fd = path ? pf_open_debug_file_beside(module, path, link, crc, found_path) : -1;
+
+	if (fd >= 0)
+		return fd;
+	/* A link with a slash could lead libdw out of the system's folder of debug files. */
+	return ask_libdw(module, data, name, base, path, link && strchr(link, '/') ? NULL : link,
+			 crc, found_path);
 }

@@ -19,7 +19,10 @@ struct PfElf {
 
 PfElf *pf_elf_open(int fd, const char *path)
 {
+	/* By default, libdw would also search the program's own folder. */
+	static char system_folder[] = "/usr/lib/debug", *search_path = system_folder;
 	static const Dwfl_Callbacks callbacks = { .find_debuginfo = pf_find_debug_file,
+						  .debuginfo_path = &search_path,
 						  .section_address = dwfl_offline_section_address };
 	g_autoptr(PfElf) elf = g_new0(PfElf, 1);
 	char magic[SELFMAG];

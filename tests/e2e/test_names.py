@@ -257,6 +257,20 @@ def test_symfs_names_a_stripped_program(pfctl, program, folder, keeps_path):
     pfctl.refuses("faults", "--symfs", copy, *command, says="not a folder", status=2)
 
 
+@pytest.mark.parametrize("proof", ["build-id", "checksum"])
+def test_only_the_right_regular_file_serves_as_a_debug_file(pfctl, program, folder, proof):
+    if proof == "checksum":
+        run("objcopy", "--remove-section", ".note.gnu.build-id", program)
+    debug = folder / ".debug/program.debug"
+    debug.parent.mkdir()
+    run("objcopy", "--only-keep-debug", program, debug)
+    run("objcopy", "--strip-all", f"--add-gnu-debuglink={debug}", program)
+    os.mkfifo(folder / debug.name)
+    assert names(pfctl.faults("--", program, "touch", 10)) == {"touch_pages": 10}
+    shutil.copy(PFCTL, debug)
+    assert names(pfctl.faults("--", program, "touch", 10)) == {None: 10}
+
+
 def test_a_mute_debuginfod_server_is_asked_once(pfctl, program, folder):
     other = stripped_copy(shutil.copy(BUILD / "tests/borrowed-lazy", folder / "other"))
     script = f"{stripped_copy(program)} touch 10; {other}"
