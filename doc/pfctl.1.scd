@@ -65,7 +65,13 @@ _PID_
 
 *report* _TARGET_
 	Show where the faults come from. Without *--by*, this is an overview that
-	fits one screen. With *-g*, it begins with the callers.
+	fits one screen. With *-g*, it begins with the callers. It ends with the
+	first three findings of *advise*.
+
+*advise* _TARGET_
+	Rank what could be changed to take fewer faults, each with a remedy and its
+	price. A new capture takes stacks and latency by itself; a file or a watch
+	is used as it is.
 
 *compare* _BEFORE_ _AFTER_
 	Compare two recordings, with the largest change in count first. Faults are
@@ -90,8 +96,8 @@ _PID_
 	*forget* ends a watch and deletes its data.
 
 *explain* [_NAME_]
-	List the causes that a ledger can show, and the kinds and reasons of faults;
-	or explain one of them.
+	List the causes that a ledger can show, the kinds and reasons of faults, and
+	the findings; or explain one of them.
 
 *doctor*
 	Show what this machine can trace, and how to enable the rest. The command

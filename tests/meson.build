@@ -40,6 +40,13 @@ executable(
     dependencies: dependency('threads'),
     override_options: ['b_sanitize=none', 'b_lto=false', 'optimization=2'],
 )
+executable(
+    'habits',
+    'workloads/habits.c',
+    c_args: strict,
+    dependencies: dependency('threads'),
+    override_options: ['b_sanitize=none', 'b_lto=false', 'optimization=2'],
+)
 foreach name, flags : {'lazy': '-Wl,-z,lazy', 'protected': '-Wl,-z,now,-z,ibtplt'}
     executable('borrowed-' + name, 'workloads/borrowed.c', c_args: strict, link_args: flags, override_options: plain)
 endforeach

@@ -16,7 +16,21 @@
 enum {
 	CHUNK_ALIGNMENT = 16,
 	CHUNK_SIZE_OFFSET = 8,
+	ARENA_HEADER_BYTES = 48,
+	JUDGEMENTS = 251,
 };
+
+typedef enum {
+	USE_OTHER,
+	USE_HEAP,
+	USE_BLOCK, /* glibc's malloc mapped it for one allocation */
+	USE_ARENA,
+} Use;
+
+typedef struct {
+	PfMapping *mapping;
+	Use use;
+} Judgement;
 
 typedef struct {
 	PfAllocator runtime; /* it has the anonymous memory that glibc's malloc has not */
@@ -34,8 +48,8 @@ struct PfAllocators {
 	GHashTable *spaces;
 	uint32_t latest_space;
 	Space *latest;
-	PfMapping *judged; /* the latest mapping whose first touch was looked at */
-	bool is_block;	   /* and whether malloc made it */
+	Judgement judgements[JUDGEMENTS]; /* of recent mappings */
+	Use use;			  /* of the latest fault's memory */
 
 	uint64_t kept_bytes; /* the most that one process would have to keep */
 	uint64_t largest_block;
@@ -61,7 +75,8 @@ PfAllocators *pf_allocators_new(PfSymbols *symbols)
 
 void pf_allocators_free(PfAllocators *self)
 {
-	g_clear_pointer(&self->judged, pf_mapping_unref);
+	for (size_t i = 0; i < JUDGEMENTS; i++)
+		g_clear_pointer(&self->judgements[i].mapping, pf_mapping_unref);
 	g_hash_table_unref(self->spaces);
 	g_free(self);
 }
@@ -104,6 +119,7 @@ static bool is_by_glibc_malloc(PfAllocators *self, const PfFault *fault)
 					     "__libc_calloc",  "__libc_realloc",
 					     "posix_memalign", "aligned_alloc",
 					     "memalign",       NULL };
+	const bool is_at_size = fault->data.address % CHUNK_ALIGNMENT == CHUNK_SIZE_OFFSET;
 
 	if (fault->access != PF_ACCESS_WRITE || fault->kernel_mode)
 		return false;
@@ -113,13 +129,14 @@ static bool is_by_glibc_malloc(PfAllocators *self, const PfFault *fault)
 		return false;
 	/* A stripped library does not name malloc's inner functions. */
 	if (!fault->stack)
-		return fault->data.address % CHUNK_ALIGNMENT == CHUNK_SIZE_OFFSET;
+		return is_at_size;
 	for (uint32_t i = 0; i < fault->stack->depth; i++) {
 		const PfPlace *frame = &fault->stack->frames[i];
 
 		if (frame->object != fault->code.object)
 			break;
-		if (is_named(self, frame, fault->pid, outer))
+		/* The aligned allocators leave no frame of their own, and memset calls nothing. */
+		if ((i > 0 && is_at_size) || is_named(self, frame, fault->pid, outer))
 			return true;
 	}
 	return false;
@@ -162,63 +179,75 @@ void pf_allocators_see_change(PfAllocators *self, const PfChange *change)
 	}
 }
 
-static bool is_heap(const PfFault *fault)
+/* An arena is reserved without access, opened up as it grows, and has a header at its start. */
+static bool is_arena(const PfMappedRange *range)
 {
-	return fault->data.object && strcmp(fault->data.object->name, "[heap]") == 0;
+	const PfFault *first = &range->mapping->first_touch;
+
+	return range->is_protected && range->mapping->bytes >= ARENA_BYTES &&
+	       range->mapping->bytes <= 2 * ARENA_BYTES &&
+	       first->data.address % ARENA_BYTES < ARENA_HEADER_BYTES &&
+	       is_library(first->code.object, "libc.so.6");
 }
 
-/* An arena is reserved whole, at a multiple of its size, and malloc writes its header first. */
-bool pf_is_in_thread_arena(const PfFault *fault)
+static Use find_use(PfAllocators *self, Space *space, const PfFault *fault)
 {
-	const PfMapping *mapping = fault->range ? fault->range->mapping : NULL;
+	const PfFault *first = &fault->range->mapping->first_touch;
 
-	return mapping && mapping->is_touched && mapping->bytes >= ARENA_BYTES &&
-	       mapping->bytes <= 2 * ARENA_BYTES && fault->range->protection &&
-	       mapping->first_touch.data.address % ARENA_BYTES < 4096 &&
-	       !mapping->first_touch.first_thread && !is_heap(fault);
-}
-
-static void judge_mapping(PfAllocators *self, Space *space, const PfFault *fault)
-{
-	PfMapping *mapping = fault->range->mapping;
-	const PfFault *first = &mapping->first_touch;
-
-	g_clear_pointer(&self->judged, pf_mapping_unref);
-	self->judged = g_rc_box_acquire(mapping);
-	self->is_block = false;
-	if (mapping->backing != PF_BACKING_ANONYMOUS || !mapping->is_touched || is_heap(fault))
-		return;
+	if (fault->data.object && strcmp(fault->data.object->name, "[heap]") == 0)
+		return USE_HEAP;
+	if (!fault->range->mapping->is_touched)
+		return USE_OTHER;
+	if (is_arena(fault->range))
+		return USE_ARENA;
+	if (is_by_glibc_malloc(self, first))
+		return fault->range->is_protected ? USE_ARENA : USE_BLOCK;
 
 	const char *name =
 		space->runtime ? NULL : pf_symbols_code(self->symbols, &first->code, first->pid);
 
 	if (name && g_str_has_prefix(name, "runtime."))
 		space->runtime = PF_ALLOCATOR_GO;
-	self->is_block = is_by_glibc_malloc(self, first);
-	if (self->is_block && first->time_ns == fault->time_ns &&
+	return USE_OTHER;
+}
+
+static Use use_of(PfAllocators *self, Space *space, const PfFault *fault)
+{
+	PfMapping *mapping = fault->range->mapping;
+	Judgement *known = &self->judgements[GPOINTER_TO_SIZE(mapping) % JUDGEMENTS];
+
+	if (known->mapping == mapping)
+		return known->use;
+	g_clear_pointer(&known->mapping, pf_mapping_unref);
+	*known = (Judgement){ g_rc_box_acquire(mapping), find_use(self, space, fault) };
+	if (known->use == USE_BLOCK && mapping->first_touch.time_ns == fault->time_ns &&
 	    g_hash_table_add(space->blocks, GSIZE_TO_POINTER(mapping->start.address))) {
 		space->block_bytes += mapping->bytes;
 		space->peak_bytes = MAX(space->peak_bytes, space->block_bytes);
 	}
+	return known->use;
 }
 
 void pf_allocators_see_fault(PfAllocators *self, const PfFault *fault)
 {
+	self->use = USE_OTHER;
 	if (!fault->range || fault->range->mapping->backing != PF_BACKING_ANONYMOUS)
 		return;
 
 	Space *space = space_of(self, fault->space);
 
-	if (fault->range->mapping != self->judged)
-		judge_mapping(self, space, fault);
-	if (!space->has_glibc_heap && is_heap(fault))
+	self->use = use_of(self, space, fault);
+	if (self->use == USE_HEAP && !space->has_glibc_heap)
 		space->has_glibc_heap = is_by_glibc_malloc(self, fault);
 	if (fault->reason != PF_REASON_GIVEN_BACK)
 		return;
-	if (self->is_block) {
+	if (self->use == USE_ARENA) {
+		self->kept_bytes = MAX(self->kept_bytes, fault->data.address % ARENA_BYTES);
+		/* No threshold keeps a thread's further arenas from being unmapped once empty. */
+		self->needs_one_arena |= fault->released_by == PF_RELEASE_MUNMAP;
+	} else if (self->use == USE_BLOCK) {
 		space->reuses_blocks = true;
 		self->largest_block = MAX(self->largest_block, fault->range->mapping->bytes);
-		/* A thread's arena cannot grow past its size, and is unmapped when it empties. */
 		self->needs_one_arena |= !fault->first_thread && space->peak_bytes >= ARENA_BYTES;
 	}
 	note_kept(self, space);
@@ -226,14 +255,30 @@ void pf_allocators_see_fault(PfAllocators *self, const PfFault *fault)
 
 PfAllocator pf_allocator_of(PfAllocators *self, const PfFault *fault)
 {
-	if (!fault->range || fault->range->mapping->backing != PF_BACKING_ANONYMOUS)
+	if (!fault->range || fault->range->mapping->backing != PF_BACKING_ANONYMOUS ||
+	    (fault->data.object && fault->data.object->type == PF_OBJECT_BSS))
 		return PF_ALLOCATOR_OTHER;
 
 	const Space *space = space_of(self, fault->space);
 
-	if (is_heap(fault) ? space->has_glibc_heap : self->is_block)
+	if (self->use == USE_HEAP)
+		return space->has_glibc_heap ? PF_ALLOCATOR_GLIBC : PF_ALLOCATOR_OTHER;
+	if (self->use != USE_OTHER)
 		return PF_ALLOCATOR_GLIBC;
+	/* A library may bring jemalloc along without its taking malloc's place. */
+	if (space->runtime == PF_ALLOCATOR_JEMALLOC && space->has_glibc_heap)
+		return PF_ALLOCATOR_OTHER;
 	return space->runtime;
+}
+
+bool pf_allocators_in_heap(const PfAllocators *self)
+{
+	return self->use == USE_HEAP;
+}
+
+bool pf_allocators_in_arena(const PfAllocators *self)
+{
+	return self->use == USE_ARENA;
 }
 
 /*

@@ -22,10 +22,12 @@ void pf_allocators_free(PfAllocators *self);
 void pf_allocators_see_change(PfAllocators *self, const PfChange *change);
 void pf_allocators_see_fault(PfAllocators *self, const PfFault *fault);
 
-/* Who manages the memory of the fault that was seen last. */
+/* These three are about the fault that was seen last, and its memory. */
 PfAllocator pf_allocator_of(PfAllocators *self, const PfFault *fault);
-/* Whether glibc's malloc has the memory in a thread's arena. */
-bool pf_is_in_thread_arena(const PfFault *fault);
+/* Whether it is in the heap that brk moves. */
+bool pf_allocators_in_heap(const PfAllocators *self);
+/* Whether it is in an arena, which glibc's malloc maps as a heap for threads. */
+bool pf_allocators_in_arena(const PfAllocators *self);
 /*
  * The GLIBC_TUNABLES with which malloc keeps all that it gave back. Every finding offers the same
  * value, so that one remedy does not undo another.

@@ -73,6 +73,7 @@ void pf_fault_set_add(PfFaultSet *set, PfSymbols *symbols, PfCallers *callers, c
 		set->latest_memory =
 			count_of(&set->memory, object ? pf_object_mapping(object) : "[unmapped]");
 	}
+	set->named++;
 	++*set->latest_code;
 	++*set->latest_memory;
 }
@@ -87,6 +88,7 @@ void pf_fault_set_merge(PfFaultSet *set, const PfFaultSet *other)
 	set->faults += other->faults;
 	set->major += other->major;
 	set->timed += other->timed;
+	set->named += other->named;
 	set->latency_ns += other->latency_ns;
 	if (other->code)
 		g_hash_table_foreach(other->code, add_count, (void *)&set->code);
@@ -144,8 +146,8 @@ char *pf_fault_set_subject(const PfFaultSet *set)
 	int64_t faults = 0;
 	const char *name = pf_fault_set_code(set, &faults);
 
-	if (!name || 100 * faults >= NEARLY_ALL * set->faults)
+	if (!name || 100 * faults >= NEARLY_ALL * set->named)
 		return g_strdup(name ? name : "the program");
 	return g_strdup_printf("%s (%" PRId64 "%%) and other code", name,
-			       100 * faults / set->faults);
+			       100 * faults / set->named);
 }

@@ -6,7 +6,7 @@
 
 #include "client/advice/allocators.h"
 #include "client/advice/fault-set.h"
-#include "client/history/ranges.h"
+#include "client/history/memory.h"
 
 typedef struct PfFinder PfFinder;
 

@@ -6,6 +6,11 @@
 /* A fault goes to the first that claims it, so the more particular finders come first. */
 const PfFinder *const pf_finders[] = {
 	&pf_heap_trim_finder,
+	&pf_mmap_churn_finder,
+	&pf_madvise_churn_finder,
+	&pf_read_then_write_finder,
+	&pf_fork_finder,
+	&pf_huge_pages_finder,
 	NULL,
 };
 

@@ -4,3 +4,8 @@
 #include "client/advice/finder.h"
 
 extern const PfFinder pf_heap_trim_finder;
+extern const PfFinder pf_mmap_churn_finder;
+extern const PfFinder pf_madvise_churn_finder;
+extern const PfFinder pf_read_then_write_finder;
+extern const PfFinder pf_fork_finder;
+extern const PfFinder pf_huge_pages_finder;

@@ -1,5 +1,6 @@
 /* Each word of pfctl's output belongs to a topic. One word, such as "refused", can be in several.
  */
+#include "client/advice/finder.h"
 #include "client/commands/commands.h"
 #include "client/render/ledger.h"
 #include "client/render/table.h"
@@ -29,7 +30,7 @@ typedef struct {
 	const char *name;
 	const char *json_key;
 	const char *question; /* that its entries answer */
-	size_t count;
+	size_t most;	      /* its entries end there, or at one with no id */
 	Entry (*entry)(size_t index);
 } Topic;
 
@@ -69,11 +70,31 @@ static Entry reason_entry(size_t index)
 			.parts = { { "evidence", "Evidence:", info->evidence } } };
 }
 
+static Entry finding_entry(size_t index)
+{
+	const PfFinder *finder = pf_finders[index];
+
+	if (!finder)
+		return (Entry){ 0 };
+	return (Entry){ .id = finder->id,
+			.brief = finder->brief,
+			.why = finder->why,
+			.parts = { { "evidence", "Evidence:", finder->evidence },
+				   { "remedy", "Remedy:", finder->remedy },
+				   { "price", "Price:", finder->price } } };
+}
+
 static const Topic topics[] = {
 	{ "cause", "causes", "what happened", PF_CAUSE_COUNT - 1, cause_entry },
 	{ "kind", "kinds", "what the kernel did", PF_KIND_COUNT, kind_entry },
 	{ "reason", "reasons", "why the page was not ready", PF_REASON_COUNT, reason_entry },
+	{ "finding", "findings", "what could be changed", SIZE_MAX, finding_entry },
 };
+
+static bool has_entry(const Topic *topic, size_t index)
+{
+	return index < topic->most && topic->entry(index).id;
+}
 
 static bool is_wanted(const Entry *entry, const char *word)
 {
@@ -85,7 +106,7 @@ static bool check_word(const char *word, GError **error)
 	g_autoptr(GPtrArray) ids = g_ptr_array_new();
 
 	for (const Topic *topic = topics; topic < topics + G_N_ELEMENTS(topics); topic++) {
-		for (size_t i = 0; i < topic->count; i++) {
+		for (size_t i = 0; has_entry(topic, i); i++) {
 			const Entry entry = topic->entry(i);
 
 			if (is_wanted(&entry, word))
@@ -109,7 +130,7 @@ static void print_list(PfOutput *output, const Topic *topic)
 			? pf_table_new(output, PF_CELLS(topic->name, "counted by", topic->question))
 			: pf_table_new(output, PF_CELLS(topic->name, topic->question));
 
-	for (size_t i = 0; i < topic->count; i++) {
+	for (size_t i = 0; has_entry(topic, i); i++) {
 		const Entry entry = topic->entry(i);
 
 		pf_table_add(table, PF_STYLE_PLAIN,
@@ -141,7 +162,7 @@ static void print_text(PfOutput *output, const char *word)
 	for (const Topic *topic = topics; topic < topics + G_N_ELEMENTS(topics); topic++) {
 		if (!word)
 			print_list(output, topic);
-		for (size_t i = 0; word && i < topic->count; i++) {
+		for (size_t i = 0; word && has_entry(topic, i); i++) {
 			const Entry entry = topic->entry(i);
 
 			if (!is_wanted(&entry, word))
@@ -174,7 +195,7 @@ static void print_json(PfOutput *output, const char *word)
 	for (const Topic *topic = topics; topic < topics + G_N_ELEMENTS(topics); topic++) {
 		json_object *array = pf_json_set_array(result, topic->json_key);
 
-		for (size_t i = 0; i < topic->count; i++) {
+		for (size_t i = 0; has_entry(topic, i); i++) {
 			const Entry entry = topic->entry(i);
 
 			if (is_wanted(&entry, word))

@@ -1,6 +1,7 @@
 #include <inttypes.h>
 
 #include "client/commands/commands.h"
+#include "client/render/findings.h"
 #include "client/render/groups.h"
 #include "client/render/ledger.h"
 #include "client/render/notes.h"
@@ -18,7 +19,9 @@ typedef struct {
 	PfGroups *groups;
 	PfStackQuality *stacks;
 	int64_t ftrace_only;
-	PfUnnamed *unnamed; /* NULL if the report shows no code */
+	PfUnnamed *unnamed;		/* NULL if the report shows no code */
+	PfAdviser *adviser;		/* with the overview */
+	const PfAssessment *assessment; /* its result */
 } Report;
 
 static void add_fault(const PfFault *fault, void *data)
@@ -30,10 +33,19 @@ static void add_fault(const PfFault *fault, void *data)
 		pf_unnamed_add(report->unnamed, fault);
 	if (report->overview) {
 		pf_overview_add(fault, report->overview);
+		pf_adviser_take_fault(fault, report->adviser);
 		return;
 	}
 	pf_groups_add(fault, report->groups);
 	pf_stack_quality_add(report->stacks, fault);
+}
+
+static void add_change(const PfChange *change, void *data)
+{
+	const Report *report = data;
+
+	if (report->adviser)
+		pf_adviser_take_change(change, report->adviser);
 }
 
 static void set_stacks(json_object *result, const PfStackQuality *quality)
@@ -73,6 +85,7 @@ static void print_json(PfOutput *output, const Report *report, const PfSummary *
 	if (report->overview) {
 		json_object *sides = pf_json_set_object(result, "overview");
 
+		pf_json_set_findings(result, report->assessment, PF_OVERVIEW_FINDINGS);
 		pf_json_set_count(result, "repeats", report->overview->repeats);
 		if (report->overview->callers)
 			pf_json_set_groups(sides, "caller", report->overview->callers, most, timed);
@@ -130,6 +143,8 @@ static void print_text(PfOutput *output, const Report *report, const PfSummary *
 		else
 			pf_print_groups(output, report->groups, most, timed);
 	}
+	if (report->assessment)
+		pf_print_findings_briefly(output, report->assessment, PF_OVERVIEW_FINDINGS);
 	if (report->ftrace_only)
 		print_ftrace_only(output, report->ftrace_only);
 	if (beside)
@@ -170,8 +185,14 @@ bool pf_run_report(PfArguments *arguments, int *status, GError **error)
 		return false;
 	if (overview && pf_source_summary(source)->options.stacks)
 		pf_overview_add_callers(overview);
-	if (!pf_source_replay(source, add_fault, &report, error))
+
+	g_autoptr(PfAdviser) adviser =
+		overview ? pf_adviser_new(pf_source_summary(source), symbols) : NULL;
+
+	report.adviser = adviser;
+	if (!pf_source_replay_log(source, &(PfLogSink){ add_fault, add_change, &report }, error))
 		return false;
+	report.assessment = adviser ? pf_adviser_finish(adviser) : NULL;
 	pf_source_warn(source);
 	if (arguments->view.no_follow || arguments->view.perf_user_only)
 		pf_say("a view changes only the ledger; a report counts every fault that either side saw");

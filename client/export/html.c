@@ -5,6 +5,7 @@
 #include "client/export/flame.h"
 #include "client/export/formats.h"
 #include "client/export/plots.h"
+#include "client/render/findings.h"
 #include "client/render/keys.h"
 #include "client/render/ledger.h"
 #include "client/render/notes.h"
@@ -18,6 +19,7 @@ enum {
 static const char style[] =
 	":root{color-scheme:light dark;--line:#8884;--faint:#8881}"
 	"body{font:14px/1.45 system-ui,sans-serif;max-width:1240px;margin:24px auto;padding:0 20px}"
+	"li{margin-bottom:8px;overflow-wrap:anywhere}"
 	"h1{font-size:20px;margin:0;overflow-wrap:anywhere}h2{font-size:16px;margin:24px 0 8px}"
 	"pre{background:var(--faint);padding:12px;overflow:auto;font-size:12px;margin:0}"
 	".plots,.tables{display:grid;gap:16px 24px;grid-template-columns:repeat(auto-fill,minmax(min(360px,100%),1fr))}"
@@ -39,6 +41,7 @@ typedef struct {
 	PfUnnamed *unnamed;
 	PfPlots *plots;
 	PfCallTree *calls; /* NULL if the capture took no stacks */
+	PfAdviser *adviser;
 } FirstPass;
 
 static void measure(const PfFault *fault, void *data)
@@ -47,9 +50,38 @@ static void measure(const PfFault *fault, void *data)
 
 	pf_overview_add(fault, pass->overview);
 	pf_unnamed_add(pass->unnamed, fault);
+	pf_adviser_take_fault(fault, pass->adviser);
 	pf_plots_measure(fault, pass->plots);
 	if (pass->calls && pf_is_reported(fault))
 		pf_call_tree_add(pass->calls, fault);
+}
+
+static void take_change(const PfChange *change, void *data)
+{
+	const FirstPass *pass = data;
+
+	pf_adviser_take_change(change, pass->adviser);
+}
+
+static void print_findings(PfOutput *output, const PfAssessment *assessment)
+{
+	if (!assessment->findings->len)
+		return;
+	pf_print(output, "<h2>What could be changed</h2>\n<ol>\n");
+	for (guint i = 0; i < MIN(assessment->findings->len, PF_OVERVIEW_FINDINGS); i++) {
+		const PfFinding *finding = assessment->findings->pdata[i];
+		g_autofree char *title = pf_finding_title(finding, assessment);
+		g_autofree char *why = pf_html_escape(finding->why);
+		g_autofree char *remedy = pf_html_escape(finding->remedy);
+		g_autofree char *price = pf_html_escape(finding->price);
+
+		pf_print(output, "<li><b>%s</b><br>%s<br>Try: %s<br>Price: %s\n", title, why,
+			 remedy, price);
+	}
+	pf_print(output, "</ol>\n");
+	if (assessment->findings->len > PF_OVERVIEW_FINDINGS)
+		pf_print(output, "<p>'pfctl advise' shows %u more.</p>\n",
+			 assessment->findings->len - PF_OVERVIEW_FINDINGS);
 }
 
 static void print_ledger(PfOutput *output, const PfSource *source, const PfView *view)
@@ -142,11 +174,12 @@ bool pf_export_html(PfOutput *output, PfSource *source, const PfArguments *argum
 	g_autoptr(PfPlots) plots = pf_plots_new();
 	g_autoptr(PfCallTree) calls =
 		summary->options.stacks ? pf_call_tree_new(pf_source_symbols(source), true) : NULL;
+	g_autoptr(PfAdviser) adviser = pf_adviser_new(summary, pf_source_symbols(source));
+	FirstPass pass = { overview, unnamed, plots, calls, adviser };
 
 	if (calls)
 		pf_overview_add_callers(overview);
-	if (!pf_source_replay(source, measure, &(FirstPass){ overview, unnamed, plots, calls },
-			      error))
+	if (!pf_source_replay_log(source, &(PfLogSink){ measure, take_change, &pass }, error))
 		return false;
 	pf_plots_lay_out(plots);
 	if (!pf_source_replay(source, pf_plots_draw, plots, error))
@@ -154,6 +187,7 @@ bool pf_export_html(PfOutput *output, PfSource *source, const PfArguments *argum
 	print_head(output, summary, overview);
 	print_unnamed(output, unnamed);
 	print_ledger(output, source, &arguments->view);
+	print_findings(output, pf_adviser_finish(adviser));
 	if (calls)
 		pf_flame_print(output, calls);
 	pf_print(output, "<h2>When, and where in each mapping</h2>\n<p>");

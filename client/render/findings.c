@@ -46,6 +46,23 @@ void pf_print_findings(PfOutput *output, const PfAssessment *assessment, size_t 
 	}
 }
 
+void pf_print_findings_briefly(PfOutput *output, const PfAssessment *assessment, size_t most)
+{
+	const guint count = (guint)MIN(assessment->findings->len, most);
+
+	if (count)
+		pf_print(output, "%sWorth changing%s ('pfctl advise' says how):\n",
+			 pf_style(output, PF_STYLE_STRONG), pf_style(output, PF_STYLE_PLAIN));
+	for (guint i = 0; i < count; i++) {
+		const PfFinding *finding = assessment->findings->pdata[i];
+		g_autofree char *title = pf_finding_title(finding, assessment);
+		g_autofree char *line = g_strdup_printf("  %s; %s", title, finding->finder->brief);
+		g_autofree char *shown = pf_fit(line, PF_WIDTH, false);
+
+		pf_print(output, "%s\n", shown);
+	}
+}
+
 void pf_json_set_findings(json_object *result, const PfAssessment *assessment, size_t most)
 {
 	json_object *findings = pf_json_set_array(result, "findings");

@@ -1,0 +1,246 @@
+/* A "window" is the aligned piece of an address space that one huge page would fill. */
+#include "client/advice/finders.h"
+
+enum {
+	PAGE_TABLE_ENTRY_BYTES = 8,
+	/* In a process with fewer dense windows, huge pages would add much to its size. */
+	LEAST_WINDOWS = 12,
+};
+
+typedef struct {
+	int64_t faults;
+	/* These are of the faults that came before it was dense. */
+	int64_t timed;
+	int64_t latency_ns;
+} Window;
+
+typedef struct {
+	PfFaultSet faults; /* in the dense windows */
+	int64_t dense_windows;
+	int64_t windows;
+	int64_t pages; /* that were touched, in all windows */
+} Growth;
+
+typedef struct {
+	GHashTable *windows; /* by number */
+	Growth growth[PF_ALLOCATOR_COUNT];
+} Space;
+
+typedef struct {
+	GHashTable *spaces;
+	Growth growth[PF_ALLOCATOR_COUNT]; /* of the spaces that have ended */
+
+	uint32_t latest_number;
+	Space *latest_space;
+	uint64_t latest_index;
+	Window *latest_window;
+} HugePages;
+
+static const struct {
+	const char *variable;
+	const char *value;
+	bool is_foreseeable;
+} settings[PF_ALLOCATOR_COUNT] = {
+	[PF_ALLOCATOR_OTHER] = { NULL, NULL, true },
+	[PF_ALLOCATOR_GLIBC] = { "GLIBC_TUNABLES", "glibc.malloc.hugetlb=1", true },
+	[PF_ALLOCATOR_JEMALLOC] = { "MALLOC_CONF", "thp:always", true },
+	/* These two lay their heaps out anew, or give advice of their own. */
+	[PF_ALLOCATOR_GO] = { NULL, NULL, false },
+	[PF_ALLOCATOR_JVM] = { "JAVA_TOOL_OPTIONS", "-XX:+UseTransparentHugePages", false },
+};
+
+static uint64_t huge_bytes(const PfAdviceContext *context)
+{
+	return context->page_bytes / PAGE_TABLE_ENTRY_BYTES * context->page_bytes;
+}
+
+static void free_space(void *data)
+{
+	Space *space = data;
+
+	for (PfAllocator by = 0; by < PF_ALLOCATOR_COUNT; by++)
+		pf_fault_set_clear(&space->growth[by].faults);
+	g_hash_table_unref(space->windows);
+	g_free(space);
+}
+
+static void add_space(void *number G_GNUC_UNUSED, void *value, void *state)
+{
+	HugePages *self = state;
+	const Space *space = value;
+
+	for (PfAllocator by = 0; by < PF_ALLOCATOR_COUNT; by++) {
+		const Growth *growth = &space->growth[by];
+
+		if (growth->dense_windows < LEAST_WINDOWS)
+			continue;
+		pf_fault_set_merge(&self->growth[by].faults, &growth->faults);
+		self->growth[by].dense_windows += growth->dense_windows;
+		self->growth[by].windows += growth->windows;
+		self->growth[by].pages += growth->pages;
+	}
+}
+
+static void see_change(void *state, PfAdviceContext *context G_GNUC_UNUSED, const PfChange *change)
+{
+	HugePages *self = state;
+	void *number = GUINT_TO_POINTER(change->space);
+
+	if (change->type != PF_CHANGE_END || !self->spaces ||
+	    !g_hash_table_contains(self->spaces, number))
+		return;
+	add_space(number, g_hash_table_lookup(self->spaces, number), self);
+	g_hash_table_remove(self->spaces, number);
+	self->latest_space = NULL;
+}
+
+static void find_space(HugePages *self, uint32_t number)
+{
+	if (!self->spaces)
+		self->spaces = g_hash_table_new_full(NULL, NULL, NULL, free_space);
+	self->latest_number = number;
+	self->latest_window = NULL;
+	self->latest_space = g_hash_table_lookup(self->spaces, GUINT_TO_POINTER(number));
+	if (self->latest_space)
+		return;
+	self->latest_space = g_new0(Space, 1);
+	self->latest_space->windows = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	g_hash_table_insert(self->spaces, GUINT_TO_POINTER(number), self->latest_space);
+}
+
+static Window *find_window(HugePages *self, uint32_t number, uint64_t index)
+{
+	if (!self->latest_space || self->latest_number != number)
+		find_space(self, number);
+	if (self->latest_window && self->latest_index == index)
+		return self->latest_window;
+
+	GHashTable *windows = self->latest_space->windows;
+
+	self->latest_index = index;
+	self->latest_window = g_hash_table_lookup(windows, GSIZE_TO_POINTER(index));
+	if (!self->latest_window) {
+		self->latest_window = g_new0(Window, 1);
+		g_hash_table_insert(windows, GSIZE_TO_POINTER(index), self->latest_window);
+	}
+	return self->latest_window;
+}
+
+/* Whether the fault would have got a huge page, had its memory asked for one. */
+static bool lacks_only_advice(PfAdviceContext *context, const PfFault *fault, PfAllocator by)
+{
+	const PfMappedRange *range = fault->range;
+	const uint64_t bytes = huge_bytes(context), start = fault->data.address & ~(bytes - 1);
+
+	if (!(context->huge_sizes.advised & bytes) || context->huge_sizes.always & bytes ||
+	    !pf_mapping_is_private_anonymous(range->mapping) || range->mapping->hugetlb ||
+	    range->huge_advice != PF_ADVICE_NONE)
+		return false;
+	/* With the setting, malloc grows the heap by whole windows, but not a thread's arena. */
+	if (by == PF_ALLOCATOR_GLIBC && pf_allocators_in_heap(context->allocators))
+		return true;
+	return !pf_allocators_in_arena(context->allocators) && range->start <= start &&
+	       range->end - start >= bytes;
+}
+
+static bool claim(void *state, PfAdviceContext *context, const PfFault *fault)
+{
+	HugePages *self = state;
+
+	if (fault->reason != PF_REASON_FIRST_TOUCH || fault->access != PF_ACCESS_WRITE ||
+	    !fault->range)
+		return false;
+
+	const PfAllocator by = pf_allocator_of(context->allocators, fault);
+
+	if (!lacks_only_advice(context, fault, by))
+		return false;
+
+	const int64_t dense = (int64_t)(context->page_bytes / PAGE_TABLE_ENTRY_BYTES / 2);
+	Window *window = find_window(self, fault->space, fault->data.address / huge_bytes(context));
+	Growth *growth = &self->latest_space->growth[by];
+
+	growth->pages++;
+	growth->windows += !window->faults;
+	if (++window->faults < dense) {
+		window->timed += fault->latency_ns >= 0;
+		window->latency_ns += MAX(fault->latency_ns, 0);
+		return true;
+	}
+	if (window->faults == dense) {
+		growth->dense_windows++;
+		pf_fault_set_merge(&growth->faults,
+				   &(PfFaultSet){ .faults = dense - 1,
+						  .timed = window->timed,
+						  .latency_ns = window->latency_ns });
+	}
+	return pf_claim(&growth->faults, context, fault);
+}
+
+static void add(PfAdviceContext *context, const Growth *growth, PfAllocator by)
+{
+	PfFinding *finding = pf_finding_add(context, &growth->faults);
+
+	if (!finding)
+		return;
+
+	g_autofree char *code = pf_fault_set_subject(&growth->faults);
+	const uint64_t whole = (uint64_t)growth->windows * huge_bytes(context);
+	const uint64_t touched = (uint64_t)growth->pages * context->page_bytes;
+
+	if (settings[by].is_foreseeable)
+		finding->avoidable = finding->faults - growth->dense_windows;
+	finding->why = g_strdup_printf(
+		"%s filled %s of fresh memory, one page of %s at a time. This machine gives pages "
+		"of %s only to memory that asks for them.",
+		code, pf_format_bytes((uint64_t)finding->faults * context->page_bytes).text,
+		pf_format_bytes(context->page_bytes).text,
+		pf_format_bytes(huge_bytes(context)).text);
+	if (settings[by].variable)
+		pf_finding_set_environment(finding, settings[by].variable, settings[by].value);
+	else
+		finding->remedy = g_strdup(
+			"call madvise(MADV_HUGEPAGE) on the memory before it is first written.");
+	finding->price = g_strdup_printf(
+		"About %s more memory. Each fault takes far longer, and may wait for the kernel to "
+		"free a huge page.%s",
+		pf_format_bytes(MAX(whole - MIN(touched, whole), huge_bytes(context))).text,
+		by == PF_ALLOCATOR_GLIBC ? " The setting needs glibc 2.35." : "");
+}
+
+static void finish(void *state, PfAdviceContext *context)
+{
+	HugePages *self = state;
+
+	if (self->spaces)
+		g_hash_table_foreach(self->spaces, add_space, self);
+	for (PfAllocator by = 0; by < PF_ALLOCATOR_COUNT; by++)
+		add(context, &self->growth[by], by);
+}
+
+static void clear(void *state)
+{
+	HugePages *self = state;
+
+	for (PfAllocator by = 0; by < PF_ALLOCATOR_COUNT; by++)
+		pf_fault_set_clear(&self->growth[by].faults);
+	g_clear_pointer(&self->spaces, g_hash_table_unref);
+}
+
+const PfFinder pf_huge_pages_finder = {
+	.id = "huge-pages",
+	.brief = "much fresh memory is filled in small pages",
+	.why = "One huge page takes the place of 512 small ones, and of their faults. Where "
+	       "transparent huge pages are set to madvise, only memory that asks gets them.",
+	.evidence = "Writes with the reason first-touch that fill at least half of each of 12 or "
+		    "more aligned huge pages in one process, in memory that gave no advice.",
+	.remedy = "Ask for huge pages: glibc, jemalloc and the JVM each have a setting. In your "
+		  "own code, use MADV_HUGEPAGE.",
+	.price = "A huge page takes its whole size however little of it is used, and its fault "
+		 "takes far longer.",
+	.state_size = sizeof(HugePages),
+	.see_change = see_change,
+	.claim = claim,
+	.finish = finish,
+	.clear = clear,
+};
