@@ -113,32 +113,61 @@ static bool parse_values(PfArguments *arguments, const PfTyped *typed, GError **
 	       parse_view(arguments, typed, error) && parse_scope(options, typed, error);
 }
 
-static bool parse_pid(PfArguments *arguments, const PfCommand *command, GError **error)
+static bool fail_target(const PfCommand *command, GError **error)
+{
+	return pf_fail(error, PF_ERROR_USAGE, "%s needs one target: %s; see 'pfctl %s --help'",
+		       command->name,
+		       command->takes & PF_TAKES_TARGET
+			       ? "a PID, an option such as --name, -- COMMAND, or -i FILE"
+			       : "a PID, or an option such as --name",
+		       command->name);
+}
+
+static bool parse_pids(PfArguments *arguments, const PfCommand *command, GError **error)
 {
 	const char *word = arguments->words[0];
-	guint64 pid = 0;
+	g_autoptr(GError) failure = NULL;
 
 	if (!word)
 		return true;
 	if (!(command->takes & PF_TAKES_PID))
 		return pf_fail(error, PF_ERROR_USAGE, "%s takes no '%s'; see 'pfctl %s --help'",
 			       command->name, word, command->name);
-	if (!g_ascii_string_to_unsigned(word, 10, 1, INT32_MAX, &pid, NULL))
-		return pf_fail(error, PF_ERROR_USAGE, "'%s' is not a pid; %s", word,
-			       command->takes & PF_TAKES_TARGET
-				       ? "put -- before a command, or -i before a recording"
-				       : "find one with ps or pgrep");
-	if (arguments->words[1])
-		return pf_fail(error, PF_ERROR_USAGE, "give one pid only, not also '%s'",
-			       arguments->words[1]);
-	arguments->pid = (int64_t)pid;
+	if (!pf_target_parse(&arguments->target, PF_TARGET_PIDS, word, &failure))
+		return pf_fail(
+			error, PF_ERROR_USAGE, "%s; %s", failure->message,
+			command->takes & PF_TAKES_TARGET
+				? "put -- before a command, -i before a recording, or --name before a name"
+				: "find one with ps, or put --name before a name");
+	return !arguments->words[1] ||
+	       pf_fail(error, PF_ERROR_USAGE,
+		       "'%s' is one operand too many; put commas between pids",
+		       arguments->words[1]);
+}
+
+static bool parse_target_options(PfArguments *arguments, const PfCommand *command,
+				 const PfTyped *typed, GError **error)
+{
+	char *const *const values[PF_TARGET_KIND_COUNT] = {
+		[PF_TARGET_TREE] = typed->trees,
+		[PF_TARGET_NAME] = typed->names,
+	};
+
+	for (PfTargetKind kind = 0; kind < PF_TARGET_KIND_COUNT; kind++) {
+		for (char *const *value = values[kind]; value && *value; value++) {
+			if (arguments->target.kind != PF_TARGET_NONE)
+				return fail_target(command, error);
+			if (!pf_target_parse(&arguments->target, kind, *value, error))
+				return false;
+		}
+	}
 	return true;
 }
 
 static bool check_target(const PfArguments *arguments, const PfCommand *command, GError **error)
 {
-	const int named =
-		!!arguments->pid + !!arguments->id + !!arguments->command + !!arguments->input;
+	const int named = (arguments->target.kind != PF_TARGET_NONE) + !!arguments->id +
+			  !!arguments->command + !!arguments->input;
 	const bool any_target = command->takes & PF_TAKES_TARGET;
 
 	if (arguments->command && !any_target)
@@ -147,11 +176,7 @@ static bool check_target(const PfArguments *arguments, const PfCommand *command,
 	if (arguments->command && !arguments->command[0])
 		return pf_fail(error, PF_ERROR_USAGE,
 			       "no command follows --; add the one to trace");
-	if (named == 1 || !(command->takes & PF_TAKES_PID))
-		return true;
-	return pf_fail(error, PF_ERROR_USAGE, "%s needs %s; see 'pfctl %s --help'", command->name,
-		       any_target ? "one target: a PID, -- COMMAND, or -i FILE" : "one PID",
-		       command->name);
+	return named == 1 || !(command->takes & PF_TAKES_PID) || fail_target(command, error);
 }
 
 static bool is_same_file(const char *a, const char *b)
@@ -175,7 +200,7 @@ static bool check_files(const PfArguments *arguments, GError **error)
 		     is_same_file(arguments->save, arguments->input) ||
 		     is_same_file(arguments->output, arguments->save);
 
-	for (char **word = arguments->words; *word && !arguments->pid; word++)
+	for (char **word = arguments->words; *word && !arguments->target.pid_count; word++)
 		clash |= is_same_file(arguments->output, *word);
 	if (arguments->symfs && !g_file_test(arguments->symfs, G_FILE_TEST_IS_DIR))
 		return pf_fail(error, PF_ERROR_USAGE,
@@ -226,12 +251,14 @@ bool pf_arguments_parse(PfArguments *arguments, const PfCommand *command, char *
 	if (!arguments->socket && g_strcmp0(g_getenv("PFDIFF_SOCKET"), "") > 0)
 		arguments->socket = g_strdup(g_getenv("PFDIFF_SOCKET"));
 	return parse_values(arguments, &typed, error) &&
-	       ((command->takes & PF_TAKES_WORDS) || parse_pid(arguments, command, error)) &&
+	       ((command->takes & PF_TAKES_WORDS) || parse_pids(arguments, command, error)) &&
+	       parse_target_options(arguments, command, &typed, error) &&
 	       check_target(arguments, command, error) && check_files(arguments, error);
 }
 
 void pf_arguments_clear(PfArguments *arguments)
 {
+	pf_target_clear(&arguments->target);
 	g_strfreev(arguments->command);
 	g_strfreev(arguments->words);
 	g_free(arguments->input);

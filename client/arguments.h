@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/ledger.h"
+#include "common/target.h"
 
 /* Which options and operands a command takes. */
 typedef enum {
@@ -37,7 +38,7 @@ typedef struct {
 
 typedef struct {
 	/* At most one of these four names the target. */
-	int64_t pid;
+	PfTarget target;
 	int64_t id;
 	char **command;
 	char *input;
@@ -75,6 +76,12 @@ typedef struct {
 /* argv[0] is the command's name. --help prints and exits. */
 bool pf_arguments_parse(PfArguments *arguments, const PfCommand *command, char **argv,
 			GError **error);
+/* The target's first pid, or 0 if it names none. */
+static inline uint32_t pf_arguments_pid(const PfArguments *arguments)
+{
+	return arguments->target.pid_count ? arguments->target.pids[0] : 0;
+}
+
 void pf_arguments_clear(PfArguments *arguments);
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(PfArguments, pf_arguments_clear)

@@ -14,7 +14,7 @@ enum {
 	EXIT_USAGE = 2,
 };
 
-#define TARGET "PID | -- COMMAND... | -i FILE"
+#define TARGET "PID,... | -- COMMAND... | -i FILE"
 #define RECORDS_FAULTS                                                                             \
 	(PF_TAKES_STACKS | PF_TAKES_LATENCY | PF_TAKES_FREQUENCY | PF_TAKES_FTRACE_COUNTS)
 /* Every command that reads faults accepts all of these, so that any of them can --save. */

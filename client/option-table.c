@@ -41,6 +41,10 @@ typedef struct {
 #define LIST(member) G_OPTION_ARG_FILENAME_ARRAY, offsetof(PfTyped, member)
 
 static const Option options[] = {
+	{ GROUP_TARGET, PF_TAKES_PID, "tree", 0, LIST(trees), "PID,...",
+	  "These processes and their running descendants" },
+	{ GROUP_TARGET, PF_TAKES_PID, "name", 0, LIST(names), "GLOB",
+	  "The processes with this name" },
 	{ GROUP_TARGET, PF_TAKES_TARGET, "input", 'i', TEXT(input), "FILE",
 	  "Read a recording that --save wrote" },
 	{ GROUP_TARGET, PF_TAKES_ID, "id", 0, TEXT(id), "ID",

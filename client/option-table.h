@@ -11,6 +11,7 @@ typedef struct {
 	char *call_graph, *id, *duration, *buffer_size, *perf_freq, *ftrace_events, *kind, *cause,
 		*top;
 	char **syscalls, **functions, **binaries; /* lists, so that a second one is noticed */
+	char **trees, **names;
 	char **events, **filter_functions;
 } PfTyped;
 

@@ -34,6 +34,7 @@ sources = files(
     'spread.c',
     'summary.c',
     'tally.c',
+    'target.c',
     'text.c',
     'units.c',
     'varlink.c',

@@ -1,8 +1,10 @@
 #include "common/summary.h"
 
+#include <inttypes.h>
 #include <sys/wait.h>
 
 #include "common/error.h"
+#include "common/text.h"
 
 enum {
 	SUMMARY_VERSION = 1,
@@ -20,6 +22,10 @@ static const PfJsonCount counts[] = {
 	{ "uid", offsetof(PfSummary, subject.uid) },
 	{ "pid", offsetof(PfSummary, subject.pid) },
 	{ "start_ticks", offsetof(PfSummary, subject.start_ticks) },
+	{ "faults_before", offsetof(PfSummary, subject.faults_before) },
+	{ "left_out", offsetof(PfSummary, subject.left_out) },
+	{ "refused", offsetof(PfSummary, subject.refused) },
+	{ "processes", offsetof(PfSummary, run.processes) },
 	{ "wait_status", offsetof(PfSummary, run.wait_status) },
 	{ "process_wall_ns", offsetof(PfSummary, subject.process_wall_ns) },
 	{ "started_wall_ns", offsetof(PfSummary, subject.started_wall_ns) },
@@ -79,6 +85,8 @@ void pf_summary_free(PfSummary *summary)
 		return;
 	g_free(summary->subject.boot_id);
 	g_strfreev(summary->subject.argv);
+	pf_target_clear(&summary->subject.target);
+	g_free(summary->subject.pids);
 	pf_options_clear(&summary->options);
 	pf_tally_clear(&summary->pairing.tally);
 	g_array_unref(summary->pairing.functions);
@@ -97,6 +105,8 @@ json_object *pf_summary_to_json(const PfSummary *summary)
 	pf_json_set_counts(json, counts, summary);
 	pf_json_set_string(json, "boot_id", summary->subject.boot_id);
 	pf_json_set_strv(json, "argv", (const char *const *)summary->subject.argv);
+	pf_target_to_json(&summary->subject.target, json);
+	pf_json_set_string(json, "pids", summary->subject.pids);
 	pf_json_set_bool(json, "launched", summary->subject.launched);
 	pf_json_set_bool(json, "mappings_dropped", summary->pairing.mappings_dropped);
 	pf_json_set_bool(json, "rusage_moved", summary->kernel.rusage_moved);
@@ -159,6 +169,7 @@ static bool parse_state(PfSummary *summary, const json_object *json, GError **er
 PfSummary *pf_summary_from_json(const json_object *json, GError **error)
 {
 	g_autoptr(PfSummary) summary = pf_summary_new();
+	const char *pids = pf_json_string(json, "pids");
 
 	if (!parse_state(summary, json, error) ||
 	    !pf_options_from_json(&summary->options, pf_json_get(json, "options", json_type_object),
@@ -171,6 +182,10 @@ PfSummary *pf_summary_from_json(const json_object *json, GError **error)
 	pf_json_get_counts(json, counts, summary);
 	summary->subject.boot_id = g_strdup(pf_json_string(json, "boot_id"));
 	summary->subject.argv = pf_json_strv(json, "argv");
+	/* A kind of target from a later release does not keep the rest from being read. */
+	if (!pf_target_from_json(&summary->subject.target, json, NULL))
+		pf_target_clear(&summary->subject.target);
+	summary->subject.pids = pids && pf_text_is_name(pids, ",") ? g_strdup(pids) : NULL;
 	summary->subject.launched = pf_json_bool(json, "launched");
 	summary->pairing.mappings_dropped = pf_json_bool(json, "mappings_dropped");
 	summary->kernel.rusage_moved = pf_json_bool(json, "rusage_moved");
@@ -179,6 +194,13 @@ PfSummary *pf_summary_from_json(const json_object *json, GError **error)
 	summary->calls = pf_calls_from_json(pf_json_get(json, "scope", json_type_object));
 	functions_from_json(summary, json);
 	return g_steal_pointer(&summary);
+}
+
+char *pf_summary_describe_target(const PfSummary *summary)
+{
+	if (summary->subject.target.kind == PF_TARGET_NONE)
+		return g_strdup_printf("pid %" PRId64, summary->subject.pid);
+	return pf_target_describe(&summary->subject.target);
 }
 
 const char *pf_state_name(PfState state)

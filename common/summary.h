@@ -8,6 +8,7 @@
 #include "common/calls.h"
 #include "common/options.h"
 #include "common/tally.h"
+#include "common/target.h"
 
 typedef enum {
 	PF_STATE_RUNNING,
@@ -42,11 +43,19 @@ typedef struct {
 	int64_t process_wall_ns; /* when the process started, on CLOCK_REALTIME */
 	int64_t started_wall_ns; /* when the capture did */
 	int64_t buffer_bytes;
+
+	/* With several processes, the fields above are those of the first. */
+	PfTarget target; /* none for a command, and in older recordings */
+	char *pids;	 /* those covered at the attach, between commas; NULL if only one was */
+	int64_t faults_before; /* that they had taken by then */
+	int64_t left_out;      /* running descendants that the target does not include */
+	int64_t refused;       /* running descendants that the owner may not trace */
 } PfSubject;
 
 /* How the target ran. */
 typedef struct {
 	PfState state;
+	int64_t processes; /* at the attach, and started since */
 	int64_t wait_status;
 	int64_t duration_ns;
 	int64_t thread_time_ns; /* the lifetimes of all threads within the duration, summed */
@@ -110,6 +119,8 @@ PfSummary *pf_summary_new(void);
 void pf_summary_free(PfSummary *summary);
 json_object *pf_summary_to_json(const PfSummary *summary);
 PfSummary *pf_summary_from_json(const json_object *json, GError **error);
+/* As pf_target_describe, also for a command or an older recording. */
+char *pf_summary_describe_target(const PfSummary *summary);
 const char *pf_state_name(PfState state);
 /* As a shell reports it, or PF_UNKNOWN. */
 int64_t pf_summary_exit_status(const PfSummary *summary);

@@ -13,7 +13,7 @@ const PfCalls *pf_scope_run(PfArguments *arguments, PfSource *source, int *statu
 	pf_autofd int binary = -1;
 
 	if (options->scope == PF_SCOPE_USER_FUNCTION && !arguments->input && !arguments->id) {
-		binary = pf_function_locate(options, (uint32_t)arguments->pid,
+		binary = pf_function_locate(options, pf_arguments_pid(arguments),
 					    arguments->allow_unwinding, error);
 		if (binary < 0)
 			return NULL;

@@ -25,11 +25,11 @@ static bool check_running(PfSession *session, bool *running, GError **error)
 
 	const char *missing =
 		pf_options_find_missing(&session->arguments->options, &summary->options);
+	g_autofree char *target = pf_summary_describe_target(summary);
 
 	return !*running || !missing ||
 	       pf_fail(error, PF_ERROR_FAILED,
-		       "pid %" PRId64 " is already watched without %s; 'pfctl stop' it first",
-		       summary->subject.pid, missing);
+		       "%s is already watched without %s; 'pfctl stop' it first", target, missing);
 }
 
 bool pf_run_watch(PfArguments *arguments, int *status, GError **error)
@@ -42,15 +42,19 @@ bool pf_run_watch(PfArguments *arguments, int *status, GError **error)
 	if (!session || (session->id && !check_running(session, &running, error)) ||
 	    (!running && !pf_session_start(session, PF_KEEP_WATCH, -1, error)))
 		return false;
-	(void)fprintf(stderr,
-		      "Tracing pid %" PRId64 " %sas capture %" PRId64
-		      "; ask with 'pfctl diff %" PRId64 "'.\n",
-		      arguments->pid, running ? "already, " : "", session->id, arguments->pid);
+
+	g_autofree char *target = pf_target_describe(&arguments->target);
+	g_autofree char *words = pf_target_arguments(&arguments->target);
+
+	(void)fprintf(stderr, "Tracing %s %sas capture %" PRId64 "; ask with 'pfctl diff %s'.\n",
+		      target, running ? "already, " : "", session->id, words);
 	if (arguments->json) {
 		g_autoptr(json_object) result = pf_json_new_result();
 
 		pf_json_set_int(result, "id", session->id);
-		pf_json_set_int(result, "pid", arguments->pid);
+		pf_json_set_count(result, "pid",
+				  pf_arguments_pid(arguments) ? (int64_t)pf_arguments_pid(arguments)
+							      : PF_UNKNOWN);
 		pf_print_json(output, result);
 	}
 	return pf_output_flush(output, error);
@@ -63,14 +67,18 @@ static bool tell_watch(const PfArguments *arguments, const char *method, const c
 
 	if (!session)
 		return false;
+
+	g_autofree char *target = arguments->id ? NULL : pf_target_describe(&arguments->target);
+
 	if (session->is_anothers)
 		return pf_fail(error, PF_ERROR_DENIED,
-			       "permission denied: the watch of pid %" PRId64
-			       " belongs to another user",
-			       arguments->pid);
+			       "permission denied: the watch of %s belongs to another user",
+			       target);
 	if (!session->id)
-		return pf_fail(error, PF_ERROR_NOT_FOUND,
-			       "pid %" PRId64 " is not watched; see 'pfctl list'", arguments->pid);
+		session->id = session->ended_id;
+	if (!session->id)
+		return pf_fail(error, PF_ERROR_NOT_FOUND, "%s %s not watched; see 'pfctl list'",
+			       target, arguments->target.pid_count == 1 ? "is" : "are");
 	if (!pf_daemon_tell(session->daemon, method, session->id, error))
 		return false;
 	pf_say("capture %" PRId64 " is %s", session->id, done);

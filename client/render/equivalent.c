@@ -57,9 +57,15 @@ static bool is_command(const PfSummary *summary)
 
 static char *pid_filter(const PfSummary *summary, const PfView *view)
 {
+	const char *pids = summary->subject.pids;
+
 	if (is_command(summary))
 		return g_strdup("-F");
 	/* Unlike perf's -p, trace-cmd's -P takes threads, not a process. */
+	if (pids && !view->no_follow)
+		return g_strdup_printf("-P $(ps -Lo tid= -p %s | xargs | tr ' ' ,)", pids);
+	if (pids)
+		return g_strconcat("-P ", pids, NULL);
 	if (!view->no_follow && has_other_threads(summary))
 		return g_strdup_printf("-P $(ls /proc/%" PRId64 "/task | paste -sd,)",
 				       summary->subject.pid);
@@ -102,6 +108,8 @@ char **pf_equivalent_perf(const PfSummary *summary, const PfView *view, bool bri
 	pf_strings_add(words, view->perf_user_only ? "-e page-faults:u" : "-e page-faults");
 	if (is_command(summary))
 		add_command(words, summary, brief);
+	else if (summary->subject.pids)
+		add_taken(words, g_strconcat("-p ", summary->subject.pids, NULL));
 	else
 		add_taken(words, g_strdup_printf("-p %" PRId64, summary->subject.pid));
 	return pf_strings_end(words);

@@ -22,6 +22,10 @@ void pf_json_set_capture(json_object *result, const PfSummary *summary)
 	pf_json_set_count(capture, "pid", summary->subject.pid);
 	pf_json_set_string(capture, "command", command);
 	pf_json_set_bool(capture, "running", summary->run.state == PF_STATE_RUNNING);
+	pf_target_to_json(&summary->subject.target, capture);
+	pf_json_set_count(capture, "processes", summary->run.processes);
+	pf_json_set_count(capture, "faults_before", summary->subject.faults_before);
+	pf_json_set_count(capture, "left_out", summary->subject.left_out);
 	pf_json_set_count(capture, "pending", summary->pairing.pending);
 	pf_json_set_count(capture, "exit_status", pf_summary_exit_status(summary));
 	pf_json_set_count(capture, "duration_ns", summary->run.duration_ns);

@@ -40,8 +40,32 @@ static char *describe_end(const PfSummary *summary)
 	return g_strdup_printf("was killed by SIG%s after", sigabbrev_np(WTERMSIG(status)));
 }
 
+static char *headline_of_several(const PfSummary *summary)
+{
+	static const char *const ends[] = {
+		[PF_STATE_RUNNING] = "watched so far for",
+		[PF_STATE_EXITED] = "exited after",
+		[PF_STATE_STOPPED] = "traced for",
+		[PF_STATE_INTERRUPTED] = "interrupted after",
+	};
+	g_autofree char *target = pf_summary_describe_target(summary);
+	const char *end = ends[summary->run.state];
+	g_autofree char *rest = g_strdup_printf(
+		": %" PRId64 " process%s, %s %s", summary->run.processes,
+		summary->run.processes == 1 ? "" : "es", end,
+		summary->run.duration_ns < 0 ? "" : pf_format_time(summary->run.duration_ns).text);
+	g_autofree char *shown = pf_fit(target, PF_WIDTH - MIN(strlen(rest), PF_WIDTH - 8), false);
+
+	shown[0] = g_ascii_toupper(shown[0]);
+	return g_strchomp(g_strconcat(shown, rest, NULL));
+}
+
 char *pf_headline(const PfSummary *summary)
 {
+	const PfTarget *target = &summary->subject.target;
+
+	if (target->kind != PF_TARGET_NONE && !pf_target_is_one_pid(target))
+		return headline_of_several(summary);
 	if (summary->subject.pid < 0)
 		return g_strdup("A recording that was cut short before it named its target");
 
@@ -137,7 +161,8 @@ static void add_doubt(GPtrArray *notes, const PfSummary *summary, PfDoubt doubt)
 	if (reasons[doubt])
 		add(notes, "Prefaulted pages cannot be told apart from the other differences: %s.",
 		    reasons[doubt]);
-	else if (summary->kernel.rusage < 0 && summary->run.state == PF_STATE_EXITED)
+	else if (summary->kernel.rusage < 0 && summary->run.state == PF_STATE_EXITED &&
+		 !summary->subject.pids)
 		add(notes, "The process was reaped before its rusage could be read.");
 	if (summary->pairing.duplicates > 0)
 		add(notes,

@@ -66,14 +66,22 @@ static bool fail_no_process(int64_t pid, bool hidden, GError **error)
 		       "no such process: pid %" PRId64 "; check it with ps", pid);
 }
 
+/* One pid goes without a target, so that a daemon of the first release understands it. */
+static void set_target(json_object *parameters, const PfTarget *target)
+{
+	if (!pf_target_is_one_pid(target))
+		pf_target_to_json(target, parameters);
+}
+
 static bool find_watch(PfSession *session, GError **error)
 {
-	const int64_t pid = session->arguments->pid;
+	const int64_t pid = pf_arguments_pid(session->arguments);
 	g_autoptr(json_object) parameters = json_object_new_object();
 	const bool lives = session->pidfd >= 0;
 
 	pf_json_set_int(parameters, "pid", pid);
 	pf_json_set_bool(parameters, "pidfd", lives);
+	set_target(parameters, &session->arguments->target);
 
 	g_autoptr(json_object) found =
 		pf_daemon_call(session->daemon, "Find", parameters, &session->pidfd, lives, error);
@@ -81,6 +89,10 @@ static bool find_watch(PfSession *session, GError **error)
 
 	if (!found)
 		return false;
+	if (!pid) {
+		*(pf_json_bool(found, "running") ? &session->id : &session->ended_id) = MAX(id, 0);
+		return true;
+	}
 	session->id = MAX(id, 0);
 	session->is_anothers = !session->id && pf_json_bool(found, "hidden");
 	if (!session->id && !lives)
@@ -100,7 +112,9 @@ PfSession *pf_session_open(const PfArguments *arguments, PfPrivate fallback, int
 
 	session->arguments = arguments;
 	session->id = arguments->id;
-	session->pidfd = arguments->pid ? pidfd_open((pid_t)arguments->pid, 0) : -1;
+	session->pidfd = pf_arguments_pid(arguments)
+				 ? pidfd_open((pid_t)pf_arguments_pid(arguments), 0)
+				 : -1;
 	if (arguments->command) {
 		session->launcher = pf_launcher_new(arguments->command, arguments->result_is_data,
 						    status, error);
@@ -109,8 +123,8 @@ PfSession *pf_session_open(const PfArguments *arguments, PfPrivate fallback, int
 	}
 	session->daemon = pf_daemon_connect(arguments->socket,
 					    arguments->id ? PF_PRIVATE_NEVER : fallback, error);
-	if (!session->daemon ||
-	    (arguments->pid && !arguments->options.scope && !find_watch(session, error)))
+	if (!session->daemon || (arguments->target.kind != PF_TARGET_NONE &&
+				 !arguments->options.scope && !find_watch(session, error)))
 		return NULL;
 	return g_steal_pointer(&session);
 }
@@ -162,13 +176,18 @@ static void set_argv(json_object *parameters, char **argv)
 bool pf_session_start(PfSession *session, PfKeep keep, int binary_fd, GError **error)
 {
 	g_autoptr(json_object) parameters = json_object_new_object();
-	const int fds[] = { session->launcher ? pf_launcher_pidfd(session->launcher)
-					      : session->pidfd,
-			    binary_fd };
+	const int pidfd = session->launcher ? pf_launcher_pidfd(session->launcher) : session->pidfd;
+	int fds[2];
+	size_t fd_count = 0;
 
-	if (fds[0] < 0)
-		return fail_no_process(session->arguments->pid, false, error);
-	pf_json_set_bool(parameters, "pidfd", true);
+	if (pidfd < 0 && pf_arguments_pid(session->arguments))
+		return fail_no_process(pf_arguments_pid(session->arguments), false, error);
+	if (pidfd >= 0)
+		fds[fd_count++] = pidfd;
+	if (binary_fd >= 0)
+		fds[fd_count++] = binary_fd;
+	set_target(parameters, &session->arguments->target);
+	pf_json_set_bool(parameters, "pidfd", pidfd >= 0);
 	pf_json_set_bool(parameters, "launched", session->launcher != NULL);
 	pf_json_set_bool(parameters, "record", keep != PF_KEEP_COUNTS);
 	pf_json_set_bool(parameters, "watch", keep == PF_KEEP_WATCH);
@@ -177,8 +196,8 @@ bool pf_session_start(PfSession *session, PfKeep keep, int binary_fd, GError **e
 	if (session->launcher)
 		set_argv(parameters, session->arguments->command);
 
-	g_autoptr(json_object) reply = pf_daemon_call(session->daemon, "Start", parameters, fds,
-						      binary_fd < 0 ? 1 : 2, error);
+	g_autoptr(json_object) reply =
+		pf_daemon_call(session->daemon, "Start", parameters, fds, fd_count, error);
 
 	if (!reply)
 		return false;
@@ -215,9 +234,12 @@ static bool interrupt(PfSession *session, GError **error)
 static void announce(const PfArguments *arguments)
 {
 	const int64_t duration_ns = arguments->options.duration_ns;
+	const char *until =
+		pf_target_is_one_pid(&arguments->target) ? "until it exits" : "until they exit";
+	g_autofree char *target = pf_target_describe(&arguments->target);
 
-	(void)fprintf(stderr, "Tracing pid %" PRId64 " %s%s; Ctrl-C stops.\n", arguments->pid,
-		      duration_ns ? "for " : "until it exits",
+	(void)fprintf(stderr, "Tracing %s %s%s; Ctrl-C stops.\n", target,
+		      duration_ns ? "for " : until,
 		      duration_ns ? pf_format_quantity(duration_ns, PF_UNIT_NS).text : "");
 }
 

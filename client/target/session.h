@@ -14,9 +14,11 @@ typedef struct {
 	PfLauncher *launcher; /* for a command */
 	int pidfd;	      /* for a pid that lives */
 	int64_t id;	      /* 0 until started or found */
-	bool is_ours;	      /* it ends with this session */
-	bool is_anothers;     /* the pid is watched, but by another user */
-	int interruption;     /* the signal that stopped the wait */
+	int64_t ended_id; /* a watch that answers for the target only if no process matches it now
+			   */
+	bool is_ours;	  /* it ends with this session */
+	bool is_anothers; /* the pid is watched, but by another user */
+	int interruption; /* the signal that stopped the wait */
 } PfSession;
 
 /* Connects, and holds the target. With a PID and no scope, a watch of that process sets `id`. */

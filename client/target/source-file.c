@@ -16,6 +16,8 @@ static bool recount(PfSource *source, GError **error)
 	if (first) {
 		cut->subject.id = first->subject.id;
 		cut->subject.pid = first->subject.pid;
+		pf_target_copy(&cut->subject.target, &first->subject.target);
+		cut->run.processes = first->run.processes;
 		cut->subject.launched = first->subject.launched;
 		cut->subject.argv = g_steal_pointer(&first->subject.argv);
 		cut->kernel.ftrace_unavailable = g_steal_pointer(&first->kernel.ftrace_unavailable);

@@ -1,14 +1,25 @@
 /* A new capture of a pid or a command, which pfctl starts and waits for. */
 #include "client/target/source-kind.h"
+#include "common/error.h"
 
 static bool run_capture(PfSource *source, int *status, GError **error)
 {
+	PfSession *session = source->session;
 	const bool logs = pf_source_wants_log(source);
+	g_autoptr(GError) failure = NULL;
 
+	if (!pf_session_start(session, logs ? PF_KEEP_LOG : PF_KEEP_COUNTS,
+			      source->needs.binary_fd ? source->needs.binary_fd : -1, &failure)) {
+		if (failure->code != PF_ERROR_NOT_FOUND || !session->ended_id) {
+			g_propagate_error(error, g_steal_pointer(&failure));
+			return false;
+		}
+		session->id = session->ended_id;
+		return pf_source_fetch_summary(source, error) &&
+		       pf_watch_source.run(source, status, error);
+	}
 	source->streams = source->needs.stream != NULL;
-	return pf_session_start(source->session, logs ? PF_KEEP_LOG : PF_KEEP_COUNTS,
-				source->needs.binary_fd ? source->needs.binary_fd : -1, error) &&
-	       (!logs ||
+	return (!logs ||
 		(pf_source_fetch_summary(source, error) && pf_source_open_log(source, error))) &&
 	       pf_session_wait(source->session, logs ? pf_source_follow : NULL, source,
 			       !source->needs.owns_terminal, status, error) &&

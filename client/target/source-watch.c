@@ -13,10 +13,10 @@ static void introduce_watch(const PfSummary *summary)
 	g_autoptr(GDateTime) started =
 		g_date_time_new_from_unix_local(summary->subject.started_wall_ns / PF_SECOND);
 	g_autofree char *when = started ? g_date_time_format(started, "%F %T") : NULL;
+	g_autofree char *target = pf_summary_describe_target(summary);
 
-	pf_say("from capture %" PRId64 " (%s), which watched pid %" PRId64 " from %s%s",
-	       summary->subject.id, pf_state_name(summary->run.state), summary->subject.pid,
-	       when ? when : "an unknown time",
+	pf_say("from capture %" PRId64 " (%s), which watched %s from %s%s", summary->subject.id,
+	       pf_state_name(summary->run.state), target, when ? when : "an unknown time",
 	       ended_before_its_target(summary) ? "; give --duration to trace afresh" : "");
 }
 

@@ -110,6 +110,7 @@ static void add_capture_warnings(PfSource *source)
 	const PfSummary *summary = source->summary;
 	g_autofree char *children =
 		g_strdup_printf("%" PRId64 " children", summary->run.left_running);
+	g_autofree char *pids = pf_target_value(&summary->subject.target);
 
 	if (summary->run.state == PF_STATE_INTERRUPTED && !source->warnings->len)
 		pf_source_add_warning(
@@ -121,6 +122,15 @@ static void add_capture_warnings(PfSource *source)
 			"the command left %s running; the capture ended with the command, so "
 			"whatever happened later is not counted",
 			summary->run.left_running == 1 ? "1 child" : children);
+	if (summary->subject.left_out > 0)
+		pf_source_add_warning(
+			source,
+			"this leaves out %s that had started before the attach; use --tree %s to cover them",
+			pf_format_count(summary->subject.left_out, "running descendant").text,
+			pids);
+	if (summary->subject.refused > 0)
+		pf_source_add_warning(source, "this leaves out %s that only root may trace",
+				      pf_format_count(summary->subject.refused, "descendant").text);
 	if (summary->log.end_reason)
 		pf_source_add_warning(
 			source, "the fault log ends after %s, while the counts went on (%s)",
@@ -150,8 +160,8 @@ static bool connect_to_daemon(PfSource *source, int *status, GError **error)
 	source->session = pf_session_open(arguments, PF_PRIVATE_IF_ROOT, status, error);
 	if (!source->session)
 		return false;
-	if (arguments->pid)
-		pf_catalog_hold_root(pf_symbols_catalog(source->symbols), (uint32_t)arguments->pid);
+	if (pf_arguments_pid(arguments))
+		pf_catalog_hold_root(pf_symbols_catalog(source->symbols), pf_arguments_pid(arguments));
 	return !source->session->id || pf_source_fetch_summary(source, error);
 }
 

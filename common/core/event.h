@@ -143,6 +143,7 @@ typedef struct {
 	const char *comm;
 	const char *process; /* PF_EVENT_ATTACHED: the first thread's name, or NULL */
 	bool late;	     /* PF_EVENT_ATTACHED: it was born during the attach */
+	bool is_root; /* PF_EVENT_ATTACHED: the first thread of a process that the target names */
 } PfTaskEvent;
 
 typedef struct {

@@ -136,13 +136,18 @@ static ThreadState *state_of(PfReconciler *self, PfThread *thread)
 	return thread->user;
 }
 
+static bool is_first_thread(const PfReconciler *self, const PfThread *thread)
+{
+	return thread->is_root || thread->tid == self->setup.root_tid;
+}
+
 static PfPending *begin_fault(PfReconciler *self, const PfThread *thread, const PfEvent *event)
 {
 	PfPending *pending = pf_queue_open(&self->queue);
 
 	pf_pending_begin(pending, event, thread, &self->setup.sight.kernel,
 			 pf_tasks_start_ns(self->tasks));
-	pending->fault.first_thread = event->tid == self->setup.root_tid;
+	pending->fault.first_thread = is_first_thread(self, thread);
 	return pending;
 }
 
@@ -340,7 +345,7 @@ static void feed_call(PfReconciler *self, ThreadState *state, const PfEvent *eve
 {
 	if (pf_function_counts_is_outside_fault(self->calls, event))
 		close_fault(self, state, false);
-	pf_function_counts_add(self->calls, event, event->tid == self->setup.root_tid,
+	pf_function_counts_add(self->calls, event, is_first_thread(self, state->thread),
 			       state->open ? &state->calls : NULL);
 }
 

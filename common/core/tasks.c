@@ -27,6 +27,7 @@ struct PfTasks {
 	bool lost_records;
 	int64_t children;
 	int64_t reaped;
+	int64_t processes;
 	uint32_t root_pid;
 	int64_t start_ns;
 	int64_t last_ns;       /* the latest activity, or exit of one of the target's threads */
@@ -170,12 +171,23 @@ PfThread *pf_tasks_ensure(PfTasks *tasks, const PfEvent *event)
 	return thread;
 }
 
+static bool is_of_root(const PfTasks *tasks, const PfThread *thread)
+{
+	return !tasks->root_pid || thread->pid == tasks->root_pid;
+}
+
+static void count_process(PfTasks *tasks, const PfThread *thread)
+{
+	tasks->processes += !thread->process->is_counted;
+	thread->process->is_counted = true;
+}
+
 static void mark_dead(PfTasks *tasks, PfThread *thread, int64_t time_ns)
 {
 	if (thread->gone_link.data)
 		return;
 	tasks->past_lives_ns += lifetime_ns(tasks, thread, time_ns);
-	if (thread->pid == tasks->root_pid)
+	if (is_of_root(tasks, thread))
 		tasks->last_ns = MAX(tasks->last_ns, time_ns);
 	/* If its tid lives on after an exec, that life is counted from here. */
 	thread->gone_ns = thread->alive_since_ns = time_ns;
@@ -233,6 +245,7 @@ static PfThread *add_child(PfTasks *tasks, PfThread *parent, const PfEvent *even
 	child->space = is_thread && parent->space ? pf_space_ref(parent->space)
 						  : pf_space_new(&tasks->pool, parent->space);
 	tasks->children += !is_thread;
+	count_process(tasks, child);
 	return child;
 }
 
@@ -257,6 +270,8 @@ static void apply_attached(PfTasks *tasks, PfThread *thread, const PfEvent *even
 			  sizeof(thread->process->comm));
 	thread->attachment = PF_ATTACHED_FULLY;
 	thread->doubled = event->task.late;
+	thread->is_root = event->task.is_root;
+	count_process(tasks, thread);
 	thread->opened_ns = event->time_ns;
 }
 
@@ -479,7 +494,7 @@ bool pf_tasks_saw_exit(const PfTasks *tasks)
 	for (const GList *item = threads; item; item = item->next) {
 		const PfThread *thread = item->data;
 
-		if (thread->pid == tasks->root_pid && pf_thread_is_alive(thread))
+		if (is_of_root(tasks, thread) && pf_thread_is_alive(thread))
 			return false;
 	}
 	return true;
@@ -527,6 +542,11 @@ uint32_t pf_tasks_take_ended_space(PfTasks *tasks)
 int64_t pf_tasks_children(const PfTasks *tasks)
 {
 	return tasks->children;
+}
+
+int64_t pf_tasks_processes(const PfTasks *tasks)
+{
+	return tasks->processes;
 }
 
 int64_t pf_tasks_reaped(const PfTasks *tasks)

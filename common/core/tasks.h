@@ -18,6 +18,7 @@ typedef enum {
 /* Shared by the threads of a process, so it outlives a first thread that exits early. */
 typedef struct {
 	char comm[PF_COMM_SIZE]; /* the first thread's; empty if that was never seen */
+	bool is_counted;	 /* private to tasks.c */
 } PfThreadGroup;
 
 typedef struct {
@@ -32,6 +33,7 @@ typedef struct {
 	bool doubled;  /* it may hold perf's events twice, and so repeat samples */
 	bool exited;   /* perf has let go of it */
 	bool detached; /* an exec removed its events, or an ancestor's */
+	bool is_root;  /* the first thread of a process that the target names */
 	bool newtask_seen;
 	bool sched_fork_seen;
 
@@ -77,7 +79,7 @@ bool pf_thread_is_alive(const PfThread *thread);
 
 /*
  * Names the target, and the time from which it is measured. A command passes 0: it starts with
- * the first thing that it does after leaving its gate.
+ * the first thing that it does after leaving its gate. With several processes, `root_pid` is 0.
  */
 void pf_tasks_begin(PfTasks *tasks, uint32_t root_pid, int64_t start_ns);
 /* 0 while a command waits at its gate. */
@@ -99,5 +101,7 @@ uint32_t pf_tasks_take_ended_space(PfTasks *tasks);
 /* Processes forked in the tree, and wait calls that succeeded in it. */
 int64_t pf_tasks_children(const PfTasks *tasks);
 int64_t pf_tasks_reaped(const PfTasks *tasks);
+/* How many processes were attached to or forked. */
+int64_t pf_tasks_processes(const PfTasks *tasks);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfTasks, pf_tasks_free)

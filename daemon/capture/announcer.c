@@ -58,12 +58,13 @@ int pf_announcer_add_reader(PfAnnouncer *announcer, PfReaderNeed need)
 	return pair[1];
 }
 
-bool pf_announcer_start(PfAnnouncer *announcer, const PfRequest *request, GError **error)
+bool pf_announcer_start(PfAnnouncer *announcer, const PfRequest *request, const PfProcess *target,
+			GError **error)
 {
 	int *root = &announcer->fds.fds[0];
 
 	/* A command can be gone before its first file is looked for, so its root is taken now. */
-	*root = openat(request->target->directory, "root", O_PATH | O_CLOEXEC);
+	*root = openat(target->directory, "root", O_PATH | O_CLOEXEC);
 	/* A process whose first thread has exited has no such link. */
 	if (*root < 0)
 		*root = open("/", O_PATH | O_CLOEXEC);

@@ -19,7 +19,8 @@ void pf_announcer_free(PfAnnouncer *announcer);
 /* Returns a socket, for the caller to close, on which one helper will get every file. Or -1. */
 int pf_announcer_add_reader(PfAnnouncer *announcer, PfReaderNeed need);
 /* Starts the opener, once all readers have been added. */
-bool pf_announcer_start(PfAnnouncer *announcer, const PfRequest *request, GError **error);
+bool pf_announcer_start(PfAnnouncer *announcer, const PfRequest *request, const PfProcess *target,
+			GError **error);
 
 /* Returns the file's number. It is announced now, unless it has been lately. */
 uint64_t pf_announcer_number(PfAnnouncer *announcer, PfObject *file, uint32_t pid);

@@ -115,12 +115,13 @@ static int64_t time_to_sleep(const Run *run, bool busy)
 static PfState follow(Run *run)
 {
 	PfCapture *capture = run->capture;
-	g_autoptr(PfWaiter) waiter =
-		pf_waiter_new(capture->wake_fd, pf_process_feed_end_fd(run->process),
-			      pf_process_feed_base(run->process)->cursors);
+	PfCoverage *coverage = pf_process_feed_coverage(run->process);
+	g_autoptr(PfWaiter) waiter = pf_waiter_new(capture->wake_fd, pf_coverage_exit_fd(coverage),
+						   pf_process_feed_base(run->process)->cursors);
 
 	for (bool busy = true;;) {
-		if (pf_waiter_wait(waiter, time_to_sleep(run, busy), !busy))
+		if (pf_waiter_wait(waiter, time_to_sleep(run, busy), !busy) &&
+		    pf_coverage_has_exited(coverage))
 			return PF_STATE_EXITED;
 
 		g_mutex_lock(&capture->lock);

@@ -62,6 +62,7 @@ static void take_event(const PfEvent *event, void *engine)
 static bool start_helpers(FaultEngine *self, GError **error)
 {
 	const PfRequest *request = pf_process_feed_request(self->process);
+	const PfProcess *first = pf_coverage_first(pf_process_feed_coverage(self->process));
 
 	self->announcer = pf_announcer_new();
 	if (pf_process_feed_base(self->process)->sight.stack_copies &&
@@ -70,12 +71,12 @@ static bool start_helpers(FaultEngine *self, GError **error)
 	if (self->recorder)
 		self->naming = pf_naming_new(request, self->announcer, self->recorder);
 	if (self->unwinding)
-		return pf_announcer_start(self->announcer, request, error);
+		return pf_announcer_start(self->announcer, request, first, error);
 	/* Stacks were asked for, but names are an extra that a capture can do without. */
-	if (self->naming && pf_announcer_start(self->announcer, request, NULL))
+	if (self->naming && pf_announcer_start(self->announcer, request, first, NULL))
 		return true;
 	if (self->naming)
-		pf_naming_log_failure(request->target->pid, "pfdiff-helper cannot be started");
+		pf_naming_log_failure(request->id, "pfdiff-helper cannot be started");
 	g_clear_pointer(&self->naming, pf_naming_free);
 	g_clear_pointer(&self->announcer, pf_announcer_free);
 	return true;
@@ -92,14 +93,15 @@ static bool arm(void *engine, GError **error)
 	if (!start_helpers(self, error))
 		return false;
 
-	const PfReconcilerSetup setup = { .sight = pf_process_feed_base(self->process)->sight,
-					  .policy = pf_request_policy(request),
-					  .root_tid = request->target->pid,
-					  .sink = self->recorder ? pf_recorder_add : NULL,
-					  .sink_data = self->recorder,
-					  .change_sink =
-						  self->recorder ? pf_recorder_add_change : NULL,
-					  .unwinder = pf_unwinding_for_core(self->unwinding) };
+	const PfReconcilerSetup setup = {
+		.sight = pf_process_feed_base(self->process)->sight,
+		.policy = pf_request_policy(request),
+		.root_tid = pf_coverage_first(pf_process_feed_coverage(self->process))->pid,
+		.sink = self->recorder ? pf_recorder_add : NULL,
+		.sink_data = self->recorder,
+		.change_sink = self->recorder ? pf_recorder_add_change : NULL,
+		.unwinder = pf_unwinding_for_core(self->unwinding)
+	};
 
 	self->reconciler = pf_reconciler_new(&setup, pf_process_feed_tasks(self->process));
 	for (char *const *name = pf_fault_feed_functions(self->faults); name && *name; name++)

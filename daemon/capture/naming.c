@@ -1,6 +1,7 @@
 #include "daemon/capture/naming.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -24,7 +25,7 @@ enum {
 
 struct PfNaming {
 	PfHelper namer;
-	uint32_t target_pid;
+	int64_t id;
 	PfAnnouncer *announcer;
 	PfRecorder *recorder;
 	int64_t asked_bytes;
@@ -32,11 +33,12 @@ struct PfNaming {
 	GByteArray *answer;
 };
 
-void pf_naming_log_failure(uint32_t target_pid, const char *why)
+void pf_naming_log_failure(int64_t id, const char *why)
 {
 	pf_log(LOG_WARNING,
-	       "the capture of pid %u goes on without keeping symbol names, because %s; see 'pfctl doctor'",
-	       target_pid, why);
+	       "capture %" PRId64
+	       " goes on without keeping symbol names, because %s; see 'pfctl doctor'",
+	       id, why);
 }
 
 PfNaming *pf_naming_new(const PfRequest *request, PfAnnouncer *announcer, PfRecorder *recorder)
@@ -48,14 +50,14 @@ PfNaming *pf_naming_new(const PfRequest *request, PfAnnouncer *announcer, PfReco
 	PfNaming *self = g_new(PfNaming, 1);
 
 	*self = (PfNaming){ .namer = PF_HELPER_NONE,
-			    .target_pid = request->target->pid,
+			    .id = request->id,
 			    .announcer = announcer,
 			    .recorder = recorder,
 			    .answer = g_byte_array_new() };
 	if (log_fd >= 0 && files_fd >= 0 &&
 	    pf_helper_start(&self->namer, "namer", request, SOCK_SEQPACKET, &fds, NULL))
 		return self;
-	pf_naming_log_failure(self->target_pid, "pfdiff-helper cannot be started");
+	pf_naming_log_failure(self->id, "pfdiff-helper cannot be started");
 	pf_naming_free(self);
 	return NULL;
 }
@@ -139,8 +141,7 @@ bool pf_naming_exchange(PfNaming *self, int64_t patience_ns)
 		return false;
 	if (converse(self, pf_now_ns() + patience_ns))
 		return self->asked_ns && pf_now_ns() - self->asked_ns < OVERDUE_NS;
-	pf_naming_log_failure(self->target_pid,
-			      "pfdiff-helper has ended or stalled, or the log is full");
+	pf_naming_log_failure(self->id, "pfdiff-helper has ended or stalled, or the log is full");
 	pf_helper_stop(&self->namer);
 	return false;
 }

@@ -15,7 +15,7 @@ typedef struct PfNaming PfNaming;
  */
 PfNaming *pf_naming_new(const PfRequest *request, PfAnnouncer *announcer, PfRecorder *recorder);
 /* Tells the journal. `why` completes a sentence after "because". */
-void pf_naming_log_failure(uint32_t target_pid, const char *why);
+void pf_naming_log_failure(int64_t id, const char *why);
 /* Accepts NULL. */
 void pf_naming_free(PfNaming *self);
 

@@ -30,7 +30,8 @@ static GArray *new_tids(void)
 	return g_array_new(FALSE, FALSE, sizeof(uint32_t));
 }
 
-bool pf_attach_ftrace(const PfRequest *request, PfTracer *tracer, GError **error)
+bool pf_attach_ftrace(const PfRequest *request, PfCoverage *coverage, PfTracer *tracer,
+		      GError **error)
 {
 	const bool functions = pf_options_has_functions(&request->options);
 
@@ -46,7 +47,9 @@ bool pf_attach_ftrace(const PfRequest *request, PfTracer *tracer, GError **error
 		bool vanished = false;
 		PfStat stat;
 
-		pf_process_list_threads(request->target, threads);
+		if (pass > 0 && !pf_coverage_extend(coverage, error))
+			return false;
+		pf_coverage_list_threads(coverage, threads);
 		pf_tracer_list_followed(tracer, functions, listed);
 		for (guint i = 0; i < listed->len; i++)
 			g_hash_table_add(known, &g_array_index(listed, uint32_t, i));
@@ -62,8 +65,7 @@ bool pf_attach_ftrace(const PfRequest *request, PfTracer *tracer, GError **error
 		}
 		/* An empty filter would trace every task on the machine. */
 		if (!missing->len && !listed->len)
-			return pf_fail(error, PF_ERROR_NOT_FOUND, "pid %u has just exited",
-				       request->target->pid);
+			return pf_coverage_fail_gone(coverage, error);
 		/* A thread that exited before it was in the filter may have started another one. */
 		if (!missing->len && !vanished)
 			break;
@@ -194,7 +196,8 @@ static bool attach_thread(Attach *attach, uint32_t tid, bool late, GError **erro
 		 * perf is not opened on a child that has just become privileged. ftrace still sees
 		 * its faults, but they are only counted.
 		 */
-		if (refusal->code == PF_ERROR_NOT_FOUND || pid != setup->request->target->pid)
+		if (refusal->code == PF_ERROR_NOT_FOUND ||
+		    !pf_coverage_requires(setup->coverage, pid))
 			return true;
 		g_propagate_error(error, g_steal_pointer(&refusal));
 		return false;
@@ -214,7 +217,9 @@ static bool attach_thread(Attach *attach, uint32_t tid, bool late, GError **erro
 				.from_proc = true,
 				.task = { .comm = stat.comm,
 					  .process = leaderless ? first.comm : NULL,
-					  .late = late } };
+					  .late = late,
+					  .is_root = tid == pid &&
+						     pf_coverage_has(setup->coverage, pid) } };
 
 	pf_merge_inject(setup->merge, &event);
 	attach->result->doubled |= late;
@@ -241,7 +246,10 @@ static bool attach_new_threads(Attach *attach, bool late, GError **error)
 	g_autoptr(GArray) tids = new_tids();
 	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
 
-	pf_process_list_threads(setup->request->target, tids);
+	/* Where there is a pid filter, it knows of every process that has started since. */
+	if (late && !setup->filter && !pf_coverage_extend(setup->coverage, error))
+		return false;
+	pf_coverage_list_threads(setup->coverage, tids);
 	/* Refuse now, rather than after a million opens. */
 	if (!late && tids->len > pf_attachable_threads())
 		return pf_check_file_limit(EMFILE, error);
@@ -356,8 +364,7 @@ bool pf_attach_perf(const PfAttachSetup *setup, PfAttachResult *attached, GError
 			g_usleep(FORK_GRACE_US);
 	}
 	if (!g_hash_table_size(mapped))
-		return pf_fail(error, PF_ERROR_NOT_FOUND, "pid %u has just exited",
-			       setup->request->target->pid);
+		return pf_coverage_fail_gone(setup->coverage, error);
 	report_unrecorded_exits(setup);
 	return ((attach.opened == 1 && g_hash_table_size(tried) == 1) ||
 		read_maps_again(&attach, error)) &&

@@ -1,16 +1,18 @@
-/* Attaches ftrace and perf to every thread of a process, which may be starting more meanwhile. */
+/* Attaches ftrace and perf to every thread of the target, which may be starting more meanwhile. */
 #pragma once
 
 #include "common/core/merge.h"
-#include "daemon/feeds/request.h"
+#include "daemon/feeds/coverage.h"
 #include "daemon/kernel/ftrace/tracer.h"
 #include "daemon/kernel/perf/side.h"
 
 /* Lists the target's threads in the pid filters. */
-bool pf_attach_ftrace(const PfRequest *request, PfTracer *tracer, GError **error);
+bool pf_attach_ftrace(const PfRequest *request, PfCoverage *coverage, PfTracer *tracer,
+		      GError **error);
 
 typedef struct {
 	const PfRequest *request;
+	PfCoverage *coverage;
 	PfTasks *tasks; /* kept up to date by whatever takes the merge's events */
 	PfMerge *merge;
 	PfPerfSide *perf;

@@ -71,11 +71,16 @@ void pf_fault_feed_free(PfFaultFeed *self)
 	g_free(self);
 }
 
+/* Several processes have no such total: a parent's count jumps when it reaps one of the others. */
 static int64_t read_rusage(const PfFaultFeed *self)
 {
+	const PfCoverage *coverage = pf_process_feed_coverage(self->process);
 	PfStat stat;
 
-	return pf_process_stat(self->request->target, &stat) ? stat.faults : PF_UNKNOWN;
+	return pf_coverage_is_one_process(coverage) &&
+			       pf_process_stat(pf_coverage_first(coverage), &stat)
+		       ? stat.faults
+		       : PF_UNKNOWN;
 }
 
 /* Returns the GError, if any. */
@@ -168,7 +173,9 @@ static bool prepare_ftrace(PfFaultFeed *self, GError **error)
 			return false;
 	}
 	self->sees_waits = pf_tracer_has_event(self->tracer, "syscalls/sys_exit_wait4");
-	return (options->all_tasks || pf_attach_ftrace(self->request, self->tracer, error)) &&
+	return (options->all_tasks ||
+		pf_attach_ftrace(self->request, pf_process_feed_coverage(self->process),
+				 self->tracer, error)) &&
 	       (!self->functions || pf_function_tracer_enable(self->tracer, error)) &&
 	       pf_tracer_open(self->tracer, self->base->cursors, error);
 }

@@ -59,7 +59,8 @@ static bool open_totals(PfProbeFeed *self, GError **error)
 static bool open_group(PfProbeFeed *self, GError **error)
 {
 	const PfRequest *request = self->request;
-	pf_autofd int cgroup = pf_cgroup_open(request->target->pid, error);
+	g_autoptr(GArray) pids = pf_coverage_list_pids(pf_process_feed_coverage(self->process));
+	pf_autofd int cgroup = pf_cgroup_open(pids, error);
 	const PfGroupSetup setup = { .cgroup_fd = cgroup,
 				     .enter_id = self->probes->enter_id,
 				     .exit_id = self->probes->exit_id,

@@ -11,6 +11,7 @@
 struct PfProcessFeed {
 	PfFeed base;
 	const PfRequest *request;
+	PfCoverage *coverage;
 	char **argv;
 	char *boot_id;
 	PfRingBudget *budget;
@@ -22,23 +23,12 @@ struct PfProcessFeed {
 	int64_t ended_ns; /* 0 while it runs */
 };
 
-/* Rights are checked first, so that no other error reveals anything about the process. */
-static bool check_target(const PfRequest *request, GError **error)
-{
-	g_autoptr(GError) refusal = NULL;
-
-	if (!pf_rights_check(&request->owner, request->target->pid, &refusal) &&
-	    refusal->code == PF_ERROR_DENIED) {
-		g_propagate_error(error, g_steal_pointer(&refusal));
-		return false;
-	}
-	return pf_process_check_traceable(request->target, error);
-}
-
 PfProcessFeed *pf_process_feed_new(const PfRequest *request, GError **error)
 {
-	if (!pf_check_pid_namespace(error) || !check_target(request, error) ||
-	    !pf_clock_choose(error))
+	g_autoptr(PfCoverage) coverage =
+		pf_check_pid_namespace(error) ? pf_coverage_new(request, error) : NULL;
+
+	if (!coverage || !pf_clock_choose(error))
 		return NULL;
 
 	g_autoptr(PfProcessFeed) feed = g_new0(PfProcessFeed, 1);
@@ -49,7 +39,9 @@ PfProcessFeed *pf_process_feed_new(const PfRequest *request, GError **error)
 			       .cursors = pf_ring_list_new(),
 			       .now_ns = pf_now_ns };
 	feed->request = request;
-	feed->argv = request->argv[0] ? g_strdupv(request->argv) : pf_process_argv(request->target);
+	feed->coverage = g_steal_pointer(&coverage);
+	feed->argv = request->argv[0] ? g_strdupv(request->argv)
+				      : pf_process_argv(pf_coverage_first(feed->coverage));
 	feed->boot_id = pf_sysctl("kernel.random.boot_id");
 	feed->tasks = pf_tasks_new(feed->base.sight.pages);
 	feed->budget = pf_ring_budget_new(request, error);
@@ -75,6 +67,7 @@ void pf_process_feed_free(PfProcessFeed *feed)
 			-feed->attached.charged);
 	pf_tasks_free(feed->tasks);
 	pf_clock_release();
+	pf_coverage_free(feed->coverage);
 	g_strfreev(feed->argv);
 	g_free(feed->boot_id);
 	g_free(feed);
@@ -95,9 +88,9 @@ PfTasks *pf_process_feed_tasks(const PfProcessFeed *feed)
 	return feed->tasks;
 }
 
-int pf_process_feed_end_fd(const PfProcessFeed *feed)
+PfCoverage *pf_process_feed_coverage(const PfProcessFeed *feed)
 {
-	return feed->request->target->pidfd;
+	return feed->coverage;
 }
 
 PfPerfSide *pf_process_feed_open(PfProcessFeed *feed, PfPerfSetup setup, const PfRingPlan *plan,
@@ -118,9 +111,14 @@ bool pf_process_feed_attach(PfProcessFeed *feed, const PfTracer *filter, PfEvent
 	const PfRequest *request = feed->request;
 
 	feed->merge = pf_merge_new(&feed->base, each, data);
-	pf_tasks_begin(feed->tasks, request->target->pid, request->launched ? 0 : pf_now_ns());
+	pf_tasks_begin(feed->tasks,
+		       pf_coverage_is_one_process(feed->coverage)
+			       ? pf_coverage_first(feed->coverage)->pid
+			       : 0,
+		       request->launched ? 0 : pf_now_ns());
 
-	const PfAttachSetup setup = { request, feed->tasks, feed->merge, feed->perf, filter };
+	const PfAttachSetup setup = { request,	   feed->coverage, feed->tasks,
+				      feed->merge, feed->perf,	   filter };
 
 	if (!pf_attach_perf(&setup, &feed->attached, error))
 		return false;
@@ -154,17 +152,14 @@ void pf_process_feed_describe(const PfProcessFeed *feed, PfSubject *subject)
 {
 	const PfRequest *request = feed->request;
 
-	*subject =
-		(PfSubject){ .id = request->id,
-			     .uid = request->owner.uid,
-			     .pid = request->target->pid,
-			     .start_ticks = request->target->start_ticks,
-			     .boot_id = g_strdup(feed->boot_id),
-			     .argv = g_strdupv(feed->argv),
-			     .launched = request->launched,
-			     .process_wall_ns = pf_ticks_to_wall_ns(request->target->start_ticks),
-			     .started_wall_ns = feed->started_wall_ns,
-			     .buffer_bytes = request->buffer_bytes };
+	*subject = (PfSubject){ .id = request->id,
+				.uid = request->owner.uid,
+				.boot_id = g_strdup(feed->boot_id),
+				.argv = g_strdupv(feed->argv),
+				.launched = request->launched,
+				.started_wall_ns = feed->started_wall_ns,
+				.buffer_bytes = request->buffer_bytes };
+	pf_coverage_describe(feed->coverage, subject);
 }
 
 /* Each process is looked up in /proc, because the record of its exit may have been lost. */
@@ -196,11 +191,13 @@ void pf_process_feed_summarize(const PfProcessFeed *feed, PfState state, PfRun *
 	if (exited && pf_tasks_saw_exit(feed->tasks))
 		end_ns = last_ns;
 	run->state = state;
+	run->processes = pf_tasks_processes(feed->tasks);
 	run->duration_ns = start_ns ? MAX(end_ns - start_ns, 0) : 0;
 	run->tasks_lost = pf_perf_side_totals(feed->perf, PF_STREAM_TASKS).lost;
 	if (run->tasks_lost == 0)
 		run->thread_time_ns = pf_tasks_thread_time_ns(feed->tasks, end_ns);
-	if (exited && pf_process_stat(feed->request->target, &stat))
+	if (exited && pf_coverage_is_one_process(feed->coverage) &&
+	    pf_process_stat(pf_coverage_first(feed->coverage), &stat))
 		run->wait_status = stat.wait_status;
 	if (exited && feed->request->launched)
 		run->left_running = count_left_running(feed);

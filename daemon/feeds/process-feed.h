@@ -1,13 +1,13 @@
 /*
- * The feed for one process and its descendants. It owns the capture's perf events and rings, and
- * yields the threads' births, exits and mappings. A fault feed or a probe feed adds its own events
- * to it. A feed stays in its capture's thread.
+ * The feed for the target's processes and their descendants. It owns the capture's perf events and
+ * rings, and yields the threads' births, exits and mappings. A fault feed or a probe feed adds its
+ * own events to it. A feed stays in its capture's thread.
  */
 #pragma once
 
 #include "common/core/merge.h"
 #include "common/summary.h"
-#include "daemon/feeds/request.h"
+#include "daemon/feeds/coverage.h"
 #include "daemon/feeds/ring-budget.h"
 #include "daemon/kernel/ftrace/tracer.h"
 #include "daemon/kernel/perf/side.h"
@@ -25,8 +25,7 @@ void pf_process_feed_free(PfProcessFeed *feed);
 PfFeed *pf_process_feed_base(PfProcessFeed *feed);
 const PfRequest *pf_process_feed_request(const PfProcessFeed *feed);
 PfTasks *pf_process_feed_tasks(const PfProcessFeed *feed);
-/* A descriptor that becomes readable when the target has ended. */
-int pf_process_feed_end_fd(const PfProcessFeed *feed);
+PfCoverage *pf_process_feed_coverage(const PfProcessFeed *feed);
 
 /* Opens the perf rings of `plan`. The feed owns the result, and fills in the rest of `setup`. */
 PfPerfSide *pf_process_feed_open(PfProcessFeed *feed, PfPerfSetup setup, const PfRingPlan *plan,

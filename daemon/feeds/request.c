@@ -6,7 +6,8 @@
 
 void pf_request_clear(PfRequest *request)
 {
-	pf_process_free(g_steal_pointer(&request->target));
+	pf_target_clear(&request->target);
+	pf_process_free(g_steal_pointer(&request->process));
 	g_strfreev(g_steal_pointer(&request->argv));
 	g_clear_pointer(&request->groups, g_array_unref);
 	pf_options_clear(&request->options);

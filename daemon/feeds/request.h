@@ -3,6 +3,7 @@
 
 #include "common/core/policy.h"
 #include "common/options.h"
+#include "common/target.h"
 #include "daemon/base/quota.h"
 #include "daemon/kernel/proc/process.h"
 #include "daemon/kernel/proc/rights.h"
@@ -10,9 +11,11 @@
 typedef struct {
 	int64_t id;
 	PfOwner owner;
-	GArray *groups; /* the owner's, as gid_t; may be NULL */
-	PfProcess *target;
-	bool launched; /* the target waits at a gate before its exec */
+	GArray *groups;	     /* the owner's, as gid_t; may be NULL */
+	uint32_t client_pid; /* 0 for none */
+	PfTarget target;
+	PfProcess *process; /* the target's first pid, if the client has named it by a pidfd */
+	bool launched;	    /* the target waits at a gate before its exec */
 	char **argv;
 	PfOptions options;
 	int64_t buffer_bytes;

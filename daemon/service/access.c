@@ -20,6 +20,7 @@ bool pf_peer_identify(PfPeer *peer, int socket_fd)
 	if (getsockopt(socket_fd, SOL_SOCKET, SO_PEERCRED, &credentials, &size) < 0)
 		return false;
 	peer->owner = (PfOwner){ credentials.uid, credentials.gid };
+	peer->pid = (uint32_t)credentials.pid;
 	size = 0;
 	if (getsockopt(socket_fd, SOL_SOCKET, SO_PEERGROUPS, NULL, &size) < 0 && errno != ERANGE)
 		return false;

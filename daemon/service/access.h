@@ -7,6 +7,7 @@
 
 typedef struct {
 	PfOwner owner;
+	uint32_t pid;
 	GArray *groups; /* gid_t, as they were at connect() */
 } PfPeer;
 

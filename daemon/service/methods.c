@@ -79,11 +79,12 @@ static void audit_start(const PfCall *call, const PfEntry *entry)
 {
 	g_autoptr(json_object) summary = pf_entry_summary(entry, NULL);
 	g_auto(GStrv) argv = pf_json_strv(summary, "argv");
+	g_autofree char *target = pf_target_describe(&entry->target);
 	const PfAudit audit = { entry->watch ? "watch" : "trace", call->peer->owner.uid, entry->id,
 				entry->pid };
 
-	pf_log_audit(LOG_INFO, &audit, "uid %u %s pid %u (%.200s) as capture %" PRId64, entry->uid,
-		     entry->watch ? "watches" : "traces", entry->pid, argv[0] ? argv[0] : "",
+	pf_log_audit(LOG_INFO, &audit, "uid %u %s %.200s (%.200s) as capture %" PRId64, entry->uid,
+		     entry->watch ? "watches" : "traces", target, argv[0] ? argv[0] : "",
 		     entry->id);
 }
 
@@ -109,6 +110,33 @@ static PfCallResult finish_start(PfCall *call)
 	return PF_CALL_DONE;
 }
 
+/* A call with no `target` names one process, by `pid` or by a pidfd. */
+static bool read_target(PfCall *call, PfRequest *request)
+{
+	PfTarget *target = &request->target;
+	const bool is_named = pf_json_get(call->parameters, "target", json_type_object) != NULL;
+
+	if (!pf_target_from_json(target, call->parameters, &call->error))
+		return false;
+	if (is_named && request->launched)
+		return pf_fail(&call->error, PF_ERROR_USAGE, "a launched command takes no target");
+	if (is_named && !target->pid_count)
+		return true;
+	request->process = is_named && !pf_json_bool(call->parameters, "pidfd")
+				   ? pf_process_from_pid(target->pids[0], &call->error)
+				   : named_process(call, &call->error);
+	if (!request->process)
+		return false;
+	if (!is_named)
+		*target = (PfTarget){ PF_TARGET_PIDS, 1, g_new(uint32_t, 1), NULL };
+	else if (target->pid_count > 1 && target->pids[0] != request->process->pid)
+		return pf_fail(
+			&call->error, PF_ERROR_UNSUPPORTED,
+			"the daemon knows these processes by other pids; give one pid, or run pfctl outside the container");
+	target->pids[0] = request->process->pid;
+	return true;
+}
+
 static bool read_request(PfCall *call, PfRequest *request)
 {
 	const json_object *options = pf_json_get(call->parameters, "options", json_type_object);
@@ -116,14 +144,14 @@ static bool read_request(PfCall *call, PfRequest *request)
 	if (!pf_options_from_json(&request->options, options, &call->error) ||
 	    !pf_access_check_options(call->peer, call->config, &request->options, &call->error))
 		return false;
-	request->target = named_process(call, &call->error);
-	if (!request->target)
+	request->launched = pf_json_bool(call->parameters, "launched");
+	if (!read_target(call, request))
 		return false;
 	if (request->options.scope == PF_SCOPE_USER_FUNCTION)
 		request->binary_fd = pf_varlink_take_fd(call->link);
 	request->owner = call->peer->owner;
 	request->groups = g_array_ref(call->peer->groups);
-	request->launched = pf_json_bool(call->parameters, "launched");
+	request->client_pid = call->peer->pid;
 	request->argv = pf_json_strv(request->launched ? call->parameters : NULL, "argv");
 	request->buffer_bytes = request->options.buffer_bytes ? request->options.buffer_bytes
 							      : pf_config_buffer_size(call->config);
@@ -168,28 +196,48 @@ static PfCallResult start(PfCall *call)
 	return wait_then(call, finish_start);
 }
 
+/* A question about one pid is also answered by a watch of that pid's tree. */
+static bool is_watch_of(const PfEntry *entry, const PfTarget *asked, int64_t pid)
+{
+	if (asked->kind == PF_TARGET_NONE)
+		return entry->pid == pid && entry->target.pid_count <= 1 && !entry->target.name;
+	if (asked->pid_count == 1)
+		return entry->pid == pid && entry->target.pid_count == 1 &&
+		       entry->target.kind == asked->kind;
+	return pf_target_equal(&entry->target, asked);
+}
+
 static PfCallResult find(PfCall *call)
 {
+	g_auto(PfTarget) asked = { 0 };
 	g_autoptr(PfProcess) process = named_process(call, NULL);
 	const int64_t pid = process ? process->pid : pf_json_count(call->parameters, "pid");
 	const GPtrArray *entries = pf_registry_entries(call->registry);
 	int64_t own = PF_UNKNOWN, others = PF_UNKNOWN, earlier = PF_UNKNOWN;
 	bool hidden = false;
 
+	if (!pf_target_from_json(&asked, call->parameters, &call->error))
+		return PF_CALL_FAILED;
 	for (guint i = 0; i < entries->len; i++) {
 		const PfEntry *entry = entries->pdata[i];
-		const bool same = !process || entry->start_ticks == process->start_ticks;
+		const bool same =
+			!process || entry->pid != pid || entry->start_ticks == process->start_ticks;
 
-		if (!entry->watch || entry->pid != pid || !pf_entry_is_wanted(entry))
+		if (!entry->watch || !is_watch_of(entry, &asked, pid) || !pf_entry_is_wanted(entry))
 			continue;
 		if (!pf_access_may_see(call->peer, entry->uid))
-			hidden |= same;
+			hidden |= same && !asked.name;
 		else if (!same)
 			earlier = entry->id;
 		else
 			*(entry->uid == call->peer->owner.uid ? &own : &others) = entry->id;
 	}
-	pf_json_set_count(call->reply, "id", own >= 0 ? own : others);
+
+	const PfEntry *found = pf_registry_find(call->registry, own >= 0 ? own : others);
+
+	pf_json_set_count(call->reply, "id", found ? found->id : PF_UNKNOWN);
+	pf_json_set_bool(call->reply, "running",
+			 found && !pf_phase_has_ended(pf_entry_phase(found)));
 	pf_json_set_count(call->reply, "earlier_id", earlier);
 	pf_json_set_bool(call->reply, "hidden", hidden);
 	return PF_CALL_DONE;
@@ -306,7 +354,8 @@ static json_object *describe_entry(PfEntry *entry)
 	g_autofree char *command = pf_text_command((const char *const *)summary->subject.argv);
 
 	pf_json_set_int(row, "id", entry->id);
-	pf_json_set_int(row, "pid", entry->pid);
+	pf_json_set_int(row, "pid", summary->subject.pid);
+	pf_target_to_json(&summary->subject.target, row);
 	pf_json_set_string(row, "command", command);
 	pf_json_set_int(row, "uid", entry->uid);
 	pf_json_set_bool(row, "running", summary->run.state == PF_STATE_RUNNING);
@@ -418,7 +467,7 @@ static const char *find_mistyped(const json_object *message)
 		{ "pidfd", json_type_boolean },	 { "launched", json_type_boolean },
 		{ "record", json_type_boolean }, { "watch", json_type_boolean },
 		{ "argv", json_type_array },	 { "options", json_type_object },
-		{ "timeout_ms", json_type_int },
+		{ "timeout_ms", json_type_int }, { "target", json_type_object },
 	};
 	const json_object *parameters = json_object_object_get(message, "parameters");
 

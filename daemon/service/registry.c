@@ -27,6 +27,7 @@ static void free_entry(void *data)
 	pf_close(&entry->log_fd);
 	g_clear_error(&entry->error);
 	json_object_put(entry->row);
+	pf_target_clear(&entry->target);
 	g_free(entry->summary);
 	g_free(entry);
 }
@@ -74,6 +75,7 @@ static bool load_entry(PfRegistry *registry, int64_t id, const char *boot_id, GE
 		entry->ended_wall_ns = pf_clock_ns(CLOCK_REALTIME);
 		entry->saved = pf_summary_file_write(path, entry->summary);
 	}
+	pf_target_copy(&entry->target, &summary->subject.target);
 	pf_quota_adjust(registry->quota, entry->uid, PF_RESOURCE_WATCHES, 1);
 	pf_quota_adjust(registry->quota, entry->uid, PF_RESOURCE_DISK, entry->log_bytes);
 	g_ptr_array_add(registry->entries, entry);
@@ -232,11 +234,13 @@ PfEntry *pf_registry_start(PfRegistry *registry, PfRequest *request, bool watch,
 
 	*entry = (PfEntry){ .id = ++registry->last_id,
 			    .uid = request->owner.uid,
-			    .pid = request->target->pid,
-			    .start_ticks = request->target->start_ticks,
+			    .pid = request->process ? request->process->pid : 0,
+			    .start_ticks =
+				    request->process ? request->process->start_ticks : PF_UNKNOWN,
 			    .client = client,
 			    .watch = watch,
 			    .log_fd = -1 };
+	pf_target_copy(&entry->target, &request->target);
 	g_ptr_array_add(registry->entries, entry);
 	if (watch)
 		pf_store_set_last_id(registry->store, entry->id);

@@ -7,7 +7,8 @@
 typedef struct {
 	int64_t id;
 	uid_t uid;
-	uint32_t pid;
+	PfTarget target;     /* none for a command */
+	uint32_t pid;	     /* 0 if the target names no pid */
 	int64_t start_ticks; /* PF_UNKNOWN for a process of an earlier boot */
 	/* The capture ends when this connection does. It is NULL for a watch that has started. */
 	const void *client;

@@ -19,9 +19,40 @@ static bool has_controller(int cgroup)
 	return fd >= 0 || errno != ENOENT;
 }
 
-int pf_cgroup_open(uint32_t pid, GError **error)
+/* Cuts `path` back to the folders that it shares with `other`. */
+static void keep_shared_folders(char *path, const char *other)
 {
-	g_auto(PfCgroup) own = pf_cgroup_find(pid, "perf_event");
+	size_t shared = 0;
+
+	for (size_t i = 0;; i++) {
+		if (strchr("/", path[i]) && strchr("/", other[i]))
+			shared = i;
+		if (!path[i] || path[i] != other[i])
+			break;
+	}
+	path[shared] = '\0';
+}
+
+/* A process that has exited has no cgroup, and does not matter. */
+static PfCgroup find_common(const GArray *pids)
+{
+	PfCgroup common = { 0 };
+
+	for (guint i = 0; i < pids->len; i++) {
+		PfCgroup next = pf_cgroup_find(g_array_index(pids, uint32_t, i), "perf_event");
+
+		if (common.path && next.path)
+			keep_shared_folders(common.path, next.path);
+		pf_cgroup_clear(common.path ? &next : &common);
+		if (!common.path)
+			common = next;
+	}
+	return common;
+}
+
+int pf_cgroup_open(const GArray *pids, GError **error)
+{
+	g_auto(PfCgroup) own = find_common(pids);
 
 	while (own.path && own.mount) {
 		g_autofree char *folder = g_build_filename(own.mount, own.path, NULL);
@@ -40,6 +71,6 @@ int pf_cgroup_open(uint32_t pid, GError **error)
 	pf_fail(error, PF_ERROR_UNSUPPORTED,
 		"cannot find the cgroup of pid %u, which is needed to count inside calls; run 'mount -t "
 		"cgroup2 none /sys/fs/cgroup'",
-		pid);
+		g_array_index(pids, uint32_t, 0));
 	return -1;
 }

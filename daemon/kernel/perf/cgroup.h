@@ -4,5 +4,5 @@
 #include <glib.h>
 #include <stdint.h>
 
-/* Opens the cgroup of `pid`, or the nearest one above it that perf accepts. Returns -1 on error. */
-int pf_cgroup_open(uint32_t pid, GError **error);
+/* The innermost cgroup that holds all these pids (uint32_t) and that perf can count on, or -1. */
+int pf_cgroup_open(const GArray *pids, GError **error);

@@ -21,8 +21,10 @@
 /* Fields of /proc/PID/stat, numbered as in proc(5). */
 enum {
 	STAT_STATE = 3,
+	STAT_PPID = 4,
 	STAT_FLAGS = 9,
 	STAT_MINFLT = 10,
+	STAT_MAJFLT = 12,
 	STAT_CMAJFLT = 13,
 	STAT_UTIME = 14,
 	STAT_THREADS = 20,
@@ -65,6 +67,8 @@ static bool read_stat(int directory, const char *path, PfStat *stat)
 		fields[i] = (int64_t)g_ascii_strtoull(at, &at, 10);
 	for (size_t i = STAT_MINFLT; i <= STAT_CMAJFLT; i++)
 		stat->faults += fields[i];
+	stat->own_faults = fields[STAT_MINFLT] + fields[STAT_MAJFLT];
+	stat->parent = (uint32_t)fields[STAT_PPID];
 	stat->kernel_thread = fields[STAT_FLAGS] & PF_KTHREAD;
 	stat->user_ticks = fields[STAT_UTIME];
 	stat->threads = fields[STAT_THREADS];
@@ -134,8 +138,18 @@ PfProcess *pf_process_from_pid(int64_t pid, GError **error)
 
 	if (pidfd >= 0)
 		return pf_process_from_pidfd(pidfd, error);
-	pf_fail(error, PF_ERROR_NOT_FOUND, "no process has pid %" PRId64 "; check it with ps", pid);
+	if (pid <= 0 || pid > INT32_MAX || pf_check_file_limit(errno, error))
+		pf_fail(error, PF_ERROR_NOT_FOUND,
+			"no process has pid %" PRId64 "; check it with ps", pid);
 	return NULL;
+}
+
+PfProcess *pf_process_copy(const PfProcess *process, GError **error)
+{
+	const int pidfd = fcntl(process->pidfd, F_DUPFD_CLOEXEC, 0);
+
+	return pidfd >= 0 || pf_check_file_limit(errno, error) ? pf_process_from_pidfd(pidfd, error)
+							       : NULL;
 }
 
 void pf_process_free(PfProcess *process)

@@ -11,7 +11,9 @@ typedef struct {
 	char state;
 	bool kernel_thread;
 	char comm[PF_COMM_SIZE];
-	int64_t faults; /* as getrusage counts them, with the children waited for */
+	int64_t faults;	    /* as getrusage counts them, with the children waited for */
+	int64_t own_faults; /* without the children */
+	uint32_t parent;
 	int64_t user_ticks;
 	int64_t threads;
 	int64_t start_ticks;
@@ -28,6 +30,7 @@ typedef struct {
 /* Takes `pidfd`, whatever the result. It may be any descriptor that a client sent. */
 PfProcess *pf_process_from_pidfd(int pidfd, GError **error);
 PfProcess *pf_process_from_pid(int64_t pid, GError **error);
+PfProcess *pf_process_copy(const PfProcess *process, GError **error);
 void pf_process_free(PfProcess *process);
 
 /* Refuses a kernel thread, a zombie and the daemon itself. */

@@ -1,0 +1,283 @@
+#include "daemon/feeds/coverage.h"
+
+#include <string.h>
+#include <sys/epoll.h>
+
+#include "common/error.h"
+#include "common/fd.h"
+#include "common/text.h"
+#include "daemon/base/clock.h"
+#include "daemon/kernel/proc/census.h"
+#include "daemon/kernel/proc/machine.h"
+
+struct PfCoverage {
+	const PfRequest *request;
+	GPtrArray *processes; /* those that the request lists come first */
+	guint listed;
+	GHashTable *pids;
+	int exits_fd; /* an epoll of the pidfds that the capture waits for */
+	guint awaited;
+	int64_t faults_before;
+	int64_t left_out;
+	GHashTable *refused; /* descendants that the owner may not trace */
+};
+
+/* Takes `process`. */
+static bool add(PfCoverage *self, PfProcess *process, bool is_awaited, GError **error)
+{
+	struct epoll_event once = { .events = EPOLLIN | EPOLLONESHOT };
+	PfStat stat;
+
+	g_ptr_array_add(self->processes, process);
+	g_hash_table_add(self->pids, GUINT_TO_POINTER(process->pid));
+	if (!self->request->launched && pf_process_stat(process, &stat))
+		self->faults_before += stat.own_faults;
+	self->awaited += is_awaited;
+	return !is_awaited ||
+	       epoll_ctl(self->exits_fd, EPOLL_CTL_ADD, process->pidfd, &once) == 0 ||
+	       pf_fail(error, PF_ERROR_LIMIT, "the daemon cannot wait for pid %u: %s", process->pid,
+		       g_strerror(errno));
+}
+
+/* Rights are checked first, so that a refusal reveals nothing else about the process. */
+static bool check_listed(const PfRequest *request, const PfProcess *process, GError **error)
+{
+	g_autoptr(GError) refusal = NULL;
+
+	if (!pf_rights_check(&request->owner, process->pid, &refusal) &&
+	    refusal->code == PF_ERROR_DENIED) {
+		g_propagate_error(error, g_steal_pointer(&refusal));
+		return false;
+	}
+	return pf_process_check_traceable(process, error);
+}
+
+static bool add_listed(PfCoverage *self, GError **error)
+{
+	const PfRequest *request = self->request;
+
+	for (; self->listed < request->target.pid_count; self->listed++) {
+		g_autoptr(PfProcess) process =
+			self->listed == 0 && request->process
+				? pf_process_copy(request->process, error)
+				: pf_process_from_pid(request->target.pids[self->listed], error);
+
+		if (!process || !check_listed(request, process, error) ||
+		    !add(self, g_steal_pointer(&process), true, error))
+			return false;
+	}
+	return true;
+}
+
+/* A process that has exited since the census is no error. */
+static bool add_found(PfCoverage *self, const PfCensusRow *row, bool is_awaited, GError **error)
+{
+	g_autoptr(GError) failure = NULL;
+	g_autoptr(PfProcess) process = pf_process_from_pid(row->pid, &failure);
+
+	if (process && process->start_ticks == row->stat.start_ticks)
+		return add(self, g_steal_pointer(&process), is_awaited, error);
+	if (process || failure->code == PF_ERROR_NOT_FOUND)
+		return true;
+	g_propagate_error(error, g_steal_pointer(&failure));
+	return false;
+}
+
+/* pfctl would otherwise trace itself as it reads the log. */
+static bool may_add(const PfCoverage *self, const PfCensusRow *row)
+{
+	return !pf_coverage_has(self, row->pid) && row->pid != self->request->client_pid;
+}
+
+/* A bare pid leaves its running descendants out, and only counts them. */
+static bool find_descendants(PfCoverage *self, const GArray *census, GError **error)
+{
+	g_autoptr(GHashTable) family = g_hash_table_new(NULL, NULL);
+
+	for (guint i = 0; i < self->processes->len; i++)
+		g_hash_table_add(
+			family,
+			GUINT_TO_POINTER(((const PfProcess *)self->processes->pdata[i])->pid));
+	pf_census_add_descendants(census, family);
+	for (guint i = 0; i < census->len; i++) {
+		const PfCensusRow *row = &g_array_index(census, PfCensusRow, i);
+		g_autoptr(GError) refusal = NULL;
+
+		if (!g_hash_table_contains(family, GUINT_TO_POINTER(row->pid)) ||
+		    !may_add(self, row))
+			continue;
+		if (!pf_rights_check(&self->request->owner, row->pid, &refusal)) {
+			if (refusal->code == PF_ERROR_DENIED)
+				g_hash_table_add(self->refused, GUINT_TO_POINTER(row->pid));
+		} else if (self->request->target.kind == PF_TARGET_PIDS) {
+			self->left_out++;
+		} else if (!add_found(self, row, false, error)) {
+			return false;
+		}
+	}
+	return true;
+}
+
+/* Only names that the owner could trace are offered. */
+static bool fail_no_match(const PfCoverage *self, const GArray *census, GError **error)
+{
+	const PfRequest *request = self->request;
+	const char *glob = request->target.name;
+	g_autoptr(GHashTable) names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+
+	for (guint i = 0; i < census->len; i++) {
+		const PfCensusRow *row = &g_array_index(census, PfCensusRow, i);
+
+		if (may_add(self, row) && pf_rights_check(&request->owner, row->pid, NULL))
+			g_hash_table_add(names, pf_text_escape(row->stat.comm));
+	}
+
+	g_autofree const char **all = (const char **)g_hash_table_get_keys_as_array(names, NULL);
+	g_autofree char *start = g_strndup(glob, PF_COMM_SIZE - 1);
+	g_autofree char *near = pf_text_suggest(start, all);
+	g_autofree char *shown = pf_text_escape(glob);
+
+	return pf_fail(error, PF_ERROR_NOT_FOUND, "no %s is named '%s'%s%s",
+		       request->owner.uid ? "process of yours" : "process", shown,
+		       strlen(glob) >= PF_COMM_SIZE ? ", and the kernel keeps 15 bytes of a name"
+						    : "",
+		       *near ? near : "; see 'ps -eo pid,comm'");
+}
+
+static bool find_names(PfCoverage *self, const GArray *census, GError **error)
+{
+	for (guint i = 0; i < census->len; i++) {
+		const PfCensusRow *row = &g_array_index(census, PfCensusRow, i);
+
+		if (pf_comm_matches(self->request->target.name, row->stat.comm) &&
+		    may_add(self, row) && pf_rights_check(&self->request->owner, row->pid, NULL) &&
+		    !add_found(self, row, true, error))
+			return false;
+	}
+	return self->processes->len || fail_no_match(self, census, error);
+}
+
+static bool search(PfCoverage *self, GError **error)
+{
+	g_autoptr(GArray) census = pf_census_take();
+
+	return self->request->target.kind == PF_TARGET_NAME ? find_names(self, census, error)
+							    : find_descendants(self, census, error);
+}
+
+PfCoverage *pf_coverage_new(const PfRequest *request, GError **error)
+{
+	g_autoptr(PfCoverage) self = g_new0(PfCoverage, 1);
+
+	self->request = request;
+	self->processes = g_ptr_array_new_with_free_func((GDestroyNotify)pf_process_free);
+	self->pids = g_hash_table_new(NULL, NULL);
+	self->refused = g_hash_table_new(NULL, NULL);
+	self->exits_fd = epoll_create1(EPOLL_CLOEXEC);
+	if ((self->exits_fd < 0 && !pf_check_file_limit(errno, error)) ||
+	    !add_listed(self, error) || (!request->launched && !search(self, error)))
+		return NULL;
+	return g_steal_pointer(&self);
+}
+
+void pf_coverage_free(PfCoverage *coverage)
+{
+	if (!coverage)
+		return;
+	pf_close(&coverage->exits_fd);
+	g_ptr_array_unref(coverage->processes);
+	g_hash_table_unref(coverage->pids);
+	g_hash_table_unref(coverage->refused);
+	g_free(coverage);
+}
+
+bool pf_coverage_extend(PfCoverage *coverage, GError **error)
+{
+	return coverage->request->target.kind == PF_TARGET_PIDS || search(coverage, error);
+}
+
+void pf_coverage_list_threads(const PfCoverage *coverage, GArray *tids)
+{
+	for (guint i = 0; i < coverage->processes->len; i++)
+		pf_process_list_threads(coverage->processes->pdata[i], tids);
+}
+
+GArray *pf_coverage_list_pids(const PfCoverage *coverage)
+{
+	GArray *pids = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+
+	for (guint i = 0; i < coverage->processes->len; i++)
+		g_array_append_val(pids, ((const PfProcess *)coverage->processes->pdata[i])->pid);
+	return pids;
+}
+
+const PfProcess *pf_coverage_first(const PfCoverage *coverage)
+{
+	return coverage->processes->pdata[0];
+}
+
+bool pf_coverage_is_one_process(const PfCoverage *coverage)
+{
+	return coverage->processes->len == 1;
+}
+
+bool pf_coverage_requires(const PfCoverage *coverage, uint32_t pid)
+{
+	for (guint i = 0; i < coverage->listed; i++)
+		if (((const PfProcess *)coverage->processes->pdata[i])->pid == pid)
+			return true;
+	return false;
+}
+
+bool pf_coverage_has(const PfCoverage *coverage, uint32_t pid)
+{
+	return g_hash_table_contains(coverage->pids, GUINT_TO_POINTER(pid));
+}
+
+bool pf_coverage_fail_gone(const PfCoverage *coverage, GError **error)
+{
+	if (pf_coverage_is_one_process(coverage))
+		return pf_fail(error, PF_ERROR_NOT_FOUND, "pid %u has just exited",
+			       pf_coverage_first(coverage)->pid);
+	return pf_fail(error, PF_ERROR_NOT_FOUND, "all %u processes have just exited",
+		       coverage->processes->len);
+}
+
+int pf_coverage_exit_fd(const PfCoverage *coverage)
+{
+	return coverage->exits_fd;
+}
+
+bool pf_coverage_has_exited(PfCoverage *coverage)
+{
+	struct epoll_event event;
+
+	while (epoll_wait(coverage->exits_fd, &event, 1, 0) == 1)
+		coverage->awaited--;
+	return coverage->awaited == 0;
+}
+
+static char *list_pids(const PfCoverage *coverage)
+{
+	GString *text = g_string_new(NULL);
+
+	for (guint i = 0; i < coverage->processes->len; i++)
+		g_string_append_printf(text, "%s%u", i ? "," : "",
+				       ((const PfProcess *)coverage->processes->pdata[i])->pid);
+	return g_string_free(text, FALSE);
+}
+
+void pf_coverage_describe(const PfCoverage *coverage, PfSubject *subject)
+{
+	const PfProcess *first = pf_coverage_first(coverage);
+
+	if (!coverage->request->launched)
+		pf_target_copy(&subject->target, &coverage->request->target);
+	subject->pids = pf_coverage_is_one_process(coverage) ? NULL : list_pids(coverage);
+	subject->pid = first->pid;
+	subject->start_ticks = first->start_ticks;
+	subject->process_wall_ns = pf_ticks_to_wall_ns(first->start_ticks);
+	subject->faults_before = coverage->faults_before;
+	subject->left_out = coverage->left_out;
+	subject->refused = g_hash_table_size(coverage->refused);
+}

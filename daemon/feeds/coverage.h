@@ -1,0 +1,38 @@
+/* The running processes that a request's target stands for. It stays in its capture's thread. */
+#pragma once
+
+#include "common/summary.h"
+#include "daemon/feeds/request.h"
+
+typedef struct PfCoverage PfCoverage;
+
+/* Borrows the request. Fails if a pid that it lists may not be traced, or if nothing matches. */
+PfCoverage *pf_coverage_new(const PfRequest *request, GError **error);
+void pf_coverage_free(PfCoverage *coverage);
+
+/* Looks again for descendants or matching names, which may have started since the last look. */
+bool pf_coverage_extend(PfCoverage *coverage, GError **error);
+/* Appends uint32_t. */
+void pf_coverage_list_threads(const PfCoverage *coverage, GArray *tids);
+
+/* A new array of uint32_t. */
+GArray *pf_coverage_list_pids(const PfCoverage *coverage);
+
+/* The first pid that was listed, or the oldest match. */
+const PfProcess *pf_coverage_first(const PfCoverage *coverage);
+bool pf_coverage_is_one_process(const PfCoverage *coverage);
+/* Whether the request names that very pid, so that the capture fails if it is refused. */
+bool pf_coverage_requires(const PfCoverage *coverage, uint32_t pid);
+bool pf_coverage_has(const PfCoverage *coverage, uint32_t pid);
+/* Fails with a message that all of them have exited. */
+bool pf_coverage_fail_gone(const PfCoverage *coverage, GError **error);
+
+/* A descriptor that becomes readable when it is worth asking the next function. */
+int pf_coverage_exit_fd(const PfCoverage *coverage);
+/* Whether every process that was listed or that matched has exited. */
+bool pf_coverage_has_exited(PfCoverage *coverage);
+
+/* Fills in the target, the first process, and what was found at the attach. */
+void pf_coverage_describe(const PfCoverage *coverage, PfSubject *subject);
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfCoverage, pf_coverage_free)

@@ -1,0 +1,50 @@
+#include "daemon/kernel/proc/census.h"
+
+#include <unistd.h>
+
+static int oldest_first(const void *a, const void *b)
+{
+	const PfCensusRow *x = a, *y = b;
+
+	if (x->stat.start_ticks != y->stat.start_ticks)
+		return x->stat.start_ticks < y->stat.start_ticks ? -1 : 1;
+	return (x->pid > y->pid) - (x->pid < y->pid);
+}
+
+/* A first thread that has exited before the others shows as a zombie too. */
+static bool is_listed(const PfCensusRow *row)
+{
+	const uint32_t own = (uint32_t)getpid();
+
+	return !row->stat.kernel_thread && (row->stat.state != 'Z' || row->stat.threads > 1) &&
+	       row->pid != own && row->stat.parent != own;
+}
+
+GArray *pf_census_take(void)
+{
+	g_autoptr(GDir) proc = g_dir_open("/proc", 0, NULL);
+	GArray *census = g_array_new(FALSE, FALSE, sizeof(PfCensusRow));
+
+	for (const char *name; proc && (name = g_dir_read_name(proc));) {
+		PfCensusRow row = { .pid = (uint32_t)g_ascii_strtoull(name, NULL, 10) };
+
+		if (row.pid && pf_thread_stat(row.pid, &row.stat) && is_listed(&row))
+			g_array_append_val(census, row);
+	}
+	g_array_sort(census, oldest_first);
+	return census;
+}
+
+/* A parent nearly always comes before its child, so the second pass usually adds nothing. */
+void pf_census_add_descendants(const GArray *census, GHashTable *pids)
+{
+	for (bool added = true; added;) {
+		added = false;
+		for (guint i = 0; i < census->len; i++) {
+			const PfCensusRow *row = &g_array_index(census, PfCensusRow, i);
+
+			if (g_hash_table_contains(pids, GUINT_TO_POINTER(row->stat.parent)))
+				added |= g_hash_table_add(pids, GUINT_TO_POINTER(row->pid));
+		}
+	}
+}

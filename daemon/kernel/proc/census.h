@@ -1,0 +1,14 @@
+/* The machine's user processes at one moment. */
+#pragma once
+
+#include "daemon/kernel/proc/process.h"
+
+typedef struct {
+	uint32_t pid;
+	PfStat stat;
+} PfCensusRow;
+
+/* PfCensusRow, oldest first. It leaves out zombies, and the daemon with its helpers. */
+GArray *pf_census_take(void);
+/* Adds to a set of pids all of their descendants. */
+void pf_census_add_descendants(const GArray *census, GHashTable *pids);
