@@ -151,6 +151,8 @@ static bool parse_target_options(PfArguments *arguments, const PfCommand *comman
 	char *const *const values[PF_TARGET_KIND_COUNT] = {
 		[PF_TARGET_TREE] = typed->trees,
 		[PF_TARGET_NAME] = typed->names,
+		[PF_TARGET_CGROUP] = typed->cgroups,
+		[PF_TARGET_UNIT] = typed->units,
 	};
 
 	for (PfTargetKind kind = 0; kind < PF_TARGET_KIND_COUNT; kind++) {

@@ -11,7 +11,7 @@ typedef struct {
 	char *call_graph, *id, *duration, *buffer_size, *perf_freq, *ftrace_events, *kind, *cause,
 		*top;
 	char **syscalls, **functions, **binaries; /* lists, so that a second one is noticed */
-	char **trees, **names;
+	char **trees, **names, **cgroups, **units;
 	char **events, **filter_functions;
 } PfTyped;
 

@@ -262,6 +262,30 @@ static const PfCauseInfo causes[PF_CAUSE_COUNT] = {
 			  "that touches N fresh pages from a shallow stack.",
 		.stand_in = PF_CAUSE_OBSERVER,
 	},
+	[PF_CAUSE_FTRACE_UNLISTED] = {
+		.id = "ftrace-unlisted",
+		.side = "perf",
+		.brief = "a newcomer, not yet in ftrace's pid filter",
+		.why = "A process entered the cgroup. perf saw it at once, but ftrace filters by pid, and saw it only once its pid had been added.",
+		.remedy = "start the process before the capture, or let ftrace count every task with -a.",
+		.mechanism = "ftrace has no filter for cgroups. The daemon adds each newcomer to the pid filter, which takes the kernel some milliseconds. A child that is born during that write can be dropped from the filter, and is then added again.",
+		.kernel_function = "trace_pid_write",
+		.evidence = "A sample with no tracepoint event, from a thread that entered the cgroup during the capture, or descends from one, and that ftrace has not seen yet. Or the thread was born, and faulted, while the filter was being written.",
+		.recipe = "With the daemon stopped by SIGSTOP, move a process into the cgroup, and let it touch N fresh pages.",
+		.stand_in = PF_CAUSE_WINDOW_EDGE,
+	},
+	[PF_CAUSE_LEFT_CGROUP] = {
+		.id = "left-cgroup",
+		.side = "ftrace",
+		.brief = "the process had left the cgroup",
+		.why = "perf stops counting a process when it leaves the cgroup. ftrace filters by pid, and goes on.",
+		.remedy = "drop ftrace's events from after the move; reports already leave these faults out.",
+		.mechanism = "A pid cannot be taken out of ftrace's filter without emptying the filter for a moment, which would trace every task. So the process and its later children stay in it.",
+		.kernel_function = "cgroup_attach_task",
+		.evidence = "A tracepoint event with no sample, from a thread that the kernel has recorded or listed in another cgroup, or from a child of one.",
+		.recipe = "Move a process out of the cgroup, and let it touch N fresh pages.",
+		.stand_in = PF_CAUSE_PERF_DETACHED,
+	},
 };
 
 const PfCauseInfo *pf_cause_info(PfCause cause)

@@ -29,6 +29,8 @@ typedef enum {
 	 * cause that the first release shows in its place.
 	 */
 	PF_CAUSE_OTHER_PROFILER,
+	PF_CAUSE_FTRACE_UNLISTED,
+	PF_CAUSE_LEFT_CGROUP,
 	PF_CAUSE_COUNT,
 } PfCause;
 

@@ -100,11 +100,11 @@ typedef struct {
 		*range; /* NULL if unknown; valid only as the fault is handed on */
 } PfFault;
 
-/* The faults of the launcher and of any tool's stack walk say nothing about the program. */
+/* The faults of the launcher, of any stack walk, and from outside a cgroup are not the target's. */
 static inline bool pf_is_reported(const PfFault *fault)
 {
 	return fault->cause != PF_CAUSE_BEFORE_EXEC && fault->cause != PF_CAUSE_OBSERVER &&
-	       fault->cause != PF_CAUSE_OTHER_PROFILER;
+	       fault->cause != PF_CAUSE_OTHER_PROFILER && fault->cause != PF_CAUSE_LEFT_CGROUP;
 }
 
 PfStack *pf_stack_new(uint32_t depth);

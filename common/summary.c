@@ -87,6 +87,9 @@ void pf_summary_free(PfSummary *summary)
 	g_strfreev(summary->subject.argv);
 	pf_target_clear(&summary->subject.target);
 	g_free(summary->subject.pids);
+	g_free(summary->subject.cgroup);
+	g_free(summary->subject.cgroup_mount);
+	g_free(summary->run.stop_reason);
 	pf_options_clear(&summary->options);
 	pf_tally_clear(&summary->pairing.tally);
 	g_array_unref(summary->pairing.functions);
@@ -107,6 +110,9 @@ json_object *pf_summary_to_json(const PfSummary *summary)
 	pf_json_set_strv(json, "argv", (const char *const *)summary->subject.argv);
 	pf_target_to_json(&summary->subject.target, json);
 	pf_json_set_string(json, "pids", summary->subject.pids);
+	pf_json_set_string(json, "cgroup", summary->subject.cgroup);
+	pf_json_set_string(json, "cgroup_mount", summary->subject.cgroup_mount);
+	pf_json_set_string(json, "stop_reason", summary->run.stop_reason);
 	pf_json_set_bool(json, "launched", summary->subject.launched);
 	pf_json_set_bool(json, "mappings_dropped", summary->pairing.mappings_dropped);
 	pf_json_set_bool(json, "rusage_moved", summary->kernel.rusage_moved);
@@ -186,6 +192,9 @@ PfSummary *pf_summary_from_json(const json_object *json, GError **error)
 	if (!pf_target_from_json(&summary->subject.target, json, NULL))
 		pf_target_clear(&summary->subject.target);
 	summary->subject.pids = pids && pf_text_is_name(pids, ",") ? g_strdup(pids) : NULL;
+	summary->subject.cgroup = g_strdup(pf_json_string(json, "cgroup"));
+	summary->subject.cgroup_mount = g_strdup(pf_json_string(json, "cgroup_mount"));
+	summary->run.stop_reason = g_strdup(pf_json_string(json, "stop_reason"));
 	summary->subject.launched = pf_json_bool(json, "launched");
 	summary->pairing.mappings_dropped = pf_json_bool(json, "mappings_dropped");
 	summary->kernel.rusage_moved = pf_json_bool(json, "rusage_moved");

@@ -47,6 +47,8 @@ typedef struct {
 	/* With several processes, the fields above are those of the first. */
 	PfTarget target; /* none for a command, and in older recordings */
 	char *pids;	 /* those covered at the attach, between commas; NULL if only one was */
+	char *cgroup;	 /* the path and the mount of a target that is a cgroup; otherwise NULL */
+	char *cgroup_mount;
 	int64_t faults_before; /* that they had taken by then */
 	int64_t left_out;      /* running descendants that the target does not include */
 	int64_t refused;       /* running descendants that the owner may not trace */
@@ -56,6 +58,7 @@ typedef struct {
 typedef struct {
 	PfState state;
 	int64_t processes; /* at the attach, and started since */
+	char *stop_reason; /* why the daemon ended the capture by itself, or NULL */
 	int64_t wait_status;
 	int64_t duration_ns;
 	int64_t thread_time_ns; /* the lifetimes of all threads within the duration, summed */

@@ -17,6 +17,8 @@ static const struct {
 	[PF_TARGET_PIDS] = { "pids", NULL, true, "pid", "pids" },
 	[PF_TARGET_TREE] = { "tree", "--tree", true, "the tree of pid", "the trees of pids" },
 	[PF_TARGET_NAME] = { "name", "--name", false, "processes named" },
+	[PF_TARGET_CGROUP] = { "cgroup", "--cgroup", false, "the cgroup" },
+	[PF_TARGET_UNIT] = { "unit", "--unit", false, "the unit" },
 };
 
 static void add_pid(PfTarget *target, uint32_t pid)

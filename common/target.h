@@ -8,6 +8,8 @@ typedef enum {
 	PF_TARGET_PIDS,
 	PF_TARGET_TREE, /* their running descendants too */
 	PF_TARGET_NAME,
+	PF_TARGET_CGROUP, /* whatever is in it or below it, now or later */
+	PF_TARGET_UNIT,	  /* the same for a systemd unit's cgroup, through restarts */
 	PF_TARGET_KIND_COUNT,
 } PfTargetKind;
 
@@ -33,6 +35,11 @@ bool pf_target_equal(const PfTarget *a, const PfTarget *b);
 static inline bool pf_target_is_one_pid(const PfTarget *target)
 {
 	return target->kind == PF_TARGET_PIDS && target->pid_count == 1;
+}
+
+static inline bool pf_target_is_cgroup(const PfTarget *target)
+{
+	return target->kind == PF_TARGET_CGROUP || target->kind == PF_TARGET_UNIT;
 }
 
 /* Whether a process's name matches a pattern from --name. */

@@ -55,12 +55,25 @@ static bool is_command(const PfSummary *summary)
 	return summary->subject.launched || summary->subject.pid < 0;
 }
 
+/* trace-cmd has no filter for cgroups, so it gets the threads that are in one at its start. */
+static char *cgroup_filter(const PfSubject *subject, const PfView *view)
+{
+	g_autofree char *folder = g_strconcat(subject->cgroup_mount ? subject->cgroup_mount : "",
+					      subject->cgroup, NULL);
+	g_autofree char *quoted = quote(folder);
+
+	return g_strdup_printf("-P $(find %s -name cgroup.%s -exec cat {} + | paste -sd,)", quoted,
+			       view->no_follow ? "procs" : "threads");
+}
+
 static char *pid_filter(const PfSummary *summary, const PfView *view)
 {
 	const char *pids = summary->subject.pids;
 
 	if (is_command(summary))
 		return g_strdup("-F");
+	if (summary->subject.cgroup)
+		return cgroup_filter(&summary->subject, view);
 	/* Unlike perf's -p, trace-cmd's -P takes threads, not a process. */
 	if (pids && !view->no_follow)
 		return g_strdup_printf("-P $(ps -Lo tid= -p %s | xargs | tr ' ' ,)", pids);
@@ -97,6 +110,7 @@ char **pf_equivalent_ftrace(const PfSummary *summary, const PfView *view, bool b
 char **pf_equivalent_perf(const PfSummary *summary, const PfView *view, bool brief)
 {
 	g_autoptr(GPtrArray) words = pf_strings_new();
+	const char *cgroup = summary->subject.cgroup;
 	const int64_t hz = summary->options.perf_freq_hz;
 
 	pf_strings_add(words, "perf record");
@@ -108,6 +122,9 @@ char **pf_equivalent_perf(const PfSummary *summary, const PfView *view, bool bri
 	pf_strings_add(words, view->perf_user_only ? "-e page-faults:u" : "-e page-faults");
 	if (is_command(summary))
 		add_command(words, summary, brief);
+	else if (cgroup && *cgroup)
+		add_taken(words, pf_text_command((const char *const[]){
+					 "-a", "-G", cgroup[1] ? cgroup + 1 : cgroup, NULL }));
 	else if (summary->subject.pids)
 		add_taken(words, g_strconcat("-p ", summary->subject.pids, NULL));
 	else

@@ -162,7 +162,7 @@ static void add_doubt(GPtrArray *notes, const PfSummary *summary, PfDoubt doubt)
 		add(notes, "Prefaulted pages cannot be told apart from the other differences: %s.",
 		    reasons[doubt]);
 	else if (summary->kernel.rusage < 0 && summary->run.state == PF_STATE_EXITED &&
-		 !summary->subject.pids)
+		 !summary->subject.pids && !summary->subject.cgroup)
 		add(notes, "The process was reaped before its rusage could be read.");
 	if (summary->pairing.duplicates > 0)
 		add(notes,

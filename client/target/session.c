@@ -234,8 +234,15 @@ static bool interrupt(PfSession *session, GError **error)
 static void announce(const PfArguments *arguments)
 {
 	const int64_t duration_ns = arguments->options.duration_ns;
-	const char *until =
-		pf_target_is_one_pid(&arguments->target) ? "until it exits" : "until they exit";
+	static const char *const ends[PF_TARGET_KIND_COUNT] = {
+		[PF_TARGET_PIDS] = "until they exit",
+		[PF_TARGET_TREE] = "until it exits",
+		[PF_TARGET_NAME] = "until they exit",
+		[PF_TARGET_CGROUP] = "until it is removed",
+		[PF_TARGET_UNIT] = "through any restart",
+	};
+	const char *until = pf_target_is_one_pid(&arguments->target) ? "until it exits"
+								     : ends[arguments->target.kind];
 	g_autofree char *target = pf_target_describe(&arguments->target);
 
 	(void)fprintf(stderr, "Tracing %s %s%s; Ctrl-C stops.\n", target,

@@ -131,6 +131,11 @@ static void add_capture_warnings(PfSource *source)
 	if (summary->subject.refused > 0)
 		pf_source_add_warning(source, "this leaves out %s that only root may trace",
 				      pf_format_count(summary->subject.refused, "descendant").text);
+	if (summary->run.stop_reason)
+		pf_source_add_warning(
+			source,
+			"the capture ended early, because it could not take in a new process: %s",
+			summary->run.stop_reason);
 	if (summary->log.end_reason)
 		pf_source_add_warning(
 			source, "the fault log ends after %s, while the counts went on (%s)",
@@ -161,7 +166,8 @@ static bool connect_to_daemon(PfSource *source, int *status, GError **error)
 	if (!source->session)
 		return false;
 	if (pf_arguments_pid(arguments))
-		pf_catalog_hold_root(pf_symbols_catalog(source->symbols), pf_arguments_pid(arguments));
+		pf_catalog_hold_root(pf_symbols_catalog(source->symbols),
+				     pf_arguments_pid(arguments));
 	return !source->session->id || pf_source_fetch_summary(source, error);
 }
 

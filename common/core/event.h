@@ -31,6 +31,8 @@ typedef enum {
 	PF_EVENT_EXIT,	     /* perf removed its events from the thread */
 	PF_EVENT_SCHED_EXIT, /* ftrace */
 	PF_EVENT_REAPED,     /* ftrace: a wait call succeeded */
+	PF_EVENT_MOVED,	     /* perf: `other_tid` is now in `cgroup`. This is for the feed alone. */
+	PF_EVENT_LEFT, /* daemon: it has left the cgroup, with the process `other_pid` if set */
 
 	/* Memory. These use `map`. perf reports new mappings only; the rest is from syscalls. */
 	PF_EVENT_MAP,
@@ -83,6 +85,8 @@ static inline PfTopic pf_event_topic(PfEventType type)
 	case PF_EVENT_EXIT:
 	case PF_EVENT_SCHED_EXIT:
 	case PF_EVENT_REAPED:
+	case PF_EVENT_MOVED:
+	case PF_EVENT_LEFT:
 		return PF_TOPIC_THREAD;
 	case PF_EVENT_MAP:
 	case PF_EVENT_UNMAP_ENTER:
@@ -112,6 +116,7 @@ typedef enum {
 	PF_STREAM_OWN_ENTRIES,
 	PF_STREAM_TASKS,
 	PF_STREAM_SCOPE,
+	PF_STREAM_MOVES,
 	PF_STREAM_COUNT,
 } PfStream;
 
@@ -131,6 +136,7 @@ typedef struct {
 	bool kernel_mode;
 	bool atomic; /* preemption was off */
 	bool interrupt;
+	uint64_t cgroup; /* the id, if the feed has asked for it */
 	PfCallChain kernel_chain;
 	PfCallChain user_chain;
 	const PfStackCopy *copy; /* PF_EVENT_STACK only */
@@ -144,6 +150,9 @@ typedef struct {
 	const char *process; /* PF_EVENT_ATTACHED: the first thread's name, or NULL */
 	bool late;	     /* PF_EVENT_ATTACHED: it was born during the attach */
 	bool is_root; /* PF_EVENT_ATTACHED: the first thread of a process that the target names */
+	bool is_unlisted; /* PF_EVENT_ATTACHED: ftrace's pid filter does not have it yet */
+	bool on_cgroup; /* PF_EVENT_ATTACHED: perf's events are on its cgroup, and not inherited */
+	uint64_t cgroup;
 } PfTaskEvent;
 
 typedef struct {

@@ -90,6 +90,8 @@ PfCause pf_cause_when_traced(const PfThread *thread, const PfFaultEvent *fault, 
 {
 	if (before_exec)
 		return PF_CAUSE_BEFORE_EXEC;
+	if (thread->is_outside)
+		return PF_CAUSE_LEFT_CGROUP;
 	if (stack_walk != PF_CAUSE_NONE)
 		return stack_walk;
 	if (fault->kernel_address)
@@ -122,11 +124,14 @@ static bool claim_lost_sample(PfLoss *loss, bool kernel_mode)
 PfCause pf_cause_without_sample(PfEvidence *evidence, PfThread *thread, const PfPending *pending,
 				bool cut_off)
 {
+	const PfCgroupCheck *cgroup = &evidence->sight.cgroup;
 	const bool kernel_mode = pending->fault.kernel_mode;
 	/* If a fork record may have been lost, an unknown thread is no sign of a race. */
 	const bool missed_by_attach =
 		!evidence->sight.starts_at_exec && evidence->loss[PF_STREAM_TASKS].records == 0;
 
+	if (thread->is_outside)
+		return PF_CAUSE_LEFT_CGROUP;
 	if (thread->attachment == PF_ATTACHED_NOT && missed_by_attach)
 		return PF_CAUSE_WINDOW_EDGE;
 	if (lost_since(evidence, PF_STREAM_FAULTS, pending->began_ns) &&
@@ -139,7 +144,10 @@ PfCause pf_cause_without_sample(PfEvidence *evidence, PfThread *thread, const Pf
 		return PF_CAUSE_WINDOW_EDGE;
 	}
 	/* The handler leaves between the tracepoint and perf's count only if faults are off. */
-	return kernel_mode && pending->watched ? PF_CAUSE_FAULTS_DISABLED : PF_CAUSE_UNEXPLAINED;
+	if (kernel_mode && pending->watched)
+		return PF_CAUSE_FAULTS_DISABLED;
+	thread->is_outside = cgroup->has_left && cgroup->has_left(thread->tid, cgroup->data);
+	return thread->is_outside ? PF_CAUSE_LEFT_CGROUP : PF_CAUSE_UNEXPLAINED;
 }
 
 static bool is_kernel_worker(const PfEvidence *evidence, const PfThread *thread)
@@ -153,6 +161,16 @@ static bool is_kernel_worker(const PfEvidence *evidence, const PfThread *thread)
 	       g_str_has_prefix(thread->comm, "vhost-");
 }
 
+static bool is_unlisted(const PfEvidence *evidence, const PfThread *thread,
+			const PfHistory *history, int64_t time_ns)
+{
+	const PfCgroupCheck *cgroup = &evidence->sight.cgroup;
+
+	return (thread->is_unlisted && !thread->sched_fork_seen && !history->traced) ||
+	       (cgroup->was_being_listed &&
+		cgroup->was_being_listed(thread->born_ns, time_ns, cgroup->data));
+}
+
 PfCause pf_cause_without_trace(PfEvidence *evidence, const PfThread *thread,
 			       const PfHistory *history, int64_t time_ns)
 {
@@ -164,6 +182,8 @@ PfCause pf_cause_without_trace(PfEvidence *evidence, const PfThread *thread,
 		return PF_CAUSE_WINDOW_EDGE;
 	if (!history->traced && is_kernel_worker(evidence, thread))
 		return PF_CAUSE_KERNEL_WORKER;
+	if (is_unlisted(evidence, thread, history, time_ns))
+		return PF_CAUSE_FTRACE_UNLISTED;
 	if (lost_since(evidence, PF_STREAM_FTRACE, previous_ns) &&
 	    claim(&evidence->loss[PF_STREAM_FTRACE]))
 		return PF_CAUSE_FTRACE_LOST;

@@ -34,6 +34,15 @@ typedef struct {
 	void *data;
 } PfSwapCheck;
 
+typedef struct {
+	/* Whether a thread that was born then may have been missing from ftrace's filter since. */
+	bool (*was_being_listed)(int64_t born_ns, int64_t time_ns, void *data);
+	/* Whether the thread is outside the cgroup now. The record of a move comes a little late.
+	 */
+	bool (*has_left)(uint32_t tid, void *data);
+	void *data;
+} PfCgroupCheck;
+
 /* What a feed can see. A missing event counts as evidence only if the feed could have seen it. */
 typedef struct {
 	bool tracepoints;    /* there is an ftrace side */
@@ -45,6 +54,7 @@ typedef struct {
 	uint32_t cpus;	     /* every event's CPU is below this */
 	PfPageSizes pages;
 	PfHugeSizes huge_sizes;
+	PfCgroupCheck cgroup; /* zeroed unless the target is a cgroup */
 	PfKernelNames kernel;
 	PfSwapCheck swap; /* zeroed where there is no swap */
 } PfSight;

@@ -178,6 +178,8 @@ static bool is_of_root(const PfTasks *tasks, const PfThread *thread)
 
 static void count_process(PfTasks *tasks, const PfThread *thread)
 {
+	if (thread->is_outside)
+		return;
 	tasks->processes += !thread->process->is_counted;
 	thread->process->is_counted = true;
 }
@@ -242,6 +244,8 @@ static PfThread *add_child(PfTasks *tasks, PfThread *parent, const PfEvent *even
 	child->attachment = inherit_attachment(parent, event->time_ns);
 	child->doubled = parent->doubled;
 	child->detached = parent->detached;
+	child->is_unlisted = parent->is_unlisted;
+	child->is_outside = parent->is_outside;
 	child->space = is_thread && parent->space ? pf_space_ref(parent->space)
 						  : pf_space_new(&tasks->pool, parent->space);
 	tasks->children += !is_thread;
@@ -271,8 +275,22 @@ static void apply_attached(PfTasks *tasks, PfThread *thread, const PfEvent *even
 	thread->attachment = PF_ATTACHED_FULLY;
 	thread->doubled = event->task.late;
 	thread->is_root = event->task.is_root;
+	thread->is_unlisted = event->task.is_unlisted;
+	thread->is_outside = false;
 	count_process(tasks, thread);
-	thread->opened_ns = event->time_ns;
+	thread->opened_ns = event->task.on_cgroup ? 0 : event->time_ns;
+}
+
+static void apply_left(PfTasks *tasks, PfThread *thread, const PfEvent *event)
+{
+	g_autoptr(GList) threads = event->task.other_pid ? pf_tasks_list(tasks) : NULL;
+
+	thread->is_outside = true;
+	for (const GList *item = threads; item; item = item->next) {
+		PfThread *other = item->data;
+
+		other->is_outside |= other->pid == event->task.other_pid;
+	}
 }
 
 /*
@@ -444,6 +462,9 @@ static void apply_change(PfTasks *tasks, const PfEvent *event)
 		break;
 	case PF_EVENT_SCHED_EXIT:
 		mark_dead(tasks, thread, event->time_ns);
+		break;
+	case PF_EVENT_LEFT:
+		apply_left(tasks, thread, event);
 		break;
 	case PF_EVENT_REAPED:
 		tasks->reaped++;

@@ -30,10 +30,12 @@ typedef struct {
 	int64_t born_ns;
 
 	PfAttachment attachment;
-	bool doubled;  /* it may hold perf's events twice, and so repeat samples */
-	bool exited;   /* perf has let go of it */
-	bool detached; /* an exec removed its events, or an ancestor's */
-	bool is_root;  /* the first thread of a process that the target names */
+	bool doubled;	  /* it may hold perf's events twice, and so repeat samples */
+	bool exited;	  /* perf has let go of it */
+	bool detached;	  /* an exec removed its events, or an ancestor's */
+	bool is_root;	  /* the first thread of a process that the target names */
+	bool is_unlisted; /* it, or an ancestor, came to the cgroup ahead of the pid filter */
+	bool is_outside;  /* it, or an ancestor, has left the cgroup */
 	bool newtask_seen;
 	bool sched_fork_seen;
 
@@ -76,6 +78,12 @@ static inline bool pf_thread_is_watched(const PfThread *thread)
 
 /* Whether no record has told of its exit. */
 bool pf_thread_is_alive(const PfThread *thread);
+
+/* Whether it is at the point of an exec where the kernel decides if its events may stay. */
+static inline bool pf_thread_is_in_exec(const PfThread *thread)
+{
+	return thread->in_exec;
+}
 
 /*
  * Names the target, and the time from which it is measured. A command passes 0: it starts with

@@ -64,7 +64,8 @@ bool pf_announcer_start(PfAnnouncer *announcer, const PfRequest *request, const 
 	int *root = &announcer->fds.fds[0];
 
 	/* A command can be gone before its first file is looked for, so its root is taken now. */
-	*root = openat(target->directory, "root", O_PATH | O_CLOEXEC);
+	*root = target ? openat(target->directory, "root", O_PATH | O_CLOEXEC)
+		       : open("/proc/1/root", O_PATH | O_CLOEXEC);
 	/* A process whose first thread has exited has no such link. */
 	if (*root < 0)
 		*root = open("/", O_PATH | O_CLOEXEC);

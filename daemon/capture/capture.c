@@ -104,7 +104,10 @@ static void publish(Run *run, PfState state, int64_t refreshed_ns)
 
 static int64_t time_to_sleep(const Run *run, bool busy)
 {
-	const int64_t idle_ns = run->capture->summary_path ? IDLE_WATCH_TICK_NS : IDLE_TICK_NS;
+	/* A process that is born into a cgroup is not in the pid filter, so ftrace wakes nobody. */
+	const bool may_sleep =
+		run->capture->summary_path && !pf_target_is_cgroup(&run->capture->request.target);
+	const int64_t idle_ns = may_sleep ? IDLE_WATCH_TICK_NS : IDLE_TICK_NS;
 	const int64_t due_ns =
 		MIN(run->deadline_ns, run->checkpoint_ns ? run->checkpoint_ns : INT64_MAX);
 	const int64_t left_ns = due_ns - pf_now_ns();
@@ -139,6 +142,11 @@ static PfState follow(Run *run)
 		if (now_ns >= run->deadline_ns)
 			return PF_STATE_STOPPED;
 		busy = pf_process_feed_drain(run->process);
+
+		const PfState state = pf_process_feed_follow(run->process);
+
+		if (state != PF_STATE_RUNNING)
+			return state;
 		busy |= run->class->catch_up && run->class->catch_up(run->engine, due);
 		if (run->class->must_stop && run->class->must_stop(run->engine))
 			return PF_STATE_STOPPED;

@@ -86,6 +86,7 @@ static bool arm(void *engine, GError **error)
 {
 	FaultEngine *self = engine;
 	const PfRequest *request = pf_process_feed_request(self->process);
+	const PfProcess *first = pf_coverage_first(pf_process_feed_coverage(self->process));
 
 	if (!pf_fault_feed_open(self->faults, error))
 		return false;
@@ -93,15 +94,14 @@ static bool arm(void *engine, GError **error)
 	if (!start_helpers(self, error))
 		return false;
 
-	const PfReconcilerSetup setup = {
-		.sight = pf_process_feed_base(self->process)->sight,
-		.policy = pf_request_policy(request),
-		.root_tid = pf_coverage_first(pf_process_feed_coverage(self->process))->pid,
-		.sink = self->recorder ? pf_recorder_add : NULL,
-		.sink_data = self->recorder,
-		.change_sink = self->recorder ? pf_recorder_add_change : NULL,
-		.unwinder = pf_unwinding_for_core(self->unwinding)
-	};
+	const PfReconcilerSetup setup = { .sight = pf_process_feed_base(self->process)->sight,
+					  .policy = pf_request_policy(request),
+					  .root_tid = first ? first->pid : 0,
+					  .sink = self->recorder ? pf_recorder_add : NULL,
+					  .sink_data = self->recorder,
+					  .change_sink =
+						  self->recorder ? pf_recorder_add_change : NULL,
+					  .unwinder = pf_unwinding_for_core(self->unwinding) };
 
 	self->reconciler = pf_reconciler_new(&setup, pf_process_feed_tasks(self->process));
 	for (char *const *name = pf_fault_feed_functions(self->faults); name && *name; name++)

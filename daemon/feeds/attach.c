@@ -1,5 +1,7 @@
 #include "daemon/feeds/attach.h"
 
+#include <inttypes.h>
+
 #include "common/error.h"
 #include "common/fd.h"
 #include "daemon/base/clock.h"
@@ -30,6 +32,14 @@ static GArray *new_tids(void)
 	return g_array_new(FALSE, FALSE, sizeof(uint32_t));
 }
 
+/* The idle task, pid 0, never faults. */
+static bool follow_nobody(PfTracer *tracer, bool functions, GError **error)
+{
+	g_autoptr(GArray) idle = g_array_set_size(g_array_new(FALSE, TRUE, sizeof(uint32_t)), 1);
+
+	return pf_tracer_follow(tracer, idle, functions, error);
+}
+
 bool pf_attach_ftrace(const PfRequest *request, PfCoverage *coverage, PfTracer *tracer,
 		      GError **error)
 {
@@ -47,7 +57,8 @@ bool pf_attach_ftrace(const PfRequest *request, PfCoverage *coverage, PfTracer *
 		bool vanished = false;
 		PfStat stat;
 
-		if (pass > 0 && !pf_coverage_extend(coverage, error))
+		if ((pass > 0 || pf_coverage_cgroup(coverage)) &&
+		    !pf_coverage_extend(coverage, error))
 			return false;
 		pf_coverage_list_threads(coverage, threads);
 		pf_tracer_list_followed(tracer, functions, listed);
@@ -65,7 +76,9 @@ bool pf_attach_ftrace(const PfRequest *request, PfCoverage *coverage, PfTracer *
 		}
 		/* An empty filter would trace every task on the machine. */
 		if (!missing->len && !listed->len)
-			return pf_coverage_fail_gone(coverage, error);
+			return pf_coverage_cgroup(coverage)
+				       ? follow_nobody(tracer, functions, error)
+				       : pf_coverage_fail_gone(coverage, error);
 		/* A thread that exited before it was in the filter may have started another one. */
 		if (!missing->len && !vanished)
 			break;
@@ -76,22 +89,31 @@ bool pf_attach_ftrace(const PfRequest *request, PfCoverage *coverage, PfTracer *
 }
 
 typedef struct {
-	PfMerge *merge;
+	const PfAttachSetup *setup;
 	PfEvent event;
+	bool is_checked;
+	bool is_allowed;
 } Injection;
 
 static void inject_map(const PfMapEvent *map, void *data)
 {
 	Injection *injection = data;
 
+	/* All of the mappings have been read by now, and the log must not get a setuid program's.
+	 */
+	if (!injection->is_checked)
+		injection->is_allowed = pf_rights_check(&injection->setup->request->owner,
+							injection->event.tid, NULL);
+	injection->is_checked = true;
 	injection->event.map = *map;
-	pf_merge_inject(injection->merge, &injection->event);
+	if (injection->is_allowed)
+		pf_merge_inject(injection->setup->merge, &injection->event);
 }
 
 static bool inject_maps(const PfAttachSetup *setup, uint32_t pid, uint32_t tid, GError **error)
 {
 	Injection injection = {
-		setup->merge,
+		setup,
 		{ .type = PF_EVENT_MAP,
 		  .time_ns = pf_now_ns(),
 		  .pid = pid,
@@ -218,6 +240,7 @@ static bool attach_thread(Attach *attach, uint32_t tid, bool late, GError **erro
 				.task = { .comm = stat.comm,
 					  .process = leaderless ? first.comm : NULL,
 					  .late = late,
+					  .is_unlisted = setup->is_running,
 					  .is_root = tid == pid &&
 						     pf_coverage_has(setup->coverage, pid) } };
 
@@ -240,6 +263,19 @@ static bool is_fully_attached(const PfThread *thread, uint32_t tid)
 	       !(thread->exited && thread->pid == tid);
 }
 
+static bool refuse_threads(const PfAttachSetup *setup, guint threads, GError **error)
+{
+	g_autoptr(GError) limit = NULL;
+
+	pf_check_file_limit(EMFILE, &limit);
+	return pf_fail(
+		error, PF_ERROR_LIMIT, "the target has %u threads, and only %" PRId64 " fit: %s%s",
+		threads, pf_attachable_threads(), limit->message,
+		setup->request->options.scope
+			? ""
+			: "; or, as root, use --cgroup or --unit, which need none for each thread");
+}
+
 static bool attach_new_threads(Attach *attach, bool late, GError **error)
 {
 	const PfAttachSetup *setup = attach->setup;
@@ -252,7 +288,7 @@ static bool attach_new_threads(Attach *attach, bool late, GError **error)
 	pf_coverage_list_threads(setup->coverage, tids);
 	/* Refuse now, rather than after a million opens. */
 	if (!late && tids->len > pf_attachable_threads())
-		return pf_check_file_limit(EMFILE, error);
+		return refuse_threads(setup, tids->len, error);
 	if (setup->filter)
 		pf_tracer_list_followed(setup->filter, false, tids);
 	for (guint i = 0; i < tids->len; i++) {
@@ -271,7 +307,7 @@ static bool attach_new_threads(Attach *attach, bool late, GError **error)
 		/* Even if it has gone by now, it may have started another thread unseen. */
 		if (!thread || thread->attachment != PF_ATTACHED_FULLY)
 			attach->unsettled |= g_hash_table_add(attach->tried, GUINT_TO_POINTER(tid));
-		if (!attach_thread(attach, tid, late, error))
+		if (!attach_thread(attach, tid, late || (setup->is_running && thread), error))
 			return false;
 	}
 	return true;
@@ -328,7 +364,7 @@ static void report_unrecorded_exits(const PfAttachSetup *setup)
  * A thread that became privileged just as perf was opened on it may since have forked and exited.
  * So the owner's rights to its descendants are checked too.
  */
-static bool check_descendants(const PfAttachSetup *setup, GError **error)
+static bool check_descendants(const PfAttachSetup *setup, int64_t since_ns, GError **error)
 {
 	if (!pf_request_policy(setup->request).restricted)
 		return true;
@@ -339,7 +375,8 @@ static bool check_descendants(const PfAttachSetup *setup, GError **error)
 	for (const GList *item = threads; item; item = item->next) {
 		const PfThread *thread = item->data;
 
-		if (!thread->exited && !thread->detached && !check_again(setup, thread->tid, error))
+		if (thread->born_ns >= since_ns && !thread->exited && !thread->detached &&
+		    !check_again(setup, thread->tid, error))
 			return false;
 	}
 	return true;
@@ -351,6 +388,7 @@ bool pf_attach_perf(const PfAttachSetup *setup, PfAttachResult *attached, GError
 	g_autoptr(GHashTable) mapped = g_hash_table_new(NULL, NULL);
 	Attach attach = { .setup = setup, .result = attached, .tried = tried, .mapped = mapped };
 	const int passes = setup->request->launched ? 1 : MOST_PASSES;
+	const int64_t since_ns = setup->is_running ? pf_now_ns() : 0;
 	bool waited = false;
 
 	for (int pass = 0; pass < passes; pass++) {
@@ -363,10 +401,10 @@ bool pf_attach_perf(const PfAttachSetup *setup, PfAttachResult *attached, GError
 		if (waited)
 			g_usleep(FORK_GRACE_US);
 	}
-	if (!g_hash_table_size(mapped))
+	if (!g_hash_table_size(mapped) && !pf_coverage_cgroup(setup->coverage))
 		return pf_coverage_fail_gone(setup->coverage, error);
 	report_unrecorded_exits(setup);
 	return ((attach.opened == 1 && g_hash_table_size(tried) == 1) ||
 		read_maps_again(&attach, error)) &&
-	       check_descendants(setup, error);
+	       check_descendants(setup, since_ns, error);
 }

@@ -16,7 +16,9 @@ typedef struct {
 	PfTasks *tasks; /* kept up to date by whatever takes the merge's events */
 	PfMerge *merge;
 	PfPerfSide *perf;
-	const PfTracer *filter; /* knows of children forked since pf_attach_ftrace; may be NULL */
+	PfTracer *filter; /* knows of children forked since pf_attach_ftrace; may be NULL */
+	bool is_running; /* the capture has begun, and this is for those who have entered its cgroup
+			  */
 } PfAttachSetup;
 
 typedef struct {

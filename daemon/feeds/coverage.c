@@ -8,6 +8,7 @@
 #include "common/text.h"
 #include "daemon/base/clock.h"
 #include "daemon/kernel/proc/census.h"
+#include "daemon/kernel/proc/cgroup-tree.h"
 #include "daemon/kernel/proc/machine.h"
 
 struct PfCoverage {
@@ -19,6 +20,11 @@ struct PfCoverage {
 	guint awaited;
 	int64_t faults_before;
 	int64_t left_out;
+	/* A cgroup's processes are known by their pids only, so they cost no descriptors. */
+	PfCgroup cgroup;
+	uint64_t cgroup_id;
+	GArray *members;
+	bool takes_everything;
 	GHashTable *refused; /* descendants that the owner may not trace */
 };
 
@@ -157,8 +163,64 @@ static bool find_names(PfCoverage *self, const GArray *census, GError **error)
 	return self->processes->len || fail_no_match(self, census, error);
 }
 
+static bool may_follow(const PfCoverage *self, uint32_t pid)
+{
+	PfStat stat;
+
+	return self->takes_everything ||
+	       (pf_pid_stat(pid, &stat) && pf_census_includes(pid, &stat) &&
+		pid != self->request->client_pid &&
+		pf_rights_check(&self->request->owner, pid, NULL));
+}
+
+static void find_members(PfCoverage *self)
+{
+	g_autoptr(GArray) all = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+
+	pf_cgroup_list_pids(&self->cgroup, all);
+	g_array_set_size(self->members, 0);
+	g_hash_table_remove_all(self->pids);
+	for (guint i = 0; i < all->len; i++) {
+		const uint32_t pid = g_array_index(all, uint32_t, i);
+
+		if (may_follow(self, pid) && g_hash_table_add(self->pids, GUINT_TO_POINTER(pid)))
+			g_array_append_val(self->members, pid);
+	}
+}
+
+/* An empty cgroup is waited on. One with nothing but other users' processes is most likely a slip.
+ */
+static bool open_cgroup(PfCoverage *self, GError **error)
+{
+	const PfRequest *request = self->request;
+	g_autoptr(GArray) all = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+	g_autofree char *target = pf_target_describe(&request->target);
+	PfStat stat;
+
+	if (!pf_cgroup_resolve(&self->cgroup, &request->target, request->owner.uid, error))
+		return false;
+	self->cgroup_id = pf_cgroup_id(&self->cgroup);
+	pf_cgroup_list_pids(&self->cgroup, all);
+	find_members(self);
+	for (guint i = 0; i < self->members->len; i++)
+		self->faults_before += pf_pid_stat(g_array_index(self->members, uint32_t, i), &stat)
+					       ? stat.own_faults
+					       : 0;
+	return request->owner.uid == 0 || self->members->len || !all->len ||
+	       pf_fail(error, PF_ERROR_DENIED,
+		       "permission denied: %s has no process that you may trace; only root may trace it, with sudo",
+		       target);
+}
+
 static bool search(PfCoverage *self, GError **error)
 {
+	if (self->cgroup.path) {
+		find_members(self);
+		return true;
+	}
+	if (pf_target_is_cgroup(&self->request->target))
+		return open_cgroup(self, error);
+
 	g_autoptr(GArray) census = pf_census_take();
 
 	return self->request->target.kind == PF_TARGET_NAME ? find_names(self, census, error)
@@ -173,6 +235,7 @@ PfCoverage *pf_coverage_new(const PfRequest *request, GError **error)
 	self->processes = g_ptr_array_new_with_free_func((GDestroyNotify)pf_process_free);
 	self->pids = g_hash_table_new(NULL, NULL);
 	self->refused = g_hash_table_new(NULL, NULL);
+	self->members = g_array_new(FALSE, FALSE, sizeof(uint32_t));
 	self->exits_fd = epoll_create1(EPOLL_CLOEXEC);
 	if ((self->exits_fd < 0 && !pf_check_file_limit(errno, error)) ||
 	    !add_listed(self, error) || (!request->launched && !search(self, error)))
@@ -188,6 +251,8 @@ void pf_coverage_free(PfCoverage *coverage)
 	g_ptr_array_unref(coverage->processes);
 	g_hash_table_unref(coverage->pids);
 	g_hash_table_unref(coverage->refused);
+	g_array_unref(coverage->members);
+	pf_cgroup_clear(&coverage->cgroup);
 	g_free(coverage);
 }
 
@@ -200,20 +265,32 @@ void pf_coverage_list_threads(const PfCoverage *coverage, GArray *tids)
 {
 	for (guint i = 0; i < coverage->processes->len; i++)
 		pf_process_list_threads(coverage->processes->pdata[i], tids);
+	for (guint i = 0; i < coverage->members->len; i++)
+		pf_pid_list_threads(g_array_index(coverage->members, uint32_t, i), tids);
 }
 
 GArray *pf_coverage_list_pids(const PfCoverage *coverage)
 {
-	GArray *pids = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+	GArray *pids = g_array_copy(coverage->members);
 
 	for (guint i = 0; i < coverage->processes->len; i++)
 		g_array_append_val(pids, ((const PfProcess *)coverage->processes->pdata[i])->pid);
 	return pids;
 }
 
+const PfCgroup *pf_coverage_cgroup(const PfCoverage *coverage)
+{
+	return coverage->cgroup.path ? &coverage->cgroup : NULL;
+}
+
+void pf_coverage_take_everything(PfCoverage *coverage)
+{
+	coverage->takes_everything = true;
+}
+
 const PfProcess *pf_coverage_first(const PfCoverage *coverage)
 {
-	return coverage->processes->pdata[0];
+	return coverage->processes->len ? coverage->processes->pdata[0] : NULL;
 }
 
 bool pf_coverage_is_one_process(const PfCoverage *coverage)
@@ -257,6 +334,12 @@ bool pf_coverage_has_exited(PfCoverage *coverage)
 	return coverage->awaited == 0;
 }
 
+bool pf_coverage_is_removed(const PfCoverage *coverage)
+{
+	return coverage->request->target.kind == PF_TARGET_CGROUP &&
+	       pf_cgroup_id(&coverage->cgroup) != coverage->cgroup_id;
+}
+
 static char *list_pids(const PfCoverage *coverage)
 {
 	GString *text = g_string_new(NULL);
@@ -273,10 +356,12 @@ void pf_coverage_describe(const PfCoverage *coverage, PfSubject *subject)
 
 	if (!coverage->request->launched)
 		pf_target_copy(&subject->target, &coverage->request->target);
-	subject->pids = pf_coverage_is_one_process(coverage) ? NULL : list_pids(coverage);
-	subject->pid = first->pid;
-	subject->start_ticks = first->start_ticks;
-	subject->process_wall_ns = pf_ticks_to_wall_ns(first->start_ticks);
+	subject->pids = coverage->processes->len > 1 ? list_pids(coverage) : NULL;
+	subject->cgroup = g_strdup(coverage->cgroup.path);
+	subject->cgroup_mount = g_strdup(coverage->cgroup.mount);
+	subject->pid = first ? first->pid : 0;
+	subject->start_ticks = first ? first->start_ticks : PF_UNKNOWN;
+	subject->process_wall_ns = first ? pf_ticks_to_wall_ns(first->start_ticks) : PF_UNKNOWN;
 	subject->faults_before = coverage->faults_before;
 	subject->left_out = coverage->left_out;
 	subject->refused = g_hash_table_size(coverage->refused);

@@ -3,6 +3,7 @@
 
 #include "common/summary.h"
 #include "daemon/feeds/request.h"
+#include "daemon/kernel/proc/cgroup.h"
 
 typedef struct PfCoverage PfCoverage;
 
@@ -18,7 +19,11 @@ void pf_coverage_list_threads(const PfCoverage *coverage, GArray *tids);
 /* A new array of uint32_t. */
 GArray *pf_coverage_list_pids(const PfCoverage *coverage);
 
-/* The first pid that was listed, or the oldest match. */
+/* NULL unless the target is a cgroup or a unit. */
+const PfCgroup *pf_coverage_cgroup(const PfCoverage *coverage);
+/* From now on it includes even the daemon and its client, as perf's events on a cgroup do. */
+void pf_coverage_take_everything(PfCoverage *coverage);
+/* The first pid that was listed, or the oldest match. NULL for a cgroup, which may be empty. */
 const PfProcess *pf_coverage_first(const PfCoverage *coverage);
 bool pf_coverage_is_one_process(const PfCoverage *coverage);
 /* Whether the request names that very pid, so that the capture fails if it is refused. */
@@ -31,6 +36,9 @@ bool pf_coverage_fail_gone(const PfCoverage *coverage, GError **error);
 int pf_coverage_exit_fd(const PfCoverage *coverage);
 /* Whether every process that was listed or that matched has exited. */
 bool pf_coverage_has_exited(PfCoverage *coverage);
+
+/* Whether the target is a cgroup that has been removed. A unit's may come back. */
+bool pf_coverage_is_removed(const PfCoverage *coverage);
 
 /* Fills in the target, the first process, and what was found at the attach. */
 void pf_coverage_describe(const PfCoverage *coverage, PfSubject *subject);

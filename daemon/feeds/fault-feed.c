@@ -208,7 +208,7 @@ char *const *pf_fault_feed_functions(const PfFaultFeed *self)
 
 bool pf_fault_feed_start(PfFaultFeed *self, PfEventFunc each, void *data, GError **error)
 {
-	const PfTracer *filter = self->request->options.all_tasks ? NULL : self->tracer;
+	PfTracer *filter = self->request->options.all_tasks ? NULL : self->tracer;
 
 	if (!pf_process_feed_attach(self->process, filter, each, data, error))
 		return false;
@@ -267,6 +267,8 @@ static void summarize_counters(const PfFaultFeed *self, const PfPairing *pairing
 					    : pf_perf_side_totals(perf, PF_STREAM_FAULTS);
 
 	counts->counter = faults.count;
+	if (pf_process_feed_counts_others(self->process))
+		counts->counter = counts->minor = counts->major = PF_UNKNOWN;
 	counts->perf_lost = faults.lost;
 	counts->frequency_lost = pf_perf_side_totals(perf, PF_STREAM_FREQUENCY).lost;
 	counts->outcomes_lost = pf_perf_side_totals(perf, PF_STREAM_MINOR).lost +

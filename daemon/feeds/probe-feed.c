@@ -7,6 +7,10 @@
 #include "daemon/kernel/perf/event-names.h"
 #include "daemon/kernel/perf/group.h"
 
+enum {
+	KERNEL_THREAD_PARENT = 2, /* kthreadd, which is always in the top cgroup */
+};
+
 struct PfProbeFeed {
 	PfProcessFeed *process;
 	const PfRequest *request;
@@ -56,11 +60,29 @@ static bool open_totals(PfProbeFeed *self, GError **error)
 	return true;
 }
 
+/* A restart makes a unit's cgroup anew, so the group is on the one above it. */
+static int open_cgroup(const PfProbeFeed *self, GError **error)
+{
+	const PfCoverage *coverage = pf_process_feed_coverage(self->process);
+	const PfCgroup *named = pf_coverage_cgroup(coverage);
+	const int fd =
+		named ? pf_cgroup_open_exactly(named, self->request->target.kind == PF_TARGET_UNIT)
+		      : -1;
+	g_autoptr(GArray) pids = pf_coverage_list_pids(coverage);
+
+	if (fd >= 0)
+		return fd;
+	/* With an empty cgroup that perf cannot count on, only the top one is sure to hold its
+	 * processes. */
+	if (!pids->len)
+		g_array_append_vals(pids, (uint32_t[]){ KERNEL_THREAD_PARENT }, 1);
+	return pf_cgroup_open(pids, error);
+}
+
 static bool open_group(PfProbeFeed *self, GError **error)
 {
 	const PfRequest *request = self->request;
-	g_autoptr(GArray) pids = pf_coverage_list_pids(pf_process_feed_coverage(self->process));
-	pf_autofd int cgroup = pf_cgroup_open(pids, error);
+	pf_autofd int cgroup = open_cgroup(self, error);
 	const PfGroupSetup setup = { .cgroup_fd = cgroup,
 				     .enter_id = self->probes->enter_id,
 				     .exit_id = self->probes->exit_id,

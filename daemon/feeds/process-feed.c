@@ -4,7 +4,7 @@
 
 #include "common/error.h"
 #include "daemon/base/clock.h"
-#include "daemon/feeds/attach.h"
+#include "daemon/feeds/cgroup-feed.h"
 #include "daemon/kernel/perf/clock.h"
 #include "daemon/kernel/proc/machine.h"
 
@@ -12,6 +12,8 @@ struct PfProcessFeed {
 	PfFeed base;
 	const PfRequest *request;
 	PfCoverage *coverage;
+	PfCgroupFeed *cgroup; /* NULL unless the target is one */
+	GError *stop_reason;
 	char **argv;
 	char *boot_id;
 	PfRingBudget *budget;
@@ -22,6 +24,16 @@ struct PfProcessFeed {
 	int64_t started_wall_ns;
 	int64_t ended_ns; /* 0 while it runs */
 };
+
+static char **find_argv(const PfProcessFeed *feed)
+{
+	const PfRequest *request = feed->request;
+	const PfProcess *first = pf_coverage_first(feed->coverage);
+
+	if (request->argv[0])
+		return g_strdupv(request->argv);
+	return first ? pf_process_argv(first) : g_strdupv((char *[]){ request->target.name, NULL });
+}
 
 PfProcessFeed *pf_process_feed_new(const PfRequest *request, GError **error)
 {
@@ -40,8 +52,9 @@ PfProcessFeed *pf_process_feed_new(const PfRequest *request, GError **error)
 			       .now_ns = pf_now_ns };
 	feed->request = request;
 	feed->coverage = g_steal_pointer(&coverage);
-	feed->argv = request->argv[0] ? g_strdupv(request->argv)
-				      : pf_process_argv(pf_coverage_first(feed->coverage));
+	feed->argv = find_argv(feed);
+	if (pf_coverage_cgroup(feed->coverage))
+		feed->cgroup = pf_cgroup_feed_new(request, feed->coverage);
 	feed->boot_id = pf_sysctl("kernel.random.boot_id");
 	feed->tasks = pf_tasks_new(feed->base.sight.pages);
 	feed->budget = pf_ring_budget_new(request, error);
@@ -67,6 +80,8 @@ void pf_process_feed_free(PfProcessFeed *feed)
 			-feed->attached.charged);
 	pf_tasks_free(feed->tasks);
 	pf_clock_release();
+	pf_cgroup_feed_free(feed->cgroup);
+	g_clear_error(&feed->stop_reason);
 	pf_coverage_free(feed->coverage);
 	g_strfreev(feed->argv);
 	g_free(feed->boot_id);
@@ -100,17 +115,20 @@ PfPerfSide *pf_process_feed_open(PfProcessFeed *feed, PfPerfSetup setup, const P
 	memcpy(setup.ring_bytes, plan->bytes, sizeof(setup.ring_bytes));
 	/* The tracer and the scope's perf group open these two rings themselves. */
 	setup.ring_bytes[PF_STREAM_FTRACE] = setup.ring_bytes[PF_STREAM_SCOPE] = 0;
+	if (feed->cgroup)
+		pf_cgroup_feed_plan(feed->cgroup, &setup, &feed->base.sight);
 	if (pf_request_check_wanted(feed->request, error))
 		feed->perf = pf_perf_side_new(&setup, feed->base.cursors, error);
 	return feed->perf;
 }
 
-bool pf_process_feed_attach(PfProcessFeed *feed, const PfTracer *filter, PfEventFunc each,
-			    void *data, GError **error)
+bool pf_process_feed_attach(PfProcessFeed *feed, PfTracer *filter, PfEventFunc each, void *data,
+			    GError **error)
 {
 	const PfRequest *request = feed->request;
 
-	feed->merge = pf_merge_new(&feed->base, each, data);
+	feed->merge = feed->cgroup ? pf_merge_new(&feed->base, pf_cgroup_feed_take, feed->cgroup)
+				   : pf_merge_new(&feed->base, each, data);
 	pf_tasks_begin(feed->tasks,
 		       pf_coverage_is_one_process(feed->coverage)
 			       ? pf_coverage_first(feed->coverage)->pid
@@ -120,7 +138,9 @@ bool pf_process_feed_attach(PfProcessFeed *feed, const PfTracer *filter, PfEvent
 	const PfAttachSetup setup = { request,	   feed->coverage, feed->tasks,
 				      feed->merge, feed->perf,	   filter };
 
-	if (!pf_attach_perf(&setup, &feed->attached, error))
+	if (feed->cgroup ? !pf_cgroup_feed_attach(feed->cgroup, &setup, &feed->attached, each, data,
+						  error)
+			 : !pf_attach_perf(&setup, &feed->attached, error))
 		return false;
 	pf_ring_budget_spent(feed->budget);
 	feed->started_wall_ns = pf_clock_ns(CLOCK_REALTIME);
@@ -135,6 +155,20 @@ bool pf_process_feed_is_doubled(const PfProcessFeed *feed)
 bool pf_process_feed_drain(PfProcessFeed *feed)
 {
 	return pf_merge_drain(feed->merge);
+}
+
+PfState pf_process_feed_follow(PfProcessFeed *feed)
+{
+	if (pf_coverage_is_removed(feed->coverage))
+		return PF_STATE_EXITED;
+	return !feed->cgroup || pf_cgroup_feed_follow(feed->cgroup, &feed->stop_reason)
+		       ? PF_STATE_RUNNING
+		       : PF_STATE_STOPPED;
+}
+
+bool pf_process_feed_counts_others(const PfProcessFeed *feed)
+{
+	return feed->cgroup && pf_cgroup_feed_counts_others(feed->cgroup);
 }
 
 int64_t pf_process_feed_end(PfProcessFeed *feed)
@@ -188,9 +222,10 @@ void pf_process_feed_summarize(const PfProcessFeed *feed, PfState state, PfRun *
 	PfStat stat;
 
 	/* The daemon hears of an exit some time after the kernel has recorded it. */
-	if (exited && pf_tasks_saw_exit(feed->tasks))
+	if (exited && !feed->cgroup && pf_tasks_saw_exit(feed->tasks))
 		end_ns = last_ns;
 	run->state = state;
+	run->stop_reason = feed->stop_reason ? g_strdup(feed->stop_reason->message) : NULL;
 	run->processes = pf_tasks_processes(feed->tasks);
 	run->duration_ns = start_ns ? MAX(end_ns - start_ns, 0) : 0;
 	run->tasks_lost = pf_perf_side_totals(feed->perf, PF_STREAM_TASKS).lost;

@@ -34,12 +34,16 @@ PfPerfSide *pf_process_feed_open(PfProcessFeed *feed, PfPerfSetup setup, const P
  * Opens perf on every thread. From here on `each` gets the events, and must apply them to the
  * feed's tasks. `filter`, if not NULL, is an instance whose pid filter already has the target.
  */
-bool pf_process_feed_attach(PfProcessFeed *feed, const PfTracer *filter, PfEventFunc each,
-			    void *data, GError **error);
+bool pf_process_feed_attach(PfProcessFeed *feed, PfTracer *filter, PfEventFunc each, void *data,
+			    GError **error);
 /* Whether a thread may hold two sets of events, and so count twice in a counter. */
 bool pf_process_feed_is_doubled(const PfProcessFeed *feed);
 /* Hands on all that has happened so far. Returns whether there was anything. */
 bool pf_process_feed_drain(PfProcessFeed *feed);
+/* Takes in those who have entered the target's cgroup. Returns the state that the capture is in. */
+PfState pf_process_feed_follow(PfProcessFeed *feed);
+/* Whether perf's counters include tasks that are not the target's. */
+bool pf_process_feed_counts_others(const PfProcessFeed *feed);
 
 /* Notes that the capture ends now, and returns that time. */
 int64_t pf_process_feed_end(PfProcessFeed *feed);

@@ -136,21 +136,26 @@ static bool find_field(struct tep_event *event, const char *name, Field *field, 
 	return true;
 }
 
-static bool load_format(PfTraceFormats *formats, struct tep_handle *tep, Tracepoint tracepoint)
+/* `tep` owns the result, which is NULL if the kernel has no such event. */
+static struct tep_event *parse_event(struct tep_handle *tep, const char *name)
 {
-	g_autofree char *path = g_strdup_printf("events/%s/format", tracepoints[tracepoint].path);
+	g_autofree char *path = g_strdup_printf("events/%s/format", name);
 	g_autofree char *text = tracefs_instance_file_read(NULL, path, NULL);
-	Format *format = &formats->formats[tracepoint];
-	size_t *least = &format->least_size;
 	struct tep_event *event = NULL;
 
-	format->id = -1;
-	/*
-	 * The library reports an error if it cannot parse the print format, but the fields are
-	 * still usable.
-	 */
+	/* The fields are usable even if the library cannot parse the print format. */
 	if (text)
 		tep_parse_format(tep, &event, text, strlen(text), "pfdiff");
+	return event;
+}
+
+static bool load_format(PfTraceFormats *formats, struct tep_handle *tep, Tracepoint tracepoint)
+{
+	struct tep_event *event = parse_event(tep, tracepoints[tracepoint].path);
+	Format *format = &formats->formats[tracepoint];
+	size_t *least = &format->least_size;
+
+	format->id = -1;
 	if (!event || !find_field(event, "common_type", &formats->type, least) ||
 	    !find_field(event, "common_flags", &formats->flags, least) ||
 	    !find_field(event, "common_preempt_count", &formats->preempt_count, least) ||
@@ -218,6 +223,27 @@ PfFaultTracepoints pf_trace_formats_faults(const PfTraceFormats *formats)
 	return (PfFaultTracepoints){ (uint16_t)user->id,
 				     (uint16_t)formats->formats[PAGE_FAULT_KERNEL].id,
 				     user->fields[0].offset, user->fields[1].offset };
+}
+
+bool pf_trace_find_cgroup_moves(PfMoveTracepoint *moves)
+{
+	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&library_lock);
+	struct tep_handle *tep = tep_alloc();
+	Field hierarchy, cgroup, pid;
+	size_t size = 0;
+
+	tep_set_loglevel(TEP_LOG_NONE);
+
+	struct tep_event *event = parse_event(tep, "cgroup/cgroup_attach_task");
+	const bool found = event && find_field(event, "dst_root", &hierarchy, &size) &&
+			   find_field(event, "dst_id", &cgroup, &size) &&
+			   cgroup.size == sizeof(uint64_t) && find_field(event, "pid", &pid, &size);
+
+	if (found)
+		*moves = (PfMoveTracepoint){ (uint16_t)event->id, hierarchy.offset, cgroup.offset,
+					     pid.offset };
+	tep_free(tep);
+	return found;
 }
 
 char *pf_trace_event_filter(const char *event)

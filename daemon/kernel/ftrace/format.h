@@ -4,7 +4,7 @@
 #include <glib.h>
 #include <stddef.h>
 
-#include "daemon/kernel/perf/stack-sample.h"
+#include "daemon/kernel/perf/record.h"
 
 typedef struct PfTraceFormats PfTraceFormats;
 
@@ -22,6 +22,8 @@ bool pf_tracefs_check(GError **error);
 const char *const *pf_trace_formats_events(const PfTraceFormats *formats);
 /* What perf needs to sample the two fault tracepoints. */
 PfFaultTracepoints pf_trace_formats_faults(const PfTraceFormats *formats);
+/* False if this kernel lacks that tracepoint. */
+bool pf_trace_find_cgroup_moves(PfMoveTracepoint *moves);
 /* The filter that keeps one of them from flooding the ring, or NULL. The caller owns it. */
 char *pf_trace_event_filter(const char *event);
 /* False for a record that says nothing of interest. Sets neither time nor CPU. */

@@ -79,7 +79,8 @@ static GHashTable *read_filter(const PfTracer *tracer, const char *file)
 {
 	g_autofree char *text = tracefs_instance_file_read(tracer->instance, file, NULL);
 	GHashTable *tids = g_hash_table_new(NULL, NULL);
-	char *at = text;
+	/* An empty cgroup's filter begins with pid 0, the idle task. */
+	char *at = text && g_str_has_prefix(text, "0\n") ? text + 1 : text;
 
 	for (guint64 tid; at && (tid = g_ascii_strtoull(at, &at, 10));)
 		g_hash_table_add(tids, GSIZE_TO_POINTER(tid));

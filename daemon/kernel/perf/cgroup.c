@@ -7,7 +7,6 @@
 #include "common/error.h"
 #include "common/fd.h"
 #include "daemon/kernel/perf/open.h"
-#include "daemon/kernel/proc/cgroup.h"
 #include "daemon/kernel/proc/machine.h"
 
 /* On a fresh cgroup2 mount only the root has perf's controller, and the others give ENOENT. */
@@ -17,6 +16,17 @@ static bool has_controller(int cgroup)
 	pf_autofd int fd = pf_perf_open(&attr, cgroup, sched_getcpu(), -1, PERF_FLAG_PID_CGROUP);
 
 	return fd >= 0 || errno != ENOENT;
+}
+
+int pf_cgroup_open_exactly(const PfCgroup *cgroup, bool parent)
+{
+	g_autofree char *folder = g_strconcat(cgroup->mount, cgroup->path, NULL);
+	g_autofree char *above = g_path_get_dirname(folder);
+	int fd = open(parent ? above : folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	if (fd >= 0 && !has_controller(fd))
+		pf_close(&fd);
+	return fd;
 }
 
 /* Cuts `path` back to the folders that it shares with `other`. */

@@ -71,6 +71,8 @@ uint64_t pf_perf_sample_type(PfStream stream, bool stacks)
 	case PF_STREAM_MINOR:
 	case PF_STREAM_MAJOR:
 		return always | PERF_SAMPLE_ADDR;
+	case PF_STREAM_MOVES:
+		return always | PERF_SAMPLE_RAW;
 	case PF_STREAM_SCOPE:
 		return always | PERF_SAMPLE_READ | (stacks ? PERF_SAMPLE_RAW : 0) |
 		       (stacks && PF_PERF_STACK_POINTER != 0 ? PERF_SAMPLE_REGS_USER : 0);
@@ -136,6 +138,12 @@ static bool decode_fault(const PfPerfDecoder *decoder, const struct perf_event_h
 		if (room == 0 || chain[0] >= room)
 			return false;
 		read_chains(chain, decoder->user_limit, &event->fault);
+		chain += 1 + chain[0];
+	}
+	if (exact && decoder->cgroup_ids) {
+		if ((const uint8_t *)(chain + 1) > (const uint8_t *)sample + size)
+			return false;
+		event->fault.cgroup = *chain++;
 	}
 	return stamp(event, exact ? PF_EVENT_SAMPLE : PF_EVENT_FREQUENCY_SAMPLE, sample->ids,
 		     sample->time);
@@ -201,6 +209,24 @@ static bool decode_stack(PfPerfDecoder *decoder, const Trailer *sample, size_t s
 	       stamp(event, PF_EVENT_STACK, sample->ids, sample->time);
 }
 
+/* The tracepoint's own record follows its 32-bit size. Hierarchy 0 is cgroup2. */
+static bool decode_move(const PfMoveTracepoint *moves, const Trailer *sample, size_t size,
+			PfEvent *event)
+{
+	const uint8_t *raw = (const uint8_t *)(sample + 1) + sizeof(uint32_t);
+	const size_t last =
+		MAX(MAX(moves->hierarchy_offset, moves->cgroup_offset), moves->pid_offset);
+	uint32_t hierarchy;
+
+	if (size < sizeof(*sample) + sizeof(uint32_t) + last + sizeof(uint64_t))
+		return false;
+	event->task = (PfTaskEvent){ 0 };
+	memcpy(&hierarchy, raw + moves->hierarchy_offset, sizeof(hierarchy));
+	memcpy(&event->task.cgroup, raw + moves->cgroup_offset, sizeof(event->task.cgroup));
+	memcpy(&event->task.other_tid, raw + moves->pid_offset, sizeof(event->task.other_tid));
+	return hierarchy == 0 && stamp(event, PF_EVENT_MOVED, sample->ids, sample->time);
+}
+
 static bool decode_sample(PfPerfDecoder *decoder, const struct perf_event_header *record,
 			  size_t size, PfEvent *event)
 {
@@ -213,6 +239,8 @@ static bool decode_sample(PfPerfDecoder *decoder, const struct perf_event_header
 		return decode_outcome(decoder->stream, (const void *)(record + 1), size, event);
 	case PF_STREAM_STACKS:
 		return decode_stack(decoder, (const void *)(record + 1), size, event);
+	case PF_STREAM_MOVES:
+		return decode_move(&decoder->moves, (const void *)(record + 1), size, event);
 	case PF_STREAM_OWN_ENTRIES:
 		return decode_own_entry((const void *)(record + 1), event);
 	case PF_STREAM_SCOPE:

@@ -16,12 +16,22 @@ uint64_t pf_perf_sample_type(PfStream stream, bool stacks);
 #define PF_PERF_STACK_POINTER 0
 #endif
 
+/* The tracepoint cgroup_attach_task, and where its records have each field. */
+typedef struct {
+	uint16_t id;
+	uint16_t hierarchy_offset;
+	uint16_t cgroup_offset;
+	uint16_t pid_offset;
+} PfMoveTracepoint;
+
 typedef struct {
 	PfStream stream;
 	bool stacks;
 	uint64_t user_limit;		/* the first address that is not the user's */
 	PfFaultTracepoints tracepoints; /* for PF_STREAM_STACKS, as is the next */
 	PfStackCopy copy;		/* of the last event */
+	bool cgroup_ids;		/* a fault's sample says in which cgroup it was taken */
+	PfMoveTracepoint moves;
 } PfPerfDecoder;
 
 /*

@@ -161,6 +161,9 @@ static bool map_ring(PfPerfRing *ring, GError **error)
 	owner.wakeup_watermark = (uint32_t)MIN(
 		ring->size / 4,
 		(uint64_t)(ring->decoder.stream == PF_STREAM_STACKS ? 4 * PF_MIB : PF_MIB));
+	/* A move is rare, and the sooner it is read, the less of a newcomer ftrace misses. */
+	if (ring->decoder.stream == PF_STREAM_MOVES)
+		owner.wakeup_watermark = 1;
 	ring->base.fd = pf_perf_open(&owner, 0, (int)ring->cpu, -1, 0);
 	if (ring->base.fd < 0)
 		return pf_perf_fail(&owner, errno, error);
@@ -209,18 +212,38 @@ PfRing *pf_perf_ring_base(PfPerfRing *ring)
 	return &ring->base;
 }
 
-bool pf_perf_ring_open(PfPerfRing *ring, const struct perf_event_attr *attr, uint32_t tid)
+static bool open_event(PfPerfRing *ring, const struct perf_event_attr *attr, int pid,
+		       unsigned flags)
 {
 	/*
 	 * The event gets its ring as it is opened. Until it has one, the kernel would drop its
 	 * samples without counting them as lost.
 	 */
-	const int fd = pf_perf_open(attr, (int)tid, (int)ring->cpu, ring->base.fd,
-				    PERF_FLAG_FD_OUTPUT | PERF_FLAG_FD_NO_GROUP);
+	const int fd = pf_perf_open(attr, pid, (int)ring->cpu, ring->base.fd,
+				    flags | PERF_FLAG_FD_OUTPUT | PERF_FLAG_FD_NO_GROUP);
 
 	if (fd >= 0)
 		g_array_append_val(ring->events, fd);
 	return fd >= 0;
+}
+
+bool pf_perf_ring_open(PfPerfRing *ring, const struct perf_event_attr *attr, uint32_t tid)
+{
+	return open_event(ring, attr, (int)tid, 0);
+}
+
+bool pf_perf_ring_open_wide(PfPerfRing *ring, const struct perf_event_attr *attr, int cgroup_fd)
+{
+	return !pf_cpu_is_online(ring->cpu) ||
+	       open_event(ring, attr, cgroup_fd, cgroup_fd < 0 ? 0 : PERF_FLAG_PID_CGROUP);
+}
+
+void pf_perf_ring_keep_newest(PfPerfRing *ring, guint count)
+{
+	while (ring->events->len > count) {
+		pf_close(&g_array_index(ring->events, int, 0));
+		g_array_remove_index(ring->events, 0);
+	}
 }
 
 void pf_perf_ring_disable(PfPerfRing *ring)

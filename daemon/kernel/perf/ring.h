@@ -20,6 +20,10 @@ PfRing *pf_perf_ring_base(PfPerfRing *ring);
 
 /* Opens an event on a thread, writing here from its first moment. False leaves errno. */
 bool pf_perf_ring_open(PfPerfRing *ring, const struct perf_event_attr *attr, uint32_t tid);
+/* The same on a cgroup, or with -1 on every task. It does nothing if the CPU is offline. */
+bool pf_perf_ring_open_wide(PfPerfRing *ring, const struct perf_event_attr *attr, int cgroup_fd);
+/* Closes all of its events but the last `count`. */
+void pf_perf_ring_keep_newest(PfPerfRing *ring, guint count);
 /* Stops the ring's events, and the copies that children have inherited. */
 void pf_perf_ring_disable(PfPerfRing *ring);
 

@@ -42,6 +42,8 @@ static struct perf_event_attr sampler_attr(const PfPerfSetup *setup, PfStream st
 	attr.sample_id_all = 1;
 	attr.sample_period = 1;
 	attr.sample_type = pf_perf_sample_type(stream, setup->stacks);
+	if (stream == PF_STREAM_FAULTS && setup->cgroup_ids)
+		attr.sample_type |= PERF_SAMPLE_CGROUP;
 	attr.read_format = PERF_FORMAT_LOST;
 	/*
 	 * Faults are sampled from the exec on, as perf record does. The other streams start at
@@ -90,6 +92,8 @@ static bool open_rings(PfPerfSide *side, GPtrArray *rings, GError **error)
 
 			const PfPerfDecoder decoder = { .stream = stream,
 							.stacks = side->setup.stacks,
+							.cgroup_ids = side->setup.cgroup_ids,
+							.moves = side->setup.moves,
 							.tracepoints = side->setup.tracepoints };
 			PfPerfRing *ring = pf_perf_ring_new(&decoder, cpu, bytes, error);
 
@@ -188,6 +192,70 @@ bool pf_perf_side_attach(PfPerfSide *side, uint32_t tid, bool *attached, GError 
 	side->threads++;
 	*attached = true;
 	return true;
+}
+
+static bool open_wide(PfPerfSide *side, PfStream stream, struct perf_event_attr attr, int cgroup_fd,
+		      GError **error)
+{
+	attr.inherit = 0;
+	for (guint i = 0; i < side->rings[stream]->len; i++)
+		if (!pf_perf_ring_open_wide(side->rings[stream]->pdata[i], &attr, cgroup_fd))
+			return pf_perf_fail(&attr, errno, error);
+	return true;
+}
+
+static bool count_in_cgroup(const Counter *counter, int cgroup_fd, GError **error)
+{
+	struct perf_event_attr attr = counter->attr;
+
+	attr.inherit = 0;
+	for (uint32_t cpu = 0; cpu < pf_cpu_limit(); cpu++) {
+		if (!pf_cpu_is_online(cpu))
+			continue;
+
+		const int fd = pf_perf_open(&attr, cgroup_fd, (int)cpu, -1, PERF_FLAG_PID_CGROUP);
+
+		if (fd < 0)
+			return pf_perf_fail(&attr, errno, error);
+		g_array_append_val(counter->fds, fd);
+	}
+	return true;
+}
+
+bool pf_perf_side_attach_cgroup(PfPerfSide *side, int cgroup_fd, GError **error)
+{
+	static const PfStream streams[] = { PF_STREAM_TASKS, PF_STREAM_MAJOR, PF_STREAM_MINOR,
+					    PF_STREAM_FREQUENCY, PF_STREAM_FAULTS };
+
+	for (size_t s = 0; s < G_N_ELEMENTS(streams); s++)
+		if (!open_wide(side, streams[s], sampler_attr(&side->setup, streams[s]), cgroup_fd,
+			       error))
+			return false;
+	for (guint c = 0; c < side->counters->len; c++)
+		if (!count_in_cgroup(&g_array_index(side->counters, Counter, c), cgroup_fd, error))
+			return false;
+	return true;
+}
+
+bool pf_perf_side_copy_stacks_in(PfPerfSide *side, int cgroup_fd, GError **error)
+{
+	const GPtrArray *rings = side->rings[PF_STREAM_STACKS];
+
+	if (!open_wide(side, PF_STREAM_STACKS, stack_attr(&side->setup, false), cgroup_fd, error) ||
+	    !open_wide(side, PF_STREAM_STACKS, stack_attr(&side->setup, true), cgroup_fd, error))
+		return false;
+	for (guint i = 0; i < rings->len; i++)
+		pf_perf_ring_keep_newest(rings->pdata[i], 2);
+	return true;
+}
+
+bool pf_perf_side_watch_moves(PfPerfSide *side, GError **error)
+{
+	struct perf_event_attr attr = sampler_attr(&side->setup, PF_STREAM_MOVES);
+
+	attr.type = PERF_TYPE_TRACEPOINT;
+	attr.config = side->setup.moves.id;
+	return open_wide(side, PF_STREAM_MOVES, attr, -1, error);
 }
 
 void pf_perf_side_disable(PfPerfSide *side)

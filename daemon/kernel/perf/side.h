@@ -14,6 +14,8 @@ typedef struct {
 	bool launched;			/* start at the target's exec */
 	bool stacks;			/* each fault's sample has a callchain */
 	PfFaultTracepoints tracepoints; /* for PF_STREAM_STACKS */
+	bool cgroup_ids;		/* each fault's sample names its cgroup */
+	PfMoveTracepoint moves;		/* for PF_STREAM_MOVES */
 	int64_t frequency_hz;
 	uint64_t entry_id;		     /* the tracepoint of PF_STREAM_OWN_ENTRIES */
 	int64_t ring_bytes[PF_STREAM_COUNT]; /* on each CPU; 0 leaves the stream out */
@@ -29,6 +31,12 @@ void pf_perf_side_free(PfPerfSide *side);
 size_t pf_perf_side_add_counter(PfPerfSide *side, const struct perf_event_attr *attr);
 /* A thread that has gone is no error: *attached is then false. */
 bool pf_perf_side_attach(PfPerfSide *side, uint32_t tid, bool *attached, GError **error);
+/* In place of that, opens one set of events on a cgroup for each CPU, apart from stacks. */
+bool pf_perf_side_attach_cgroup(PfPerfSide *side, int cgroup_fd, GError **error);
+/* Takes the copies of stacks in this cgroup from now on, and no longer in the last one. */
+bool pf_perf_side_copy_stacks_in(PfPerfSide *side, int cgroup_fd, GError **error);
+/* Records each move of any task to another cgroup. */
+bool pf_perf_side_watch_moves(PfPerfSide *side, GError **error);
 void pf_perf_side_disable(PfPerfSide *side);
 
 typedef struct {

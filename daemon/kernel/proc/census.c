@@ -12,12 +12,12 @@ static int oldest_first(const void *a, const void *b)
 }
 
 /* A first thread that has exited before the others shows as a zombie too. */
-static bool is_listed(const PfCensusRow *row)
+bool pf_census_includes(uint32_t pid, const PfStat *stat)
 {
 	const uint32_t own = (uint32_t)getpid();
 
-	return !row->stat.kernel_thread && (row->stat.state != 'Z' || row->stat.threads > 1) &&
-	       row->pid != own && row->stat.parent != own;
+	return !stat->kernel_thread && (stat->state != 'Z' || stat->threads > 1) && pid != own &&
+	       stat->parent != own;
 }
 
 GArray *pf_census_take(void)
@@ -28,7 +28,8 @@ GArray *pf_census_take(void)
 	for (const char *name; proc && (name = g_dir_read_name(proc));) {
 		PfCensusRow row = { .pid = (uint32_t)g_ascii_strtoull(name, NULL, 10) };
 
-		if (row.pid && pf_thread_stat(row.pid, &row.stat) && is_listed(&row))
+		if (row.pid && pf_pid_stat(row.pid, &row.stat) &&
+		    pf_census_includes(row.pid, &row.stat))
 			g_array_append_val(census, row);
 	}
 	g_array_sort(census, oldest_first);

@@ -8,7 +8,9 @@ typedef struct {
 	PfStat stat;
 } PfCensusRow;
 
-/* PfCensusRow, oldest first. It leaves out zombies, and the daemon with its helpers. */
+/* False for kernel threads, zombies, and the daemon with its helpers. */
+bool pf_census_includes(uint32_t pid, const PfStat *stat);
+/* PfCensusRow for each process that it includes, oldest first. */
 GArray *pf_census_take(void);
 /* Adds to a set of pids all of their descendants. */
 void pf_census_add_descendants(const GArray *census, GHashTable *pids);

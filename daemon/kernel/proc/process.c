@@ -82,6 +82,14 @@ bool pf_process_stat(const PfProcess *process, PfStat *stat)
 	return read_stat(process->directory, "stat", stat);
 }
 
+bool pf_pid_stat(uint32_t pid, PfStat *stat)
+{
+	char path[64];
+
+	g_snprintf(path, sizeof(path), "/proc/%u/stat", pid);
+	return read_stat(AT_FDCWD, path, stat);
+}
+
 bool pf_thread_stat(uint32_t tid, PfStat *stat)
 {
 	char path[64];
@@ -205,10 +213,10 @@ char **pf_process_argv(const PfProcess *process)
 	return pf_strings_end(words);
 }
 
-void pf_process_list_threads(const PfProcess *process, GArray *tids)
+static void list_threads(int directory, const char *path, GArray *tids)
 {
 	struct dirent **entries = NULL;
-	const int count = scandirat(process->directory, "task", &entries, NULL, NULL);
+	const int count = scandirat(directory, path, &entries, NULL, NULL);
 
 	for (int i = 0; i < count; i++) {
 		const uint32_t tid = (uint32_t)g_ascii_strtoull(entries[i]->d_name, NULL, 10);
@@ -218,6 +226,18 @@ void pf_process_list_threads(const PfProcess *process, GArray *tids)
 		free(entries[i]);
 	}
 	free(entries);
+}
+
+void pf_process_list_threads(const PfProcess *process, GArray *tids)
+{
+	list_threads(process->directory, "task", tids);
+}
+
+void pf_pid_list_threads(uint32_t pid, GArray *tids)
+{
+	g_autofree char *path = g_strdup_printf("/proc/%u/task", pid);
+
+	list_threads(AT_FDCWD, path, tids);
 }
 
 uint32_t pf_thread_pid(uint32_t tid)

@@ -45,6 +45,8 @@ void pf_process_list_threads(const PfProcess *process, GArray *tids);
  * These take a bare tid, which can be reused. The caller must know that it still names the right
  * thread.
  */
+void pf_pid_list_threads(uint32_t pid, GArray *tids);
+bool pf_pid_stat(uint32_t pid, PfStat *stat);
 bool pf_thread_stat(uint32_t tid, PfStat *stat);
 /* 0 if it has gone. */
 uint32_t pf_thread_pid(uint32_t tid);

@@ -1,0 +1,335 @@
+#include "daemon/feeds/cgroup-feed.h"
+
+#include "common/fd.h"
+#include "daemon/base/clock.h"
+#include "daemon/kernel/ftrace/format.h"
+#include "daemon/kernel/perf/cgroup.h"
+#include "daemon/kernel/proc/cgroup-tree.h"
+
+/* Without events on the cgroup, a process that is born straight into it is found by looking. */
+#define LOOK_INTERVAL_NS (200 * PF_MS)
+/* It holds a thousand moves, and is too small to count against the budget for rings. */
+#define MOVE_RING_BYTES (128 * PF_KIB)
+
+enum {
+	MOST_REMEMBERED_CGROUPS = 65536,
+};
+
+struct PfCgroupFeed {
+	const PfRequest *request;
+	PfCoverage *coverage;
+	const PfCgroup *cgroup;
+	PfAttachSetup setup;
+	PfAttachResult *result;
+	PfEventFunc each;
+	void *data;
+
+	int watched_fd;	    /* the cgroup that perf's events are on; -1 if they are on threads */
+	bool is_from_above; /* that is the parent, since a restart makes a unit's cgroup anew */
+	uint64_t stacks_id; /* the cgroup that the copies of stacks are taken in */
+	GHashTable *inside; /* the ids of cgroups, as far as they have been looked up */
+	GHashTable *outside;
+	GHashTable *listed; /* tids in the pid filter that the core has not heard of */
+	bool has_newcomer;
+	int64_t next_look_ns;
+	int64_t listing_from_ns; /* the latest change of the pid filter */
+	int64_t listing_until_ns;
+};
+
+PfCgroupFeed *pf_cgroup_feed_new(const PfRequest *request, PfCoverage *coverage)
+{
+	PfCgroupFeed *self = g_new0(PfCgroupFeed, 1);
+
+	self->request = request;
+	self->coverage = coverage;
+	self->cgroup = pf_coverage_cgroup(coverage);
+	self->watched_fd = -1;
+	self->inside = g_hash_table_new(NULL, NULL);
+	self->outside = g_hash_table_new(NULL, NULL);
+	self->listed = g_hash_table_new(NULL, NULL);
+	if (pf_request_policy(request).restricted || request->options.scope)
+		return self;
+
+	pf_autofd int own = pf_cgroup_open_exactly(self->cgroup, false);
+
+	self->is_from_above = own >= 0 && request->target.kind == PF_TARGET_UNIT;
+	if (own >= 0)
+		self->watched_fd = pf_cgroup_open_exactly(self->cgroup, self->is_from_above);
+	if (self->watched_fd >= 0)
+		pf_coverage_take_everything(coverage);
+	return self;
+}
+
+void pf_cgroup_feed_free(PfCgroupFeed *self)
+{
+	if (!self)
+		return;
+	pf_close(&self->watched_fd);
+	g_hash_table_unref(self->inside);
+	g_hash_table_unref(self->outside);
+	g_hash_table_unref(self->listed);
+	g_free(self);
+}
+
+/* An append to the pid filter can drop a child that is born meanwhile, until it is read back. */
+static bool was_being_listed(int64_t born_ns, int64_t time_ns, void *data)
+{
+	const PfCgroupFeed *self = data;
+
+	return born_ns >= self->listing_from_ns && time_ns <= self->listing_until_ns;
+}
+
+static bool has_left(uint32_t tid, void *data)
+{
+	const PfCgroupFeed *self = data;
+
+	return self->watched_fd >= 0 && pf_cgroup_excludes(self->cgroup, tid);
+}
+
+void pf_cgroup_feed_plan(PfCgroupFeed *self, PfPerfSetup *setup, PfSight *sight)
+{
+	if (pf_trace_find_cgroup_moves(&setup->moves))
+		setup->ring_bytes[PF_STREAM_MOVES] = MOVE_RING_BYTES;
+	setup->cgroup_ids = self->is_from_above;
+	sight->cgroup = (PfCgroupCheck){ was_being_listed, has_left, self };
+}
+
+bool pf_cgroup_feed_counts_others(const PfCgroupFeed *self)
+{
+	return self->is_from_above;
+}
+
+static bool is_inside(PfCgroupFeed *self, uint64_t id)
+{
+	void *key = GSIZE_TO_POINTER(id);
+
+	if (g_hash_table_contains(self->inside, key))
+		return true;
+	if (g_hash_table_contains(self->outside, key))
+		return false;
+	if (g_hash_table_size(self->inside) + g_hash_table_size(self->outside) >
+	    MOST_REMEMBERED_CGROUPS) {
+		g_hash_table_remove_all(self->inside);
+		g_hash_table_remove_all(self->outside);
+	}
+	pf_cgroup_list_ids(self->cgroup, self->inside);
+	return g_hash_table_contains(self->inside, key) || !g_hash_table_add(self->outside, key);
+}
+
+typedef struct {
+	const PfCgroupFeed *feed;
+	PfEvent event;
+} Injection;
+
+static void inject_map(const PfMapEvent *map, void *data)
+{
+	Injection *injection = data;
+
+	injection->event.map = *map;
+	injection->feed->each(&injection->event, injection->feed->data);
+}
+
+/* Tells the core of a thread that perf's events on the cgroup now cover. It may have exited. */
+static void adopt(PfCgroupFeed *self, uint32_t pid, uint32_t tid, int64_t time_ns, bool is_listed)
+{
+	const PfThread *first = pf_tasks_find(self->setup.tasks, pid);
+	const bool needs_maps = !first || first->is_outside || tid == pid;
+	PfStat stat = { 0 };
+	Injection injection = { self, { time_ns, PF_EVENT_ATTACHED, tid, pid, .from_proc = true } };
+
+	pf_thread_stat(tid, &stat);
+	injection.event.task = (PfTaskEvent){ .comm = stat.comm,
+					      .is_root = tid == pid,
+					      .is_unlisted = !is_listed,
+					      .on_cgroup = true };
+	self->each(&injection.event, self->data);
+	injection.event.type = PF_EVENT_MAP;
+	if (needs_maps)
+		pf_thread_read_maps(tid, inject_map, &injection);
+}
+
+static void note_leaving(PfCgroupFeed *self, const PfThread *thread, int64_t time_ns, bool whole)
+{
+	const PfEvent left = { time_ns, PF_EVENT_LEFT, thread->tid, .from_proc = true,
+			       .task = { .other_pid = whole ? thread->pid : 0 } };
+
+	if (!thread->is_outside)
+		self->each(&left, self->data);
+}
+
+/* The record names one thread. If that is a process's first, all of its threads have moved. */
+static void take_move(PfCgroupFeed *self, const PfEvent *event)
+{
+	const PfThread *thread = pf_tasks_find(self->setup.tasks, event->task.other_tid);
+
+	if (is_inside(self, event->task.cgroup))
+		self->has_newcomer = true;
+	else if (thread && self->watched_fd >= 0)
+		note_leaving(self, thread, event->time_ns, thread->tid == thread->pid);
+}
+
+/* Returns whether one of perf's events on the cgroup is the target's. */
+static bool admit(PfCgroupFeed *self, const PfEvent *event)
+{
+	const PfThread *thread = pf_tasks_find(self->setup.tasks, event->tid);
+	const bool has_id = self->is_from_above && event->type == PF_EVENT_SAMPLE;
+
+	if (has_id && !is_inside(self, event->fault.cgroup)) {
+		if (thread)
+			note_leaving(self, thread, event->time_ns, false);
+		return false;
+	}
+	/* The kernel reports an exit when a setuid program starts, but these events stay on. */
+	if (thread && !thread->is_outside)
+		return event->type != PF_EVENT_EXIT || !pf_thread_is_in_exec(thread);
+	/* Copies of stacks are taken only inside, and a sample says where it was taken. */
+	if (self->is_from_above && !has_id && event->type != PF_EVENT_STACK)
+		return false;
+
+	const bool is_listed =
+		thread || g_hash_table_remove(self->listed, GUINT_TO_POINTER(event->tid));
+
+	adopt(self, event->pid, event->tid, event->time_ns, is_listed);
+	self->has_newcomer |= !is_listed;
+	return true;
+}
+
+/* A newcomer that was idle until it was in the pid filter reaches ftrace first. */
+static void expect(PfCgroupFeed *self, const PfEvent *event)
+{
+	if (!g_hash_table_size(self->listed) ||
+	    !g_hash_table_remove(self->listed, GUINT_TO_POINTER(event->tid)) ||
+	    pf_tasks_find(self->setup.tasks, event->tid))
+		return;
+
+	const uint32_t pid = pf_thread_pid(event->tid);
+
+	adopt(self, pid ? pid : event->tid, event->tid, event->time_ns, true);
+}
+
+void pf_cgroup_feed_take(const PfEvent *event, void *feed)
+{
+	PfCgroupFeed *self = feed;
+	const bool is_filtered =
+		self->watched_fd >= 0 && event->type != PF_EVENT_GAP && !event->from_proc;
+
+	if (event->type == PF_EVENT_MOVED) {
+		take_move(self, event);
+		return;
+	}
+	if (is_filtered && !event->pid)
+		expect(self, event);
+	if (!is_filtered || !event->pid || admit(self, event))
+		self->each(event, self->data);
+}
+
+/* Copying the stacks of a whole slice would slow bystanders, so copies follow the unit's cgroup. */
+static bool follow_with_stacks(PfCgroupFeed *self, GError **error)
+{
+	const uint64_t id = pf_cgroup_id(self->cgroup);
+
+	if (!id || id == self->stacks_id)
+		return true;
+
+	pf_autofd int own = pf_cgroup_open_exactly(self->cgroup, false);
+
+	self->stacks_id = own < 0 ? 0 : id;
+	return own < 0 || pf_perf_side_copy_stacks_in(self->setup.perf, own, error);
+}
+
+static bool list_for_ftrace(PfCgroupFeed *self, GError **error)
+{
+	g_autoptr(GArray) tids = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+
+	if (!self->setup.filter)
+		return true;
+	self->listing_from_ns = pf_now_ns();
+	if (!pf_attach_ftrace(self->request, self->coverage, self->setup.filter, error))
+		return false;
+	self->listing_until_ns = pf_now_ns();
+	pf_tracer_list_followed(self->setup.filter, false, tids);
+	g_hash_table_remove_all(self->listed);
+	for (guint i = 0; i < tids->len; i++)
+		if (!pf_tasks_find(self->setup.tasks, g_array_index(tids, uint32_t, i)))
+			g_hash_table_add(self->listed,
+					 GUINT_TO_POINTER(g_array_index(tids, uint32_t, i)));
+	return true;
+}
+
+static void adopt_process(PfCgroupFeed *self, uint32_t pid)
+{
+	g_autoptr(GArray) tids = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+
+	pf_pid_list_threads(pid, tids);
+	pf_merge_drain(self->setup.merge);
+	for (guint i = 0; i < tids->len; i++) {
+		const uint32_t tid = g_array_index(tids, uint32_t, i);
+
+		if (!pf_tasks_find(self->setup.tasks, tid))
+			adopt(self, pid, tid, pf_now_ns(),
+			      g_hash_table_remove(self->listed, GUINT_TO_POINTER(tid)));
+	}
+}
+
+bool pf_cgroup_feed_attach(PfCgroupFeed *self, const PfAttachSetup *setup, PfAttachResult *result,
+			   PfEventFunc each, void *data, GError **error)
+{
+	self->setup = *setup;
+	self->result = result;
+	self->each = each;
+	self->data = data;
+	pf_cgroup_list_ids(self->cgroup, self->inside);
+	if (!pf_perf_side_watch_moves(setup->perf, error))
+		return false;
+	if (self->watched_fd < 0)
+		return pf_attach_perf(setup, result, error);
+	if (!follow_with_stacks(self, error) ||
+	    !pf_perf_side_attach_cgroup(setup->perf, self->watched_fd, error) ||
+	    !list_for_ftrace(self, error))
+		return false;
+
+	g_autoptr(GArray) pids = pf_coverage_list_pids(self->coverage);
+
+	for (guint i = 0; i < pids->len; i++)
+		adopt_process(self, g_array_index(pids, uint32_t, i));
+	return true;
+}
+
+static bool has_unknown_process(const PfCgroupFeed *self)
+{
+	g_autoptr(GArray) pids = pf_coverage_list_pids(self->coverage);
+
+	/* A process that has just been forked is on the list before its record has been read. */
+	pf_merge_drain(self->setup.merge);
+	for (guint i = 0; i < pids->len; i++)
+		if (!pf_tasks_find(self->setup.tasks, g_array_index(pids, uint32_t, i)))
+			return true;
+	return false;
+}
+
+/* perf comes first, as at the start, so that no traced fault lacks a sample. */
+static bool follow_threads(PfCgroupFeed *self, GError **error)
+{
+	PfAttachSetup setup = self->setup;
+
+	if (!self->has_newcomer && pf_now_ns() < self->next_look_ns)
+		return true;
+	self->has_newcomer = false;
+	self->next_look_ns = pf_now_ns() + LOOK_INTERVAL_NS;
+	setup.filter = NULL;
+	setup.is_running = true;
+	if (!pf_coverage_extend(self->coverage, error))
+		return false;
+	return !has_unknown_process(self) ||
+	       (pf_attach_perf(&setup, self->result, error) && list_for_ftrace(self, error));
+}
+
+bool pf_cgroup_feed_follow(PfCgroupFeed *self, GError **error)
+{
+	if (self->watched_fd < 0)
+		return follow_threads(self, error);
+	if (!self->has_newcomer)
+		return true;
+	self->has_newcomer = false;
+	return follow_with_stacks(self, error) && list_for_ftrace(self, error);
+}

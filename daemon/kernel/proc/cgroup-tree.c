@@ -1,0 +1,184 @@
+#include "daemon/kernel/proc/cgroup-tree.h"
+
+#include <dirent.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/copy.h"
+#include "common/error.h"
+#include "common/text.h"
+#include "daemon/kernel/proc/machine.h"
+
+/* No old hierarchy has a controller of this name, so asking for it finds cgroup2. */
+#define NO_CONTROLLER "unified"
+
+/* The paths of a cgroup and of all below it, the shallowest first. */
+static GPtrArray *list_paths(const char *mount, const char *top)
+{
+	GPtrArray *paths = pf_strings_new();
+
+	pf_strings_add(paths, top);
+	for (guint i = 0; i < paths->len; i++) {
+		const char *path = paths->pdata[i];
+		g_autofree char *name = g_strconcat(mount, path, NULL);
+		DIR *folder = opendir(name);
+
+		for (const struct dirent *entry; folder && (entry = readdir(folder));)
+			if (entry->d_type == DT_DIR && strcmp(entry->d_name, ".") != 0 &&
+			    strcmp(entry->d_name, "..") != 0)
+				g_ptr_array_add(paths, g_build_filename(path, entry->d_name, NULL));
+		if (folder)
+			closedir(folder);
+	}
+	return paths;
+}
+
+static bool is_within(const char *path, const char *top)
+{
+	const size_t length = strlen(top);
+
+	return length == 1 || (strncmp(path, top, length) == 0 && strchr("/", path[length]));
+}
+
+/* People paste a line of /proc/PID/cgroup, or the folder. */
+static char *normalize_path(const char *typed, const char *mount)
+{
+	g_autofree char *path =
+		g_canonicalize_filename(typed + (g_str_has_prefix(typed, "0::") ? 3 : 0), "/");
+
+	return g_canonicalize_filename(path + (is_within(path, mount) ? strlen(mount) : 0), "/");
+}
+
+static char *suggest(const char *wanted, const GPtrArray *names)
+{
+	g_autoptr(GPtrArray) shown = pf_strings_new();
+
+	for (guint i = 0; i < names->len; i++)
+		g_ptr_array_add(shown, pf_text_escape(names->pdata[i]));
+	g_ptr_array_add(shown, NULL);
+	return pf_text_suggest(wanted, (const char *const *)shown->pdata);
+}
+
+static bool find_path(PfCgroup *cgroup, const char *typed, GPtrArray *paths, GError **error)
+{
+	g_autofree char *wanted = normalize_path(typed, cgroup->mount);
+	guint index;
+
+	if (g_ptr_array_find_with_equal_func(paths, wanted, g_str_equal, &index)) {
+		cgroup->path = g_strdup(paths->pdata[index]);
+		return true;
+	}
+
+	g_autofree char *near = suggest(wanted, paths);
+	g_autofree char *shown = pf_text_escape(wanted);
+
+	return pf_fail(error, PF_ERROR_NOT_FOUND, "there is no cgroup %s under %s%s", shown,
+		       cgroup->mount, *near ? near : "; see /proc/PID/cgroup, or systemd-cgls");
+}
+
+static bool is_unit_name(const char *name)
+{
+	static const char *const types[] = { ".service", ".scope", ".slice", ".socket",
+					     ".mount",	 ".swap",  NULL };
+	const char *type = strrchr(name, '.');
+
+	return type && g_strv_contains(types, type);
+}
+
+/* systemd names a unit's cgroup after it, with a _ in front where the kernel could use that name.
+ */
+static bool find_unit(PfCgroup *cgroup, const char *typed, uid_t uid, const GPtrArray *paths,
+		      GError **error)
+{
+	g_autofree char *wanted = g_strconcat(typed, is_unit_name(typed) ? "" : ".service", NULL);
+	g_autofree char *own = g_strdup_printf("/user@%u.service/", uid);
+	g_autoptr(GPtrArray) units = g_ptr_array_new();
+	const char *best = NULL;
+
+	for (guint i = 0; i < paths->len; i++) {
+		const char *path = paths->pdata[i], *name = strrchr(path, '/') + 1;
+
+		name += *name == '_';
+		if (is_unit_name(name))
+			g_ptr_array_add(units, (char *)name);
+		if (strcmp(name, wanted) == 0 &&
+		    (!best || (uid != 0 && strstr(path, own) && !strstr(best, own))))
+			best = path;
+	}
+	cgroup->path = g_strdup(best);
+	if (best)
+		return true;
+
+	g_autofree char *near = suggest(wanted, units);
+	g_autofree char *shown = pf_text_escape(wanted);
+
+	return pf_fail(error, PF_ERROR_NOT_FOUND,
+		       "no running unit has a cgroup named %s under %s%s", shown, cgroup->mount,
+		       *near ? near : "; see 'systemctl list-units'");
+}
+
+bool pf_cgroup_resolve(PfCgroup *cgroup, const PfTarget *target, uid_t uid, GError **error)
+{
+	*cgroup = pf_cgroup_find((uint32_t)getpid(), NO_CONTROLLER);
+	g_clear_pointer(&cgroup->path, g_free);
+	if (!cgroup->mount)
+		return pf_fail(
+			error, PF_ERROR_UNSUPPORTED,
+			"cgroup2 is not mounted; run 'mount -t cgroup2 none /sys/fs/cgroup', "
+			"or use --tree");
+
+	g_autoptr(GPtrArray) paths = list_paths(cgroup->mount, "/");
+
+	return target->kind == PF_TARGET_UNIT ? find_unit(cgroup, target->name, uid, paths, error)
+					      : find_path(cgroup, target->name, paths, error);
+}
+
+char *pf_cgroup_folder(const PfCgroup *cgroup)
+{
+	return g_strconcat(cgroup->mount, cgroup->path, NULL);
+}
+
+/* A cgroup's number is its folder's inode. */
+static uint64_t id_of(const char *mount, const char *path)
+{
+	g_autofree char *folder = g_strconcat(mount, path, NULL);
+	struct stat info;
+
+	return stat(folder, &info) == 0 ? info.st_ino : 0;
+}
+
+uint64_t pf_cgroup_id(const PfCgroup *cgroup)
+{
+	return id_of(cgroup->mount, cgroup->path);
+}
+
+void pf_cgroup_list_pids(const PfCgroup *cgroup, GArray *pids)
+{
+	g_autoptr(GPtrArray) paths = list_paths(cgroup->mount, cgroup->path);
+
+	for (guint i = 0; i < paths->len; i++) {
+		g_autofree char *file =
+			g_build_filename(cgroup->mount, paths->pdata[i], "cgroup.procs", NULL);
+		g_autofree char *text = pf_read_text(file);
+		char *at = text;
+
+		for (uint32_t pid; at && (pid = (uint32_t)g_ascii_strtoull(at, &at, 10));)
+			g_array_append_val(pids, pid);
+	}
+}
+
+void pf_cgroup_list_ids(const PfCgroup *cgroup, GHashTable *ids)
+{
+	g_autoptr(GPtrArray) paths = list_paths(cgroup->mount, cgroup->path);
+
+	for (guint i = 0; i < paths->len; i++)
+		g_hash_table_add(ids, GSIZE_TO_POINTER(id_of(cgroup->mount, paths->pdata[i])));
+}
+
+bool pf_cgroup_excludes(const PfCgroup *cgroup, uint32_t tid)
+{
+	g_auto(PfCgroup) now = pf_cgroup_find(tid, NO_CONTROLLER);
+
+	return now.path && !is_within(now.path, cgroup->path);
+}

@@ -1,0 +1,24 @@
+/*
+ * The folders of the cgroup2 hierarchy. A client's name is only compared with those that the daemon
+ * has found by itself, so the daemon opens no path that a client chose.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "common/target.h"
+#include "daemon/kernel/proc/cgroup.h"
+
+/* Finds the cgroup that a target names. If a unit runs twice, the one of the user `uid` wins. */
+bool pf_cgroup_resolve(PfCgroup *cgroup, const PfTarget *target, uid_t uid, GError **error);
+
+/* The caller owns it. */
+char *pf_cgroup_folder(const PfCgroup *cgroup);
+/* The kernel's number for the cgroup that has this path now, or 0 if there is none. */
+uint64_t pf_cgroup_id(const PfCgroup *cgroup);
+/* These cover the cgroup and all below it. The first appends uint32_t, and the second fills a set.
+ */
+void pf_cgroup_list_pids(const PfCgroup *cgroup, GArray *pids);
+void pf_cgroup_list_ids(const PfCgroup *cgroup, GHashTable *ids);
+/* Whether the thread is now known to be in some other cgroup. */
+bool pf_cgroup_excludes(const PfCgroup *cgroup, uint32_t tid);
