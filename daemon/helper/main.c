@@ -14,6 +14,8 @@ enum {
 	FIRST_GROUP = 4,
 	/* Work that can wait gives way to the target. */
 	BACKGROUND_NICENESS = 10,
+	/* Like the reader of the rings, these must keep up with a target that fills every CPU. */
+	URGENT_NICENESS = -10,
 };
 
 /* For doctor. Getting this far shows that a helper can start and give up its privileges. */
@@ -35,8 +37,8 @@ static const struct {
 	int niceness;
 } roles[] = {
 	{ "check", PF_CONFINE_READER, say_hello },
-	{ "opener", PF_CONFINE_OPENER, pf_run_opener },
-	{ "unwinder", PF_CONFINE_READER, pf_run_unwinder },
+	{ "opener", PF_CONFINE_OPENER, pf_run_opener, URGENT_NICENESS },
+	{ "unwinder", PF_CONFINE_READER, pf_run_unwinder, URGENT_NICENESS },
 	{ "namer", PF_CONFINE_READER, pf_run_namer, BACKGROUND_NICENESS },
 };
 
