@@ -16,6 +16,7 @@ sources = files(
     'analysis/overview.c',
     'analysis/programs.c',
     'analysis/stacks.c',
+    'analysis/unknowns.c',
     'arguments.c',
     'commands/advise.c',
     'commands/compare.c',

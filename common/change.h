@@ -18,6 +18,7 @@ typedef enum {
 	PF_CHANGE_MOVE,	       /* `other` is the new address, and `value` the new length */
 	PF_CHANGE_ADVISE,      /* `value` is a PfAdvice */
 	PF_CHANGE_USERFAULTFD, /* `value` is a PfRegistration */
+	PF_CHANGE_LOCK_ANY,    /* from now on, any page may be mapped with no record */
 	PF_CHANGE_TYPE_COUNT,
 } PfChangeType;
 
@@ -57,7 +58,13 @@ enum {
 	PF_MAP_SHARED = 1 << 3,
 	PF_MAP_HUGETLB = 1 << 4,
 	PF_MAP_POPULATED = 1 << 5,
-	PF_MAP_FOUND = 1 << 6, /* it was there before the capture */
+	PF_MAP_FOUND = 1 << 6,	 /* it was there before the capture */
+	PF_MAP_ALL_NEW = 1 << 7, /* one mmap call made all of it */
+};
+
+/* The `value` of PF_CHANGE_LOSS. Without it, every PF_CHANGE_MAP is still there. */
+enum {
+	PF_LOSS_OF_MAPS = 1,
 };
 
 /* With PF_CHANGE_MAP, `other` is a PfBacking. With PF_CHANGE_START, see PfHugeSizes. */

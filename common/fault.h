@@ -96,6 +96,8 @@ typedef struct {
 	/* The log does not have these. Its reader works them out from what came before. */
 	PfReason reason;
 	PfRelease released_by;
+	PfBlindSpot blind_spot; /* only if the reason is unknown */
+	bool is_repeat;		/* its page has had a reported fault in this address space */
 	const struct PfMappedRange
 		*range; /* NULL if unknown; valid only as the fault is handed on */
 } PfFault;

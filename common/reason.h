@@ -29,6 +29,16 @@ typedef enum {
 	PF_RELEASE_COUNT,
 } PfRelease;
 
+/* Why a fault's reason is unknown. */
+typedef enum {
+	PF_BLIND_NO_RECORD, /* the log is whole, and the kernel acted without a trace */
+	PF_BLIND_ATTACH,
+	PF_BLIND_LOSS,
+	PF_BLIND_NO_CHANGES, /* the log has only faults */
+	PF_BLIND_LIMIT,	     /* the history grew past the reader's limits */
+	PF_BLIND_COUNT,
+} PfBlindSpot;
+
 typedef struct {
 	const char *id;
 	const char *brief;

@@ -1,32 +1,5 @@
 #include "client/analysis/overview.h"
 
-#include "common/copy.h"
-
-enum {
-	RUN_PAGES = 512,
-};
-
-/* Which of 512 neighbouring pages have faulted. */
-typedef struct PfPageRun {
-	uint64_t number;
-	uint32_t space;
-	uint64_t seen[RUN_PAGES / 64];
-} PfPageRun;
-
-static guint hash_run(const void *data)
-{
-	const PfPageRun *run = data;
-
-	return (guint)run->number + run->space * 0x9e3779b1U;
-}
-
-static gboolean equal_runs(const void *a, const void *b)
-{
-	const PfPageRun *x = a, *y = b;
-
-	return x->number == y->number && x->space == y->space;
-}
-
 PfOverview *pf_overview_new(PfSymbols *symbols)
 {
 	static const PfKey keys[PF_SIDE_COUNT] = {
@@ -44,7 +17,6 @@ PfOverview *pf_overview_new(PfSymbols *symbols)
 		overview->sides[side] = pf_groups_new(&grouping, symbols);
 	}
 	overview->stacks.symbols = symbols;
-	overview->pages = g_hash_table_new_full(hash_run, equal_runs, g_free, NULL);
 	return overview;
 }
 
@@ -62,31 +34,7 @@ void pf_overview_free(PfOverview *overview)
 	for (PfSide side = 0; side < PF_SIDE_COUNT; side++)
 		pf_groups_free(overview->sides[side]);
 	pf_groups_free(overview->callers);
-	g_hash_table_unref(overview->pages);
 	g_free(overview);
-}
-
-static bool mark_page(PfOverview *overview, uint32_t space, uint64_t page)
-{
-	PfPageRun *run = overview->recent_run;
-
-	if (!run || run->number != page / RUN_PAGES || run->space != space) {
-		const PfPageRun key = { .number = page / RUN_PAGES, .space = space };
-
-		run = g_hash_table_lookup(overview->pages, &key);
-		if (!run) {
-			run = pf_memdup(&key, sizeof(key));
-			g_hash_table_add(overview->pages, run);
-		}
-		overview->recent_run = run;
-	}
-
-	uint64_t *word = &run->seen[page % RUN_PAGES / 64];
-	const uint64_t bit = UINT64_C(1) << page % 64;
-	const bool seen = *word & bit;
-
-	*word |= bit;
-	return seen;
 }
 
 void pf_overview_add(const PfFault *fault, void *data)
@@ -99,8 +47,7 @@ void pf_overview_add(const PfFault *fault, void *data)
 	pf_groups_add_to_all(fault, overview->sides, PF_SIDE_COUNT);
 	if (overview->callers)
 		pf_groups_add(fault, overview->callers);
-	if (!fault->data_hidden)
-		overview->repeats += mark_page(overview, fault->space, fault->data.address >> 12);
+	overview->repeats += fault->is_repeat;
 }
 
 const char *pf_side_title(PfSide side)

@@ -21,9 +21,6 @@ typedef struct {
 	PfGroups *callers; /* NULL unless they were added */
 	PfStackQuality stacks;
 	int64_t repeats; /* faults on a page that had faulted before in that address space */
-
-	GHashTable *pages;
-	struct PfPageRun *recent_run;
 } PfOverview;
 
 PfOverview *pf_overview_new(PfSymbols *symbols);

@@ -1,6 +1,7 @@
 #include <fnmatch.h>
 #include <unistd.h>
 
+#include "client/analysis/unknowns.h"
 #include "client/commands/commands.h"
 #include "client/render/fault.h"
 #include "client/target/source.h"
@@ -18,6 +19,7 @@ typedef struct {
 	int64_t seq;
 	int64_t shown;
 	int64_t left_out;
+	PfUnknowns unknowns;
 } Log;
 
 static bool matches_mapping(const char *glob, const PfObject *object)
@@ -73,6 +75,7 @@ static void print_fault(const PfFault *fault, void *data)
 		pf_fault_append_text(log->printer, log->lines, fault, cause, timed);
 	}
 	log->shown++;
+	pf_unknowns_add(&log->unknowns, fault);
 	if (log->lines->len >= BATCH_BYTES)
 		write_lines(log);
 }
@@ -83,6 +86,14 @@ static bool flush(void *data, GError **error)
 
 	write_lines(log);
 	return pf_output_flush(log->output, error);
+}
+
+static void say_unknowns(const PfUnknowns *unknowns)
+{
+	g_autofree char *sentence = pf_unknowns_sentence(unknowns);
+
+	if (sentence)
+		pf_say("%s", sentence);
 }
 
 bool pf_run_faults(PfArguments *arguments, int *status, GError **error)
@@ -106,6 +117,8 @@ bool pf_run_faults(PfArguments *arguments, int *status, GError **error)
 	if (log.left_out)
 		pf_say("taking stacks caused %s; --cause observer lists them",
 		       pf_format_count(log.left_out, "more fault").text);
+	if (!arguments->json)
+		say_unknowns(&log.unknowns);
 	pf_source_warn(source);
 	return pf_source_finish(source, output, status, error);
 }

@@ -1,5 +1,6 @@
 #include <inttypes.h>
 
+#include "client/analysis/unknowns.h"
 #include "client/commands/commands.h"
 #include "client/render/findings.h"
 #include "client/render/groups.h"
@@ -22,6 +23,7 @@ typedef struct {
 	PfUnnamed *unnamed;		/* NULL if the report shows no code */
 	PfAdviser *adviser;		/* with the overview */
 	const PfAssessment *assessment; /* its result */
+	PfUnknowns unknowns;
 } Report;
 
 static void add_fault(const PfFault *fault, void *data)
@@ -29,6 +31,7 @@ static void add_fault(const PfFault *fault, void *data)
 	Report *report = data;
 
 	report->ftrace_only += pf_is_reported(fault) && fault->seen_by == PF_SEEN_FTRACE;
+	pf_unknowns_add(&report->unknowns, fault);
 	if (report->unnamed)
 		pf_unnamed_add(report->unnamed, fault);
 	if (report->overview) {
@@ -117,6 +120,12 @@ static void print_unnamed(PfOutput *output, const PfUnnamed *unnamed)
 	}
 }
 
+static bool shows_reasons(const Report *report)
+{
+	return report->overview ||
+	       pf_grouping_has(pf_groups_grouping(report->groups), PF_KEY_REASON);
+}
+
 static void print_text(PfOutput *output, const Report *report, const PfSummary *summary,
 		       size_t most)
 {
@@ -126,6 +135,8 @@ static void print_text(PfOutput *output, const Report *report, const PfSummary *
 	g_autofree char *stacks = pf_stack_quality_sentence(report->stacks);
 	g_autofree char *lines = pf_groups_lines_sentence(report->groups);
 	g_autofree char *safe_lines = lines ? pf_text_escape(lines) : NULL;
+	g_autofree char *unknown =
+		shows_reasons(report) ? pf_unknowns_sentence(&report->unknowns) : NULL;
 	g_autofree char *beside = pf_other_profiler_sentence(report->stacks->other_profiler);
 
 	pf_print(output, "%s\n%s, %" PRId64 " major", headline,
@@ -147,6 +158,8 @@ static void print_text(PfOutput *output, const Report *report, const PfSummary *
 		pf_print_findings_briefly(output, report->assessment, PF_OVERVIEW_FINDINGS);
 	if (report->ftrace_only)
 		print_ftrace_only(output, report->ftrace_only);
+	if (unknown)
+		pf_print_wrapped(output, PF_STYLE_STRONG, "Note: ", 2, unknown);
 	if (beside)
 		pf_print_wrapped(output, PF_STYLE_STRONG, "Note: ", 2, beside);
 	if (report->unnamed)

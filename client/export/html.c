@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "client/analysis/overview.h"
+#include "client/analysis/unknowns.h"
 #include "client/export/flame.h"
 #include "client/export/formats.h"
 #include "client/export/plots.h"
@@ -39,6 +40,7 @@ static const char style[] =
 typedef struct {
 	PfOverview *overview;
 	PfUnnamed *unnamed;
+	PfUnknowns *unknowns;
 	PfPlots *plots;
 	PfCallTree *calls; /* NULL if the capture took no stacks */
 	PfAdviser *adviser;
@@ -51,6 +53,7 @@ static void measure(const PfFault *fault, void *data)
 	pf_overview_add(fault, pass->overview);
 	pf_unnamed_add(pass->unnamed, fault);
 	pf_adviser_take_fault(fault, pass->adviser);
+	pf_unknowns_add(pass->unknowns, fault);
 	pf_plots_measure(fault, pass->plots);
 	if (pass->calls && pf_is_reported(fault))
 		pf_call_tree_add(pass->calls, fault);
@@ -128,6 +131,14 @@ static void print_table(PfOutput *output, PfGroups *groups, const char *title, b
 	pf_print(output, "</table>\n");
 }
 
+static void print_unknowns(PfOutput *output, const PfUnknowns *unknowns)
+{
+	g_autofree char *sentence = pf_unknowns_sentence(unknowns);
+
+	if (sentence)
+		pf_print(output, "<p>%s</p>\n", sentence);
+}
+
 static void print_head(PfOutput *output, const PfSummary *summary, const PfOverview *overview)
 {
 	const PfGroup *total = pf_groups_total(overview->sides[PF_SIDE_KIND]);
@@ -171,11 +182,12 @@ bool pf_export_html(PfOutput *output, PfSource *source, const PfArguments *argum
 	const PfSummary *summary = pf_source_summary(source);
 	g_autoptr(PfOverview) overview = pf_overview_new(pf_source_symbols(source));
 	g_autoptr(PfUnnamed) unnamed = pf_unnamed_new(pf_source_symbols(source));
+	PfUnknowns unknowns = { 0 };
 	g_autoptr(PfPlots) plots = pf_plots_new();
 	g_autoptr(PfCallTree) calls =
 		summary->options.stacks ? pf_call_tree_new(pf_source_symbols(source), true) : NULL;
 	g_autoptr(PfAdviser) adviser = pf_adviser_new(summary, pf_source_symbols(source));
-	FirstPass pass = { overview, unnamed, plots, calls, adviser };
+	FirstPass pass = { overview, unnamed, &unknowns, plots, calls, adviser };
 
 	if (calls)
 		pf_overview_add_callers(overview);
@@ -202,6 +214,8 @@ bool pf_export_html(PfOutput *output, PfSource *source, const PfArguments *argum
 	for (PfSide side = 0; side < PF_SIDE_COUNT; side++)
 		print_table(output, overview->sides[side], pf_side_title(side),
 			    summary->options.latency);
-	pf_print(output, "</div></html>\n");
+	pf_print(output, "</div>\n");
+	print_unknowns(output, &unknowns);
+	pf_print(output, "</html>\n");
 	return true;
 }

@@ -1,5 +1,7 @@
 #include "client/history/history.h"
 
+#include <string.h>
+
 #include "client/history/rules.h"
 #include "common/units.h"
 
@@ -13,16 +15,25 @@ enum {
 	/* A read of a file maps the cached pages in the aligned window around it. */
 	FAULT_AROUND_BYTES = 65536,
 	RECENT_THREADS = 256,
+
+	/* This holds the history of about 1.5 TiB of pages that were used. */
+	MOST_BYTES = 512 << 20,
+	/* Each record of the log earns some work, so that the time to read it follows its length.
+	 */
+	FREE_STEPS = 1 << 25,
+	STEPS_PER_RECORD = 256,
 };
 
 /* A thread's latest fault, which may still be under way. */
 typedef struct {
-	uint64_t page;
+	uint64_t address;
 	int64_t until_ns;
 	uint32_t space;
 	uint32_t tid;
 	PfReason reason;
 	PfRelease released_by;
+	uint8_t page_shift;
+	bool present;
 } Latest;
 
 struct PfPageHistories {
@@ -31,6 +42,11 @@ struct PfPageHistories {
 	unsigned page_shift;
 	PfHugeSizes huge_sizes;
 	int64_t lost_until_ns; /* -1 unless changes are missing now */
+	bool is_losing_maps;
+	bool has_lost;
+	bool has_hit_limit;
+	PfHistoryCost cost;
+	int64_t earned_steps;
 	GHashTable *spaces;
 	uint32_t recent_space;
 	PfMemory *recent;
@@ -44,6 +60,7 @@ PfPageHistories *pf_histories_new(const PfLogSink *out)
 	self->out = *out;
 	self->page_shift = FIRST_RELEASE_PAGE_SHIFT;
 	self->lost_until_ns = -1;
+	self->earned_steps = FREE_STEPS;
 	self->spaces = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)pf_memory_free);
 	return self;
 }
@@ -63,25 +80,44 @@ static PfMemory *memory_of(PfPageHistories *self, uint32_t space)
 	self->recent_space = space;
 	self->recent = g_hash_table_lookup(self->spaces, GUINT_TO_POINTER(space));
 	if (!self->recent) {
-		self->recent = pf_memory_new(self->page_shift);
+		self->recent = pf_memory_new(self->page_shift, &self->cost);
+		self->recent->lacks_mappings = self->has_hit_limit;
 		g_hash_table_insert(self->spaces, GUINT_TO_POINTER(space), self->recent);
 	}
 	return self->recent;
 }
 
-static void forget(void *space G_GNUC_UNUSED, void *memory, void *data G_GNUC_UNUSED)
+static void forget(void *space G_GNUC_UNUSED, void *value, void *data)
 {
-	pf_memory_forget(memory);
+	PfPageHistories *self = data;
+	PfMemory *memory = value;
+
+	self->cost.steps++;
+	memory->lacks_mappings |= self->is_losing_maps;
+	pf_memory_forget(memory, self->lost_until_ns);
 }
 
 /* When a loss is over, all that was learnt before then may be out of date. */
 static bool is_in_loss(PfPageHistories *self, int64_t time_ns)
 {
 	if (self->lost_until_ns >= 0 && time_ns > self->lost_until_ns) {
-		g_hash_table_foreach(self->spaces, forget, NULL);
+		g_hash_table_foreach(self->spaces, forget, self);
 		self->lost_until_ns = -1;
+		self->is_losing_maps = false;
 	}
 	return self->lost_until_ns >= 0;
+}
+
+/* Past a limit, all history is dropped. It starts anew once the work done has been earned. */
+static bool can_afford_record(PfPageHistories *self)
+{
+	self->earned_steps += STEPS_PER_RECORD;
+	if (self->cost.bytes <= MOST_BYTES && self->cost.steps <= self->earned_steps)
+		return true;
+	g_hash_table_remove_all(self->spaces);
+	self->recent = NULL;
+	self->has_hit_limit = true;
+	return false;
 }
 
 static void start(PfPageHistories *self, const PfChange *change)
@@ -92,9 +128,8 @@ static void start(PfPageHistories *self, const PfChange *change)
 	self->huge_sizes = (PfHugeSizes){ change->other, change->value };
 }
 
-static void take_change(const PfChange *change, void *data)
+static void apply_change(PfPageHistories *self, const PfChange *change)
 {
-	PfPageHistories *self = data;
 	void *space = GUINT_TO_POINTER(change->space);
 
 	is_in_loss(self, change->time_ns);
@@ -103,13 +138,16 @@ static void take_change(const PfChange *change, void *data)
 		start(self, change);
 		break;
 	case PF_CHANGE_LOSS:
+		self->has_lost = true;
+		self->is_losing_maps |= change->value & PF_LOSS_OF_MAPS;
 		self->lost_until_ns =
 			MAX(self->lost_until_ns,
 			    change->time_ns + (int64_t)(change->length & INT64_MAX >> 1));
 		break;
 	case PF_CHANGE_FORK:
-		g_hash_table_insert(self->spaces, space,
-				    pf_memory_fork(memory_of(self, (uint32_t)change->other)));
+		g_hash_table_insert(
+			self->spaces, space,
+			pf_memory_fork(memory_of(self, (uint32_t)change->other), change->time_ns));
 		self->recent = NULL;
 		break;
 	case PF_CHANGE_END:
@@ -119,15 +157,24 @@ static void take_change(const PfChange *change, void *data)
 	default:
 		pf_memory_change(memory_of(self, change->space), change);
 	}
+}
+
+static void take_change(const PfChange *change, void *data)
+{
+	PfPageHistories *self = data;
+
+	if (can_afford_record(self))
+		apply_change(self, change);
 	if (self->out.change)
 		self->out.change(change, self->out.data);
 }
 
 /* If two threads fault on one page at once, the second finds it missing for the first's reason. */
-static bool join_running_fault(const PfPageHistories *self, PfFault *fault, uint64_t page)
+static bool join_running_fault(const PfPageHistories *self, PfFault *fault)
 {
 	for (const Latest *other = self->latest; other < self->latest + RECENT_THREADS; other++) {
-		if (other->page == page && other->space == fault->space &&
+		if ((other->address ^ fault->data.address) >> other->page_shift == 0 &&
+		    other->space == fault->space && other->present == fault->present &&
 		    other->tid != fault->tid && fault->time_ns <= other->until_ns) {
 			fault->reason = other->reason;
 			fault->released_by = other->released_by;
@@ -137,18 +184,20 @@ static bool join_running_fault(const PfPageHistories *self, PfFault *fault, uint
 	return false;
 }
 
-static void remember_latest(PfPageHistories *self, const PfFault *fault, uint64_t page)
+static void remember_latest(PfPageHistories *self, const PfFault *fault)
 {
 	const int64_t longest_ns =
 		fault->outcome == PF_OUTCOME_MAJOR ? LONGEST_MAJOR_NS : LONGEST_MINOR_NS;
 
 	self->latest[fault->tid % RECENT_THREADS] =
-		(Latest){ page,
+		(Latest){ fault->data.address,
 			  fault->time_ns + (fault->latency_ns < 0 ? longest_ns : fault->latency_ns),
 			  fault->space,
 			  fault->tid,
 			  fault->reason,
-			  fault->released_by };
+			  fault->released_by,
+			  (uint8_t)MAX(fault->page_shift, self->page_shift),
+			  fault->present };
 }
 
 /* Gives `state` to those pages without a record that lie in the aligned window around the fault. */
@@ -162,8 +211,13 @@ static void mark_window(const PfPageHistories *self, PfPageBlock *block, const P
 
 	for (uint64_t page = first; page < end; page++) {
 		uint8_t *old = &block->pages[page % PF_BLOCK_PAGES];
+		const uint8_t fate = *old & (uint8_t)(UINT8_MAX << PF_PAGE_FATE_SHIFT);
 
-		if (!(*old & (PF_PAGE_HAD | PF_PAGE_AROUND)) || *old >> PF_PAGE_FATE_SHIFT)
+		/* A read may have skipped this neighbour, so how it last went away still matters.
+		 */
+		if (state == PF_PAGE_AROUND && fate)
+			*old = state | (*old & PF_PAGE_HAD ? *old : fate);
+		else if (!(*old & (PF_PAGE_HAD | PF_PAGE_AROUND)) || fate)
 			*old = state;
 	}
 }
@@ -223,37 +277,92 @@ static void record_fault(const PfPageHistories *self, PfPageBlock *block, PfMapp
 	*state = next;
 }
 
-static void explain(PfPageHistories *self, PfFault *fault)
+/* The stack grows inside the fault that needs it, so the log has the new range only afterwards. */
+static bool is_below_stack(const PfFault *fault, const PfMappedRange *next)
 {
-	const uint64_t address = fault->data.address, page = address >> self->page_shift;
-	PfMemory *memory = memory_of(self, fault->space);
-	PfMappedRange *range = pf_ranges_next(memory->ranges, address);
+	return next && next->start > fault->data.address && fault->data.object &&
+	       strcmp(fault->data.object->name, "[stack]") == 0 &&
+	       strcmp(next->mapping->start.object->name, "[stack]") == 0;
+}
 
-	if (range && (range->start > address || range->is_gone))
-		range = NULL;
-	fault->range = range;
-	if (range && !range->mapping->is_touched) {
-		range->mapping->is_touched = true;
-		pf_fault_copy(&range->mapping->first_touch, fault);
-		range->mapping->first_touch.range = NULL;
-	}
-	if (is_in_loss(self, fault->time_ns))
+static void note_touch(PfMapping *mapping, const PfFault *fault)
+{
+	if (mapping->is_touched)
 		return;
+	mapping->is_touched = true;
+	pf_fault_copy(&mapping->first_touch, fault);
+	mapping->first_touch.range = NULL;
+}
 
-	PfPageBlock *block = pf_pages_block(memory->pages, page);
-	const PfPageHistory history = { block->pages[page % PF_BLOCK_PAGES], block, range,
-					memory->is_child, self->has_changes };
-	const bool was_just_served = (history.state & ~PF_PAGE_WRITTEN) == PF_PAGE_HAD &&
-				     (!fault->present || history.state & PF_PAGE_WRITTEN);
+/* A live listing gets a slow fault when it ends, and by then its page may have changed again. */
+static bool is_overtaken(const PfFault *fault, const PfMemory *memory, const PfMappedRange *range)
+{
+	return fault->time_ns < memory->changed_ns ||
+	       (range && range->start <= fault->data.address && fault->time_ns < range->changed_ns);
+}
 
-	if (was_just_served && join_running_fault(self, fault, page)) {
-		block->pages[page % PF_BLOCK_PAGES] |=
-			fault->access == PF_ACCESS_WRITE ? PF_PAGE_WRITTEN : 0;
+static void explain(PfPageHistories *self, PfFault *fault, PfPageBlock *block, PfMemory *memory)
+{
+	const uint64_t address = fault->data.address;
+	uint8_t *state = &block->pages[(address >> self->page_shift) % PF_BLOCK_PAGES];
+	PfMappedRange *next = pf_ranges_next(memory->ranges, address);
+	PfMappedRange *range = next && next->start <= address && !next->is_gone ? next : NULL;
+	const PfPageHistory history = { *state, block, range, memory,
+					!range && !memory->lacks_mappings &&
+						is_below_stack(fault, next) };
+	const bool was_just_served = (*state & ~PF_PAGE_WRITTEN) == PF_PAGE_HAD &&
+				     (!fault->present || *state & PF_PAGE_WRITTEN);
+
+	fault->range = range;
+	if (range)
+		note_touch(range->mapping, fault);
+	/* This is how a child shows whose fork was lost. */
+	else if (self->has_lost && fault->data.object && !history.grows_stack)
+		memory->lacks_mappings = true;
+	if (self->lost_until_ns >= 0)
+		return;
+	if (is_overtaken(fault, memory, next)) {
+		if (!(*state & PF_PAGE_HAD))
+			*state = PF_FATE_IN_DOUBT << PF_PAGE_FATE_SHIFT;
+		return;
+	}
+	if (was_just_served && join_running_fault(self, fault)) {
+		*state |= fault->access == PF_ACCESS_WRITE ? PF_PAGE_WRITTEN : 0;
 	} else {
 		pf_find_reason(fault, &history);
 		record_fault(self, block, range, fault);
 	}
-	remember_latest(self, fault, page);
+	remember_latest(self, fault);
+}
+
+static void follow_page(PfPageHistories *self, PfFault *fault)
+{
+	const uint64_t page = fault->data.address >> self->page_shift;
+
+	is_in_loss(self, fault->time_ns);
+
+	PfMemory *memory = memory_of(self, fault->space);
+	PfPageBlock *block = pf_pages_block(memory->pages, page);
+
+	fault->is_repeat = pf_is_reported(fault) && pf_block_note_fault(block, fault->space, page);
+	if (fault->outcome != PF_OUTCOME_FAILED)
+		explain(self, fault, block, memory);
+}
+
+static PfBlindSpot find_blind_spot(const PfPageHistories *self, const PfFault *fault)
+{
+	const PfMappedRange *range = fault->range;
+	const bool lacks_history = !range || !range->is_known;
+
+	if (self->has_hit_limit && lacks_history)
+		return PF_BLIND_LIMIT;
+	if (!self->has_changes)
+		return PF_BLIND_NO_CHANGES;
+	if (self->lost_until_ns >= 0)
+		return PF_BLIND_LOSS;
+	if (lacks_history && range && range->is_found)
+		return PF_BLIND_ATTACH;
+	return lacks_history && self->has_lost ? PF_BLIND_LOSS : PF_BLIND_NO_RECORD;
 }
 
 static void take_fault(const PfFault *logged, void *data)
@@ -261,10 +370,12 @@ static void take_fault(const PfFault *logged, void *data)
 	PfPageHistories *self = data;
 	PfFault fault = *logged;
 
+	if (can_afford_record(self) && fault.space && !fault.data_hidden)
+		follow_page(self, &fault);
 	if (fault.outcome == PF_OUTCOME_FAILED)
 		fault.reason = PF_REASON_REFUSED;
-	else if (fault.space && !fault.data_hidden)
-		explain(self, &fault);
+	else if (fault.reason == PF_REASON_UNKNOWN)
+		fault.blind_spot = find_blind_spot(self, &fault);
 	self->out.fault(&fault, self->out.data);
 }
 

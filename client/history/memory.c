@@ -12,27 +12,43 @@
 
 enum {
 	MAPPED = PF_PAGE_HAD | PF_PAGE_AROUND,
+	MEMORY_BYTES = 1024, /* with its empty containers */
 	NOT_FATE = (1 << PF_PAGE_FATE_SHIFT) - 1,
 };
 
-PfMemory *pf_memory_new(unsigned page_shift)
+static PfMemory *copy_or_new(const PfMemory *parent, unsigned page_shift, PfHistoryCost *cost)
 {
 	PfMemory *memory = g_new(PfMemory, 1);
 
-	*memory = (PfMemory){ pf_ranges_new(NULL), pf_pages_new(NULL), page_shift, false };
+	*memory = (PfMemory){ .ranges = pf_ranges_new(parent ? parent->ranges : NULL, cost),
+			      .areas = pf_ranges_new(NULL, cost),
+			      .pages = pf_pages_new(parent ? parent->pages : NULL, cost),
+			      .cost = cost,
+			      .page_shift = page_shift,
+			      .lacks_mappings = parent && parent->lacks_mappings,
+			      .may_be_locked = parent && parent->may_be_locked };
+	cost->bytes += MEMORY_BYTES;
 	return memory;
+}
+
+PfMemory *pf_memory_new(unsigned page_shift, PfHistoryCost *cost)
+{
+	return copy_or_new(NULL, page_shift, cost);
 }
 
 void pf_memory_free(PfMemory *memory)
 {
+	memory->cost->bytes -= MEMORY_BYTES;
 	pf_ranges_free(memory->ranges);
+	pf_ranges_free(memory->areas);
 	pf_pages_free(memory->pages);
 	g_free(memory);
 }
 
-static void change_pages(PfMemory *memory, const PfMappedRange *range, PfPageFunc change,
+static void change_pages(PfMemory *memory, PfMappedRange *range, PfPageFunc change,
 			 unsigned argument)
 {
+	range->changed_ns = memory->now_ns;
 	pf_pages_change(memory->pages, range->start >> memory->page_shift,
 			range->end >> memory->page_shift, false, change, argument);
 }
@@ -43,26 +59,27 @@ static void clear_pages(PfMemory *memory, uint64_t start, uint64_t end)
 }
 
 /* fork leaves out the page tables that the child can fill again from a file or shared memory. */
-static bool is_copied_by_fork(const PfMappedRange *range)
+static bool is_copied_by_fork(const PfMemory *memory, const PfMappedRange *range)
 {
+	const bool may_lack_writes = !range->is_known || memory->may_be_locked;
+
 	return pf_mapping_is_private_anonymous(range->mapping) || range->has_copies ||
-	       (!range->is_known && !range->mapping->shared && (range->protection & PROT_WRITE));
+	       (may_lack_writes && !range->mapping->shared && (range->protection & PROT_WRITE));
 }
 
-PfMemory *pf_memory_fork(PfMemory *parent)
+PfMemory *pf_memory_fork(PfMemory *parent, int64_t time_ns)
 {
-	PfMemory *child = g_new(PfMemory, 1);
+	parent->changed_ns = time_ns;
+	FOR_EACH_WITHIN (range, parent, 0, UINT64_MAX)
+		range->is_forked = true;
 
-	FOR_EACH_WITHIN(range, parent, 0, UINT64_MAX)
-	range->is_forked = true;
-	*child = (PfMemory){ pf_ranges_new(parent->ranges), pf_pages_new(parent->pages),
-			     parent->page_shift, true };
-	FOR_EACH_WITHIN(range, child, 0, UINT64_MAX)
-	{
+	PfMemory *child = copy_or_new(parent, parent->page_shift, parent->cost);
+
+	FOR_EACH_WITHIN (range, child, 0, UINT64_MAX) {
 		/* A child inherits no registration, unless the userfaultfd asked for forks. */
 		if (range->userfaultfd == PF_REGISTERED)
 			range->userfaultfd = PF_REGISTERED_PERHAPS;
-		if (is_copied_by_fork(range))
+		if (is_copied_by_fork(child, range))
 			continue;
 		clear_pages(child, range->start, range->end);
 		range->is_known = true;
@@ -71,10 +88,11 @@ PfMemory *pf_memory_fork(PfMemory *parent)
 	return child;
 }
 
-void pf_memory_forget(PfMemory *memory)
+void pf_memory_forget(PfMemory *memory, int64_t time_ns)
 {
-	FOR_EACH_WITHIN(range, memory, 0, UINT64_MAX)
-	range->is_known = range->is_forked = range->is_protected = false;
+	memory->changed_ns = time_ns;
+	FOR_EACH_WITHIN (range, memory, 0, UINT64_MAX)
+		range->is_known = range->is_forked = range->is_protected = false;
 	clear_pages(memory, 0, UINT64_MAX);
 }
 
@@ -119,6 +137,7 @@ static void populate(PfMemory *memory, PfMappedRange *range, bool writes)
 
 	if (range->protection == PROT_NONE)
 		return;
+	range->changed_ns = memory->now_ns;
 	range->has_copies |= writes && !range->mapping->shared;
 	if (end - first > MOST_POPULATED_PAGES)
 		range->is_known = false;
@@ -135,8 +154,8 @@ static void populate_as_mapped(PfMemory *memory, PfMappedRange *range)
 
 static void unmap(PfMemory *memory, uint64_t start, uint64_t end, PfFate fate)
 {
-	FOR_EACH_WITHIN(range, memory, start, end)
-	{
+	pf_ranges_remove(memory->areas, start, end);
+	FOR_EACH_WITHIN (range, memory, start, end) {
 		if (!range->is_gone)
 			change_pages(memory, range, release, fate);
 		range->is_gone = true;
@@ -171,38 +190,70 @@ static void add_mapping(PfMemory *memory, const PfMapping *model, uint64_t start
 				.end = end,
 				.mapping = mapping,
 				.protection = flags & PF_MAP_PROTECTION,
-				.is_known = !(flags & PF_MAP_FOUND) };
+				.changed_ns = memory->now_ns,
+				.is_found = flags & PF_MAP_FOUND,
+				.is_known = !(flags & PF_MAP_FOUND) &&
+					    (!memory->lacks_mappings || flags & PF_MAP_ALL_NEW) };
 
 	if (flags & PF_MAP_POPULATED)
 		populate_as_mapped(memory, &range);
 	pf_ranges_put(memory->ranges, &range);
 }
 
-/* perf reports a whole mapping again when it grows, is merged, or changes its protection. */
-static void map(PfMemory *memory, const PfChange *change, uint64_t end)
+/* Makes the mappings from `start` until `end` agree with `model`. */
+static void map_part(PfMemory *memory, const PfMapping *model, uint64_t start, uint64_t end,
+		     uint64_t flags)
 {
-	const PfMapping model = { .start = change->start,
-				  .backing = (PfBacking)change->other,
-				  .shared = change->value & PF_MAP_SHARED,
-				  .hugetlb = change->value & PF_MAP_HUGETLB };
-	const uint32_t protection = change->value & PF_MAP_PROTECTION;
-	uint64_t new_from = change->start.address;
+	const uint32_t protection = flags & PF_MAP_PROTECTION;
+	uint64_t new_from = start;
 
-	FOR_EACH_WITHIN(range, memory, change->start.address, end)
-	{
-		if (!is_same_memory(range->mapping, &model)) {
+	FOR_EACH_WITHIN (range, memory, start, end) {
+		/* If a new mapping covers a live one, the log lacks the call that unmapped it. */
+		if (!is_same_memory(range->mapping, model) ||
+		    (flags & PF_MAP_ALL_NEW && !range->is_gone)) {
 			clear_pages(memory, range->start, range->end);
 		} else if (!range->is_gone) {
-			add_mapping(memory, &model, new_from, range->start, change->value);
+			add_mapping(memory, model, new_from, range->start, flags);
 			new_from = range->end;
-			range->is_known &= !(change->value & PF_MAP_FOUND);
+			range->is_found |= flags & PF_MAP_FOUND;
+			range->is_known &= !(flags & PF_MAP_FOUND);
 			range->is_protected |= range->protection != protection;
 			if (range->protection != protection)
 				change_pages(memory, range, mark, PF_PAGE_PROTECTED);
 			range->protection = protection;
 		}
 	}
-	add_mapping(memory, &model, new_from, end, change->value);
+	add_mapping(memory, model, new_from, end, flags);
+}
+
+/*
+ * perf reports a whole mapping again when it grows, is merged, or changes its protection. The areas
+ * that stay as they are must be skipped, or a heap would cost more with each step that it grows.
+ */
+static void map(PfMemory *memory, const PfChange *change, uint64_t end)
+{
+	g_autoptr(PfMapping) model = pf_mapping_new(
+		&(PfMapping){ .start = change->start,
+			      .backing = (PfBacking)MIN(change->other, PF_BACKING_OTHER),
+			      .shared = change->value & PF_MAP_SHARED,
+			      .hugetlb = change->value & PF_MAP_HUGETLB });
+	const PfMappedRange whole = { .start = change->start.address,
+				      .end = end,
+				      .mapping = model,
+				      .protection = change->value & PF_MAP_PROTECTION };
+	uint64_t from = whole.start;
+
+	if (change->value & (PF_MAP_FOUND | PF_MAP_ALL_NEW))
+		pf_ranges_remove(memory->areas, from, end);
+	for (const PfMappedRange *area = pf_ranges_first_within(memory->areas, from, end); area;
+	     area = pf_ranges_first_within(memory->areas, area->end, end)) {
+		if (area->protection == whole.protection && is_same_memory(area->mapping, model)) {
+			map_part(memory, model, from, area->start, change->value);
+			from = area->end;
+		}
+	}
+	map_part(memory, model, from, end, change->value);
+	pf_ranges_put(memory->areas, &whole);
 }
 
 static void move(PfMemory *memory, const PfChange *change)
@@ -213,11 +264,16 @@ static void move(PfMemory *memory, const PfChange *change)
 	unmap(memory, from + kept, from + change->length, PF_FATE_MUNMAP);
 	if (to == from && kept == change->value)
 		return;
+	pf_ranges_remove(memory->areas, to == from ? to + kept : to, to + change->value);
+	if (to != from)
+		pf_ranges_remove(memory->areas, from, from + kept);
 
 	const PfMappedRange *old = pf_ranges_next(memory->ranges, from);
 
 	if (!old || old->start > from || old->is_gone) {
 		pf_ranges_remove(memory->ranges, to, to + change->value);
+		clear_pages(memory, to, to + change->value);
+		memory->lacks_mappings = true;
 		return;
 	}
 
@@ -229,12 +285,15 @@ static void move(PfMemory *memory, const PfChange *change)
 	mapping->bytes = change->value;
 	moved.end = to + change->value;
 	moved.mapping = mapping;
+	moved.changed_ns = memory->now_ns;
 	/* Newer kernels can move several mappings at once, and only the first is followed. */
-	FOR_EACH_WITHIN(range, memory, from, from + kept)
-	moved.is_known &= range->is_known && is_same_memory(range->mapping, old->mapping);
-	FOR_EACH_WITHIN(range, memory, to + kept, moved.end)
-	if (!is_same_memory(range->mapping, mapping))
-		clear_pages(memory, range->start, range->end);
+	FOR_EACH_WITHIN (range, memory, from, from + kept) {
+		moved.is_known &= range->is_known && is_same_memory(range->mapping, old->mapping);
+		moved.has_copies |= range->has_copies;
+	}
+	FOR_EACH_WITHIN (range, memory, to + kept, moved.end)
+		if (!is_same_memory(range->mapping, mapping))
+			clear_pages(memory, range->start, range->end);
 	if (to != from) {
 		pf_pages_move(memory->pages, from >> memory->page_shift, to >> memory->page_shift,
 			      kept >> memory->page_shift);
@@ -245,6 +304,10 @@ static void move(PfMemory *memory, const PfChange *change)
 
 static void advise(PfMemory *memory, PfMappedRange *range, PfAdvice advice)
 {
+	/* A page with no record may have been there, and so may have been given back. */
+	if (advice == PF_ADVICE_DROP || advice == PF_ADVICE_DROP_LAZILY ||
+	    advice == PF_ADVICE_PAGE_OUT)
+		range->is_known &= !memory->may_be_locked;
 	switch (advice) {
 	case PF_ADVICE_NONE:
 		break;
@@ -279,7 +342,11 @@ void pf_memory_change(PfMemory *memory, const PfChange *change)
 {
 	const uint64_t start = change->start.address, end = start + change->length;
 
+	memory->now_ns = change->time_ns;
 	switch (change->type) {
+	case PF_CHANGE_LOCK_ANY:
+		memory->may_be_locked = true;
+		break;
 	case PF_CHANGE_MAP:
 		if (change->start.object)
 			map(memory, change, end);
@@ -294,13 +361,13 @@ void pf_memory_change(PfMemory *memory, const PfChange *change)
 		move(memory, change);
 		break;
 	case PF_CHANGE_ADVISE:
-		FOR_EACH_WITHIN(range, memory, start, end)
-		if (!range->is_gone)
-			advise(memory, range, (PfAdvice)change->value);
+		FOR_EACH_WITHIN (range, memory, start, end)
+			if (!range->is_gone)
+				advise(memory, range, (PfAdvice)change->value);
 		break;
 	case PF_CHANGE_USERFAULTFD:
-		FOR_EACH_WITHIN(range, memory, start, end)
-		range->userfaultfd = (PfRegistration)change->value;
+		FOR_EACH_WITHIN (range, memory, start, end)
+			range->userfaultfd = (PfRegistration)change->value;
 		break;
 	default:
 		break;

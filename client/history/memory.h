@@ -6,19 +6,25 @@
 
 typedef struct {
 	PfRanges *ranges;
+	/* What is mapped now, merged as the kernel merges it. Each may hold thousands of ranges. */
+	PfRanges *areas;
 	PfPages *pages;
+	PfHistoryCost *cost;
+	int64_t now_ns;	    /* of the change that is being made */
+	int64_t changed_ns; /* the last fork or loss, which changed every page */
 	unsigned page_shift;
-	bool is_child; /* a fork made it */
+	bool lacks_mappings; /* so a mapping that is new to the log may be an old one */
+	bool may_be_locked;  /* so any page may have been mapped with no record */
 } PfMemory;
 
-PfMemory *pf_memory_new(unsigned page_shift);
-PfMemory *pf_memory_fork(PfMemory *parent);
+PfMemory *pf_memory_new(unsigned page_shift, PfHistoryCost *cost);
+PfMemory *pf_memory_fork(PfMemory *parent, int64_t time_ns);
 void pf_memory_free(PfMemory *memory);
 
 /* Takes a change of a range. */
 void pf_memory_change(PfMemory *memory, const PfChange *change);
 /* After a loss, anything may have happened to any page. */
-void pf_memory_forget(PfMemory *memory);
+void pf_memory_forget(PfMemory *memory, int64_t time_ns);
 
 /* Whether it is the process's own memory, with no file behind it. */
 static inline bool pf_mapping_is_private_anonymous(const PfMapping *mapping)

@@ -2,14 +2,21 @@
 
 #include <string.h>
 
+enum {
+	ENTRY_BYTES = 32, /* in the table of each address space that has the block */
+	BLOCK_STEPS = 4,  /* going through a block's pages */
+};
+
 typedef struct {
 	PfPageBlock block;
+	PfHistoryCost *cost;
 	uint32_t refs;
 	bool is_forked; /* its pages have not been marked so yet */
 } Shared;
 
 struct PfPages {
 	GHashTable *blocks; /* by number */
+	PfHistoryCost *cost;
 	uint64_t recent_number;
 	Shared *recent;
 };
@@ -18,17 +25,28 @@ static void unref(void *data)
 {
 	Shared *shared = data;
 
-	if (--shared->refs == 0)
-		g_free(shared);
+	shared->cost->bytes -= ENTRY_BYTES;
+	if (--shared->refs > 0)
+		return;
+	shared->cost->bytes -= (int64_t)sizeof(*shared);
+	g_free(shared);
 }
 
-PfPages *pf_pages_new(PfPages *parent)
+static void insert(PfPages *pages, void *number, Shared *shared)
+{
+	pages->cost->bytes += ENTRY_BYTES + (shared->refs++ ? 0 : (int64_t)sizeof(*shared));
+	pages->cost->steps++;
+	g_hash_table_insert(pages->blocks, number, shared);
+}
+
+PfPages *pf_pages_new(PfPages *parent, PfHistoryCost *cost)
 {
 	PfPages *pages = g_new0(PfPages, 1);
 	GHashTableIter iter;
 	void *number, *value;
 
 	pages->blocks = g_hash_table_new_full(NULL, NULL, NULL, unref);
+	pages->cost = cost;
 	if (!parent)
 		return pages;
 	parent->recent = NULL;
@@ -36,9 +54,8 @@ PfPages *pf_pages_new(PfPages *parent)
 	while (g_hash_table_iter_next(&iter, &number, &value)) {
 		Shared *shared = value;
 
-		shared->refs++;
 		shared->is_forked = true;
-		g_hash_table_insert(pages->blocks, number, shared);
+		insert(pages, number, shared);
 	}
 	return pages;
 }
@@ -63,9 +80,10 @@ PfPageBlock *pf_pages_block(PfPages *pages, uint64_t page)
 
 		if (shared)
 			*own = *shared;
-		own->refs = 1;
+		own->refs = 0;
+		own->cost = pages->cost;
 		shared = own;
-		g_hash_table_insert(pages->blocks, GSIZE_TO_POINTER(number), own);
+		insert(pages, GSIZE_TO_POINTER(number), own);
 	}
 	for (size_t i = 0; shared->is_forked && i < PF_BLOCK_PAGES; i++)
 		shared->block.pages[i] |= PF_PAGE_FORKED;
@@ -73,6 +91,22 @@ PfPageBlock *pf_pages_block(PfPages *pages, uint64_t page)
 	pages->recent_number = number;
 	pages->recent = shared;
 	return &shared->block;
+}
+
+bool pf_block_note_fault(PfPageBlock *block, uint32_t space, uint64_t page)
+{
+	uint32_t *word = &block->faulted[page % PF_BLOCK_PAGES / 32];
+	const uint32_t bit = UINT32_C(1) << page % 32;
+
+	/* A child inherits the block, but not its parent's faults. */
+	if (block->faulted_in != space)
+		memset(block->faulted, 0, sizeof(block->faulted));
+	block->faulted_in = space;
+
+	const bool has_faulted = *word & bit;
+
+	*word |= bit;
+	return has_faulted;
 }
 
 /* The numbers of the blocks that exist in a range. It may span terabytes and hold very few. */
@@ -85,6 +119,8 @@ static GArray *list_blocks(const PfPages *pages, uint64_t first, uint64_t end)
 
 	if (first >= end)
 		return numbers;
+	pages->cost->steps +=
+		BLOCK_STEPS * (int64_t)MIN(high - low + 1, g_hash_table_size(pages->blocks));
 	if (high - low < g_hash_table_size(pages->blocks)) {
 		for (uint64_t number = low; number <= high; number++)
 			if (g_hash_table_contains(pages->blocks, GSIZE_TO_POINTER(number)))
@@ -129,23 +165,16 @@ void pf_pages_change(PfPages *pages, uint64_t first, uint64_t end, bool create, 
 	}
 }
 
+static void clear(PfPageBlock *block, uint8_t *states, size_t count, unsigned unused G_GNUC_UNUSED)
+{
+	memset(states, 0, count);
+	if (count == PF_BLOCK_PAGES)
+		block->may_be_huge = block->has_read = false;
+}
+
 void pf_pages_clear(PfPages *pages, uint64_t first, uint64_t end)
 {
-	g_autoptr(GArray) numbers = list_blocks(pages, first, end);
-
-	for (guint i = 0; i < numbers->len; i++) {
-		const uint64_t number = g_array_index(numbers, uint64_t, i);
-		const Span span = part_in_block(number, first, end);
-
-		if (span.count == PF_BLOCK_PAGES) {
-			pages->recent = NULL;
-			g_hash_table_remove(pages->blocks, GSIZE_TO_POINTER(number));
-		} else {
-			memset(&pf_pages_block(pages, span.first)
-					->pages[span.first % PF_BLOCK_PAGES],
-			       0, span.count);
-		}
-	}
+	pf_pages_change(pages, first, end, false, clear, 0);
 }
 
 void pf_pages_move(PfPages *pages, uint64_t from, uint64_t to, uint64_t count)
@@ -159,13 +188,16 @@ void pf_pages_move(PfPages *pages, uint64_t from, uint64_t to, uint64_t count)
 			part_in_block(g_array_index(numbers, uint64_t, i), from, from + count);
 		const PfPageBlock old = *pf_pages_block(pages, span.first);
 
-		for (uint64_t page = span.first; page < span.first + span.count; page++) {
-			PfPageBlock *block = pf_pages_block(pages, page - from + to);
+		for (uint64_t page = span.first, end = page + span.count; page < end;) {
+			const uint64_t new_page = page - from + to;
+			const size_t at = new_page % PF_BLOCK_PAGES;
+			const size_t run = MIN(end - page, PF_BLOCK_PAGES - at);
+			PfPageBlock *block = pf_pages_block(pages, new_page);
 
 			block->has_read |= old.has_read;
 			block->may_be_huge |= old.may_be_huge;
-			block->pages[(page - from + to) % PF_BLOCK_PAGES] =
-				old.pages[page % PF_BLOCK_PAGES];
+			memcpy(&block->pages[at], &old.pages[page % PF_BLOCK_PAGES], run);
+			page += run;
 		}
 	}
 	pf_pages_clear(pages, from, from + count);

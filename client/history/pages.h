@@ -6,7 +6,8 @@
 
 #include <glib.h>
 #include <stdbool.h>
-#include <stdint.h>
+
+#include "client/history/cost.h"
 
 enum {
 	PF_PAGE_HAD = 1 << 0,	  /* it was mapped, for certain */
@@ -34,16 +35,22 @@ typedef struct {
 	bool has_read;	  /* a read has faulted on an absent page here */
 	bool may_be_huge; /* a fault here may have mapped more than its own page */
 	uint8_t pages[PF_BLOCK_PAGES];
+	/* The pages that have faulted in one address space, whatever has become of them since. */
+	uint32_t faulted_in;
+	uint32_t faulted[PF_BLOCK_PAGES / 32];
 } PfPageBlock;
 
 typedef struct PfPages PfPages;
 
 /* Empty if `parent` is NULL. Otherwise a copy, and the pages of both become PF_PAGE_FORKED. */
-PfPages *pf_pages_new(PfPages *parent);
+PfPages *pf_pages_new(PfPages *parent, PfHistoryCost *cost);
 void pf_pages_free(PfPages *pages);
 
 /* The block that holds a page, ready to be changed. Valid until the next call. */
 PfPageBlock *pf_pages_block(PfPages *pages, uint64_t page);
+
+/* Notes a fault, and returns whether the page has had one before. `space` is never 0. */
+bool pf_block_note_fault(PfPageBlock *block, uint32_t space, uint64_t page);
 
 /* `states` are `count` of the pages of `block`. */
 typedef void (*PfPageFunc)(PfPageBlock *block, uint8_t *states, size_t count, unsigned argument);

@@ -1,9 +1,18 @@
 #include "client/history/ranges.h"
 
-#include "common/copy.h"
+enum {
+	/* A range, its node in the sequence, and a mapping, which it may be the only one to use. */
+	RANGE_BYTES = sizeof(PfMappedRange) + 96 + sizeof(PfMapping),
+};
+
+typedef struct {
+	PfMappedRange range;
+	PfHistoryCost *cost;
+} Counted;
 
 struct PfRanges {
-	GSequence *ranges; /* by address */
+	GSequence *ranges; /* of Counted, by address */
+	PfHistoryCost *cost;
 	/* Faults mostly alternate between two mappings. */
 	PfMappedRange *recent[2];
 };
@@ -30,30 +39,41 @@ void pf_mapping_unref(PfMapping *mapping)
 	g_rc_box_release_full(mapping, clear_mapping);
 }
 
-static PfMappedRange *copy_range(const PfMappedRange *range)
+static PfMappedRange *copy_range(const PfRanges *ranges, const PfMappedRange *range)
 {
+	Counted *copy = g_new(Counted, 1);
+
+	*copy = (Counted){ *range, ranges->cost };
 	g_rc_box_acquire(range->mapping);
-	return pf_memdup(range, sizeof(*range));
+	ranges->cost->bytes += RANGE_BYTES;
+	ranges->cost->steps++;
+	return &copy->range;
 }
 
-static void free_range(void *range)
+static void free_range(void *data)
 {
-	pf_mapping_unref(((PfMappedRange *)range)->mapping);
-	g_free(range);
+	Counted *counted = data;
+
+	counted->cost->bytes -= RANGE_BYTES;
+	pf_mapping_unref(counted->range.mapping);
+	g_free(counted);
 }
 
-static void append_copy(void *range, void *sequence)
+static void append_copy(void *range, void *data)
 {
-	g_sequence_append(sequence, copy_range(range));
+	PfRanges *ranges = data;
+
+	g_sequence_append(ranges->ranges, copy_range(ranges, range));
 }
 
-PfRanges *pf_ranges_new(const PfRanges *from)
+PfRanges *pf_ranges_new(const PfRanges *from, PfHistoryCost *cost)
 {
 	PfRanges *ranges = g_new0(PfRanges, 1);
 
 	ranges->ranges = g_sequence_new(free_range);
+	ranges->cost = cost;
 	if (from)
-		g_sequence_foreach(from->ranges, append_copy, ranges->ranges);
+		g_sequence_foreach(from->ranges, append_copy, ranges);
 	return ranges;
 }
 
@@ -86,6 +106,7 @@ PfMappedRange *pf_ranges_next(PfRanges *ranges, uint64_t address)
 
 	GSequenceIter *found = search(ranges, address);
 
+	ranges->cost->steps++;
 	if (g_sequence_iter_is_end(found))
 		return NULL;
 	ranges->recent[1] = ranges->recent[0];
@@ -101,7 +122,7 @@ static void split(PfRanges *ranges, uint64_t address)
 		return;
 
 	GSequenceIter *after = search(ranges, lower->end);
-	PfMappedRange *upper = copy_range(lower);
+	PfMappedRange *upper = copy_range(ranges, lower);
 
 	upper->start = lower->end = address;
 	g_sequence_insert_before(after, upper);
@@ -137,7 +158,7 @@ void pf_ranges_put(PfRanges *ranges, const PfMappedRange *range)
 	if (range->start >= range->end)
 		return;
 
-	PfMappedRange *copy = copy_range(range);
+	PfMappedRange *copy = copy_range(ranges, range);
 
 	pf_ranges_remove(ranges, copy->start, copy->end);
 	g_sequence_insert_before(search(ranges, copy->start), copy);

@@ -1,6 +1,7 @@
 /* The mappings of one address space, and those that it has had where nothing is mapped now. */
 #pragma once
 
+#include "client/history/cost.h"
 #include "common/change.h"
 #include "common/fault.h"
 
@@ -24,7 +25,9 @@ typedef struct PfMappedRange {
 	uint64_t start;
 	uint64_t end;
 	PfMapping *mapping;
+	int64_t changed_ns; /* the last time that a call did something to its pages */
 	uint32_t protection;
+	bool is_found;	   /* it was there before the capture */
 	bool is_gone;	   /* it has been unmapped */
 	bool is_known;	   /* the log has its whole history */
 	bool is_forked;	   /* it has lived through a fork */
@@ -38,7 +41,7 @@ typedef struct PfMappedRange {
 typedef struct PfRanges PfRanges;
 
 /* A copy of `from`, or empty if that is NULL. */
-PfRanges *pf_ranges_new(const PfRanges *from);
+PfRanges *pf_ranges_new(const PfRanges *from, PfHistoryCost *cost);
 void pf_ranges_free(PfRanges *ranges);
 
 /* The first range that ends above `address`, or NULL. Valid until ranges are added or removed. */

@@ -1,7 +1,5 @@
 #include "client/history/rules.h"
 
-#include <string.h>
-
 /*
  * A page can be present with no fault of its own, as part of a huge page or of a large read. The
  * fault proves that it was there, and its block and range tell what has happened around it.
@@ -16,7 +14,7 @@ static PfReason why_unrecorded_page_is_read_only(const PfPageHistory *page)
 		return PF_REASON_AFTER_FORK;
 	if (page->state & PF_PAGE_PROTECTED || (range->is_protected && !was_read))
 		return PF_REASON_AFTER_MPROTECT;
-	if (!range->is_known)
+	if (!range->is_known || page->memory->may_be_locked)
 		return PF_REASON_UNKNOWN;
 	if (was_read)
 		return PF_REASON_READ_THEN_WRITE;
@@ -47,35 +45,25 @@ static PfReason why_page_is_read_only(const PfPageHistory *page)
 	return was_read || range->is_known ? PF_REASON_READ_THEN_WRITE : PF_REASON_UNKNOWN;
 }
 
-/* The stack grows inside the fault that needs it, so the log has the new range only afterwards. */
-static bool grows_stack(const PfFault *fault, const PfPageHistory *page)
-{
-	return page->has_changes && !page->range && fault->data.object &&
-	       strcmp(fault->data.object->name, "[stack]") == 0;
-}
-
 static PfReason why_page_is_absent(const PfFault *fault, const PfPageHistory *page)
 {
 	const PfFate fate = page->state >> PF_PAGE_FATE_SHIFT;
+	const bool was_only_near_a_read =
+		(page->state & (PF_PAGE_HAD | PF_PAGE_AROUND)) == PF_PAGE_AROUND;
 	const bool from_disk = fault->kind == PF_KIND_DISK;
 
 	if (fault->kind == PF_KIND_SWAP)
 		return PF_REASON_RECLAIMED;
 	if (!page->range)
-		return grows_stack(fault, page) ? PF_REASON_FIRST_TOUCH : PF_REASON_UNKNOWN;
-	/* A read maps only those of its neighbours that are cached, and this one is not cached now.
-	 */
-	if (fate == PF_FATE_IN_DOUBT || (fate && from_disk && page->state & PF_PAGE_AROUND))
+		return page->grows_stack ? PF_REASON_FIRST_TOUCH : PF_REASON_UNKNOWN;
+	/* A read maps only those neighbours that are cached, and this one is not cached now. */
+	if (fate == PF_FATE_IN_DOUBT || (fate && from_disk && was_only_near_a_read))
 		return PF_REASON_UNKNOWN;
 	if (fate)
 		return fate == PF_FATE_PAGED_OUT ? PF_REASON_RECLAIMED : PF_REASON_GIVEN_BACK;
 	if (!(page->state & PF_PAGE_HAD))
 		return page->range->is_known ? PF_REASON_FIRST_TOUCH : PF_REASON_UNKNOWN;
-	if (from_disk)
-		return PF_REASON_RECLAIMED;
-	/* MADV_WIPEONFORK keeps a page's entry from a child. */
-	return page->is_child && page->state & PF_PAGE_FORKED ? PF_REASON_FIRST_TOUCH
-							      : PF_REASON_UNKNOWN;
+	return from_disk ? PF_REASON_RECLAIMED : PF_REASON_UNKNOWN;
 }
 
 static PfReason find_reason(const PfFault *fault, const PfPageHistory *page)

@@ -8,8 +8,8 @@ typedef struct {
 	uint8_t state;
 	const PfPageBlock *block;
 	const PfMappedRange *range; /* NULL if the log has no mapping there */
-	bool is_child;
-	bool has_changes; /* the log has forks and releases; the first release's does not */
+	const PfMemory *memory;
+	bool grows_stack; /* the stack's mapping grew inside this fault */
 } PfPageHistory;
 
 /* Sets the fault's `reason` and `released_by`. */

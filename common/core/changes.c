@@ -86,6 +86,7 @@ static void take_call(const PfChangeLog *log, PfThreadChanges *state, const PfTh
 	const uint64_t old_break = pf_space_program_break(thread->space);
 	const uint64_t new_break = pf_space_round_up(thread->space, call->start, false);
 	PfChange change = in_range(PF_CHANGE_UNMAP, thread, call->start, call->length);
+	const uint64_t within_page = call->start % pf_space_round_up(thread->space, 1, false);
 	const PfRegion *segment;
 
 	switch (event->type) {
@@ -104,7 +105,9 @@ static void take_call(const PfChangeLog *log, PfThreadChanges *state, const PfTh
 		begin_call(log, state, event, change, PF_EVENT_REMAP_EXIT);
 		break;
 	case PF_EVENT_ADVISE_ENTER:
-		change.type = PF_CHANGE_ADVISE;
+		/* mlock takes any address, and locks every page that the range touches. */
+		change = in_range(PF_CHANGE_ADVISE, thread, call->start - within_page,
+				  call->length + within_page);
 		change.value = call->advice;
 		if (call->advice != PF_ADVICE_NONE)
 			begin_call(log, state, event, change, PF_EVENT_ADVISE_EXIT);
@@ -112,6 +115,12 @@ static void take_call(const PfChangeLog *log, PfThreadChanges *state, const PfTh
 	case PF_EVENT_MMAP_ENTER:
 		state->in_mmap = true;
 		state->mmap = *call;
+		break;
+	case PF_EVENT_MMAP_FAILED:
+		state->in_mmap = false;
+		break;
+	case PF_EVENT_LOCK_ANY:
+		add_change(log, event->time_ns, in_range(PF_CHANGE_LOCK_ANY, thread, 0, 0));
 		break;
 	case PF_EVENT_BRK:
 		if (new_break < old_break)
@@ -153,6 +162,9 @@ static void add_map(const PfChangeLog *log, PfThreadChanges *state, const PfThre
 	change.value = (map->prot & PF_MAP_PROTECTION) | (map->shared ? PF_MAP_SHARED : 0) |
 		       (map->hugetlb ? PF_MAP_HUGETLB : 0) | (event->from_proc ? PF_MAP_FOUND : 0) |
 		       (is_of_call && call->populates ? PF_MAP_POPULATED : 0);
+	if (is_of_call &&
+	    pf_space_round_up(thread->space, call->length, map->hugetlb) == map->length)
+		change.value |= PF_MAP_ALL_NEW;
 	add_change(log, event->time_ns, change);
 }
 
@@ -202,5 +214,8 @@ void pf_changes_note_gap(const PfChangeLog *log, const PfEvent *event)
 	if (event->gap.stream == PF_STREAM_FTRACE || event->gap.stream == PF_STREAM_TASKS)
 		add_change(log, from_ns,
 			   (PfChange){ .type = PF_CHANGE_LOSS,
-				       .length = (uint64_t)MAX(event->gap.until_ns - from_ns, 0) });
+				       .length = (uint64_t)MAX(event->gap.until_ns - from_ns, 0),
+				       .value = event->gap.stream == PF_STREAM_TASKS
+							? PF_LOSS_OF_MAPS
+							: 0 });
 }

@@ -45,6 +45,8 @@ typedef enum {
 	PF_EVENT_MMAP_ENTER,   /* its PF_EVENT_MAP follows if it succeeds */
 	PF_EVENT_ADVISE_ENTER, /* madvise or mlock */
 	PF_EVENT_ADVISE_EXIT,
+	PF_EVENT_MMAP_FAILED,
+	PF_EVENT_LOCK_ANY, /* mlockall or mlock2 */
 	PF_EVENT_BRK,
 	PF_EVENT_USERFAULTFD, /* a range is being registered with a userfaultfd */
 } PfEventType;
@@ -98,6 +100,8 @@ static inline PfTopic pf_event_topic(PfEventType type)
 	case PF_EVENT_MMAP_ENTER:
 	case PF_EVENT_ADVISE_ENTER:
 	case PF_EVENT_ADVISE_EXIT:
+	case PF_EVENT_MMAP_FAILED:
+	case PF_EVENT_LOCK_ANY:
 	case PF_EVENT_BRK:
 	case PF_EVENT_USERFAULTFD:
 		return PF_TOPIC_MEMORY;

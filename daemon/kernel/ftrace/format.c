@@ -29,10 +29,13 @@ typedef enum {
 	MREMAP_ENTER,
 	MREMAP_EXIT,
 	MMAP_ENTER,
+	MMAP_EXIT,
 	MADVISE_ENTER,
 	MADVISE_EXIT,
 	MLOCK_ENTER,
 	MLOCK_EXIT,
+	MLOCK2_ENTER,
+	MLOCKALL_ENTER,
 	BRK,
 	IOCTL,
 	WAIT4,
@@ -75,12 +78,15 @@ static const struct {
 	[MMAP_ENTER] = { "syscalls/sys_enter_mmap",
 			 PF_EVENT_MMAP_ENTER,
 			 { "addr", "len", "flags" } },
+	[MMAP_EXIT] = { "syscalls/sys_exit_mmap", PF_EVENT_MMAP_FAILED, { "ret" } },
 	[MADVISE_ENTER] = { "syscalls/sys_enter_madvise",
 			    PF_EVENT_ADVISE_ENTER,
 			    { "start", "len_in", "behavior" } },
 	[MADVISE_EXIT] = { "syscalls/sys_exit_madvise", PF_EVENT_ADVISE_EXIT, { "ret" } },
 	[MLOCK_ENTER] = { "syscalls/sys_enter_mlock", PF_EVENT_ADVISE_ENTER, { "start", "len" } },
 	[MLOCK_EXIT] = { "syscalls/sys_exit_mlock", PF_EVENT_ADVISE_EXIT, { "ret" } },
+	[MLOCK2_ENTER] = { "syscalls/sys_enter_mlock2", PF_EVENT_LOCK_ANY, { NULL } },
+	[MLOCKALL_ENTER] = { "syscalls/sys_enter_mlockall", PF_EVENT_LOCK_ANY, { NULL } },
 	[BRK] = { "syscalls/sys_exit_brk", PF_EVENT_BRK, { "ret" } },
 	[IOCTL] = { "syscalls/sys_enter_ioctl", PF_EVENT_USERFAULTFD, { "cmd" } },
 	[WAIT4] = { "syscalls/sys_exit_wait4", PF_EVENT_REAPED, { "ret" } },
@@ -248,6 +254,8 @@ bool pf_trace_find_cgroup_moves(PfMoveTracepoint *moves)
 
 char *pf_trace_event_filter(const char *event)
 {
+	if (strcmp(event, tracepoints[MMAP_EXIT].path) == 0)
+		return g_strdup("ret < 0");
 	if (strcmp(event, tracepoints[IOCTL].path) != 0)
 		return NULL;
 	/* musl passes the request as an int, so it can arrive with its sign extended. */

@@ -1,0 +1,40 @@
+#include "client/analysis/unknowns.h"
+
+#include <inttypes.h>
+
+#include "common/units.h"
+
+enum {
+	LEAST_PER_CENT = 5,
+};
+
+static const char *const explanations[PF_BLIND_COUNT] = {
+	[PF_BLIND_NO_RECORD] = "the kernel changed the page and left no record",
+	[PF_BLIND_ATTACH] =
+		"the memory was mapped before the attach; start the program under pfctl "
+		"to see its whole history",
+	[PF_BLIND_LOSS] = "records were lost; raise --buffer-size",
+	[PF_BLIND_NO_CHANGES] =
+		"the log has no forks or releases, because an older release made it "
+		"or ftrace was unavailable",
+	[PF_BLIND_LIMIT] = "the pages' history grew past pfctl's limits; capture a shorter time",
+};
+
+char *pf_unknowns_sentence(const PfUnknowns *unknowns)
+{
+	int64_t all = 0;
+
+	for (PfBlindSpot spot = 0; spot < PF_BLIND_COUNT; spot++)
+		all += unknowns->unknown[spot];
+	if (!all || all * 100 < unknowns->faults * LEAST_PER_CENT)
+		return NULL;
+
+	GString *text = g_string_new(NULL);
+
+	g_string_printf(text, "The reason is unknown for %s.", pf_format_count(all, "fault").text);
+	for (PfBlindSpot spot = 0; spot < PF_BLIND_COUNT; spot++)
+		if (unknowns->unknown[spot])
+			g_string_append_printf(text, " For %" PRId64 ", %s.",
+					       unknowns->unknown[spot], explanations[spot]);
+	return g_string_free(text, FALSE);
+}

@@ -1,0 +1,21 @@
+/* Counts the faults whose reason is unknown, so that a result can say why they are. */
+#pragma once
+
+#include "common/fault.h"
+
+typedef struct {
+	int64_t faults;
+	int64_t unknown[PF_BLIND_COUNT];
+} PfUnknowns;
+
+static inline void pf_unknowns_add(PfUnknowns *unknowns, const PfFault *fault)
+{
+	if (!pf_is_reported(fault))
+		return;
+	unknowns->faults++;
+	if (fault->reason == PF_REASON_UNKNOWN)
+		unknowns->unknown[fault->blind_spot]++;
+}
+
+/* NULL unless many are unknown. The text needs no escaping. */
+char *pf_unknowns_sentence(const PfUnknowns *unknowns);
