@@ -11,6 +11,7 @@ executable(
         'workloads/main.c',
         'workloads/mappings.c',
         'workloads/memory.c',
+        'workloads/reasons.c',
         'workloads/scopes.c',
         'workloads/tasks.c',
     ),
@@ -105,6 +106,11 @@ test(
     'runtime',
     executable('test-runtime', 'unit/test-runtime.c', c_args: strict, dependencies: [cmocka, client]),
 )
+test(
+    'reasons',
+    executable('test-reasons', 'unit/test-reasons.c', c_args: strict, dependencies: [cmocka, client]),
+)
+executable('vast-log', 'vast-log.c', c_args: strict, dependencies: common)
 
 foreach name, side : {
     'config': daemon,

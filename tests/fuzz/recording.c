@@ -1,11 +1,13 @@
 /*
  * A recording, through every command that reads one. Checksums would stop nearly every mutation,
  * so unless the input starts as a recording does, each of its records is packed as one block.
+ * The same bytes also go straight into the page history, as changes and faults that overlap.
  */
 #include <fcntl.h>
 #include <sys/mman.h>
 
 #include "client/commands/commands.h"
+#include "client/history/history.h"
 #include "common/fd.h"
 #include "common/recording/block.h"
 #include "tests/fuzz/fuzz.h"
@@ -60,6 +62,55 @@ static void run_commands(const char *path, size_t choice)
 	}
 }
 
+static void check_fault(const PfFault *fault, void *data G_GNUC_UNUSED)
+{
+	const PfMappedRange *range = fault->range;
+
+	g_assert_true(fault->reason < PF_REASON_COUNT && fault->blind_spot < PF_BLIND_COUNT);
+	g_assert_true((fault->reason == PF_REASON_GIVEN_BACK) ==
+		      (fault->released_by != PF_RELEASE_NONE));
+	g_assert_true(!range ||
+		      (range->start <= fault->data.address && fault->data.address < range->end));
+}
+
+/* Mostly a whole number of pages, so that ranges meet; sometimes odd, or about to overflow. */
+static uint64_t size_from(uint8_t byte)
+{
+	if (byte >= 0xf8)
+		return (uint64_t)(byte - 0x100) * 0x800;
+	return byte < 0x80 ? (uint64_t)(byte % 16) << 12 : (uint64_t)(byte % 32) << 18;
+}
+
+static void drive_history(const uint8_t *data, size_t size)
+{
+	g_autoptr(PfObject) file = pf_object_new_named(PF_OBJECT_FILE, "/file");
+	g_autoptr(PfPageHistories) histories = pf_histories_new(&(PfLogSink){ check_fault });
+	const PfLogSink sink = pf_histories_sink(histories);
+
+	for (int64_t now_ns = 0; size >= 7; data += 7, size -= 7) {
+		const unsigned type = data[0] % 32;
+		const uint32_t space = data[1] % 3;
+		const PfPlace place = { size_from(data[2]), size_from(data[2]), file };
+		const bool moves = type == PF_CHANGE_MOVE;
+		const PfChange change = { now_ns += data[6] << 8,
+					  (PfChangeType)type,
+					  space,
+					  place,
+					  size_from(data[3]),
+					  moves ? size_from(data[4]) : data[4] % 4U,
+					  moves ? size_from(data[5]) : data[5] };
+		PfFault fault = {
+			.time_ns = now_ns, .data = place, .space = space, .tid = data[1]
+		};
+
+		if (type < PF_CHANGE_TYPE_COUNT)
+			sink.change(&change, sink.data);
+		else if (pf_fault_unpack(&fault, data[3] | (uint64_t)data[4] << 8 |
+							 (uint64_t)data[5] << 31))
+			sink.fault(&fault, sink.data);
+	}
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	g_autoptr(GByteArray) file = g_byte_array_new();
@@ -72,5 +123,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		pack(data, size, file);
 	g_assert_true(pf_write_all(fd, file->data, file->len));
 	run_commands(path, size);
+	drive_history(data, size);
 	return 0;
 }

@@ -1,0 +1,197 @@
+"""Why each page was not ready, on workloads that are built for one reason each."""
+
+import collections
+import json
+import os
+import shutil
+import signal
+
+import pytest
+from harness import (
+    PAGE,
+    PYTHON,
+    REGION,
+    TOP,
+    WORKLOAD,
+    Daemon,
+    Target,
+    in_region,
+    read_line,
+    reported,
+)
+
+N = 64
+FIRST = {"first-touch": N}
+KERNELS = pytest.mark.kernels
+
+
+def reasons(faults):
+    return collections.Counter(f.get("released_by", f["reason"]) for f in faults)
+
+
+@pytest.mark.parametrize(
+    "mode, expected",
+    [
+        ("touch", FIRST),
+        pytest.param("dropped", FIRST | {"madvise": N}, marks=KERNELS),
+        ("unmapped-and-mapped", FIRST | {"munmap": N}),
+        ("mapped-over", FIRST | {"munmap": N}),
+        ("dropped-and-moved", {"first-touch": 2 * N, "madvise": N}),
+        pytest.param("failed-calls", FIRST | {"after-mprotect": N}, marks=KERNELS),
+        ("populated-and-dropped", {"madvise": N}),
+        ("locked-and-dropped", {"madvise": N}),
+        ("all-locked-and-dropped", {"unknown": N}),
+        pytest.param("written-after-fork", FIRST | {"after-fork": 2 * N}, marks=KERNELS),
+        ("shared-after-fork", {"first-touch": 2 * N}),
+        ("written-back", FIRST | {"after-writeback": N}),
+        ("zero-page", FIRST | {"read-then-write": N}),
+        ("paged-out", FIRST | {"reclaimed": N}),
+        ("forbidden-then-allowed", FIRST | {"refused": N}),
+    ],
+)
+def test_exact_counts(pfctl, folder, mode, expected):
+    faults = pfctl.faults("--save", "saved", "--", WORKLOAD, mode, N, cwd=folder)
+    assert reasons(in_region(faults)) == expected
+    assert pfctl.faults("-i", folder / "saved") == faults
+
+
+@pytest.mark.parametrize(
+    "mode, reason", [("read-around", "read-then-write"), ("reprotected", "after-mprotect")]
+)
+def test_pages_that_a_read_mapped_around_it(pfctl, folder, mode, reason):
+    faults = in_region(pfctl.faults("--", WORKLOAD, mode, N, cwd=folder))
+    reads = [f for f in faults if f["access"] == "read"]
+    assert len(reads) < N
+    assert reasons(faults) == {"first-touch": len(reads), reason: N}
+
+
+def test_a_shrinking_heap(pfctl):
+    faults = pfctl.faults("--", WORKLOAD, "trimmed", N)
+    assert reasons(f for f in faults if f["mapping"] == "[heap]") == FIRST | {"brk": N}
+
+
+def test_a_fork_costs_both_sides(pfctl):
+    faults = in_region(pfctl.faults("--", WORKLOAD, "written-after-fork", N))
+    pids = collections.Counter(f["pid"] for f in faults if f["reason"] == "after-fork")
+    assert list(pids.values()) == [N, N]
+
+
+def test_threads_that_race_for_a_page_never_get_a_wrong_reason(pfctl):
+    """A thread that is preempted just as it faults can be logged after the other has moved on."""
+    found = reasons(in_region(pfctl.faults("--", WORKLOAD, "racing", 5000)))
+    assert found["first-touch"] >= 5000 and set(found) <= {"first-touch", "unknown"}
+
+
+@KERNELS
+def test_after_an_attach_only_what_was_seen_is_known(pfctl, folder):
+    with Target("half-used", N) as target:
+        pfctl.while_working(target, "diff", "--save", folder / "saved")
+    faults = in_region(pfctl.faults("-i", folder / "saved"))
+    assert (reasons(faults[:N]), reasons(faults[N:])) == ({"unknown": N}, {"madvise": N})
+    for command in (["report"], ["faults"], ["export", "--format", "html"]):
+        done = pfctl(*command, "-i", folder / "saved")
+        assert "mapped before the attach" in " ".join((done.stdout + done.stderr).split())
+
+
+def test_a_release_that_was_lost_is_not_guessed(folder):
+    """The last round would be given-back with nothing lost, and looks like a first touch."""
+    few = 16
+    with Daemon(folder) as daemon, Target("drowned", few, 5000) as target:
+
+        def step():
+            target.release()
+            read_line(target.process.stdout)
+
+        saved = folder / "saved"
+        attached = daemon.pfctl.attach("diff", "--buffer-size", "8K", "--save", saved, target.pid)
+        step()
+        # The daemon reads its rings before it answers.
+        daemon.pfctl("list")
+        daemon.process.send_signal(signal.SIGSTOP)
+        os.waitpid(daemon.pid, os.WUNTRACED)
+        step()
+        daemon.process.send_signal(signal.SIGCONT)
+        daemon.pfctl("list")
+        step()
+        attached.interrupt()
+        faults = in_region(daemon.pfctl.faults("-i", saved))
+        report = daemon.pfctl("report", "--by", "reason", "-i", saved).stdout
+    own = [f["reason"] for f in faults if int(f["address"], 16) < REGION + few * PAGE]
+    assert own[few:] == ["unknown"] * few
+    assert "records were lost" in " ".join(report.split())
+
+
+PROGRAMS = {
+    "python3": (PYTHON, "-c", "import asyncio, decimal, json"),
+    "node": ("node", "-e", "Array.from({length: 1e5}, (_, i) => ({i}))"),
+    "java": ("java", "-version"),
+    "g++": ("g++", "-O1", "-c", "-o", os.devnull, TOP / "tests/workloads/plugin.cpp", "-DNAMESPACE=a"),
+    "bash": ("bash", "-c", "seq 50000 | sort -r | grep 7 | wc -l; x=$(ls /)"),
+}
+
+
+@pytest.mark.native
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_real_programs_are_explained(pfctl, name):
+    if not shutil.which(name):
+        pytest.skip(f"{name} is not installed")
+    report = pfctl.json("report", "--by", "reason", "--", *PROGRAMS[name])
+    found = {row["key"]: row["faults"] for row in report["rows"]}
+    print(name, found)
+    assert report["total"] > 500 and found.get("unknown", 0) * 100 <= report["total"], found
+
+
+def test_every_output_has_them(pfctl, folder):
+    saved = folder / "saved"
+    listing = pfctl("faults", "--save", saved, "--", WORKLOAD, "dropped", N).stdout
+    assert "REASON" in listing and listing.count(" given-back ") == N
+    for command in (["report"], ["report", "--by", "reason"], ["export", "--format", "html"]):
+        text = pfctl(*command, "-i", saved).stdout
+        assert "given-back by madvise" in text and "is unknown" not in text
+    rows = pfctl.json("report", "--by", "reason", "-i", saved)["rows"]
+    assert [row["released_by"] for row in rows if row["key"] == "given-back"] == [
+        {"madvise": N, "munmap": 0, "brk": 0}
+    ]
+    events = json.loads(pfctl("export", "--format", "chrome", "-i", saved).stdout)["traceEvents"]
+    assert reasons(e["args"] for e in events if e["ph"] != "M") == reasons(
+        reported(pfctl.faults("-i", saved))
+    )
+
+
+def test_a_recording_without_changes_gives_only_what_it_proves(pfctl):
+    sample = TOP / "tests/samples/1/faults.pfdiff"
+    faults = pfctl.faults("-i", sample)
+    assert reasons(in_region(faults)) == {"unknown": 40}
+    read = set()
+    for fault in faults:
+        page = int(fault["address"] or "0", 16) // PAGE
+        assert (fault["reason"] == "refused") == (fault["kind"] == "refused")
+        assert fault["reason"] in ("unknown", "refused") or (
+            fault["reason"] == "read-then-write" and page in read
+        )
+        if fault["access"] == "read":
+            read.add(page)
+    assert "older release" in " ".join(pfctl("report", "-i", sample).stdout.split())
+
+
+def test_a_recording_with_changes_keeps_its_reasons(pfctl):
+    """Made by: pfctl diff --save changes.pfdiff -- sh -c './workload dropped 10; ./workload
+    written-after-fork 20; ./workload dropped-and-moved 30; ./workload failed-calls 40'"""
+    assert reasons(in_region(pfctl.faults("-i", TOP / "tests/samples/1/changes.pfdiff"))) == {
+        "first-touch": 10 + 20 + 2 * 30 + 40,
+        "madvise": 10 + 30,
+        "after-fork": 2 * 20,
+        "after-mprotect": 40,
+    }
+
+
+@pytest.mark.parametrize("topic, page", [("reasons", "reasons.md"), ("kinds", "fault-log.md")])
+def test_explain_and_the_manual_come_from_one_table(pfctl, topic, page):
+    manual = " ".join((TOP / "doc" / page).read_text().replace("`", "").split())
+    entries = pfctl.json("explain")[topic]
+    assert topic == "kinds" or manual.count("### ") == len(entries)
+    for entry in entries:
+        assert entry["evidence"] in manual and entry.get("why", "") in manual
+        text = pfctl("explain", entry["id"].upper()).stdout
+        assert entry["evidence"] in " ".join(text.split())
+        assert max(map(len, text.splitlines())) <= 80

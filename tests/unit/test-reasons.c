@@ -1,0 +1,289 @@
+/* Lists of changes and faults through the page history. */
+#include <sys/mman.h>
+
+#include "client/history/history.h"
+#include "common/units.h"
+#include "tests/unit/rig.h"
+
+#define BASE UINT64_C(0x40000000)
+#define PAGES(n) ((uint64_t)(n) << 12)
+#define WRITABLE (PROT_READ | PROT_WRITE)
+
+enum {
+	PARENT = 1,
+	CHILD,
+};
+
+/* What follows happens in `space` and `tid`, to `object`. */
+typedef struct {
+	PfPageHistories *histories;
+	PfLogSink in;
+	PfFault last;
+	PfObject *object;
+	PfBacking backing;
+	int64_t now_ns;
+	uint32_t space;
+	uint32_t tid;
+} Log;
+
+static void keep(const PfFault *fault, void *data)
+{
+	((Log *)data)->last = *fault;
+}
+
+static void change(Log *log, PfChangeType type, uint64_t page, uint64_t pages, uint64_t other,
+		   uint64_t value)
+{
+	const uint64_t address = BASE + PAGES(page);
+
+	log->in.change(&(PfChange){ ++log->now_ns,
+				    type,
+				    log->space,
+				    { address, address, log->object },
+				    PAGES(pages),
+				    other,
+				    value },
+		       log->in.data);
+}
+
+static Log *log_new(PfBacking backing)
+{
+	Log *log = g_new0(Log, 1);
+
+	log->histories = pf_histories_new(&(PfLogSink){ keep, NULL, log });
+	log->in = pf_histories_sink(log->histories);
+	log->backing = backing;
+	log->object = backing == PF_BACKING_FILE
+			      ? pf_object_new_named(PF_OBJECT_FILE, "/file")
+			      : pf_object_new_named(PF_OBJECT_ANONYMOUS, "[anon]");
+	log->space = log->tid = PARENT;
+	change(log, PF_CHANGE_START, 0, 1, 0, 0);
+	return log;
+}
+
+static void log_free(Log *log)
+{
+	pf_histories_free(log->histories);
+	pf_object_unref(log->object);
+	g_free(log);
+}
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Log, log_free)
+
+static void map(Log *log, uint64_t page, uint64_t pages, uint64_t flags)
+{
+	change(log, PF_CHANGE_MAP, page, pages, log->backing, flags);
+}
+
+static void advise(Log *log, uint64_t page, uint64_t pages, PfAdvice advice)
+{
+	change(log, PF_CHANGE_ADVISE, page, pages, 0, advice);
+}
+
+static void fork_into(Log *log, uint32_t child)
+{
+	log->space = child;
+	change(log, PF_CHANGE_FORK, 0, 0, PARENT, 0);
+}
+
+static void lose(Log *log, uint64_t what)
+{
+	change(log, PF_CHANGE_LOSS, 0, 0, 0, what);
+}
+
+/* By default it is a minor write to an absent page, now. */
+static PfReason take(Log *log, uint64_t page, PfFault fault)
+{
+	fault.time_ns = fault.time_ns ? fault.time_ns : ++log->now_ns;
+	fault.latency_ns = PF_UNKNOWN;
+	fault.data = (PfPlace){ BASE + PAGES(page), BASE + PAGES(page), log->object };
+	fault.space = log->space;
+	fault.tid = log->tid;
+	fault.access = fault.access ? fault.access : PF_ACCESS_WRITE;
+	fault.outcome = fault.kind == PF_KIND_DISK ? PF_OUTCOME_MAJOR : PF_OUTCOME_MINOR;
+	log->in.fault(&fault, log->in.data);
+	return log->last.reason;
+}
+
+#define EXPECT(reason, page, ...)                                                                  \
+	assert_int_equal(take(log, page, (PfFault){ .cpu = 0, __VA_ARGS__ }), PF_REASON_##reason)
+#define CACHED_READ .access = PF_ACCESS_READ, .kind = PF_KIND_PAGE_CACHE
+#define DISK_READ .access = PF_ACCESS_READ, .kind = PF_KIND_DISK
+
+TEST(only_a_page_that_was_used_is_given_back)
+{
+	g_autoptr(Log) log = log_new(PF_BACKING_ANONYMOUS);
+
+	map(log, 0, 2, WRITABLE);
+	EXPECT(FIRST_TOUCH, 0);
+	assert_false(log->last.is_repeat);
+	change(log, PF_CHANGE_SHRINK_HEAP, 0, 2, 0, 0);
+	map(log, 0, 2, WRITABLE);
+	EXPECT(GIVEN_BACK, 0);
+	assert_int_equal(log->last.released_by, PF_RELEASE_BRK);
+	assert_true(log->last.is_repeat);
+	EXPECT(FIRST_TOUCH, 1);
+}
+
+TEST(a_missing_page_is_reclaimed_only_on_evidence)
+{
+	g_autoptr(Log) log = log_new(PF_BACKING_FILE);
+
+	map(log, 0, 64, PROT_READ);
+	EXPECT(FIRST_TOUCH, 0, DISK_READ);
+	EXPECT(RECLAIMED, 0, DISK_READ);
+	EXPECT(UNKNOWN, 0, CACHED_READ);
+	/* A read beside a page does not make it forget that it was paged out. */
+	EXPECT(FIRST_TOUCH, 1, DISK_READ);
+	advise(log, 0, 64, PF_ADVICE_PAGE_OUT);
+	EXPECT(RECLAIMED, 0, CACHED_READ);
+	EXPECT(RECLAIMED, 1, DISK_READ);
+}
+
+TEST(pages_that_came_with_another_have_a_history)
+{
+	g_autoptr(Log) log = log_new(PF_BACKING_ANONYMOUS);
+
+	map(log, 0, 1024, WRITABLE);
+	EXPECT(FIRST_TOUCH, 3, .page_shift = 16);
+	advise(log, 0, 1024, PF_ADVICE_DROP);
+	EXPECT(GIVEN_BACK, 15);
+	EXPECT(FIRST_TOUCH, 16);
+}
+
+TEST(a_page_that_may_have_been_in_a_huge_page_is_in_doubt)
+{
+	g_autoptr(Log) log = log_new(PF_BACKING_ANONYMOUS);
+
+	change(log, PF_CHANGE_START, 0, 1, PAGES(512), 0);
+	map(log, 0, 1024, WRITABLE);
+	EXPECT(FIRST_TOUCH, 0);
+	advise(log, 0, 1024, PF_ADVICE_DROP);
+	EXPECT(UNKNOWN, 9);
+	EXPECT(FIRST_TOUCH, 512);
+}
+
+TEST(each_side_of_a_fork_has_its_own_history)
+{
+	g_autoptr(Log) log = log_new(PF_BACKING_ANONYMOUS);
+
+	map(log, 0, 3, WRITABLE);
+	EXPECT(FIRST_TOUCH, 0);
+	EXPECT(FIRST_TOUCH, 1);
+	fork_into(log, CHILD);
+	EXPECT(AFTER_FORK, 0, .present = true);
+	assert_false(log->last.is_repeat);
+	EXPECT(UNKNOWN, 1);
+	EXPECT(FIRST_TOUCH, 2);
+	log->space = PARENT;
+	EXPECT(AFTER_FORK, 0, .present = true);
+	assert_true(log->last.is_repeat);
+	EXPECT(FIRST_TOUCH, 2);
+}
+
+TEST(a_second_thread_shares_the_reason_of_a_running_fault)
+{
+	g_autoptr(Log) log = log_new(PF_BACKING_FILE);
+
+	map(log, 0, 1, WRITABLE | PF_MAP_SHARED);
+	EXPECT(FIRST_TOUCH, 0);
+	log->tid++;
+	EXPECT(FIRST_TOUCH, 0);
+	log->tid++;
+	EXPECT(AFTER_WRITEBACK, 0, .present = true);
+	log->now_ns += PF_SECOND;
+	EXPECT(UNKNOWN, 0);
+}
+
+TEST(only_the_new_part_of_a_found_mapping_is_known)
+{
+	g_autoptr(Log) log = log_new(PF_BACKING_ANONYMOUS);
+
+	map(log, 0, 1, WRITABLE | PF_MAP_FOUND);
+	map(log, 0, 2, WRITABLE);
+	EXPECT(UNKNOWN, 0);
+	assert_int_equal(log->last.blind_spot, PF_BLIND_ATTACH);
+	EXPECT(FIRST_TOUCH, 1);
+}
+
+TEST(after_a_loss_a_mapping_that_looks_new_may_be_old)
+{
+	g_autoptr(Log) log = log_new(PF_BACKING_ANONYMOUS);
+
+	map(log, 0, 1, WRITABLE);
+	lose(log, PF_LOSS_OF_MAPS);
+	map(log, 0, 2, WRITABLE);
+	EXPECT(UNKNOWN, 0);
+	EXPECT(UNKNOWN, 1);
+	assert_int_equal(log->last.blind_spot, PF_BLIND_LOSS);
+	map(log, 8, 1, WRITABLE | PF_MAP_ALL_NEW);
+	EXPECT(FIRST_TOUCH, 8);
+}
+
+TEST(a_child_whose_fork_was_lost_knows_nothing)
+{
+	g_autoptr(Log) log = log_new(PF_BACKING_ANONYMOUS);
+
+	map(log, 0, 2, WRITABLE);
+	lose(log, 0);
+	log->space = CHILD;
+	EXPECT(UNKNOWN, 0);
+	map(log, 0, 3, WRITABLE);
+	EXPECT(UNKNOWN, 1);
+}
+
+TEST(a_late_fault_is_not_judged_by_what_came_after_it)
+{
+	g_autoptr(Log) log = log_new(PF_BACKING_ANONYMOUS);
+
+	map(log, 0, 2, WRITABLE);
+
+	const int64_t began_ns = ++log->now_ns;
+
+	advise(log, 1, 1, PF_ADVICE_DROP);
+	EXPECT(FIRST_TOUCH, 0, .time_ns = began_ns);
+	EXPECT(UNKNOWN, 1, .time_ns = began_ns);
+	EXPECT(UNKNOWN, 1);
+}
+
+/* If each step went through all the earlier ones, this would pass the limit on work. */
+TEST(a_heap_can_grow_in_many_steps)
+{
+	g_autoptr(Log) log = log_new(PF_BACKING_ANONYMOUS);
+
+	for (uint64_t pages = 1; pages <= 20000; pages++)
+		map(log, 0, pages, WRITABLE);
+	EXPECT(FIRST_TOUCH, 0);
+}
+
+TEST(a_log_that_claims_too_much_loses_its_history)
+{
+	g_autoptr(Log) log = log_new(PF_BACKING_ANONYMOUS);
+
+	map(log, 0, 1 << 24, WRITABLE | PF_MAP_POPULATED);
+	for (uint32_t child = CHILD; child < 100000; child++)
+		fork_into(log, child);
+	log->space = PARENT;
+	EXPECT(UNKNOWN, 0, .present = true);
+	assert_int_equal(log->last.blind_spot, PF_BLIND_LIMIT);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(only_a_page_that_was_used_is_given_back),
+		cmocka_unit_test(a_missing_page_is_reclaimed_only_on_evidence),
+		cmocka_unit_test(pages_that_came_with_another_have_a_history),
+		cmocka_unit_test(a_page_that_may_have_been_in_a_huge_page_is_in_doubt),
+		cmocka_unit_test(each_side_of_a_fork_has_its_own_history),
+		cmocka_unit_test(a_second_thread_shares_the_reason_of_a_running_fault),
+		cmocka_unit_test(only_the_new_part_of_a_found_mapping_is_known),
+		cmocka_unit_test(after_a_loss_a_mapping_that_looks_new_may_be_old),
+		cmocka_unit_test(a_child_whose_fork_was_lost_knows_nothing),
+		cmocka_unit_test(a_late_fault_is_not_judged_by_what_came_after_it),
+		cmocka_unit_test(a_heap_can_grow_in_many_steps),
+		cmocka_unit_test(a_log_that_claims_too_much_loses_its_history),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
