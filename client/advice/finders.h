@@ -3,6 +3,13 @@
 
 #include "client/advice/finder.h"
 
+extern const PfFinder pf_numa_balancing_finder;
+extern const PfFinder pf_memory_pressure_finder;
+extern const PfFinder pf_writeback_finder;
+extern const PfFinder pf_cold_file_finder;
+extern const PfFinder pf_relocations_finder;
+extern const PfFinder pf_scattered_code_finder;
+extern const PfFinder pf_many_processes_finder;
 extern const PfFinder pf_heap_trim_finder;
 extern const PfFinder pf_mmap_churn_finder;
 extern const PfFinder pf_madvise_churn_finder;

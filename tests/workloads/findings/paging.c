@@ -75,6 +75,8 @@ static void scan(const char *path, long rounds)
 		read_pages(file.memory, file.bytes, has_word("sparse") ? 16 * PAGE : PAGE);
 		if (has_word("page-out"))
 			advise(file.memory, file.bytes, MADV_PAGEOUT);
+		if (has_word("cold"))
+			advise(file.memory, file.bytes, MADV_COLD);
 	}
 }
 
@@ -126,8 +128,9 @@ int main(int argc, char **argv)
 	else if (has_word("busy"))
 		stay_busy(count);
 	else
-		errx(2, "usage: paging scan ROUNDS FILE [random] [sparse] [populate] [page-out]\n"
-			"       paging update ROUNDS FILE [pwrite]\n"
-			"       paging busy MILLISECONDS");
+		errx(2,
+		     "usage: paging scan ROUNDS FILE [random] [sparse] [populate] [page-out|cold]\n"
+		     "       paging update ROUNDS FILE [pwrite]\n"
+		     "       paging busy MILLISECONDS");
 	return 0;
 }

@@ -2,13 +2,14 @@
 #include <stddef.h>
 
 enum {
-	PAGES = 400,
+	PAGES = 800,
 	COUNT = PAGES * 512,
 };
 
 int count_pointers(void);
 
 static const char word[] = "word";
+static volatile char scratch[8192];
 __extension__ static const char *const table[COUNT] = { [0 ... COUNT - 1] = word };
 
 int count_pointers(void)
@@ -18,5 +19,7 @@ int count_pointers(void)
 
 	for (size_t i = 0; i < COUNT; i++)
 		count += entries[i] != NULL;
+	/* A fault outside the file, which has this function on its stack. */
+	scratch[sizeof(scratch) - 1] = 1;
 	return count;
 }

@@ -1,0 +1,134 @@
+#include "client/advice/by-file.h"
+#include "client/advice/finders.h"
+#include "client/analysis/programs.h"
+#include "client/symbols/runtime.h"
+
+enum {
+	LEAST_REPEATS = 20,
+};
+
+typedef struct {
+	PfObject *file;
+	int64_t runs;
+	int64_t faults;
+} Program;
+
+typedef struct {
+	PfPrograms *programs;
+	PfByFile by_file;
+	GHashTable *repeats; /* by space: its Program, if that has run before */
+	PfFaultSet faults;
+	int64_t runs;
+	int64_t repeated_runs;
+	const Program *costliest;
+} ManyProcesses;
+
+static void see_change(void *state, PfAdviceContext *context G_GNUC_UNUSED, const PfChange *change)
+{
+	ManyProcesses *self = state;
+
+	if (!self->programs) {
+		self->programs = pf_programs_new();
+		self->repeats = g_hash_table_new(NULL, NULL);
+	}
+	if (change->type == PF_CHANGE_END)
+		g_hash_table_remove(self->repeats, GUINT_TO_POINTER(change->space));
+	if (!pf_programs_follow(self->programs, change))
+		return;
+
+	Program *program = pf_by_file_get(&self->by_file, change->start.object, sizeof(Program));
+
+	self->runs++;
+	if (program->runs++ == 0) {
+		program->file = pf_object_ref(change->start.object);
+		return;
+	}
+	self->repeated_runs++;
+	g_hash_table_insert(self->repeats, GUINT_TO_POINTER(change->space), program);
+}
+
+/* The heap and the stack are left out: their faults may be for work that has to be done anyway. */
+static bool is_start_up(const PfFault *fault)
+{
+	const PfMapping *mapping = fault->range ? fault->range->mapping : NULL;
+
+	return pf_is_loader(fault->code.object) ||
+	       (mapping && mapping->backing == PF_BACKING_FILE && !mapping->shared &&
+		(fault->reason == PF_REASON_FIRST_TOUCH ||
+		 fault->reason == PF_REASON_READ_THEN_WRITE));
+}
+
+static bool claim(void *state, PfAdviceContext *context, const PfFault *fault)
+{
+	ManyProcesses *self = state;
+	Program *program =
+		self->repeats ? g_hash_table_lookup(self->repeats, GUINT_TO_POINTER(fault->space))
+			      : NULL;
+
+	if (!program || !is_start_up(fault))
+		return false;
+	program->faults++;
+	if (!self->costliest || program->faults > self->costliest->faults)
+		self->costliest = program;
+	return pf_claim(&self->faults, context, fault);
+}
+
+static void finish(void *state, PfAdviceContext *context)
+{
+	const ManyProcesses *self = state;
+	PfFinding *finding = self->repeated_runs >= LEAST_REPEATS
+				     ? pf_finding_add(context, &self->faults)
+				     : NULL;
+
+	if (!finding)
+		return;
+
+	const Program *program = self->costliest;
+	const char *name = pf_short_name(program->file->name);
+
+	g_free(finding->where);
+	finding->where = g_strdup(program->file->name);
+	finding->why = g_strdup_printf(
+		"Programs were started %s times. In %s of those, one that had run before loaded its "
+		"code and libraries again. Most costly was %s, with %s runs and %s of these faults.",
+		pf_format_grouped(self->runs).text, pf_format_grouped(self->repeated_runs).text,
+		name, pf_format_grouped(program->runs).text,
+		pf_format_grouped(program->faults).text);
+	finding->remedy =
+		g_strdup_printf("give one run of %s many inputs, as xargs does, or do its "
+				"work in the program that starts it.",
+				name);
+	finding->price = g_strdup(pf_many_processes_finder.price);
+}
+
+static void clear_program(void *entry)
+{
+	pf_object_unref(((Program *)entry)->file);
+}
+
+static void clear(void *state)
+{
+	ManyProcesses *self = state;
+
+	pf_programs_free(self->programs);
+	pf_by_file_clear(&self->by_file, clear_program);
+	g_clear_pointer(&self->repeats, g_hash_table_unref);
+	pf_fault_set_clear(&self->faults);
+}
+
+const PfFinder pf_many_processes_finder = {
+	.id = "many-processes",
+	.brief = "the same programs are started again and again",
+	.why = "Each new process faults its program and libraries in afresh. For a small job, that "
+	       "is most of the cost.",
+	.evidence =
+		"20 or more runs of programs that had run before. It counts their faults in the "
+		"loader and in private mappings of files.",
+	.remedy = "Give one run many inputs, or do the work in the program that starts it.",
+	.price = "The inputs share one process, so they no longer run side by side or fail apart.",
+	.state_size = sizeof(ManyProcesses),
+	.see_change = see_change,
+	.claim = claim,
+	.finish = finish,
+	.clear = clear,
+};

@@ -1,0 +1,46 @@
+#include "client/advice/finders.h"
+
+static bool claim(void *state, PfAdviceContext *context, const PfFault *fault)
+{
+	return fault->reason == PF_REASON_NUMA_HINT && pf_claim(state, context, fault);
+}
+
+static void finish(void *state, PfAdviceContext *context)
+{
+	const PfFaultSet *hints = state;
+	PfFinding *finding = pf_finding_add(context, hints);
+
+	if (!finding)
+		return;
+
+	g_autofree char *code = pf_fault_set_subject(hints);
+
+	finding->avoidable = hints->faults;
+	finding->why = g_strdup_printf(
+		"NUMA balancing made pages of %s fault to learn which node uses them, and %s "
+		"touched them.",
+		finding->where, code);
+	finding->remedy = g_strdup("start the program with 'numactl --localalloc'. Balancing "
+				   "leaves memory alone that has a policy of its own.");
+	finding->price = g_strdup(pf_numa_balancing_finder.price);
+}
+
+static void clear(void *state)
+{
+	pf_fault_set_clear(state);
+}
+
+const PfFinder pf_numa_balancing_finder = {
+	.id = "numa-balancing",
+	.brief = "the kernel samples which node uses each page",
+	.why = "With kernel.numa_balancing on, the kernel makes a busy program's pages fault again "
+	       "and again, so that it can move each page to the node that uses it.",
+	.evidence = "Faults with the reason numa-hint.",
+	.remedy = "Give the program a memory policy, as 'numactl --localalloc' does.",
+	.price = "A page stays on the node that first touched it. If the threads move to another "
+		 "node, their slower accesses can cost more than the faults did.",
+	.state_size = sizeof(PfFaultSet),
+	.claim = claim,
+	.finish = finish,
+	.clear = clear,
+};

@@ -1,0 +1,101 @@
+#include "client/advice/by-file.h"
+#include "client/advice/finders.h"
+#include "client/symbols/runtime.h"
+#include "common/text.h"
+
+enum {
+	/* Less code than this takes too few faults in one run for its order to matter. */
+	LEAST_CODE_BYTES = 4 << 20,
+};
+
+typedef struct {
+	PfFaultSet jumps;
+	int64_t in_order; /* the faults of code that ran on from the part before it */
+	uint64_t code_bytes;
+	uint64_t latest_offset;
+} File;
+
+/*
+ * Code that lies in the order of its use runs off the end of what one fault mapped, into the first
+ * page of the next window. A fault maps an aligned window of 64 KiB, or a larger folio.
+ */
+static bool runs_on(const File *file, const PfAdviceContext *context, const PfFault *fault)
+{
+	const uint64_t window_bytes = 64 * PF_KIB;
+	const uint64_t step = fault->data.offset - file->latest_offset;
+
+	return step < window_bytes + context->page_bytes &&
+	       fault->data.address % window_bytes < context->page_bytes;
+}
+
+static bool claim(void *state, PfAdviceContext *context, const PfFault *fault)
+{
+	if (fault->access != PF_ACCESS_EXEC || fault->kind != PF_KIND_PAGE_CACHE ||
+	    fault->reason != PF_REASON_FIRST_TOUCH || !fault->range || !fault->data.object ||
+	    fault->range->mapping->shared ||
+	    fault->range->end - fault->range->start < LEAST_CODE_BYTES ||
+	    pf_is_runtime_object(fault->data.object))
+		return false;
+
+	File *file = pf_by_file_get(state, fault->data.object, sizeof(File));
+	const bool is_in_order = runs_on(file, context, fault);
+
+	file->code_bytes = fault->range->end - fault->range->start;
+	file->latest_offset = fault->data.offset;
+	file->in_order += is_in_order;
+	return !is_in_order && pf_claim(&file->jumps, context, fault);
+}
+
+static void judge_file(void *entry, void *context)
+{
+	const File *file = entry;
+	PfFinding *finding =
+		file->jumps.faults > file->in_order ? pf_finding_add(context, &file->jumps) : NULL;
+
+	if (!finding)
+		return;
+
+	g_autofree char *export = pf_text_command((const char *[]){
+		"pfctl", "export", "--format", "order", "--mapping", finding->where, NULL });
+
+	finding->why = g_strdup_printf(
+		"The functions that ran are spread over the %s of code in %s. Each of these faults "
+		"jumped into a part that had not run yet, such as %s.",
+		pf_format_bytes(file->code_bytes).text, finding->where, finding->code);
+	finding->remedy = g_strdup_printf(
+		"compile with -ffunction-sections, and link with lld's --symbol-ordering-file and "
+		"the list from: %s -- COMMAND",
+		export);
+	finding->price = g_strdup(pf_scattered_code_finder.price);
+}
+
+static void finish(void *state, PfAdviceContext *context)
+{
+	pf_by_file_each(state, judge_file, context);
+}
+
+static void clear_file(void *entry)
+{
+	pf_fault_set_clear(&((File *)entry)->jumps);
+}
+
+static void clear(void *state)
+{
+	pf_by_file_clear(state, clear_file);
+}
+
+const PfFinder pf_scattered_code_finder = {
+	.id = "scattered-code",
+	.brief = "the functions that run lie far apart",
+	.why = "A linker lays functions out by source file. Those that a run needs are then spread "
+	       "among those that it does not, and each part of the file takes a fault.",
+	.evidence = "First instruction fetches in a file with 4 MiB of code or more, most of which "
+		    "jump to a new part instead of running on from the last.",
+	.remedy = "Compile with -ffunction-sections, and link in the order that 'pfctl export "
+		  "--format order' gives.",
+	.price = "The list suits this kind of run, and must be renewed as the code changes.",
+	.state_size = sizeof(PfByFile),
+	.claim = claim,
+	.finish = finish,
+	.clear = clear,
+};

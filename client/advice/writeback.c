@@ -1,0 +1,48 @@
+#include "client/advice/finders.h"
+
+static bool claim(void *state, PfAdviceContext *context, const PfFault *fault)
+{
+	return fault->reason == PF_REASON_AFTER_WRITEBACK && pf_claim(state, context, fault);
+}
+
+static void finish(void *state, PfAdviceContext *context)
+{
+	const PfFaultSet *rewrites = state;
+	PfFinding *finding = pf_finding_add(context, rewrites);
+
+	if (!finding)
+		return;
+
+	g_autofree char *code = pf_fault_set_subject(rewrites);
+	int64_t in_file = 0;
+	const char *file = pf_fault_set_memory(rewrites, &in_file);
+
+	finding->avoidable = rewrites->faults;
+	finding->why = g_strdup_printf(
+		"The kernel wrote mapped pages of %s%s to disk and made them read-only, and %s "
+		"wrote to them again.",
+		file, in_file < rewrites->faults ? " and other files" : "", code);
+	finding->remedy = g_strdup("write with pwrite and not through the mapping or, if the data "
+				   "need not survive a reboot, keep it in /dev/shm.");
+	finding->price = g_strdup(pf_writeback_finder.price);
+}
+
+static void clear(void *state)
+{
+	pf_fault_set_clear(state);
+}
+
+const PfFinder pf_writeback_finder = {
+	.id = "writeback",
+	.brief = "a mapped file's pages are saved, and written again",
+	.why = "When the kernel saves a page of a shared mapping, it makes the page read-only so "
+	       "as to notice the next write. That write faults, and may wait for the disk.",
+	.evidence = "Faults with the reason after-writeback.",
+	.remedy = "Write with pwrite, or keep data that need not last in /dev/shm.",
+	.price = "pwrite costs a system call for each write, which is slower if a page gets many "
+		 "small ones. A file in /dev/shm takes memory or swap until it is removed.",
+	.state_size = sizeof(PfFaultSet),
+	.claim = claim,
+	.finish = finish,
+	.clear = clear,
+};

@@ -1,0 +1,218 @@
+"""The findings about files, code and the kernel's own doings. Each remedy is applied."""
+
+import os
+import shlex
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from harness import IN_GUEST, PAGE, PYTHON, run
+from linking import HOT_FUNCTIONS, PROGRAMS, link, write_by_page
+
+PAGING = PROGRAMS / "paging"
+PAGES = 1024
+IDS = {
+    "cold-file",
+    "many-processes",
+    "memory-pressure",
+    "numa-balancing",
+    "relocations",
+    "scattered-code",
+    "writeback",
+}
+
+
+def advise(pfctl, *command, **options):
+    return pfctl.json("advise", "--", *command, **options)
+
+
+def found(advice):
+    return {finding["id"] for finding in advice["findings"]} & IDS
+
+
+def the(name, advice):
+    (finding,) = (f for f in advice["findings"] if f["id"] == name)
+    assert finding["why"] and finding["remedy"] and finding["price"] and finding["code"]
+    return finding
+
+
+def keeps_promise(name, before, after):
+    assert name not in found(after)
+    saved = before["total"] - after["total"]
+    assert saved == pytest.approx(the(name, before)["avoidable"], rel=0.1)
+
+
+def repeated(times, *command):
+    return ("sh", "-c", f'for i in {"x " * times}; do "$@"; done', "sh", *command)
+
+
+def evict(path):
+    with open(path, "rb") as file:
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    return path
+
+
+@pytest.fixture
+def data(folder):
+    """A file on a disk. A guest's own files are in memory, so there it gets a disk of its own."""
+    disk = folder / "disk"
+    disk.mkdir()
+    if IN_GUEST:
+        run("modprobe", "-a", "loop", "ext4", "crc32c_generic")
+        run("mkfs.ext4", "-q", "-b", PAGE, folder / "image", "32M")
+        run("mount", "-o", "loop", folder / "image", disk)
+    yield write_by_page(disk / "it's data", b"x" * PAGE * PAGES)
+    if IN_GUEST:
+        run("umount", disk)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["true"],
+        ["ls", "-l", "/usr"],
+        [PYTHON, "-c", "pass"],
+        ["sh", "-c", "ls /usr | sort | uniq | wc -l"],
+        repeated(10, "/bin/true"),
+        [PROGRAMS / "pointers-fixed"],
+    ],
+    ids=["true", "ls", "python", "pipeline", "few-runs", "fixed-address"],
+)
+def test_an_ordinary_program_gets_none(pfctl, command):
+    run(*command)  # Otherwise it might be a cold file.
+    assert found(advise(pfctl, *command)) == set()
+
+
+def test_relocations_in_the_program(pfctl):
+    before = advise(pfctl, PROGRAMS / "pointers-pie")
+    finding = the("relocations", before)
+    assert finding["where"] == str(PROGRAMS / "pointers-pie") and "-no-pie" in finding["remedy"]
+    keeps_promise("relocations", before, advise(pfctl, PROGRAMS / "pointers-fixed"))
+
+
+def test_relocations_in_a_library(pfctl):
+    before = advise(pfctl, PROGRAMS / "pointers-shared")
+    after = advise(pfctl, PROGRAMS / "pointers-fixed")
+    finding = the("relocations", before)
+    assert finding["where"] == str(PROGRAMS / "libpointers.so")
+    assert finding["avoidable"] is None and "statically" in finding["remedy"]
+    assert found(after) == set() and before["total"] - after["total"] > 0.9 * finding["faults"]
+
+
+def test_a_cold_file_that_is_read_whole(pfctl, data):
+    before = advise(pfctl, PAGING, "scan", 1, evict(data), "random")
+    finding = the("cold-file", before)
+    assert (finding["faults"], finding["where"]) == (PAGES, str(data))
+    assert finding["code"].startswith("read_pages") and "MADV_POPULATE_READ" in finding["remedy"]
+    after = advise(pfctl, PAGING, "scan", 1, evict(data), "random", "populate")
+    keeps_promise("cold-file", before, after)
+
+
+def test_a_cold_file_that_is_read_in_part(pfctl, data):
+    command = (PAGING, "scan", 1, data, "random", "sparse")
+    evict(data)
+    finding = the("cold-file", advise(pfctl, *command))
+    assert (finding["faults"], finding["avoidable"]) == (PAGES // 16, None)
+    remedy = finding["remedy"].partition(": ")[2]
+    assert shlex.split(remedy) == ["cat", str(data), ">/dev/null"]
+    evict(data)
+    run("bash", "-c", remedy)
+    assert found(advise(pfctl, *command)) == set()
+
+
+def test_scattered_code(pfctl, folder):
+    program = link("scattered", folder / "program")
+    command = repeated(5, program)
+    before = advise(pfctl, *command)
+    finding = the("scattered-code", before)
+    assert (finding["where"], finding["avoidable"]) == (str(program), None)
+    assert finding["faults"] == pytest.approx(5 * HOT_FUNCTIONS, abs=5 * 3)
+    link("scattered", program, pfctl("export", "--format", "order", "--", program).stdout)
+    after = advise(pfctl, *command)
+    assert found(after) == set() and before["total"] - after["total"] > 0.9 * finding["faults"]
+
+
+def test_code_that_all_runs_in_order_is_not_scattered(pfctl, folder):
+    program = link("dense", folder / "program")
+    link("dense", program, pfctl("export", "--format", "order", "--", program).stdout)
+    advice = advise(pfctl, *repeated(5, program))
+    assert advice["total"] > 5 * 2 * HOT_FUNCTIONS and found(advice) == set()
+
+
+def test_many_processes(pfctl, folder):
+    files = [write_by_page(folder / f"file{i}", b"x") for i in range(40)]
+    before = advise(pfctl, "sh", "-c", 'for f; do cksum "$f"; done', "sh", *files)
+    after = advise(pfctl, "sh", "-c", 'echo "$@" | xargs cksum', "sh", *files)
+    finding = the("many-processes", before)
+    assert finding["where"] == os.path.realpath(shutil.which("cksum"))
+    assert "cksum, with 40 runs" in finding["why"] and finding["avoidable"] is None
+    assert found(after) == set() and before["total"] - after["total"] > finding["faults"]
+
+
+def test_writeback(pfctl, data):
+    write_by_page(data, b"x" * PAGE * 64)
+    before = advise(pfctl, PAGING, "update", 21, data)
+    finding = the("writeback", before)
+    assert (finding["faults"], finding["where"]) == (20 * 64, str(data))
+    assert finding["code"].startswith("write_pages")
+    keeps_promise("writeback", before, advise(pfctl, PAGING, "update", 21, data, "pwrite"))
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as memory:
+        after = advise(pfctl, PAGING, "update", 21, shutil.copy(data, memory))
+    keeps_promise("writeback", before, after)
+
+
+@pytest.mark.guest
+def test_pages_that_the_program_pages_out(pfctl, data):
+    # The kernel cannot page out what is still in another CPU's batch of new pages.
+    scan = ("taskset", "-c", 0, PAGING, "scan", 3, data, "random")
+    evict(data)
+    before = advise(pfctl, *scan, "page-out")
+    assert "MADV_COLD" in the("memory-pressure", before)["remedy"]
+    evict(data)
+    keeps_promise("memory-pressure", before, advise(pfctl, *scan, "cold"))
+
+
+@pytest.mark.guest
+def test_memory_pressure(pfctl, data, cgroup):
+    (cgroup.parent / "cgroup.subtree_control").write_text("+memory")
+    enter = ("sh", "-c", 'echo 0 >"$0" && exec "$@"', cgroup / "cgroup.procs")
+    run(PAGING, "scan", 1, data)
+
+    def under(limit):
+        (cgroup / "memory.max").write_text(str(limit))
+        return advise(pfctl, *enter, PAGING, "scan", 3, evict(data), "random")
+
+    before = under(PAGES * PAGE // 2)
+    finding = the("memory-pressure", before)
+    assert finding["where"] == str(data) and "memory.max" in finding["remedy"]
+    assert PAGES <= finding["faults"] <= 2 * PAGES
+    keeps_promise("memory-pressure", before, under(4 * PAGES * PAGE))
+
+
+@pytest.fixture
+def balancing():
+    """Turns NUMA balancing on, and makes it begin at once."""
+    tuning = Path("/sys/kernel/debug/sched/numa_balancing")
+    settings = {
+        Path("/proc/sys/kernel/numa_balancing"): "1",
+        tuning / "scan_delay_ms": "100",
+        tuning / "scan_period_min_ms": "100",
+    }
+    before = {path: path.read_text() for path in settings}
+    for path, value in settings.items():
+        path.write_text(value)
+    yield
+    for path, value in before.items():
+        path.write_text(value)
+
+
+@pytest.mark.guest
+def test_numa_balancing(pfctl, balancing):
+    # With no option, numactl refuses to run a program. This one sets no memory policy.
+    before = advise(pfctl, "numactl", "--cpunodebind=0", PAGING, "busy", 2000)
+    finding = the("numa-balancing", before)
+    assert finding["code"].startswith("write_pages") and "--localalloc" in finding["remedy"]
+    after = advise(pfctl, "numactl", "--localalloc", PAGING, "busy", 2000)
+    keeps_promise("numa-balancing", before, after)
