@@ -17,6 +17,7 @@ sources = files(
     'advice/read-then-write.c',
     'advice/relocations.c',
     'advice/scattered-code.c',
+    'advice/spares.c',
     'advice/writeback.c',
     'analysis/callers.c',
     'analysis/grouping.c',

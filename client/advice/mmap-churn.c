@@ -1,4 +1,5 @@
 #include "client/advice/finders.h"
+#include "client/advice/spares.h"
 
 typedef struct {
 	PfFaultSet faults;
@@ -8,19 +9,36 @@ typedef struct {
 typedef struct {
 	Churn by_malloc;
 	Churn by_program;
+	PfSpares *spares; /* NULL in a log that has no changes */
 } MmapChurn;
+
+static void see_change(void *state, PfAdviceContext *context G_GNUC_UNUSED, const PfChange *change)
+{
+	MmapChurn *self = state;
+
+	if (!self->spares)
+		self->spares = pf_spares_new();
+	pf_spares_see_change(self->spares, change);
+}
 
 static bool claim(void *state, PfAdviceContext *context, const PfFault *fault)
 {
 	MmapChurn *self = state;
+	const bool is_again = fault->released_by == PF_RELEASE_MUNMAP;
 
-	if (fault->released_by != PF_RELEASE_MUNMAP || !fault->range)
+	if (!fault->range || !(is_again || fault->reason == PF_REASON_FIRST_TOUCH))
 		return false;
 
 	const bool by_malloc = pf_allocator_of(context->allocators, fault) == PF_ALLOCATOR_GLIBC;
+	/* malloc leaves the address to the kernel, which gives out the same one again. */
+	const bool had_spare = !by_malloc && self->spares &&
+			       pf_mapping_is_private_anonymous(fault->range->mapping) &&
+			       pf_spares_take(self->spares, fault);
 	Churn *churn = by_malloc ? &self->by_malloc : &self->by_program;
 
-	churn->largest_bytes = MAX(churn->largest_bytes, fault->range->mapping->bytes);
+	if (!is_again && !had_spare)
+		return false;
+	churn->largest_bytes = MAX(churn->largest_bytes, fault->range->end - fault->range->start);
 	return pf_claim(&churn->faults, context, fault);
 }
 
@@ -34,8 +52,8 @@ static PfFinding *add(PfAdviceContext *context, const Churn *churn, const char *
 	g_autofree char *code = pf_fault_set_subject(&churn->faults);
 
 	finding->why = g_strdup_printf(
-		"%s unmapped memory and mapped it anew, in blocks of up to %s, and %s touched the "
-		"same pages again.",
+		"%s unmapped memory and mapped it anew, in blocks of up to %s, and %s had to "
+		"fault its pages in again.",
 		who, pf_format_bytes(churn->largest_bytes).text, code);
 	finding->avoidable = finding->faults;
 	return finding;
@@ -66,6 +84,7 @@ static void clear(void *state)
 
 	pf_fault_set_clear(&self->by_malloc.faults);
 	pf_fault_set_clear(&self->by_program.faults);
+	g_clear_pointer(&self->spares, pf_spares_free);
 }
 
 const PfFinder pf_mmap_churn_finder = {
@@ -73,11 +92,13 @@ const PfFinder pf_mmap_churn_finder = {
 	.brief = "memory is unmapped, and mapped again",
 	.why = "Each new mapping starts with no pages. malloc maps a large block by itself and "
 	       "unmaps it on free, so a buffer that is allocated in a loop faults every time.",
-	.evidence = "Faults with the reason given-back, on pages that munmap released.",
+	.evidence =
+		"Faults with the reason given-back, on pages that munmap released. Also first touches of an anonymous block, for as many pages as the process had in blocks of that size that it unmapped.",
 	.remedy = "For glibc's malloc, have the blocks come from a heap that is not trimmed. "
 		  "Otherwise, map the memory once and keep it.",
 	.price = "The memory stays resident between uses.",
 	.state_size = sizeof(MmapChurn),
+	.see_change = see_change,
 	.claim = claim,
 	.finish = finish,
 	.clear = clear,

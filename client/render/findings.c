@@ -56,7 +56,8 @@ void pf_print_findings_briefly(PfOutput *output, const PfAssessment *assessment,
 	for (guint i = 0; i < count; i++) {
 		const PfFinding *finding = assessment->findings->pdata[i];
 		g_autofree char *title = pf_finding_title(finding, assessment);
-		g_autofree char *line = g_strdup_printf("  %s; %s", title, finding->finder->brief);
+		g_autofree char *line = g_strdup_printf(
+			"  %s, in %s", title, finding->code ? finding->code : "[unknown]");
 		g_autofree char *shown = pf_fit(line, PF_WIDTH, false);
 
 		pf_print(output, "%s\n", shown);

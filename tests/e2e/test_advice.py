@@ -70,6 +70,7 @@ def test_glibc_tunables_save_what_is_promised(pfctl, habit, name, where, pages):
     [
         ("own-break", "heap-trim", 9 * 512, "break", True),
         ("own-mapping", "mmap-churn", 9 * 512, "once", True),
+        ("wandering", "mmap-churn", 9 * 512, "once", True),
         ("own-advice", "madvise-churn", 9 * 512, "MADV_FREE", True),
         ("trimming", "madvise-churn", 9 * 512, "malloc_trim", True),
         ("counters", "read-then-write", 2048, "explicit_bzero", True),
@@ -131,6 +132,7 @@ def test_the_jvm_gets_its_own_setting(pfctl):
         ["sh", "-c", "ls / | sort"],
         [HABITS, "once"],
         [HABITS, "sparse"],
+        [HABITS, "growing"],
         [HABITS, "pieces", "tidy"],
         [HABITS, "pieces-in-thread", "tidy"],
     ],

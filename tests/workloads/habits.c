@@ -151,6 +151,32 @@ static void own_mapping(void)
 	}
 }
 
+/* Each block lies at a new address, as in V8. */
+static void wandering(void)
+{
+	char *room = map_small(ROUNDS * (4 * MIB));
+
+	for (size_t round = 0; round < ROUNDS; round++) {
+		char *memory = room + (tidy ? 0 : round * 4 * MIB);
+
+		check(tidy || !munmap(memory + 2 * MIB, 2 * MIB));
+		fill(memory, 2 * MIB);
+		check(tidy || !munmap(memory, 2 * MIB));
+	}
+}
+
+/* No block could have served for the next, larger one. */
+static void growing(void)
+{
+	char *room = map_small(32 * MIB);
+
+	for (size_t bytes = MIB / 4; bytes <= 4 * MIB; room += 2 * bytes, bytes *= 2) {
+		check(!munmap(room + bytes, bytes));
+		fill(room, bytes);
+		check(!munmap(room, bytes));
+	}
+}
+
 static void own_advice(void)
 {
 	char *memory = map_small(2 * MIB);
@@ -289,6 +315,8 @@ int main(int argc, char **argv)
 		{ "block", block },
 		{ "block-in-thread", block_in_thread },
 		{ "own-mapping", own_mapping },
+		{ "wandering", wandering },
+		{ "growing", growing },
 		{ "own-advice", own_advice },
 		{ "trimming", trimming },
 		{ "counters", counters },
