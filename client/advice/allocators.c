@@ -17,6 +17,7 @@ enum {
 	CHUNK_ALIGNMENT = 16,
 	CHUNK_SIZE_OFFSET = 8,
 	ARENA_HEADER_BYTES = 48,
+	THREAD_HEADER_BYTES = 8192,
 	JUDGEMENTS = 251,
 };
 
@@ -25,6 +26,7 @@ typedef enum {
 	USE_HEAP,
 	USE_BLOCK, /* glibc's malloc mapped it for one allocation */
 	USE_ARENA,
+	USE_THREAD_STACK,
 } Use;
 
 typedef struct {
@@ -190,6 +192,18 @@ static bool is_arena(const PfMappedRange *range)
 	       is_library(first->code.object, "libc.so.6");
 }
 
+/* glibc opens up all of a thread's stack but its guard, and describes the thread at its top. */
+static bool is_thread_stack(const PfMappedRange *range)
+{
+	const PfMapping *mapping = range->mapping;
+	const PfFault *first = &mapping->first_touch;
+
+	return range->is_protected && range->start > mapping->start.address &&
+	       mapping->start.address + mapping->bytes - first->data.address <=
+		       THREAD_HEADER_BYTES &&
+	       is_library(first->code.object, "libc.so.6");
+}
+
 static Use find_use(PfAllocators *self, Space *space, const PfFault *fault)
 {
 	const PfFault *first = &fault->range->mapping->first_touch;
@@ -200,6 +214,8 @@ static Use find_use(PfAllocators *self, Space *space, const PfFault *fault)
 		return USE_OTHER;
 	if (is_arena(fault->range))
 		return USE_ARENA;
+	if (is_thread_stack(fault->range))
+		return USE_THREAD_STACK;
 	if (is_by_glibc_malloc(self, first))
 		return fault->range->is_protected ? USE_ARENA : USE_BLOCK;
 
@@ -263,6 +279,8 @@ PfAllocator pf_allocator_of(PfAllocators *self, const PfFault *fault)
 
 	if (self->use == USE_HEAP)
 		return space->has_glibc_heap ? PF_ALLOCATOR_GLIBC : PF_ALLOCATOR_OTHER;
+	if (self->use == USE_THREAD_STACK)
+		return PF_ALLOCATOR_OTHER;
 	if (self->use != USE_OTHER)
 		return PF_ALLOCATOR_GLIBC;
 	/* A library may bring jemalloc along without its taking malloc's place. */
@@ -274,6 +292,11 @@ PfAllocator pf_allocator_of(PfAllocators *self, const PfFault *fault)
 bool pf_allocators_in_heap(const PfAllocators *self)
 {
 	return self->use == USE_HEAP;
+}
+
+bool pf_allocators_in_thread_stack(const PfAllocators *self)
+{
+	return self->use == USE_THREAD_STACK;
 }
 
 bool pf_allocators_in_arena(const PfAllocators *self)

@@ -22,10 +22,11 @@ void pf_allocators_free(PfAllocators *self);
 void pf_allocators_see_change(PfAllocators *self, const PfChange *change);
 void pf_allocators_see_fault(PfAllocators *self, const PfFault *fault);
 
-/* These three are about the fault that was seen last, and its memory. */
+/* These four are about the fault that was seen last, and its memory. */
 PfAllocator pf_allocator_of(PfAllocators *self, const PfFault *fault);
 /* Whether it is in the heap that brk moves. */
 bool pf_allocators_in_heap(const PfAllocators *self);
+bool pf_allocators_in_thread_stack(const PfAllocators *self);
 /* Whether it is in an arena, which glibc's malloc maps as a heap for threads. */
 bool pf_allocators_in_arena(const PfAllocators *self);
 /*

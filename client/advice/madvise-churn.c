@@ -4,6 +4,7 @@ typedef enum {
 	BY_PROGRAM,
 	BY_ARENA,
 	BY_MALLOC_TRIM,
+	BY_THREAD_EXIT,
 	BY_JEMALLOC,
 	BY_GO,
 	BY_COUNT,
@@ -24,6 +25,9 @@ static const struct {
 	[BY_MALLOC_TRIM] = { "Free parts of malloc's memory were released, as malloc_trim does,",
 			     NULL, "call malloc_trim only when the program goes idle.",
 			     "Free memory stays resident until then." },
+	[BY_THREAD_EXIT] = { "As each thread ended, glibc emptied its stack", NULL,
+			     "keep a pool of threads, and do not start one for each job.",
+			     "Idle threads keep their stacks resident." },
 	[BY_JEMALLOC] = { "jemalloc purged free memory", "MALLOC_CONF",
 			  "dirty_decay_ms:-1,muzzy_decay_ms:-1",
 			  "jemalloc never gives memory back, so the process stays at its peak size." },
@@ -33,6 +37,8 @@ static const struct {
 
 static Releaser find_releaser(PfAdviceContext *context, const PfFault *fault)
 {
+	if (pf_allocators_in_thread_stack(context->allocators))
+		return BY_THREAD_EXIT;
 	switch (pf_allocator_of(context->allocators, fault)) {
 	case PF_ALLOCATOR_GLIBC:
 		if (pf_allocators_in_arena(context->allocators))

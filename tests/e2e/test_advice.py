@@ -72,6 +72,7 @@ def test_glibc_tunables_save_what_is_promised(pfctl, habit, name, where, pages):
         ("own-mapping", "mmap-churn", 9 * 512, "once", True),
         ("wandering", "mmap-churn", 9 * 512, "once", True),
         ("own-advice", "madvise-churn", 9 * 512, "MADV_FREE", True),
+        ("short-threads", "madvise-churn", 9 * 256, "pool", True),
         ("trimming", "madvise-churn", 9 * 512, "malloc_trim", True),
         ("counters", "read-then-write", 2048, "explicit_bzero", True),
         ("spawning", "fork", 3 * 2048, "posix_spawn", True),

@@ -111,6 +111,25 @@ static void pieces_in_thread(void)
 	in_thread(pieces);
 }
 
+__attribute__((noipa)) static void use_stack(void)
+{
+	char buffer[MIB];
+
+	fill(buffer, sizeof(buffer));
+}
+
+static void all_jobs(void)
+{
+	for (int round = 0; round < ROUNDS; round++)
+		use_stack();
+}
+
+static void short_threads(void)
+{
+	for (int round = 0; round < (tidy ? 1 : ROUNDS); round++)
+		in_thread(tidy ? all_jobs : use_stack);
+}
+
 static void own_break(void)
 {
 	char *start = sbrk(0);
@@ -311,6 +330,7 @@ int main(int argc, char **argv)
 		{ "pieces", pieces },
 		{ "pieces-and-block", pieces_and_block },
 		{ "pieces-in-thread", pieces_in_thread },
+		{ "short-threads", short_threads },
 		{ "own-break", own_break },
 		{ "block", block },
 		{ "block-in-thread", block_in_thread },
