@@ -64,6 +64,7 @@ sources = files(
     'render/ledger-json.c',
     'render/ledger-text.c',
     'render/notes.c',
+    'render/paging-notes.c',
     'render/table.c',
     'symbols/catalog.c',
     'symbols/code.c',

@@ -74,6 +74,7 @@ PfSummary *pf_summary_new(void)
 	PfSummary *summary = g_new0(PfSummary, 1);
 
 	pf_json_get_counts(NULL, counts, summary);
+	pf_paging_from_json(&summary->pairing.paging, summary->kernel.huge_given, NULL);
 	summary->pairing.functions = g_array_new(FALSE, TRUE, sizeof(PfFunctionRow));
 	g_array_set_clear_func(summary->pairing.functions, clear_row);
 	return summary;
@@ -121,6 +122,7 @@ json_object *pf_summary_to_json(const PfSummary *summary)
 	pf_options_to_json(&summary->options, pf_json_set_object(json, "options"));
 	json_object_object_add(json, "scope",
 			       summary->calls ? pf_calls_to_json(summary->calls) : NULL);
+	pf_paging_to_json(&summary->pairing.paging, summary->kernel.huge_given, json);
 	pf_tally_to_json(&summary->pairing.tally, json);
 
 	json_object *functions = pf_json_set_array(json, "functions");
@@ -186,6 +188,7 @@ PfSummary *pf_summary_from_json(const json_object *json, GError **error)
 	if (summary->options.stacks && summary->options.call_graph == PF_CALL_GRAPH_DEFAULT)
 		summary->options.call_graph = PF_CALL_GRAPH_FP;
 	pf_json_get_counts(json, counts, summary);
+	pf_paging_from_json(&summary->pairing.paging, summary->kernel.huge_given, json);
 	summary->subject.boot_id = g_strdup(pf_json_string(json, "boot_id"));
 	summary->subject.argv = pf_json_strv(json, "argv");
 	/* A kind of target from a later release does not keep the rest from being read. */

@@ -7,6 +7,7 @@
 
 #include "common/calls.h"
 #include "common/options.h"
+#include "common/paging.h"
 #include "common/tally.h"
 #include "common/target.h"
 
@@ -72,6 +73,7 @@ typedef struct {
 	GArray *functions; /* of PfFunctionRow */
 	int64_t pending;
 	int64_t duplicates;
+	PfPaging paging;
 	int64_t huge_strides;
 	int64_t around_strides;
 	bool mappings_dropped; /* there were more than the core follows */
@@ -97,7 +99,8 @@ typedef struct {
 	bool rusage_moved; /* while the counters were being read */
 	int64_t children;
 	int64_t children_reaped;
-	int64_t huge_pages; /* given out on the whole machine */
+	int64_t huge_pages;		    /* given out on the whole machine */
+	int64_t huge_given[PF_PAGE_SHIFTS]; /* the same, for each size */
 } PfKernelCounts;
 
 /* How far the recorder got with the fault log. */

@@ -6,6 +6,7 @@
 #include "client/render/groups.h"
 #include "client/render/ledger.h"
 #include "client/render/notes.h"
+#include "client/render/paging-notes.h"
 #include "client/render/table.h"
 #include "client/symbols/lines.h"
 #include "client/symbols/unnamed.h"
@@ -66,6 +67,15 @@ static void set_stacks(json_object *result, const PfStackQuality *quality)
 		pf_json_set_count(cuts, pf_cut_name(cut), quality->cuts[cut]);
 }
 
+static void set_notes(json_object *result, const PfSummary *summary)
+{
+	g_autoptr(GPtrArray) notes = g_ptr_array_new_with_free_func(g_free);
+
+	pf_add_paging_notes(notes, summary);
+	g_ptr_array_add(notes, NULL);
+	pf_json_set_strv(result, "notes", (const char *const *)notes->pdata);
+}
+
 static void print_json(PfOutput *output, const Report *report, const PfSummary *summary,
 		       const char *by, size_t most)
 {
@@ -79,6 +89,7 @@ static void print_json(PfOutput *output, const Report *report, const PfSummary *
 							     : report->stacks->other_profiler);
 	pf_json_set_groups(result, "rows", report->groups, most, timed);
 	pf_json_set_capture(result, summary);
+	set_notes(result, summary);
 	if (report->unnamed)
 		pf_json_set_unnamed(result, "unnamed", report->unnamed);
 	if (pf_groups_grouping(report->groups)->children)
@@ -126,6 +137,15 @@ static bool shows_reasons(const Report *report)
 	       pf_grouping_has(pf_groups_grouping(report->groups), PF_KEY_REASON);
 }
 
+static void print_paging(PfOutput *output, const PfSummary *summary)
+{
+	g_autoptr(GPtrArray) notes = g_ptr_array_new_with_free_func(g_free);
+
+	pf_add_paging_notes(notes, summary);
+	for (guint i = 0; i < notes->len; i++)
+		pf_print_wrapped(output, PF_STYLE_STRONG, "Note: ", 2, notes->pdata[i]);
+}
+
 static void print_text(PfOutput *output, const Report *report, const PfSummary *summary,
 		       size_t most)
 {
@@ -156,6 +176,7 @@ static void print_text(PfOutput *output, const Report *report, const PfSummary *
 	}
 	if (report->assessment)
 		pf_print_findings_briefly(output, report->assessment, PF_OVERVIEW_FINDINGS);
+	print_paging(output, summary);
 	if (report->ftrace_only)
 		print_ftrace_only(output, report->ftrace_only);
 	if (unknown)

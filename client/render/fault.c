@@ -207,6 +207,8 @@ void pf_fault_append_json(PfFaultPrinter *printer, GString *out, const PfFault *
 		json_string(printer, out, ",\"released_by\":", pf_release_name(fault->released_by));
 	if (fault->page_shift)
 		json_number(out, ",\"page_bytes\":", UINT64_C(1) << fault->page_shift, true);
+	if (fault->read_pages)
+		json_number(out, ",\"read_pages\":", fault->read_pages, true);
 	put(out, ",\"major\":");
 	put(out, majors[fault->outcome]);
 	json_string(printer, out, ",\"seen_by\":", pf_seen_by_name(fault->seen_by));

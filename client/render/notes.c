@@ -5,15 +5,11 @@
 #include <sys/wait.h>
 
 #include "client/output.h"
+#include "client/render/paging-notes.h"
 #include "common/text.h"
 
-/*
- * A pattern gets a note only from these counts on. Fewer can be chance, or a normal part of
- * start-up.
- */
 enum {
-	LEAST_HUGE_STRIDES = 2,
-	LEAST_AROUND_STRIDES = 12,
+	/* Fewer are a normal part of start-up. */
 	LEAST_PREFAULTED = 32,
 	/* Each fault takes this much in a ring of either side. */
 	RECORD_BYTES = 40,
@@ -173,18 +169,7 @@ static void add_doubt(GPtrArray *notes, const PfSummary *summary, PfDoubt doubt)
 
 static void add_fewer_than_pages(GPtrArray *notes, const PfSummary *summary, const PfLedger *ledger)
 {
-	if (summary->pairing.huge_strides >= LEAST_HUGE_STRIDES && summary->kernel.huge_pages > 0)
-		add(notes,
-		    "Transparent huge pages: %" PRId64 " faults came 2 MiB after the one before, "
-		    "while the kernel gave out huge pages. One such fault maps 512 pages; "
-		    "MADV_NOHUGEPAGE turns that off.",
-		    summary->pairing.huge_strides);
-	if (summary->pairing.around_strides >= LEAST_AROUND_STRIDES &&
-	    summary->pairing.around_strides >= pf_tally_total(&summary->pairing.tally) / 20)
-		add(notes,
-		    "Fault-around: %" PRId64 " reads of a cached file faulted 16 pages after the "
-		    "one before. One such fault maps up to 16 pages.",
-		    summary->pairing.around_strides);
+	pf_add_paging_notes(notes, summary);
 	if (ledger->accounting.prefaulted >= LEAST_PREFAULTED &&
 	    ledger->accounting.prefaulted / 4 >= summary->kernel.children)
 		add(notes,

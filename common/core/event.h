@@ -15,6 +15,12 @@ typedef enum {
 	PF_EVENT_MAJOR,
 	PF_EVENT_SIGNAL, /* ftrace: it ended in SIGSEGV or SIGBUS */
 
+	/* What the kernel did for a thread, inside a fault or not. These use `page`. */
+	PF_EVENT_PAGE_ALLOCATED, /* ftrace: a block of several pages, of the kind that programs get
+				  */
+	PF_EVENT_PAGE_FREED,	 /* ftrace: any block of several pages */
+	PF_EVENT_PAGE_CACHED,	 /* ftrace: a part of a file entered the page cache */
+
 	PF_EVENT_CALL,	    /* ftrace: a -l function was called */
 	PF_EVENT_COUNTERS,  /* perf: a scope's counters were read */
 	PF_EVENT_OWN_ENTRY, /* perf: the thread's own perf event saw it enter the scope */
@@ -54,6 +60,7 @@ typedef enum {
 /* What an event is about, which decides the part of the core that takes it. */
 typedef enum {
 	PF_TOPIC_FAULT, /* a fault, or a kernel function that may be called for one */
+	PF_TOPIC_PAGE,
 	PF_TOPIC_SCOPE,
 	PF_TOPIC_LOSS,
 	PF_TOPIC_THREAD,
@@ -72,6 +79,10 @@ static inline PfTopic pf_event_topic(PfEventType type)
 	case PF_EVENT_SIGNAL:
 	case PF_EVENT_CALL:
 		return PF_TOPIC_FAULT;
+	case PF_EVENT_PAGE_ALLOCATED:
+	case PF_EVENT_PAGE_FREED:
+	case PF_EVENT_PAGE_CACHED:
+		return PF_TOPIC_PAGE;
 	case PF_EVENT_COUNTERS:
 	case PF_EVENT_OWN_ENTRY:
 		return PF_TOPIC_SCOPE;
@@ -141,10 +152,17 @@ typedef struct {
 	bool atomic; /* preemption was off */
 	bool interrupt;
 	uint64_t cgroup; /* the id, if the feed has asked for it */
+	uint64_t entry_bytes; /* what the page table's entry maps; 0 if none, or if not asked */
 	PfCallChain kernel_chain;
 	PfCallChain user_chain;
 	const PfStackCopy *copy; /* PF_EVENT_STACK only */
 } PfFaultEvent;
+
+typedef struct {
+	uint64_t frame; /* the number of its first physical page */
+	uint64_t inode; /* PF_EVENT_PAGE_CACHED only */
+	uint8_t order;	/* it has 2 to this power pages */
+} PfPageEvent;
 
 typedef struct {
 	uint32_t other_tid; /* the child; for PF_EVENT_SCHED_EXEC, the thread's former tid */
@@ -212,6 +230,7 @@ typedef struct {
 	bool from_proc; /* the daemon read it from /proc; the thread did nothing */
 	union {
 		PfFaultEvent fault;
+		PfPageEvent page;
 		PfTaskEvent task;
 		PfMapEvent map;
 		PfCountersEvent counters;

@@ -51,6 +51,7 @@ typedef struct {
 	bool minor_ends;     /* the end of each minor fault has an event */
 	bool stack_walks;    /* perf walks the user's stack for each sample */
 	bool stack_copies;   /* or each fault has a PF_EVENT_STACK, unless that is lost */
+	bool allocations;    /* there are PF_EVENT_PAGE_ALLOCATED and PF_EVENT_PAGE_FREED */
 	uint32_t cpus;	     /* every event's CPU is below this */
 	PfPageSizes pages;
 	PfHugeSizes huge_sizes;
@@ -58,6 +59,12 @@ typedef struct {
 	PfKernelNames kernel;
 	PfSwapCheck swap; /* zeroed where there is no swap */
 } PfSight;
+
+/* The sizes of huge page that are switched on, and that the page table does not show. */
+static inline uint64_t pf_small_huge_sizes(const PfSight *sight)
+{
+	return (sight->huge_sizes.always | sight->huge_sizes.advised) & ~sight->pages.huge_bytes;
+}
 
 typedef struct {
 	PfSight sight;

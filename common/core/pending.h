@@ -4,6 +4,15 @@
 #include "common/core/places.h"
 #include "common/core/tasks.h"
 
+/* What the kernel did while a fault was open. Private to extent.c, apart from `entry_bytes`. */
+typedef struct {
+	uint64_t entry_bytes; /* as the record of the fault's end has it */
+	uint64_t cached_pages;
+	uint64_t frame; /* of the last allocation, as are the next two */
+	uint8_t order;
+	bool is_freed;
+} PfExtent;
+
 typedef struct PfPending {
 	PfFault fault;
 	PfChange *change; /* if set, this stands for a change, and only `began_ns` applies too */
@@ -19,6 +28,8 @@ typedef struct PfPending {
 
 	bool walked;	  /* the stack walk of its sample has faulted */
 	bool may_be_copy; /* see pf_may_be_stack_copy */
+
+	PfExtent extent;
 
 	/* The thread and its memory as they were then. */
 	bool watched; /* perf was attached, as far as the records show */

@@ -4,6 +4,7 @@
 
 #include "common/core/changes.h"
 #include "common/core/evidence.h"
+#include "common/core/extent.h"
 #include "common/core/function-counts.h"
 #include "common/core/strides.h"
 
@@ -105,8 +106,9 @@ static void close_fault(PfReconciler *self, ThreadState *state, bool cut_off)
 	fault->kind = pf_infer_kind(&self->evidence, pending);
 	if (self->stacks && fault->cause == PF_CAUSE_PERF_LOST)
 		fault->stack_end = PF_STACK_LOST;
-	pf_strides_add(&self->strides, &state->strides, fault->kind, pending->address,
-		       self->setup.sight.pages);
+	pf_extent_conclude(&self->evidence, pending);
+	pf_strides_add(&self->strides, &state->strides, &self->setup.sight, state->thread->space,
+		       pending);
 	pf_functions_in_fault_clear(&state->calls);
 	conclude(self, pending);
 }
@@ -302,6 +304,7 @@ static void feed_sample(PfReconciler *self, ThreadState *state, const PfEvent *e
 	close_early_walk(self, state);
 	close_undecided(self, state, true);
 	pending->fault.pid = event->pid;
+	pf_extent_take_sample(pending, &event->fault);
 	if (self->stacks)
 		pf_stacks_lend(self->stacks, &state->stacks, pending);
 	else if (event->fault.kernel_chain.count || event->fault.user_chain.count)
@@ -335,6 +338,7 @@ static void feed_outcome(PfReconciler *self, ThreadState *state, const PfEvent *
 	close_undecided(self, state, outcome != PF_OUTCOME_FAILED);
 	pending->fault.outcome = outcome;
 	pending->ended_ns = event->time_ns;
+	pending->extent.entry_bytes = event->fault.entry_bytes;
 	if (self->setup.sight.minor_ends)
 		pending->fault.latency_ns =
 			MAX(event->time_ns - MAX(pending->began_ns, pending->sampled_ns), 0);
@@ -374,6 +378,9 @@ static void feed_task_event(PfReconciler *self, const PfEvent *event)
 	/* A thread's own system call or exit shows that its last fault is over. */
 	if (pending && !grows && event->type != PF_EVENT_RENAME && !event->from_proc)
 		close_fault(self, state, false);
+	if (thread && event->type == PF_EVENT_ADVISE_ENTER)
+		pf_strides_note_advice(&self->strides, &state_of(self, thread)->strides,
+				       &event->map);
 	apply_and_log(self, event);
 	self->evidence.mappings_dropped = pf_tasks_dropped_mappings(self->tasks);
 	if (grows)
@@ -383,6 +390,15 @@ static void feed_task_event(PfReconciler *self, const PfEvent *event)
 		if (thread)
 			state_of(self, thread)->stacks.in_exec = event->type == PF_EVENT_EXEC;
 	}
+}
+
+static void feed_page(const PfReconciler *self, const PfEvent *event)
+{
+	const PfThread *thread = pf_tasks_find(self->tasks, event->tid);
+	const ThreadState *state = thread ? thread->user : NULL;
+
+	if (state && state->open)
+		pf_extent_take_page(state->open, event);
 }
 
 static void feed_gap(PfReconciler *self, const PfEvent *event)
@@ -454,6 +470,9 @@ void pf_reconciler_feed(const PfEvent *event, void *reconciler)
 			count_other_task(self, event);
 		else if (event->type == PF_EVENT_CALL)
 			pf_function_counts_add_other_task(self->calls, event);
+		break;
+	case PF_TOPIC_PAGE:
+		feed_page(self, event);
 		break;
 	case PF_TOPIC_LOSS:
 		feed_gap(self, event);
@@ -599,6 +618,7 @@ void pf_reconciler_summarize(const PfReconciler *self, PfPairing *pairing)
 	pairing->duplicates = self->duplicates;
 	pairing->late_majors = self->late_majors;
 	pairing->unlogged = self->unlogged;
+	pairing->paging = self->strides.paging;
 	pairing->huge_strides = self->strides.huge;
 	pairing->around_strides = self->strides.around;
 }

@@ -1,32 +1,33 @@
 /*
- * With huge pages or fault-around, one fault maps many pages, so faults come a fixed distance (a
- * stride) apart. These counts only decide whether pfctl prints a note about that.
+ * Counts the faults that brought in more than one page. Where that was not measured, the sign of it
+ * is that a thread's faults come some distance (a stride) apart. The counts decide only which notes
+ * pfctl prints, and never a fault's label.
  */
 #pragma once
 
-#include "common/core/feed.h"
+#include "common/core/pending.h"
+#include "common/paging.h"
 
+/* It starts zeroed. */
 typedef struct {
-	int64_t huge;	/* anonymous faults one huge page after the last */
+	PfPaging paging;
+	int64_t huge;	/* anonymous faults one huge page of the largest size after the last */
 	int64_t around; /* cached file reads one fault-around window after the last */
+	bool saw_huge_advice;
 } PfStrides;
 
-/* The pages of one thread's last faults of each kind. It starts zeroed. */
+/* What one thread did last. It starts zeroed. */
 typedef struct {
-	uint64_t anonymous;
-	uint64_t cached;
+	uint64_t anonymous_page;
+	uint64_t anonymous_stride; /* 0 unless that fault was counted as strided */
+	uint64_t no_huge_start;	   /* the range of its last MADV_NOHUGEPAGE */
+	uint64_t no_huge_length;
+	uint64_t file_page;
+	uint64_t inode;
+	bool had_major; /* since it turned to that file */
 } PfStrideState;
 
-static inline void pf_strides_add(PfStrides *strides, PfStrideState *last, PfKind kind,
-				  uint64_t address, PfPageSizes pages)
-{
-	const uint64_t window = 65536, page = address & ~(pages.base_bytes - 1);
-
-	if (kind == PF_KIND_ANONYMOUS) {
-		strides->huge += page == last->anonymous + pages.huge_bytes;
-		last->anonymous = page;
-	} else if (kind == PF_KIND_PAGE_CACHE) {
-		strides->around += page == last->cached + window;
-		last->cached = page;
-	}
-}
+void pf_strides_note_advice(PfStrides *strides, PfStrideState *last, const PfMapEvent *call);
+/* Takes a fault that is complete. `space` is its thread's, and may be NULL. */
+void pf_strides_add(PfStrides *strides, PfStrideState *last, const PfSight *sight, PfSpace *space,
+		    const PfPending *pending);

@@ -482,6 +482,8 @@ void pf_tasks_apply(PfTasks *tasks, const PfEvent *event)
 		if (pf_tasks_find(tasks, event->tid))
 			note_activity(tasks, event->time_ns);
 		break;
+	case PF_TOPIC_PAGE:
+		break;
 	case PF_TOPIC_LOSS:
 		tasks->lost_records |= event->gap.stream == PF_STREAM_TASKS;
 		break;

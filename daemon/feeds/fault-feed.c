@@ -39,7 +39,7 @@ struct PfFaultFeed {
 	int64_t rusage_at_start;
 	int64_t rusage_at_stop;
 	PfPerfTotals faults_at_stop;
-	int64_t huge_pages_at_start;
+	int64_t huge_given_at_start[PF_PAGE_SHIFTS];
 };
 
 PfFaultFeed *pf_fault_feed_new(PfProcessFeed *process)
@@ -137,6 +137,10 @@ static bool open_perf(PfFaultFeed *self, GError **error)
 	const PfRequest *request = self->request;
 	PfPerfSetup setup = { .frequency_hz = request->options.perf_freq_hz };
 
+	/* Each size costs a walk of the page table, so it is asked for only where it tells much. */
+	setup.entry_sizes[PF_STREAM_FAULTS] = pf_numa_balancing_is_on();
+	setup.entry_sizes[PF_STREAM_MINOR] = request->options.latency;
+	setup.entry_sizes[PF_STREAM_MAJOR] = request->options.latency;
 	if (!plan_stacks(self, &setup, error))
 		return false;
 	self->perf = pf_process_feed_open(self->process, setup, &self->plan, error);
@@ -162,6 +166,37 @@ static bool open_both_sides(PfFaultFeed *self, GError **error)
 	return false;
 }
 
+/*
+ * These events belong to a fault only until its end, which a default capture does not see. They
+ * also fire for each page that a program reads or writes with system calls.
+ */
+static bool trace_pages(PfFaultFeed *self, GError **error)
+{
+	PfSight *sight = &self->base->sight;
+	PfTracer *tracer = self->tracer;
+
+	if (!self->request->options.latency)
+		return true;
+	sight->allocations = pf_small_huge_sizes(sight) &&
+			     pf_tracer_has_event(tracer, PF_TRACE_PAGE_ALLOCATED) &&
+			     pf_tracer_has_event(tracer, PF_TRACE_PAGE_FREED);
+	if (sight->allocations && (!pf_tracer_enable(tracer, PF_TRACE_PAGE_ALLOCATED, error) ||
+				   !pf_tracer_enable(tracer, PF_TRACE_PAGE_FREED, error)))
+		return false;
+	return !pf_tracer_has_event(tracer, PF_TRACE_PAGE_CACHED) ||
+	       pf_tracer_enable(tracer, PF_TRACE_PAGE_CACHED, error);
+}
+
+static int64_t read_huge_given(const PfFaultFeed *self, unsigned shift)
+{
+	const PfSight *sight = &self->base->sight;
+	const uint64_t bytes = UINT64_C(1) << shift;
+
+	return bytes & (pf_small_huge_sizes(sight) | sight->pages.huge_bytes)
+		       ? pf_huge_pages_given(bytes, sight->pages.huge_bytes)
+		       : PF_UNKNOWN;
+}
+
 static bool prepare_ftrace(PfFaultFeed *self, GError **error)
 {
 	const PfOptions *options = &self->request->options;
@@ -177,22 +212,23 @@ static bool prepare_ftrace(PfFaultFeed *self, GError **error)
 		pf_attach_ftrace(self->request, pf_process_feed_coverage(self->process),
 				 self->tracer, error)) &&
 	       (!self->functions || pf_function_tracer_enable(self->tracer, error)) &&
-	       pf_tracer_open(self->tracer, self->base->cursors, error);
+	       pf_tracer_open(self->tracer, self->base->cursors, error) && trace_pages(self, error);
 }
 
 bool pf_fault_feed_open(PfFaultFeed *self, GError **error)
 {
 	PfSight *sight = &self->base->sight;
 
+	sight->huge_sizes = pf_huge_sizes(sight->pages.huge_bytes);
 	if (!open_both_sides(self, error) || (self->tracer && !prepare_ftrace(self, error)))
 		return false;
 	/* A ring of stacks can fill in 10 ms, so its reader must not be the one to wait for names.
 	 */
 	if (sight->stack_copies)
 		pf_kallsyms_wait();
-	self->huge_pages_at_start = pf_huge_page_faults();
+	for (unsigned shift = 0; shift < PF_PAGE_SHIFTS; shift++)
+		self->huge_given_at_start[shift] = read_huge_given(self, shift);
 	pf_swap_ins_read(&self->swap_ins);
-	sight->huge_sizes = pf_huge_sizes(sight->pages.huge_bytes);
 	sight->tracepoints = self->tracer != NULL;
 	sight->all_tasks = self->request->options.all_tasks;
 	sight->minor_ends = self->plan.bytes[PF_STREAM_MINOR] != 0;
@@ -288,6 +324,23 @@ static void summarize_counters(const PfFaultFeed *self, const PfPairing *pairing
 	}
 }
 
+static void summarize_huge_pages(const PfFaultFeed *self, const PfPairing *pairing,
+				 PfKernelCounts *counts)
+{
+	for (unsigned shift = 0; shift < PF_PAGE_SHIFTS; shift++) {
+		const bool is_largest = UINT64_C(1) << shift == self->base->sight.pages.huge_bytes;
+		const bool is_needed = pairing->paging.huge[shift].strided ||
+				       (is_largest && pairing->huge_strides);
+		const int64_t before = self->huge_given_at_start[shift];
+
+		counts->huge_given[shift] = is_needed && before >= 0
+						    ? read_huge_given(self, shift) - before
+						    : PF_UNKNOWN;
+		if (is_largest)
+			counts->huge_pages = counts->huge_given[shift];
+	}
+}
+
 void pf_fault_feed_summarize(const PfFaultFeed *self, const PfPairing *pairing,
 			     PfKernelCounts *counts)
 {
@@ -298,6 +351,5 @@ void pf_fault_feed_summarize(const PfFaultFeed *self, const PfPairing *pairing,
 	counts->ftrace_lost = self->tracer ? pf_tracer_lost(self->tracer) : PF_UNKNOWN;
 	counts->children = pf_tasks_children(tasks);
 	counts->children_reaped = self->sees_waits ? pf_tasks_reaped(tasks) : PF_UNKNOWN;
-	if (pairing->huge_strides && self->huge_pages_at_start >= 0)
-		counts->huge_pages = pf_huge_page_faults() - self->huge_pages_at_start;
+	summarize_huge_pages(self, pairing, counts);
 }

@@ -40,6 +40,9 @@ typedef enum {
 	IOCTL,
 	WAIT4,
 	WAITID,
+	PAGE_ALLOCATED,
+	PAGE_FREED,
+	PAGE_CACHED,
 	TRACEPOINT_COUNT,
 } Tracepoint;
 
@@ -48,6 +51,9 @@ enum {
 	/* Hard interrupt, soft interrupt and NMI, in common_flags. */
 	INTERRUPT_FLAGS = 0x08 | 0x10 | 0x40,
 	PREEMPT_COUNT_MASK = 0x0f,
+	/* A program's pages can be moved. Page tables and the kernel's own objects cannot. */
+	MIGRATE_MOVABLE = 1,
+	LARGEST_ORDER = 18,
 };
 
 static const struct {
@@ -91,6 +97,11 @@ static const struct {
 	[IOCTL] = { "syscalls/sys_enter_ioctl", PF_EVENT_USERFAULTFD, { "cmd" } },
 	[WAIT4] = { "syscalls/sys_exit_wait4", PF_EVENT_REAPED, { "ret" } },
 	[WAITID] = { "syscalls/sys_exit_waitid", PF_EVENT_REAPED, { "ret" } },
+	[PAGE_ALLOCATED] = { PF_TRACE_PAGE_ALLOCATED,
+			     PF_EVENT_PAGE_ALLOCATED,
+			     { "pfn", "order", "migratetype" } },
+	[PAGE_FREED] = { PF_TRACE_PAGE_FREED, PF_EVENT_PAGE_FREED, { "pfn", "order" } },
+	[PAGE_CACHED] = { PF_TRACE_PAGE_CACHED, PF_EVENT_PAGE_CACHED, { "pfn", "order", "i_ino" } },
 };
 
 typedef struct {
@@ -191,7 +202,7 @@ PfTraceFormats *pf_trace_formats_load(GError **error)
 	for (Tracepoint t = 0; t < TRACEPOINT_COUNT; t++) {
 		errno = 0;
 		if (load_format(formats, tep, t)) {
-			if (t != FUNCTION)
+			if (t != FUNCTION && pf_event_topic(tracepoints[t].type) != PF_TOPIC_PAGE)
 				formats->events[count++] = tracepoints[t].path;
 		} else if (tracepoints[t].type == PF_EVENT_TRACE || errno == EMFILE ||
 			   errno == ENFILE) {
@@ -214,6 +225,14 @@ PfTraceFormats *pf_trace_formats_load(GError **error)
 void pf_trace_formats_free(PfTraceFormats *formats)
 {
 	g_free(formats);
+}
+
+bool pf_trace_formats_has(const PfTraceFormats *formats, const char *event)
+{
+	for (Tracepoint t = 0; t < TRACEPOINT_COUNT; t++)
+		if (strcmp(event, tracepoints[t].path) == 0)
+			return formats->formats[t].id >= 0;
+	return false;
 }
 
 const char *const *pf_trace_formats_events(const PfTraceFormats *formats)
@@ -256,6 +275,10 @@ char *pf_trace_event_filter(const char *event)
 {
 	if (strcmp(event, tracepoints[MMAP_EXIT].path) == 0)
 		return g_strdup("ret < 0");
+	if (strcmp(event, PF_TRACE_PAGE_ALLOCATED) == 0)
+		return g_strdup_printf("order > 0 && migratetype == %d", MIGRATE_MOVABLE);
+	if (strcmp(event, PF_TRACE_PAGE_FREED) == 0)
+		return g_strdup("order > 0");
 	if (strcmp(event, tracepoints[IOCTL].path) != 0)
 		return NULL;
 	/* musl passes the request as an int, so it can arrive with its sign extended. */
@@ -373,6 +396,15 @@ bool pf_trace_decode(const PfTraceFormats *formats, const void *record, size_t s
 		return true;
 	case IOCTL:
 		return (uint32_t)values[0] == UFFDIO_REGISTER;
+	case PAGE_ALLOCATED:
+	case PAGE_FREED:
+	case PAGE_CACHED:
+		event->page = (PfPageEvent){ .frame = values[0],
+					     .inode = t == PAGE_CACHED ? values[2] : 0,
+					     .order = (uint8_t)values[1] };
+		/* An allocation that failed has the frame number -1. */
+		return values[0] != UINT64_MAX && values[1] <= LARGEST_ORDER &&
+		       !(read_field(record, formats->flags) & INTERRUPT_FLAGS);
 	case WAIT4:
 		return (int64_t)values[0] > 0;
 	case WAITID:

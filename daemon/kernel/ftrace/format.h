@@ -18,7 +18,14 @@ void pf_trace_formats_free(PfTraceFormats *formats);
 /* Mounts tracefs if need be, and checks that it may be used. */
 bool pf_tracefs_check(GError **error);
 
-/* The tracepoints that this kernel has, as "system/event". Borrowed. */
+/* These fire often, and outside faults too, so a capture takes them only if it asks. */
+#define PF_TRACE_PAGE_ALLOCATED "kmem/mm_page_alloc"
+#define PF_TRACE_PAGE_FREED "kmem/mm_page_free"
+#define PF_TRACE_PAGE_CACHED "filemap/mm_filemap_add_to_page_cache"
+
+/* Whether this kernel has "system/event", with the fields that are needed. */
+bool pf_trace_formats_has(const PfTraceFormats *formats, const char *event);
+/* The tracepoints that every capture takes and this kernel has, as "system/event". Borrowed. */
 const char *const *pf_trace_formats_events(const PfTraceFormats *formats);
 /* What perf needs to sample the two fault tracepoints. */
 PfFaultTracepoints pf_trace_formats_faults(const PfTraceFormats *formats);

@@ -62,7 +62,7 @@ struct tracefs_instance *pf_tracer_instance(const PfTracer *tracer)
 
 bool pf_tracer_has_event(const PfTracer *tracer, const char *event)
 {
-	return g_strv_contains(pf_trace_formats_events(tracer->formats), event);
+	return pf_trace_formats_has(tracer->formats, event);
 }
 
 bool pf_tracer_follow(PfTracer *tracer, const GArray *tids, bool functions, GError **error)
@@ -104,7 +104,7 @@ void pf_tracer_list_followed(const PfTracer *tracer, bool functions, GArray *tid
 }
 
 /* tracefs_event_enable takes patterns, and would list all of the system's events for each call. */
-static bool enable_event(PfTracer *tracer, const char *event, GError **error)
+bool pf_tracer_enable(PfTracer *tracer, const char *event, GError **error)
 {
 	g_auto(GStrv) names = g_strsplit(event, "/", 2);
 	g_autofree char *filter = pf_trace_event_filter(event);
@@ -119,7 +119,7 @@ static bool enable_event(PfTracer *tracer, const char *event, GError **error)
 bool pf_tracer_open(PfTracer *tracer, GPtrArray *rings, GError **error)
 {
 	for (const char *const *event = pf_trace_formats_events(tracer->formats); *event; event++)
-		if (!enable_event(tracer, *event, error))
+		if (!pf_tracer_enable(tracer, *event, error))
 			return false;
 	for (uint32_t cpu = 0; cpu < tracer->cpus; cpu++) {
 		PfRing *ring = pf_trace_ring_new(tracer->instance, tracer->formats, cpu, error);

@@ -11,7 +11,7 @@ PfTracer *pf_tracer_new(const PfInstanceSetup *setup, GError **error);
 /* Also removes the instance. Its rings must have been freed. */
 void pf_tracer_free(PfTracer *tracer);
 struct tracefs_instance *pf_tracer_instance(const PfTracer *tracer);
-/* Returns whether the tracer records "system/event", which this kernel may lack. */
+/* Returns whether the tracer can record "system/event", which this kernel may lack. */
 bool pf_tracer_has_event(const PfTracer *tracer, const char *event);
 
 /* Adds threads (uint32_t) to the pid filters, which then follow their children. */
@@ -22,6 +22,8 @@ bool pf_tracer_follow(PfTracer *tracer, const GArray *tids, bool functions, GErr
 void pf_tracer_list_followed(const PfTracer *tracer, bool functions, GArray *tids);
 /* Enables the tracepoints, and appends a PfRing for each CPU. Set the pid filters first. */
 bool pf_tracer_open(PfTracer *tracer, GPtrArray *rings, GError **error);
+/* Enables one of the tracepoints that pf_tracer_open leaves out. */
+bool pf_tracer_enable(PfTracer *tracer, const char *event, GError **error);
 
 bool pf_tracer_start(PfTracer *tracer, GError **error);
 void pf_tracer_stop(PfTracer *tracer);

@@ -227,16 +227,39 @@ static bool decode_move(const PfMoveTracepoint *moves, const Trailer *sample, si
 	return hierarchy == 0 && stamp(event, PF_EVENT_MOVED, sample->ids, sample->time);
 }
 
+static bool decode_entry_size(const PfPerfDecoder *decoder, const struct perf_event_header *record,
+			      size_t size, size_t least_size, PfEvent *event)
+{
+	const uint64_t *words = (const void *)(record + 1);
+
+	if (!decoder->entry_sizes)
+		return true;
+	if (size <= least_size)
+		return false;
+	/* Linux 6.12 can pad a sample with room that another tool's event asked for. */
+	size_t index = least_size / sizeof(*words);
+
+	if (decoder->stream == PF_STREAM_FAULTS && decoder->stacks)
+		index += 1 + words[index];
+	index += decoder->stream == PF_STREAM_FAULTS && decoder->cgroup_ids;
+	if (index >= size / sizeof(*words))
+		return false;
+	event->fault.entry_bytes = words[index];
+	return true;
+}
+
 static bool decode_sample(PfPerfDecoder *decoder, const struct perf_event_header *record,
 			  size_t size, PfEvent *event)
 {
 	switch (decoder->stream) {
 	case PF_STREAM_FAULTS:
 	case PF_STREAM_FREQUENCY:
-		return decode_fault(decoder, record, size, event);
+		return decode_fault(decoder, record, size, event) &&
+		       decode_entry_size(decoder, record, size, sizeof(FaultSample), event);
 	case PF_STREAM_MINOR:
 	case PF_STREAM_MAJOR:
-		return decode_outcome(decoder->stream, (const void *)(record + 1), size, event);
+		return decode_outcome(decoder->stream, (const void *)(record + 1), size, event) &&
+		       decode_entry_size(decoder, record, size, sizeof(OutcomeSample), event);
 	case PF_STREAM_STACKS:
 		return decode_stack(decoder, (const void *)(record + 1), size, event);
 	case PF_STREAM_MOVES:

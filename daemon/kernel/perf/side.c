@@ -44,6 +44,8 @@ static struct perf_event_attr sampler_attr(const PfPerfSetup *setup, PfStream st
 	attr.sample_type = pf_perf_sample_type(stream, setup->stacks);
 	if (stream == PF_STREAM_FAULTS && setup->cgroup_ids)
 		attr.sample_type |= PERF_SAMPLE_CGROUP;
+	if (setup->entry_sizes[stream])
+		attr.sample_type |= PERF_SAMPLE_DATA_PAGE_SIZE;
 	attr.read_format = PERF_FORMAT_LOST;
 	/*
 	 * Faults are sampled from the exec on, as perf record does. The other streams start at
@@ -94,7 +96,9 @@ static bool open_rings(PfPerfSide *side, GPtrArray *rings, GError **error)
 							.stacks = side->setup.stacks,
 							.cgroup_ids = side->setup.cgroup_ids,
 							.moves = side->setup.moves,
-							.tracepoints = side->setup.tracepoints };
+							.tracepoints = side->setup.tracepoints,
+							.entry_sizes =
+								side->setup.entry_sizes[stream] };
 			PfPerfRing *ring = pf_perf_ring_new(&decoder, cpu, bytes, error);
 
 			if (!ring)

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/units.h"
 #include "daemon/base/clock.h"
 #include "daemon/kernel/proc/machine.h"
 
@@ -59,6 +60,25 @@ PfHugeSizes pf_huge_sizes(uint64_t largest_bytes)
 		sizes.advised |= is_chosen(setting, "[madvise]") ? bytes : 0;
 	}
 	return sizes;
+}
+
+int64_t pf_huge_pages_given(uint64_t bytes, uint64_t largest_bytes)
+{
+	if (bytes == largest_bytes)
+		return pf_huge_page_faults();
+
+	g_autofree char *path = g_strdup_printf(
+		HUGE_FOLDER "/hugepages-%" PRIu64 "kB/stats/anon_fault_alloc", bytes / 1024);
+	g_autofree char *count = pf_read_text(path);
+
+	return count ? g_ascii_strtoll(count, NULL, 10) : PF_UNKNOWN;
+}
+
+bool pf_numa_balancing_is_on(void)
+{
+	g_autofree char *mode = pf_read_text("/proc/sys/kernel/numa_balancing");
+
+	return mode && g_ascii_strtoll(mode, NULL, 10) != 0;
 }
 
 GHashTable *pf_thread_hugetlbfs_devices(uint32_t tid)

@@ -17,6 +17,10 @@ bool pf_swap_ins_between(int64_t from_ns, int64_t to_ns, void *swap_ins);
 
 /* As the machine is set now. */
 PfHugeSizes pf_huge_sizes(uint64_t largest_bytes);
+/* How many transparent huge pages of that size the machine's faults have got, or PF_UNKNOWN. */
+int64_t pf_huge_pages_given(uint64_t bytes, uint64_t largest_bytes);
+/* Whether the kernel hides pages from the hardware, to learn which node uses them. */
+bool pf_numa_balancing_is_on(void);
 
 /* The hugetlbfs mounts that a thread sees, as a set of "major:minor" in decimal. */
 GHashTable *pf_thread_hugetlbfs_devices(uint32_t tid);

@@ -1,0 +1,87 @@
+#include "client/render/paging-notes.h"
+
+#include <inttypes.h>
+
+#include "client/output.h"
+#include "common/units.h"
+
+enum {
+	BASE_PAGE_SHIFT = 12,
+	/* Fault-around in code gets a note only where it is more than a normal part of start-up. */
+	LEAST_CODE_STRIDES = 12,
+	LEAST_CODE_SHARE = 20,
+};
+
+static char *huge_note(unsigned shift, PfHugeCounts counts, int64_t given)
+{
+	const bool is_mib = shift >= 20;
+	const int64_t pages = INT64_C(1) << (shift - BASE_PAGE_SHIFT);
+	g_autofree char *size =
+		g_strdup_printf("%d %s", 1 << (shift - (is_mib ? 20 : 10)), is_mib ? "MiB" : "KiB");
+
+	if (counts.mapped > 0)
+		return g_strdup_printf("Huge pages: %s mapped a page of %s, which stands for "
+				       "%" PRId64 " small ones (measured).",
+				       pf_format_count(counts.mapped, "fault").text, size, pages);
+	if (counts.strided < 2 || given <= 0)
+		return NULL;
+	return g_strdup_printf(
+		"Transparent huge pages: %" PRId64 " faults lay %s apart, while the machine gave "
+		"out %s of that size. So each probably mapped %" PRId64 " pages (inferred; "
+		"--latency measures it). MADV_NOHUGEPAGE turns that off.",
+		counts.strided, size, pf_format_count(given, "page").text, pages);
+}
+
+static char *fault_around_note(const PfPairing *pairing)
+{
+	static const char how[] =
+		"A fault also maps the cached pages around it: 16 by default, and more where the "
+		"cache holds large folios. So the pages between probably needed no fault (inferred).";
+	const PfPaging *paging = &pairing->paging;
+
+	if (paging->data_strides > 0)
+		return g_strdup_printf("Fault-around: %s of a cached file advanced by %" PRId64
+				       " pages in all. %s",
+				       pf_format_count(paging->data_strides, "faulting read").text,
+				       paging->data_stride_pages, how);
+	if (pairing->around_strides < LEAST_CODE_STRIDES ||
+	    pairing->around_strides < pf_tally_total(&pairing->tally) / LEAST_CODE_SHARE)
+		return NULL;
+	return g_strdup_printf("Fault-around: %" PRId64 " reads of a cached file faulted 16 pages "
+			       "after the one before. %s",
+			       pairing->around_strides, how);
+}
+
+static char *readahead_note(const PfSummary *summary)
+{
+	const PfPaging *paging = &summary->pairing.paging;
+
+	if (paging->readahead_faults > 0)
+		return g_strdup_printf(
+			"Readahead: %s read %" PRId64 " pages into the page cache (measured). A "
+			"later fault on one of those is minor. MADV_RANDOM turns that off.",
+			pf_format_count(paging->readahead_faults, "fault").text,
+			paging->readahead_pages);
+	if (paging->cached_after_major <= 0 || summary->options.latency)
+		return NULL;
+	return g_strdup_printf(
+		"Readahead: after a major fault, %s further on in that file found the page cached. "
+		"The kernel had probably read ahead (inferred; --latency counts the pages). "
+		"MADV_RANDOM turns that off.",
+		pf_format_count(paging->cached_after_major, "fault").text);
+}
+
+static void add_if_any(GPtrArray *notes, char *note)
+{
+	if (note)
+		g_ptr_array_add(notes, note);
+}
+
+void pf_add_paging_notes(GPtrArray *notes, const PfSummary *summary)
+{
+	for (unsigned shift = PF_PAGE_SHIFTS - 1; shift > BASE_PAGE_SHIFT; shift--)
+		add_if_any(notes, huge_note(shift, summary->pairing.paging.huge[shift],
+					    summary->kernel.huge_given[shift]));
+	add_if_any(notes, fault_around_note(&summary->pairing));
+	add_if_any(notes, readahead_note(summary));
+}

@@ -1,0 +1,114 @@
+#include "common/core/strides.h"
+
+#include <string.h>
+
+enum {
+	FAULT_AROUND_BYTES = 65536,
+};
+
+void pf_strides_note_advice(PfStrides *strides, PfStrideState *last, const PfMapEvent *call)
+{
+	if (call->advice == PF_ADVICE_HUGE) {
+		strides->saw_huge_advice = true;
+		last->no_huge_length = 0;
+	} else if (call->advice == PF_ADVICE_NO_HUGE) {
+		last->no_huge_start = call->start;
+		last->no_huge_length = call->length;
+	}
+}
+
+/* Whether the settings and the mapping allow a huge page of `bytes` at that address. */
+static bool is_eligible(const PfStrides *strides, const PfStrideState *last, const PfSight *sight,
+			PfSpace *space, uint64_t address, uint64_t bytes)
+{
+	/* A process that was already running may have given its advice before the attach. */
+	const bool may_be_advised = strides->saw_huge_advice || !sight->starts_at_exec;
+	const uint64_t sizes =
+		sight->huge_sizes.always | (may_be_advised ? sight->huge_sizes.advised : 0);
+
+	if (!(bytes & sizes) || (bytes & (bytes - 1)) || !space ||
+	    address - last->no_huge_start < last->no_huge_length)
+		return false;
+
+	const PfRegion *region = pf_space_find(space, address);
+	const uint64_t start = address & ~(bytes - 1);
+
+	return region && region->start <= start && start + bytes <= region->end;
+}
+
+static void add_anonymous(PfStrides *strides, PfStrideState *last, const PfSight *sight,
+			  PfSpace *space, uint64_t page, bool is_measured)
+{
+	const uint64_t before = last->anonymous_page, step = MAX(page, before) - MIN(page, before);
+	const bool is_stride = !is_measured && step < UINT64_C(1) << PF_PAGE_SHIFTS &&
+			       is_eligible(strides, last, sight, space, page, step);
+
+	strides->huge += page == before + sight->pages.huge_bytes;
+	/* The first stride of a run stands for the faults at both of its ends. */
+	if (is_stride)
+		strides->paging.huge[g_bit_storage(step) - 1].strided +=
+			step == last->anonymous_stride ? 1 : 2;
+	last->anonymous_page = page;
+	last->anonymous_stride = is_stride ? step : 0;
+}
+
+/* Every program starts with fault-around in its code and in the loader's files. That is no news. */
+static bool is_data_file(const PfSpace *space, const PfObject *file)
+{
+	const PfRegions *code = &pf_space_code(space)->regions;
+
+	for (const PfRegion *region = pf_regions_next(code, 0); region;
+	     region = pf_regions_next(code, region->end))
+		if (region->object->inode == file->inode)
+			return false;
+	return strcmp(file->name, "/etc/ld.so.cache") != 0;
+}
+
+/* A walk through a file faults next where the pages mapped so far end, at the edge of a window. */
+static bool is_file_stride(const PfSight *sight, uint64_t page, uint64_t step)
+{
+	return step == FAULT_AROUND_BYTES ||
+	       (page % FAULT_AROUND_BYTES == 0 && step > sight->pages.base_bytes &&
+		step <= sight->pages.huge_bytes);
+}
+
+static void add_file(PfStrides *strides, PfStrideState *last, const PfSight *sight,
+		     const PfSpace *space, uint64_t page, const PfFault *fault)
+{
+	const PfObject *file = fault->data.object;
+	const bool is_same = file->inode == last->inode, is_major = fault->kind == PF_KIND_DISK;
+	const uint64_t step = page - last->file_page;
+
+	strides->around += !is_major && step == FAULT_AROUND_BYTES;
+	if (is_same && !is_major && fault->access != PF_ACCESS_WRITE &&
+	    is_file_stride(sight, page, step) && is_data_file(space, file)) {
+		strides->paging.data_strides++;
+		strides->paging.data_stride_pages += (int64_t)(step / sight->pages.base_bytes);
+		strides->paging.cached_after_major += last->had_major;
+	}
+	last->had_major = is_major || (is_same && last->had_major);
+	last->file_page = page;
+	last->inode = file->inode;
+}
+
+void pf_strides_add(PfStrides *strides, PfStrideState *last, const PfSight *sight, PfSpace *space,
+		    const PfPending *pending)
+{
+	const PfFault *fault = &pending->fault;
+	const uint64_t page = pending->address & ~(sight->pages.base_bytes - 1);
+
+	if (fault->read_pages > 1) {
+		strides->paging.readahead_faults++;
+		strides->paging.readahead_pages += fault->read_pages;
+	}
+	if (fault->present || fault->in_page_table)
+		return;
+	if (fault->page_shift < PF_PAGE_SHIFTS &&
+	    UINT64_C(1) << fault->page_shift > sight->pages.base_bytes)
+		strides->paging.huge[fault->page_shift].mapped++;
+	if (fault->kind == PF_KIND_ANONYMOUS)
+		add_anonymous(strides, last, sight, space, page, fault->page_shift != 0);
+	else if ((fault->kind == PF_KIND_PAGE_CACHE || fault->kind == PF_KIND_DISK) && space &&
+		 !pending->hugetlb)
+		add_file(strides, last, sight, space, page, fault);
+}
