@@ -15,6 +15,7 @@ sources = files(
     'core/queue.c',
     'core/reconciler.c',
     'core/regions.c',
+    'core/registrations.c',
     'core/space.c',
     'core/stacks.c',
     'core/strides.c',

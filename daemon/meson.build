@@ -51,6 +51,7 @@ sources = files(
     'kernel/proc/paging.c',
     'kernel/proc/process.c',
     'kernel/proc/rights.c',
+    'kernel/proc/userfaultfd.c',
     'service/access.c',
     'service/config.c',
     'service/connection.c',

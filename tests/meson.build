@@ -12,6 +12,7 @@ executable(
         'workloads/mappings.c',
         'workloads/memory.c',
         'workloads/reasons.c',
+        'workloads/paging.c',
         'workloads/scopes.c',
         'workloads/tasks.c',
     ),

@@ -286,6 +286,9 @@ static void move(PfMemory *memory, const PfChange *change)
 	moved.end = to + change->value;
 	moved.mapping = mapping;
 	moved.changed_ns = memory->now_ns;
+	/* A registration moves along only if the userfaultfd asked for that. */
+	if (to != from && moved.userfaultfd == PF_REGISTERED)
+		moved.userfaultfd = PF_REGISTERED_PERHAPS;
 	/* Newer kernels can move several mappings at once, and only the first is followed. */
 	FOR_EACH_WITHIN (range, memory, from, from + kept) {
 		moved.is_known &= range->is_known && is_same_memory(range->mapping, old->mapping);

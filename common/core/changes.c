@@ -191,9 +191,11 @@ static void add_fork(const PfChangeLog *log, const PfThread *parent, const PfEve
 void pf_changes_after(const PfChangeLog *log, PfThreadChanges *state, const PfThread *thread,
 		      const PfEvent *event)
 {
-	for (uint32_t space; (space = pf_tasks_take_ended_space(log->tasks));)
+	for (uint32_t space; (space = pf_tasks_take_ended_space(log->tasks));) {
+		pf_registrations_forget(log->registrations, space);
 		add_change(log, event->time_ns,
 			   (PfChange){ .type = PF_CHANGE_END, .space = space });
+	}
 	if (!may_log(log, thread, event))
 		return;
 	if (event->type == PF_EVENT_MAP)

@@ -6,6 +6,7 @@
 
 #include "common/core/policy.h"
 #include "common/core/queue.h"
+#include "common/core/registrations.h"
 
 /* What is kept for one thread. Zeroed is new. */
 typedef struct {
@@ -15,11 +16,12 @@ typedef struct {
 	PfMapEvent mmap; /* its arguments */
 } PfThreadChanges;
 
-/* It borrows all three. */
+/* It borrows all of these. */
 typedef struct {
 	PfQueue *queue;
 	PfTasks *tasks;
 	const PfPolicy *policy;
+	PfRegistrations *registrations; /* may be NULL */
 } PfChangeLog;
 
 void pf_changes_start(const PfChangeLog *log, const PfSight *sight);

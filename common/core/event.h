@@ -54,7 +54,7 @@ typedef enum {
 	PF_EVENT_MMAP_FAILED,
 	PF_EVENT_LOCK_ANY, /* mlockall or mlock2 */
 	PF_EVENT_BRK,
-	PF_EVENT_USERFAULTFD, /* a range is being registered with a userfaultfd */
+	PF_EVENT_USERFAULTFD, /* a range is being registered with a userfaultfd, or unregistered */
 } PfEventType;
 
 /* What an event is about, which decides the part of the core that takes it. */
@@ -151,7 +151,7 @@ typedef struct {
 	bool kernel_mode;
 	bool atomic; /* preemption was off */
 	bool interrupt;
-	uint64_t cgroup; /* the id, if the feed has asked for it */
+	uint64_t cgroup;      /* the id, if the feed has asked for it */
 	uint64_t entry_bytes; /* what the page table's entry maps; 0 if none, or if not asked */
 	PfCallChain kernel_chain;
 	PfCallChain user_chain;
@@ -186,6 +186,7 @@ typedef struct {
 	bool shared;
 	bool hugetlb;
 	bool userfaultfd; /* /proc shows that the process holds a userfaultfd */
+	bool registers;	  /* UFFDIO_REGISTER, as opposed to UFFDIO_UNREGISTER */
 	bool keep_old;	  /* MREMAP_DONTUNMAP */
 	bool replaces;	  /* MAP_FIXED */
 	bool populates;	  /* MAP_POPULATE or MAP_LOCKED */

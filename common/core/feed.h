@@ -43,6 +43,21 @@ typedef struct {
 	void *data;
 } PfCgroupCheck;
 
+typedef struct {
+	uint64_t start;
+	uint64_t end;
+	bool is_registered; /* with a userfaultfd */
+} PfRegisteredRange;
+
+/*
+ * Appends a PfRegisteredRange for each mapping that the thread has now. Returns the time at which
+ * it finished, or 0 if it could not find out.
+ */
+typedef struct {
+	int64_t (*read)(uint32_t tid, GArray *ranges, void *data);
+	void *data;
+} PfRegistrationCheck;
+
 /* What a feed can see. A missing event counts as evidence only if the feed could have seen it. */
 typedef struct {
 	bool tracepoints;    /* there is an ftrace side */
@@ -57,7 +72,8 @@ typedef struct {
 	PfHugeSizes huge_sizes;
 	PfCgroupCheck cgroup; /* zeroed unless the target is a cgroup */
 	PfKernelNames kernel;
-	PfSwapCheck swap; /* zeroed where there is no swap */
+	PfSwapCheck swap;		   /* zeroed where there is no swap */
+	PfRegistrationCheck registrations; /* zeroed if the target is in the past */
 } PfSight;
 
 /* The sizes of huge page that are switched on, and that the page table does not show. */

@@ -460,6 +460,7 @@ void pf_reconciler_feed(const PfEvent *event, void *reconciler)
 {
 	PfReconciler *self = reconciler;
 
+	pf_registrations_take(self->changes.registrations, event);
 	switch (pf_event_topic(event->type)) {
 	case PF_TOPIC_FAULT:
 		pf_tasks_apply(self->tasks, event);
@@ -505,6 +506,10 @@ PfReconciler *pf_reconciler_new(const PfReconcilerSetup *setup, PfTasks *tasks)
 	/* Without ftrace, nothing tells of releases, and a part of the changes would mislead. */
 	if (setup->change_sink && setup->sight.tracepoints) {
 		self->changes = (PfChangeLog){ &self->queue, tasks, &self->setup.policy };
+		if (setup->sight.registrations.read)
+			self->changes.registrations =
+				pf_registrations_new(setup->sight.registrations, &self->queue,
+						     tasks, &self->setup.policy);
 		pf_changes_start(&self->changes, &setup->sight);
 	}
 	pf_tasks_on_retire(tasks, retire_thread, self);
@@ -519,6 +524,7 @@ void pf_reconciler_free(PfReconciler *self)
 	pf_tasks_clear(self->tasks);
 	pf_reconciler_collect_stacks(self, INT64_MAX);
 	pf_stacks_free(self->stacks);
+	pf_registrations_free(self->changes.registrations);
 	pf_queue_clear(&self->queue);
 	pf_function_counts_free(self->calls);
 	pf_tally_clear(&self->tally);
@@ -578,6 +584,7 @@ void pf_reconciler_expire(PfReconciler *self, int64_t time_ns)
 		if (state->undecided_count && state->undecided[0]->began_ns < time_ns)
 			close_undecided(self, state, false);
 	}
+	pf_registrations_pass(self->changes.registrations, time_ns);
 	pf_queue_expire(&self->queue, time_ns);
 }
 
@@ -595,6 +602,7 @@ void pf_reconciler_finish(PfReconciler *self)
 		close_fault(self, state, !state->thread->exited);
 		pf_changes_abandon(&self->changes, &state->changes);
 	}
+	pf_registrations_pass(self->changes.registrations, INT64_MAX);
 	pf_reconciler_collect_stacks(self, INT64_MAX);
 }
 

@@ -8,6 +8,7 @@
 #include "daemon/kernel/proc/kallsyms.h"
 #include "daemon/kernel/proc/machine.h"
 #include "daemon/kernel/proc/paging.h"
+#include "daemon/kernel/proc/userfaultfd.h"
 
 enum {
 	/* If the counter still moves after this many tries, the ledger shows the gap. */
@@ -36,6 +37,7 @@ struct PfFaultFeed {
 	bool sees_waits;
 	PfKernelCache *kernel_names;
 	PfSwapIns swap_ins;
+	PfSmapsBudget smaps_budget;
 	int64_t rusage_at_start;
 	int64_t rusage_at_stop;
 	PfPerfTotals faults_at_stop;
@@ -233,6 +235,8 @@ bool pf_fault_feed_open(PfFaultFeed *self, GError **error)
 	sight->all_tasks = self->request->options.all_tasks;
 	sight->minor_ends = self->plan.bytes[PF_STREAM_MINOR] != 0;
 	sight->kernel = (PfKernelNames){ pf_kernel_cache_lookup, self->kernel_names };
+	sight->registrations =
+		(PfRegistrationCheck){ pf_thread_read_registrations, &self->smaps_budget };
 	sight->swap = (PfSwapCheck){ pf_swap_ins_between, &self->swap_ins };
 	return true;
 }

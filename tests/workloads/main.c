@@ -69,8 +69,8 @@ void wait_for_children(void)
 
 int main(int argc, char **argv)
 {
-	const Mode *const tables[] = { cause_modes,   task_modes,   memory_modes,
-				       mapping_modes, reason_modes, scope_modes };
+	const Mode *const tables[] = { cause_modes,  task_modes,   memory_modes, mapping_modes,
+				       paging_modes, reason_modes, scope_modes };
 	char **end = argv + argc;
 	Job job = { 0 };
 

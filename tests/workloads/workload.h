@@ -26,8 +26,8 @@ typedef struct {
 } Mode;
 
 /* Each ends with a NULL name. */
-extern const Mode cause_modes[], task_modes[], memory_modes[], mapping_modes[], reason_modes[],
-	scope_modes[];
+extern const Mode cause_modes[], task_modes[], memory_modes[], mapping_modes[], paging_modes[],
+	reason_modes[], scope_modes[];
 
 static inline void must(bool ok, const char *what)
 {

@@ -282,8 +282,10 @@ char *pf_trace_event_filter(const char *event)
 	if (strcmp(event, tracepoints[IOCTL].path) != 0)
 		return NULL;
 	/* musl passes the request as an int, so it can arrive with its sign extended. */
-	return g_strdup_printf("cmd == %" PRIu32 " || cmd == %" PRIu64, (uint32_t)UFFDIO_REGISTER,
-			       (uint64_t)(int32_t)UFFDIO_REGISTER);
+	return g_strdup_printf("cmd == %" PRIu32 " || cmd == %" PRIu64 " || cmd == %" PRIu32
+			       " || cmd == %" PRIu64,
+			       (uint32_t)UFFDIO_REGISTER, (uint64_t)(int32_t)UFFDIO_REGISTER,
+			       (uint32_t)UFFDIO_UNREGISTER, (uint64_t)(int32_t)UFFDIO_UNREGISTER);
 }
 
 static inline uint64_t read_field(const void *record, Field field)
@@ -395,7 +397,8 @@ bool pf_trace_decode(const PfTraceFormats *formats, const void *record, size_t s
 								      : advice_of(values[2]) };
 		return true;
 	case IOCTL:
-		return (uint32_t)values[0] == UFFDIO_REGISTER;
+		event->map = (PfMapEvent){ .registers = (uint32_t)values[0] == UFFDIO_REGISTER };
+		return event->map.registers || (uint32_t)values[0] == UFFDIO_UNREGISTER;
 	case PAGE_ALLOCATED:
 	case PAGE_FREED:
 	case PAGE_CACHED:

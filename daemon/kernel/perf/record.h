@@ -32,7 +32,7 @@ typedef struct {
 	PfStackCopy copy;		/* of the last event */
 	bool cgroup_ids;		/* a fault's sample says in which cgroup it was taken */
 	PfMoveTracepoint moves;
-	bool entry_sizes;		/* the samples have PERF_SAMPLE_DATA_PAGE_SIZE too */
+	bool entry_sizes; /* the samples have PERF_SAMPLE_DATA_PAGE_SIZE too */
 } PfPerfDecoder;
 
 /*

@@ -16,11 +16,8 @@ typedef struct {
 	PfFaultTracepoints tracepoints; /* for PF_STREAM_STACKS */
 	bool cgroup_ids;		/* each fault's sample names its cgroup */
 	PfMoveTracepoint moves;		/* for PF_STREAM_MOVES */
-	bool launched;			   /* start at the target's exec */
-	bool stacks;			   /* each fault's sample has a callchain */
-	PfFaultTracepoints tracepoints;	   /* for PF_STREAM_STACKS */
-	bool entry_sizes[PF_STREAM_COUNT]; /* its samples say what the page table has at the address
-					    */
+	/* Whether a stream's samples say what the page table has at the address. */
+	bool entry_sizes[PF_STREAM_COUNT];
 	int64_t frequency_hz;
 	uint64_t entry_id;		     /* the tracepoint of PF_STREAM_OWN_ENTRIES */
 	int64_t ring_bytes[PF_STREAM_COUNT]; /* on each CPU; 0 leaves the stream out */

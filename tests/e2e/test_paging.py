@@ -1,0 +1,190 @@
+"""What the kernel tells about a fault's page: its size, readahead, NUMA hints and userfaultfd."""
+
+import contextlib
+import json
+import os
+import re
+import signal
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from harness import (
+    IN_GUEST,
+    PAGE,
+    REGION,
+    WORKLOAD,
+    Target,
+    balanced,
+    in_region,
+    read_line,
+    run,
+)
+from test_beside import FAULTS, perf_record, pfdiff_record, work_under
+
+HUGE = Path("/sys/kernel/mm/transparent_hugepage")
+TIMED = pytest.mark.parametrize("timed", [(), ("--latency",)], ids=["default", "latency"])
+
+
+@contextlib.contextmanager
+def setting(path, value):
+    before = path.read_text()
+    path.write_text(value)
+    try:
+        yield
+    finally:
+        path.write_text(chosen[1] if (chosen := re.search(r"\[(.*)\]", before)) else before)
+
+
+def record(pfctl, folder, options, *work):
+    """The region's faults, and the notes as one text. diff and report must agree on those."""
+    saved = folder / "saved"
+    with Target(*work) as target:
+        ledger = balanced(pfctl.while_working(target, "diff", "--save", saved, *options))
+    notes = pfctl.json("report", "-i", saved)["notes"]
+    assert set(notes) <= set(ledger["notes"])
+    return in_region(pfctl.faults("-i", saved)), " ".join(notes)
+
+
+def sizes(faults):
+    return Counter(fault.get("page_bytes") for fault in faults)
+
+
+@pytest.mark.kernels
+@TIMED
+def test_two_huge_pages(pfctl, folder, timed):
+    if "[never]" in (HUGE / "enabled").read_text():
+        pytest.skip("transparent huge pages are switched off here; the guests have them")
+    faults, notes = record(pfctl, folder, timed, "advised", 1024, 10)
+    assert sizes(faults) == ({2 << 20: 2, PAGE: 10} if timed else {None: 12})
+    assert ("2 faults mapped a page of 2 MiB" if timed else " faults lay 2 MiB apart") in notes
+    assert "2 MiB" in pfctl("report", "-i", folder / "saved").stdout
+
+
+@pytest.mark.guest
+@TIMED
+def test_huge_pages_of_64_kib(pfctl, folder, timed):
+    if not (HUGE / "hugepages-64kB").exists():
+        pytest.skip("this kernel has one size of huge page; the 6.12 guest has more")
+    with setting(HUGE / "hugepages-64kB/enabled", "madvise"):
+        faults, notes = record(pfctl, folder, timed, "advised", 256, 10)
+    assert sizes(faults) == ({65536: 16, PAGE: 10} if timed else {None: 26})
+    assert ("16 faults mapped a page of 64 KiB" if timed else " faults lay 64 KiB apart") in notes
+
+
+def test_small_pages_that_lie_far_apart_are_not_called_huge(pfctl):
+    """The machine does give out huge pages meanwhile, but to another process."""
+    with Target("spaced", 8, 512) as target:
+        attached = pfctl.attach("diff", "--json", target.pid)
+        run(WORKLOAD, "advised", 4096)
+        target.work()
+        assert json.loads(attached.interrupt())["notes"] == []
+
+
+def test_fault_around_is_named_for_two_faults(pfctl, folder):
+    faults, notes = record(pfctl, folder, (), "read-cached", 32)
+    assert len(faults) == 2
+    assert "Fault-around: 1 faulting read of a cached file advanced by 16 pages" in notes
+
+
+@pytest.fixture
+def cold_file(folder):
+    """1024 pages on a disk. A guest's own files are in memory, so it gets a disk of its own."""
+    image, disk = folder / "image", folder / "disk"
+    disk.mkdir()
+    if IN_GUEST:
+        run("modprobe", "-a", "loop", "ext4", "crc32c_generic")
+        run("mkfs.ext4", "-q", "-b", PAGE, image, "16M")
+        run("mount", "-o", "loop", image, disk)
+    (disk / "file").write_bytes(b"x" * 1024 * PAGE)
+    yield disk / "file"
+    if IN_GUEST:
+        run("umount", disk)
+
+
+@pytest.mark.kernels
+def test_readahead_is_counted(pfctl, folder, cold_file):
+    faults, notes = record(pfctl, folder, ("--latency",), "cold", 1024, 0, cold_file)
+    assert sum(fault.get("read_pages", 0) for fault in faults) == 1024 > len(faults)
+    assert re.search(r"Readahead: \d+ faults? read \d+ pages", notes)
+
+
+def test_readahead_is_inferred_by_default(pfctl, folder, cold_file):
+    faults, notes = record(pfctl, folder, (), "cold", 1024, 0, cold_file)
+    assert not any("read_pages" in fault for fault in faults)
+    assert "had probably read ahead (inferred" in notes
+
+
+@TIMED
+def test_random_access_reads_one_page_at_a_time(pfctl, folder, cold_file, timed):
+    faults, notes = record(pfctl, folder, timed, "cold", 200, 1, cold_file)
+    read = Counter((fault["major"], fault.get("read_pages")) for fault in faults)
+    assert read == {(True, 1 if timed else None): 200}
+    assert notes == ""
+
+
+def reasons(faults):
+    return [(fault["reason"], (int(fault["address"], 16) - REGION) // PAGE) for fault in faults]
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("before_attach", [0, 1])
+def test_only_the_registered_range_is_userfaultfd(pfctl, before_attach):
+    with Target("registered", 50, before_attach) as target:
+        attached = pfctl.attach("faults", "--json", target.pid)
+        target.release()
+        assert read_line(target.process.stdout) == "ready\n"
+        # Once a fault has been listed, the daemon has read the registrations.
+        faults = []
+        while len(in_region(faults)) < 100:
+            faults.append(json.loads(read_line(attached.process.stdout)))
+        target.work()
+        faults += map(json.loads, attached.interrupt().splitlines())
+    assert reasons(in_region(faults)) == [
+        *(("userfaultfd", page) for page in range(50)),
+        *(("unknown", page) for page in range(50, 100)),
+        *(("given-back", page) for page in range(50)),
+    ]
+
+
+def test_a_registration_that_is_over_when_it_is_read_is_not_guessed(pfctl, daemon):
+    with Target("registered", 50) as target:
+        attached = pfctl.attach("faults", "--json", target.pid)
+        os.kill(daemon.pid, signal.SIGSTOP)
+        try:
+            os.waitpid(daemon.pid, os.WUNTRACED)
+            target.release()
+            assert read_line(target.process.stdout) == "ready\n"
+            target.work()
+        finally:
+            os.kill(daemon.pid, signal.SIGCONT)
+        faults = in_region(map(json.loads, attached.interrupt().splitlines()))
+    assert [fault["reason"] for fault in faults] == ["unknown"] * 100 + ["given-back"] * 50
+
+
+@pytest.fixture
+def numa_balancing():
+    with setting(Path("/proc/sys/kernel/numa_balancing"), "1"):
+        yield
+
+
+@pytest.mark.guest
+def test_numa_hints(pfctl, numa_balancing):
+    faults = in_region(pfctl.faults("--", WORKLOAD, "balanced", 100))
+    found = [fault["reason"] for fault in faults]
+    assert found[:100] == ["first-touch"] * 100 and set(found[100:]) == {"numa-hint"}
+
+
+@pytest.mark.guest
+@pytest.mark.parametrize("first", ["perf", "pfdiff"])
+def test_page_sizes_leave_perfs_samples_alone(pfctl, folder, numa_balancing, first):
+    with Target("touch", 100) as target:
+        perf = perf_record(folder / "data", target.pid, *FAULTS, "-g")
+        ours = pfdiff_record(pfctl, folder / "saved", target.pid, "--latency")
+        work_under(target, *((perf, ours) if first == "perf" else (ours, perf)))
+    script = run("perf", "script", "-G", "-F", "addr,ip,sym", "-i", folder / "data").stdout
+    assert re.findall(r"^ *(60000\w{7}) .* (\w+)$", script, re.M) == [
+        (f"{REGION + page * PAGE:x}", "touch_pages") for page in range(100)
+    ]
+    faults = in_region(pfctl.faults("-i", folder / "saved"))
+    assert sizes(faults) == {PAGE: 100} and "numa-hint" not in {f["reason"] for f in faults}
