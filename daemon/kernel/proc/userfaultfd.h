@@ -8,5 +8,5 @@ typedef struct {
 	int64_t paid_until_ns;
 } PfSmapsBudget;
 
-/* For PfRegistrationCheck. `budget` starts zeroed. */
-int64_t pf_thread_read_registrations(uint32_t tid, GArray *ranges, void *budget);
+/* For PfRegistrationCheck. `data` is a PfSmapsBudget, which starts zeroed. */
+int64_t pf_thread_read_registrations(uint32_t tid, GArray *ranges, void *data);
