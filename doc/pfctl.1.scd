@@ -156,7 +156,8 @@ or a watch for something that it did not record.
 	cheaper, but cuts stacks or skips callers in code that has none.
 
 *--latency*
-	Record the time that each fault took. Folded stacks then carry nanoseconds.
+	Record the time that each fault took, the size of its page, and the pages that
+	it read. Folded stacks then carry nanoseconds.
 
 *-a*, *--all-tasks*
 	Let ftrace record every task, like trace-cmd without -F. For root only.
