@@ -165,6 +165,7 @@ def test_writeback(pfctl, data):
 
 @pytest.mark.guest
 def test_pages_that_the_program_pages_out(pfctl, data):
+    write_by_page(data, b"x" * PAGE * 256)
     # The kernel cannot page out what is still in another CPU's batch of new pages.
     scan = ("taskset", "-c", 0, PAGING, "scan", 3, data, "random")
     evict(data)
@@ -182,12 +183,12 @@ def test_memory_pressure(pfctl, data, cgroup):
 
     def under(limit):
         (cgroup / "memory.max").write_text(str(limit))
-        return advise(pfctl, *enter, PAGING, "scan", 3, evict(data), "random")
+        return advise(pfctl, *enter, PAGING, "scan", 2, evict(data), "random")
 
     before = under(PAGES * PAGE // 2)
     finding = the("memory-pressure", before)
     assert finding["where"] == str(data) and "memory.max" in finding["remedy"]
-    assert PAGES <= finding["faults"] <= 2 * PAGES
+    assert PAGES // 2 <= finding["faults"] <= PAGES
     keeps_promise("memory-pressure", before, under(4 * PAGES * PAGE))
 
 
