@@ -29,10 +29,7 @@ static bool parse_view(PfArguments *arguments, const PfTyped *typed, GError **er
 	if (!arguments->view.ftrace_kernel && g_ascii_strcasecmp(events, "user") != 0)
 		return pf_fail(error, PF_ERROR_USAGE, "--ftrace-events takes user or all, not '%s'",
 			       events);
-	arguments->filter.major = typed->major;
-	arguments->filter.has_kind = typed->kind != NULL;
-	return (!typed->kind || pf_kind_parse(typed->kind, &arguments->filter.kind, error)) &&
-	       (!typed->cause || pf_cause_parse(typed->cause, &arguments->filter.cause, error));
+	return true;
 }
 
 static bool check_single(const char *option, char **values, GError **error)
@@ -73,6 +70,21 @@ static bool parse_scope(PfOptions *options, const PfTyped *typed, GError **error
 	return true;
 }
 
+static bool parse_filter(PfArguments *arguments, const PfTyped *typed, GError **error)
+{
+	PfTypedFilter filter = typed->filter;
+
+	/* An order needs every fault: a file's functions are also on stacks in other memory. */
+	if (filter.mappings && typed->format && g_ascii_strcasecmp(typed->format, "order") == 0) {
+		if (filter.mappings[1])
+			return pf_fail(error, PF_ERROR_USAGE,
+				       "an order is of one file; give --mapping once");
+		arguments->code_file = g_strdup(filter.mappings[0]);
+		filter.mappings = NULL;
+	}
+	return pf_filter_parse(&arguments->filter, &filter, error);
+}
+
 /* These values need no parsing. */
 static void copy_texts(PfArguments *arguments, const PfTyped *typed)
 {
@@ -83,7 +95,6 @@ static void copy_texts(PfArguments *arguments, const PfTyped *typed)
 	arguments->socket = g_strdup(typed->socket);
 	arguments->format = g_strdup(typed->format);
 	arguments->by = g_strdup(typed->by);
-	arguments->filter.mapping = g_strdup(typed->mapping);
 	arguments->options.functions = g_strdupv(typed->filter_functions);
 }
 
@@ -110,7 +121,8 @@ static bool parse_values(PfArguments *arguments, const PfTyped *typed, GError **
 	       parse_number("--perf-freq", typed->perf_freq, &pf_frequency_range,
 			    &options->perf_freq_hz, error) &&
 	       pf_call_graph_parse(typed->call_graph, &options->call_graph, error) &&
-	       parse_view(arguments, typed, error) && parse_scope(options, typed, error);
+	       parse_filter(arguments, typed, error) && parse_view(arguments, typed, error) &&
+	       parse_scope(options, typed, error);
 }
 
 static bool fail_target(const PfCommand *command, GError **error)
@@ -270,7 +282,7 @@ void pf_arguments_clear(PfArguments *arguments)
 	g_free(arguments->symfs);
 	g_free(arguments->by);
 	g_free(arguments->format);
-	g_free(arguments->filter.mapping);
 	g_free(arguments->code_file);
+	pf_filter_clear(&arguments->filter);
 	pf_options_clear(&arguments->options);
 }

@@ -1,6 +1,7 @@
 /* The command line, parsed and checked. */
 #pragma once
 
+#include "client/filter.h"
 #include "common/ledger.h"
 #include "common/target.h"
 
@@ -27,14 +28,6 @@ typedef enum {
 
 #define PF_TAKES_SOURCE                                                                            \
 	(PF_TAKES_TARGET | PF_TAKES_PID | PF_TAKES_ID | PF_TAKES_CAPTURE | PF_TAKES_SOCKET)
-
-typedef struct {
-	bool major;
-	bool has_kind;
-	PfKind kind;
-	PfCause cause; /* PF_CAUSE_NONE for any */
-	char *mapping; /* a glob */
-} PfFilter;
 
 typedef struct {
 	/* At most one of these four names the target. */

@@ -5,14 +5,14 @@
 
 /* The options as they were typed, before any check. Zeroed is empty. */
 typedef struct {
-	gboolean help, json, stacks, latency, all_tasks, no_follow, perf_user_only, major,
-		allow_unwinding, children;
-	char *input, *output, *save, *symfs, *socket, *format, *by, *mapping;
-	char *call_graph, *id, *duration, *buffer_size, *perf_freq, *ftrace_events, *kind, *cause,
-		*top;
+	gboolean help, json, stacks, latency, all_tasks, no_follow, perf_user_only, allow_unwinding,
+		children;
+	char *input, *output, *save, *symfs, *socket, *format, *by;
+	char *call_graph, *id, *duration, *buffer_size, *perf_freq, *ftrace_events, *top;
 	char **syscalls, **functions, **binaries; /* lists, so that a second one is noticed */
 	char **trees, **names, **cgroups, **units;
 	char **events, **filter_functions;
+	PfTypedFilter filter;
 } PfTyped;
 
 void pf_typed_clear(PfTyped *typed);

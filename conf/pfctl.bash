@@ -34,6 +34,8 @@ _pfctl() {
 	--kind) _pfctl_offer 'anonymous page-cache disk swap copy-on-write refused unknown' ;;
 	--cause) _pfctl_offer "$(_pfctl_causes "$pfctl")" ;;
 	explain) _pfctl_offer "$("$pfctl" explain --json | grep -o '"id": *"[^"]*' | cut -d '"' -f 4 | sort -u)" ;;
+	--reason) _pfctl_offer 'first-touch given-back reclaimed read-then-write after-fork after-writeback after-mprotect numa-hint userfaultfd refused unknown' ;;
+	--mapping | --comm | --from | --to) ;;
 	-i | --input | -o | --output | --save | --socket | -x | --binary) ;; # a file
 	*) [[ $command == compare ]] || _pfctl_offer "$(cd /proc && echo [0-9]*)" ;;
 	esac

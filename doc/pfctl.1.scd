@@ -184,7 +184,10 @@ change what is recorded, so one capture can be read in every view.
 
 ## Selecting faults
 
-These options choose which faults are listed.
+Every command that reads the fault log takes these options; *diff* and *stat* do
+not. A fault must match them all. Repeat an option, or join kinds, reasons,
+causes or pids with commas, to accept any of several values. *--save* still
+keeps every fault.
 
 *--major*
 	Only major faults.
@@ -198,6 +201,19 @@ These options choose which faults are listed.
 
 *--cause* _CAUSE_
 	Only faults that one side missed for this cause.
+
+*--reason* _REASON_
+	Only faults whose page was not ready for this reason, such as after-fork.
+
+*--pid* _PID_
+	Only faults of this process, in any of its threads.
+
+*--comm* _GLOB_
+	Only faults of a process or thread whose name, 15 bytes at most, matches.
+
+*--from* _T_, *--to* _T_
+	Only faults from, or before, this time into the capture, such as 250ms. A bare
+	number is seconds.
 
 ## Reports
 

@@ -22,12 +22,13 @@ typedef struct {
  * The groups stay valid after their source is freed, because they copy its names. No more faults
  * may be added to them.
  */
-static PfGroups *read_groups(const char *path, const PfGrouping *grouping, json_object *notes,
-			     GError **error)
+static PfGroups *read_groups(const PfArguments *given, const char *path, const PfGrouping *grouping,
+			     json_object *notes, GError **error)
 {
-	g_auto(PfArguments) arguments = {
-		.input = g_strdup(path), .options = { .stacks = pf_grouping_needs_stacks(grouping) }
-	};
+	const PfArguments arguments = { .input = (char *)path,
+					.filter = given->filter,
+					.options = { .stacks =
+							     pf_grouping_needs_stacks(grouping) } };
 	g_autoptr(PfSource) source = pf_source_new(&arguments);
 	g_autoptr(PfGroups) groups = pf_groups_new(grouping, pf_source_symbols(source));
 
@@ -38,6 +39,10 @@ static PfGroups *read_groups(const char *path, const PfGrouping *grouping, json_
 
 	g_autofree char *lines = pf_groups_lines_sentence(groups);
 
+	g_autofree char *selection = pf_source_show_selection(source);
+
+	if (selection)
+		pf_say("%s: %s", path, selection);
 	if (lines)
 		pf_say("%s: %s", path, lines);
 	for (guint i = 0; i < pf_source_warnings(source)->len; i++)
@@ -162,9 +167,11 @@ bool pf_run_compare(PfArguments *arguments, int *status G_GNUC_UNUSED, GError **
 	json_object *notes = pf_json_set_array(result, "notes");
 	g_autoptr(PfOutput) output = pf_output_open(arguments->output, error);
 	g_autoptr(PfGroups) before =
-		output ? read_groups(arguments->words[0], &grouping, notes, error) : NULL;
+		output ? read_groups(arguments, arguments->words[0], &grouping, notes, error)
+		       : NULL;
 	g_autoptr(PfGroups) after =
-		before ? read_groups(arguments->words[1], &grouping, notes, error) : NULL;
+		before ? read_groups(arguments, arguments->words[1], &grouping, notes, error)
+		       : NULL;
 
 	if (!after)
 		return false;

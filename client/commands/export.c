@@ -24,11 +24,8 @@ bool pf_run_export(PfArguments *arguments, int *status, GError **error)
 	if (!arguments->format || format == G_N_ELEMENTS(formats))
 		return pf_fail(error, PF_ERROR_USAGE,
 			       "export needs --format folded, chrome, chrome-full, html or order");
-	if (formats[format].write == pf_export_order) {
-		/* A file's functions are also on the stacks of faults in other memory. */
-		arguments->code_file = g_steal_pointer(&arguments->filter.mapping);
+	if (formats[format].write == pf_export_order)
 		arguments->options.stacks = true;
-	}
 
 	g_autoptr(PfOutput) output = pf_output_open(arguments->output, error);
 	g_autoptr(PfSource) source = pf_source_new(arguments);

@@ -1,4 +1,3 @@
-#include <fnmatch.h>
 #include <unistd.h>
 
 #include "client/analysis/unknowns.h"
@@ -16,28 +15,10 @@ typedef struct {
 	PfOutput *output;
 	PfFaultPrinter *printer;
 	GString *lines;
-	int64_t seq;
 	int64_t shown;
 	int64_t left_out;
 	PfUnknowns unknowns;
 } Log;
-
-static bool matches_mapping(const char *glob, const PfObject *object)
-{
-	const char *mapping = object ? pf_object_mapping(object) : "[unmapped]";
-
-	/* Compare literally too, because a glob would read "[heap]" as a set of letters. */
-	return g_str_equal(glob, mapping) || fnmatch(glob, mapping, 0) == 0 ||
-	       fnmatch(glob, pf_short_name(mapping), 0) == 0;
-}
-
-static bool matches(const PfFilter *filter, const PfFault *fault, PfCause cause)
-{
-	return (!filter->major || fault->outcome == PF_OUTCOME_MAJOR) &&
-	       (!filter->has_kind || fault->kind == filter->kind) &&
-	       (filter->cause == PF_CAUSE_NONE || cause == filter->cause) &&
-	       (!filter->mapping || matches_mapping(filter->mapping, fault->data.object));
-}
 
 static void write_lines(Log *log)
 {
@@ -52,22 +33,17 @@ static void print_fault(const PfFault *fault, void *data)
 	const PfSummary *summary = pf_source_summary(log->source);
 	const PfCause cause = pf_view_judge(&log->arguments->view, summary, fault).cause;
 	const bool timed = summary->options.latency;
+	/* A fault has the same number in every listing, whatever is selected. */
+	const int64_t seq = pf_selection_position(pf_source_selection(log->source));
 
-	/*
-	 * Faults are numbered before they are filtered, so that a fault has the same number in
-	 * every listing.
-	 */
-	log->seq++;
-	if (!matches(&log->arguments->filter, fault, cause))
-		return;
 	/* Nearly every copy of a stack causes a fault, so these would double the listing. */
 	if (fault->cause == PF_CAUSE_OBSERVER && !log->arguments->json &&
-	    log->arguments->filter.cause == PF_CAUSE_NONE) {
+	    !log->arguments->filter.causes) {
 		log->left_out++;
 		return;
 	}
 	if (log->arguments->json) {
-		pf_fault_append_json(log->printer, log->lines, fault, log->seq, cause, timed);
+		pf_fault_append_json(log->printer, log->lines, fault, seq, cause, timed);
 		g_string_append_c(log->lines, '\n');
 	} else {
 		if (!log->shown)
@@ -102,18 +78,19 @@ bool pf_run_faults(PfArguments *arguments, int *status, GError **error)
 	g_autoptr(PfSource) source = pf_source_new(arguments);
 	g_autoptr(PfFaultPrinter) printer = pf_fault_printer_new(pf_source_symbols(source));
 	g_autoptr(GString) lines = g_string_sized_new((gsize)2 * BATCH_BYTES);
-	Log log = { arguments, source, output, printer, lines, 0, 0, 0 };
+	Log log = { arguments, source, output, printer, lines, 0, 0 };
 	const PfNeeds needs = { .stream = print_fault,
 				.flush = flush,
 				.data = &log,
+				.lists_all = true,
 				/* A pager at the other end of a pipe uses the terminal too. */
 				.owns_terminal = !arguments->output &&
 						 lseek(STDOUT_FILENO, 0, SEEK_CUR) < 0 };
 
 	if (!output || !pf_source_run(source, &needs, status, error) || !flush(&log, error))
 		return false;
-	if (!log.shown && !arguments->json)
-		pf_say("nothing to show among %s", pf_format_count(log.seq, "fault").text);
+	if (!log.shown && !arguments->json && !arguments->filter.text)
+		pf_say("nothing to show among %s", pf_format_count(log.left_out, "fault").text);
 	if (log.left_out)
 		pf_say("taking stacks caused %s; --cause observer lists them",
 		       pf_format_count(log.left_out, "more fault").text);

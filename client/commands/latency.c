@@ -8,6 +8,7 @@
 #include "client/render/notes.h"
 #include "client/render/table.h"
 #include "common/durations.h"
+#include "common/error.h"
 
 enum {
 	BAR = 30,
@@ -35,6 +36,7 @@ typedef struct {
 	const PfSpread *outermost; /* the same as `all` unless calls nest */
 	const Part *parts;
 	size_t part_count;
+	PfSource *selected_from; /* NULL for calls */
 } Timings;
 
 static void time_fault(const PfFault *fault, void *data)
@@ -158,6 +160,8 @@ static void print_timings(PfOutput *output, const PfSummary *summary, const Timi
 		total_ns > whole_ns ? ", because they overlap or nest" : "");
 
 	pf_print(output, "%s\n", headline);
+	if (timings->selected_from)
+		pf_source_print_selection(timings->selected_from, output);
 	if (timings->all->calls <= 0) {
 		pf_print(output, "%s.\n", timings->what);
 		return;
@@ -231,6 +235,7 @@ static void print_faults_json(PfOutput *output, const PfSummary *summary, const 
 	pf_json_set_count(json, "unfinished", times->untimed);
 	pf_json_set_count(json, "lost", lost_samples(summary));
 	pf_json_set_capture(json, summary);
+	pf_json_set_selection(json, "selection", pf_source_selection(timings->selected_from));
 	pf_print_json(output, json);
 }
 
@@ -270,7 +275,7 @@ static bool show_faults(PfOutput *output, PfSource *source, bool as_json, GError
 	}
 
 	const PfLabel what = pf_format_count(all.calls, "fault");
-	const Timings timings = { what.text, &all, &all, parts, count };
+	const Timings timings = { what.text, &all, &all, parts, count, source };
 
 	if (as_json)
 		print_faults_json(output, pf_source_summary(source), &timings, &times);
@@ -279,18 +284,28 @@ static bool show_faults(PfOutput *output, PfSource *source, bool as_json, GError
 	return true;
 }
 
+static bool check_no_selector(const PfArguments *arguments, GError **error)
+{
+	return !arguments->filter.text ||
+	       pf_fail(error, PF_ERROR_USAGE,
+		       "%s selects faults, but this capture is of calls; leave it out",
+		       arguments->filter.text);
+}
+
 static bool measure_and_show(PfArguments *arguments, PfSource *source, PfOutput *output,
 			     int *status, GError **error)
 {
 	if (arguments->options.scope)
-		return show_calls(output, source, pf_scope_run(arguments, source, status, error),
+		return check_no_selector(arguments, error) &&
+		       show_calls(output, source, pf_scope_run(arguments, source, status, error),
 				  arguments->json);
 	arguments->options.latency = true;
 	if (!pf_source_run(source, &(PfNeeds){ .faults = true, .calls = true }, status, error))
 		return false;
 	/* A recording or a watch may have a scope although the command line names none. */
 	if (pf_source_summary(source)->options.scope)
-		return show_calls(output, source, pf_scope_result(source, error), arguments->json);
+		return check_no_selector(arguments, error) &&
+		       show_calls(output, source, pf_scope_result(source, error), arguments->json);
 	return show_faults(output, source, arguments->json, error);
 }
 

@@ -76,9 +76,10 @@ static void set_notes(json_object *result, const PfSummary *summary)
 	pf_json_set_strv(result, "notes", (const char *const *)notes->pdata);
 }
 
-static void print_json(PfOutput *output, const Report *report, const PfSummary *summary,
+static void print_json(PfOutput *output, const Report *report, const PfSource *source,
 		       const char *by, size_t most)
 {
+	const PfSummary *summary = pf_source_summary(source);
 	g_autoptr(json_object) result = pf_json_new_result();
 	const bool timed = summary->options.latency;
 
@@ -90,6 +91,7 @@ static void print_json(PfOutput *output, const Report *report, const PfSummary *
 	pf_json_set_groups(result, "rows", report->groups, most, timed);
 	pf_json_set_capture(result, summary);
 	set_notes(result, summary);
+	pf_json_set_selection(result, "selection", pf_source_selection(source));
 	if (report->unnamed)
 		pf_json_set_unnamed(result, "unnamed", report->unnamed);
 	if (pf_groups_grouping(report->groups)->children)
@@ -146,9 +148,9 @@ static void print_paging(PfOutput *output, const PfSummary *summary)
 		pf_print_wrapped(output, PF_STYLE_STRONG, "Note: ", 2, notes->pdata[i]);
 }
 
-static void print_text(PfOutput *output, const Report *report, const PfSummary *summary,
-		       size_t most)
+static void print_text(PfOutput *output, const Report *report, PfSource *source, size_t most)
 {
+	const PfSummary *summary = pf_source_summary(source);
 	const PfGroup *total = pf_groups_total(report->groups);
 	const bool timed = summary->options.latency;
 	g_autofree char *headline = pf_headline(summary);
@@ -159,8 +161,10 @@ static void print_text(PfOutput *output, const Report *report, const PfSummary *
 		shows_reasons(report) ? pf_unknowns_sentence(&report->unknowns) : NULL;
 	g_autofree char *beside = pf_other_profiler_sentence(report->stacks->other_profiler);
 
-	pf_print(output, "%s\n%s, %" PRId64 " major", headline,
-		 pf_format_count(total->faults, "fault").text, total->major);
+	pf_print(output, "%s\n", headline);
+	pf_source_print_selection(source, output);
+	pf_print(output, "%s, %" PRId64 " major", pf_format_count(total->faults, "fault").text,
+		 total->major);
 	if (report->overview && total->faults)
 		pf_print(output, "; %" PRId64 " (%s) hit a page that had faulted before",
 			 report->overview->repeats,
@@ -231,9 +235,9 @@ bool pf_run_report(PfArguments *arguments, int *status, GError **error)
 	if (arguments->view.no_follow || arguments->view.perf_user_only)
 		pf_say("a view changes only the ledger; a report counts every fault that either side saw");
 	if (arguments->json)
-		print_json(output, &report, pf_source_summary(source), by,
+		print_json(output, &report, source, by,
 			   arguments->top ? (size_t)arguments->top : SIZE_MAX);
 	else
-		print_text(output, &report, pf_source_summary(source), (size_t)arguments->top);
+		print_text(output, &report, source, (size_t)arguments->top);
 	return pf_source_finish(source, output, status, error);
 }

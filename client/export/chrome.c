@@ -15,6 +15,7 @@ typedef struct {
 	PfOutput *output;
 	const PfSummary *summary;
 	const PfView *view;
+	const PfSelection *selection;
 	PfSymbols *symbols;
 	PfFaultPrinter *printer; /* only for the full form */
 	PfCallTree *calls;	 /* only for the brief form, and a capture with stacks */
@@ -149,7 +150,7 @@ static void write_fault(const PfFault *fault, void *data)
 {
 	Trace *trace = data;
 
-	trace->seq++;
+	trace->seq = pf_selection_position(trace->selection);
 	if (!pf_is_reported(fault) || trace->output->code)
 		return;
 	g_string_assign(trace->text, trace->written++ ? ",\n" : "\n");
@@ -217,6 +218,7 @@ static bool write_trace(PfOutput *output, PfSource *source, const PfView *view, 
 	Trace trace = { .output = output,
 			.summary = summary,
 			.view = view,
+			.selection = pf_source_selection(source),
 			.symbols = symbols,
 			.printer = printer,
 			.calls = calls,

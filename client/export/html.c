@@ -176,6 +176,15 @@ static void print_unnamed(PfOutput *output, const PfUnnamed *unnamed)
 	}
 }
 
+static void print_selection(PfOutput *output, PfSource *source)
+{
+	g_autofree char *sentence = pf_source_show_selection(source);
+	g_autofree char *safe = sentence ? pf_html_escape(sentence) : NULL;
+
+	if (safe)
+		pf_print(output, "<p>%s The ledger still counts every fault.</p>\n", safe);
+}
+
 bool pf_export_html(PfOutput *output, PfSource *source, const PfArguments *arguments,
 		    GError **error)
 {
@@ -197,6 +206,7 @@ bool pf_export_html(PfOutput *output, PfSource *source, const PfArguments *argum
 	if (!pf_source_replay(source, pf_plots_draw, plots, error))
 		return false;
 	print_head(output, summary, overview);
+	print_selection(output, source);
 	print_unnamed(output, unnamed);
 	print_ledger(output, source, &arguments->view);
 	print_findings(output, pf_adviser_finish(adviser));

@@ -17,6 +17,9 @@ struct PfSource {
 	PfSaver *saver;	    /* NULL without --save */
 	PfSession *session; /* NULL unless the kind uses the daemon */
 	GPtrArray *warnings;
+	PfSelection *selection;
+	bool has_shown_selection;
+	PfLogSink selected;	    /* gets the faults that the selection lets through */
 	PfPageHistories *histories; /* gives streamed faults their reasons */
 	PfLogSink streamed;	    /* its way in */
 

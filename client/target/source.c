@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "client/target/source-kind.h"
+#include "common/text.h"
 
 /* The first kind that matches the target is used. */
 static const PfSourceKind *const kinds[] = { &pf_file_source, &pf_watch_source, &pf_live_source };
@@ -22,6 +23,7 @@ void pf_source_free(PfSource *source)
 	if (!source)
 		return;
 	pf_histories_free(source->histories);
+	pf_selection_free(source->selection);
 	pf_saver_free(source->saver);
 	pf_reader_free(source->reader);
 	pf_session_free(source->session);
@@ -183,12 +185,37 @@ static bool run_matching_kind(PfSource *source, int *status, GError **error)
 	g_assert_not_reached();
 }
 
+static void select_fault(const PfFault *fault, void *data)
+{
+	const PfSource *source = data;
+
+	if (pf_selection_take(source->selection, source->summary, fault))
+		source->selected.fault(fault, source->selected.data);
+}
+
+static void pass_change(const PfChange *change, void *data)
+{
+	const PfSource *source = data;
+
+	if (source->selected.change)
+		source->selected.change(change, source->selected.data);
+}
+
+/* Faults are selected after they have their reasons, because a reason needs every earlier fault. */
+static PfPageHistories *start_pass(PfSource *source, const PfLogSink *sink)
+{
+	source->selected = *sink;
+	pf_selection_rewind(source->selection);
+	return pf_histories_new(&(PfLogSink){ select_fault, pass_change, source });
+}
+
 bool pf_source_run(PfSource *source, const PfNeeds *needs, int *status, GError **error)
 {
 	const PfArguments *arguments = source->arguments;
 
 	source->needs = *needs;
-	source->histories = pf_histories_new(&(PfLogSink){ needs->stream, NULL, needs->data });
+	source->selection = pf_selection_new(arguments, needs->lists_all);
+	source->histories = start_pass(source, &(PfLogSink){ needs->stream, NULL, needs->data });
 	source->streamed = pf_histories_sink(source->histories);
 	if (arguments->save &&
 	    !(source->saver = pf_saver_new(arguments->save, source->symbols, error)))
@@ -236,9 +263,29 @@ void pf_source_warn(const PfSource *source)
 		       pf_format_count(summary->pairing.late_majors, "major fault").text);
 }
 
+const PfSelection *pf_source_selection(const PfSource *source)
+{
+	return source->selection;
+}
+
+char *pf_source_show_selection(PfSource *source)
+{
+	source->has_shown_selection = true;
+	return pf_selection_sentence(source->selection);
+}
+
+void pf_source_print_selection(PfSource *source, PfOutput *output)
+{
+	g_autofree char *sentence = pf_source_show_selection(source);
+	g_autofree char *safe = sentence ? pf_text_escape(sentence) : NULL;
+
+	if (safe)
+		pf_print_wrapped(output, PF_STYLE_PLAIN, "", 0, safe);
+}
+
 bool pf_source_replay_log(PfSource *source, const PfLogSink *sink, GError **error)
 {
-	g_autoptr(PfPageHistories) histories = pf_histories_new(sink);
+	g_autoptr(PfPageHistories) histories = start_pass(source, sink);
 	const PfLogSink first = pf_histories_sink(histories);
 
 	return pf_reader_replay(source->reader, &first, error);
@@ -251,9 +298,13 @@ bool pf_source_replay(PfSource *source, PfFaultFunc each, void *data, GError **e
 
 bool pf_source_finish(PfSource *source, PfOutput *output, int *status, GError **error)
 {
+	g_autofree char *selection = pf_selection_sentence(source->selection);
+
 	pf_output_begin(output);
 	if (!pf_output_flush(output, error))
 		return false;
+	if (selection && !source->has_shown_selection)
+		pf_say("%s", selection);
 	if (source->session)
 		*status = pf_session_finish(source->session);
 	return true;

@@ -7,18 +7,21 @@
 #include "client/arguments.h"
 #include "client/output.h"
 #include "client/symbols/symbols.h"
+#include "client/target/selection.h"
 #include "common/recording/decoder.h"
 
 typedef struct {
 	bool faults; /* pf_source_replay will be called, if the capture is of faults */
 	bool calls;  /* the command can show a capture that has a scope */
-	/* If set, gets each fault as soon as it is known, and `flush` runs after each batch. */
+	/* If set, gets each selected fault as soon as it is known, and `flush` runs after each
+	 * batch. */
 	PfFaultFunc stream;
 	bool (*flush)(void *data, GError **error);
 	void *data;
 	/* A file or a watch will do without these, although the options ask for them. */
 	bool can_lack_stacks;
 	bool can_lack_latency;
+	bool lists_all;	    /* the command also shows the faults that reports leave out */
 	bool owns_terminal; /* so that no live line is drawn */
 	int binary_fd;	    /* of a user function; 0 for none */
 } PfNeeds;
@@ -41,7 +44,17 @@ const GPtrArray *pf_source_warnings(const PfSource *source);
 /* Prints those on standard error. */
 void pf_source_warn(const PfSource *source);
 
-/* Every fault in time order. It may be called again. */
+/* What the selectors chose in the stream so far, or in the latest replay. */
+const PfSelection *pf_source_selection(const PfSource *source);
+/*
+ * Returns pf_selection_sentence, for a command that puts it in its result. Otherwise
+ * pf_source_finish prints it on standard error.
+ */
+char *pf_source_show_selection(PfSource *source);
+/* Prints that sentence, if there is one, as a paragraph of the result. */
+void pf_source_print_selection(PfSource *source, PfOutput *output);
+
+/* Every selected fault in time order. It may be called again. */
 bool pf_source_replay(PfSource *source, PfFaultFunc each, void *data, GError **error);
 /* The same, with the changes to the address spaces among them. */
 bool pf_source_replay_log(PfSource *source, const PfLogSink *sink, GError **error);

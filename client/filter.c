@@ -1,0 +1,135 @@
+#include "client/filter.h"
+
+#include "common/copy.h"
+#include "common/error.h"
+#include "common/options.h"
+#include "common/text.h"
+
+G_STATIC_ASSERT(PF_KIND_COUNT <= 64 && PF_CAUSE_COUNT <= 64 && PF_REASON_COUNT <= 64);
+
+static bool add_kind(PfFilter *filter, const char *word, GError **error)
+{
+	PfKind kind;
+
+	if (!pf_kind_parse(word, &kind, error))
+		return false;
+	filter->kinds |= UINT64_C(1) << kind;
+	return true;
+}
+
+static bool add_cause(PfFilter *filter, const char *word, GError **error)
+{
+	PfCause cause;
+
+	if (!pf_cause_parse(word, &cause, error))
+		return false;
+	filter->causes |= UINT64_C(1) << cause;
+	return true;
+}
+
+static bool add_reason(PfFilter *filter, const char *word, GError **error)
+{
+	PfReason reason;
+
+	if (!pf_reason_parse(word, &reason, error))
+		return false;
+	filter->reasons |= UINT64_C(1) << reason;
+	return true;
+}
+
+static bool add_pid(PfFilter *filter, const char *word, GError **error)
+{
+	guint64 number = 0;
+
+	if (!g_ascii_string_to_unsigned(word, 10, 1, INT32_MAX, &number, NULL))
+		return pf_fail(error, PF_ERROR_USAGE,
+			       "--pid takes process ids, not '%s'; --comm selects by name", word);
+
+	const uint32_t pid = (uint32_t)number;
+
+	if (!filter->pids)
+		filter->pids = g_array_new(FALSE, FALSE, sizeof(pid));
+	g_array_append_val(filter->pids, pid);
+	return true;
+}
+
+static bool parse_list(PfFilter *filter, char **values,
+		       bool (*add)(PfFilter *, const char *, GError **), GError **error)
+{
+	for (; values && *values; values++) {
+		g_auto(GStrv) words = g_strsplit(**values ? *values : ",", ",", 0);
+
+		for (char **word = words; *word; word++)
+			if (!add(filter, g_strstrip(*word), error))
+				return false;
+	}
+	return true;
+}
+
+static bool parse_time(const char *option, const char *text, int64_t *ns, GError **error)
+{
+	const PfRange range = { PF_UNIT_NS, 0, pf_duration_range.max };
+
+	if (!text || pf_parse_quantity(text, &range, ns, error))
+		return true;
+	g_prefix_error(error, "%s: ", option);
+	return false;
+}
+
+static void add_words(GPtrArray *words, const char *option, char *const *values)
+{
+	for (; values && *values; values++) {
+		pf_strings_add(words, option);
+		pf_strings_add(words, *values);
+	}
+}
+
+static char *describe(const PfTypedFilter *typed)
+{
+	g_autoptr(GPtrArray) words = pf_strings_new();
+
+	if (typed->major)
+		pf_strings_add(words, "--major");
+	add_words(words, "--kind", typed->kinds);
+	add_words(words, "--reason", typed->reasons);
+	add_words(words, "--cause", typed->causes);
+	add_words(words, "--mapping", typed->mappings);
+	add_words(words, "--pid", typed->pids);
+	add_words(words, "--comm", typed->comms);
+	add_words(words, "--from", (char *[]){ typed->from, NULL });
+	add_words(words, "--to", (char *[]){ typed->to, NULL });
+
+	g_auto(GStrv) argv = pf_strings_end(words);
+
+	return *argv ? pf_text_command((const char *const *)argv) : NULL;
+}
+
+bool pf_filter_parse(PfFilter *filter, const PfTypedFilter *typed, GError **error)
+{
+	filter->text = describe(typed);
+	filter->major = typed->major;
+	filter->mappings = g_strdupv(typed->mappings);
+	filter->comms = g_strdupv(typed->comms);
+	if (!parse_list(filter, typed->kinds, add_kind, error) ||
+	    !parse_list(filter, typed->causes, add_cause, error) ||
+	    !parse_list(filter, typed->reasons, add_reason, error) ||
+	    !parse_list(filter, typed->pids, add_pid, error) ||
+	    !parse_time("--from", typed->from, &filter->from_ns, error) ||
+	    !parse_time("--to", typed->to, &filter->to_ns, error))
+		return false;
+	if (typed->to && filter->to_ns <= filter->from_ns)
+		return pf_fail(
+			error, PF_ERROR_USAGE,
+			"--to %s is not after --from %s; both count from the start of the capture",
+			typed->to, typed->from ? typed->from : "0");
+	return true;
+}
+
+void pf_filter_clear(PfFilter *filter)
+{
+	g_free(filter->text);
+	if (filter->pids)
+		g_array_unref(filter->pids);
+	g_strfreev(filter->mappings);
+	g_strfreev(filter->comms);
+}

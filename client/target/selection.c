@@ -1,0 +1,221 @@
+#include "client/target/selection.h"
+
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "client/symbols/symbols.h"
+#include "common/json.h"
+#include "common/text.h"
+
+enum {
+	MOST_NAMES = 4096,
+};
+
+typedef struct {
+	int64_t position;
+	int64_t all;
+	int64_t selected;
+	int64_t unreported; /* selected, but not counted, because reports leave them out */
+	int64_t last_ns;
+	/* Whether any fault matched this selector by itself. */
+	bool has_mapping, has_comm, has_pid, has_time;
+} Counts;
+
+struct PfSelection {
+	const PfFilter *filter;
+	const PfView *view;
+	bool counts_all;
+	Counts counts;
+	/* The names that did not match, from which near ones are suggested. */
+	GHashTable *mappings;
+	GHashTable *comms;
+};
+
+PfSelection *pf_selection_new(const PfArguments *arguments, bool counts_all)
+{
+	PfSelection *self = g_new0(PfSelection, 1);
+
+	self->filter = &arguments->filter;
+	self->view = &arguments->view;
+	self->counts_all = counts_all;
+	self->mappings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	self->comms = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	return self;
+}
+
+void pf_selection_free(PfSelection *self)
+{
+	if (!self)
+		return;
+	g_hash_table_unref(self->mappings);
+	g_hash_table_unref(self->comms);
+	g_free(self);
+}
+
+void pf_selection_rewind(PfSelection *self)
+{
+	self->counts = (Counts){ 0 };
+}
+
+/* If the name does not match, it is added to `others`, unless that is NULL. */
+static bool matches_name(char *const *globs, const char *name, GHashTable *others)
+{
+	if (!*name)
+		return false;
+	/* Compare literally too, because a glob would read "[heap]" as a set of letters. */
+	for (; *globs; globs++)
+		if (g_str_equal(*globs, name) || fnmatch(*globs, name, 0) == 0)
+			return true;
+	if (others && g_hash_table_size(others) < MOST_NAMES &&
+	    !g_hash_table_contains(others, name))
+		g_hash_table_add(others, g_strdup(name));
+	return false;
+}
+
+static bool matches_mapping(PfSelection *self, const PfFault *fault)
+{
+	char *const *globs = self->filter->mappings;
+
+	if (!globs)
+		return true;
+
+	const char *name =
+		fault->data.object ? pf_object_mapping(fault->data.object) : "[unmapped]";
+
+	return matches_name(globs, name, NULL) ||
+	       matches_name(globs, pf_short_name(name),
+			    self->counts.has_mapping ? NULL : self->mappings);
+}
+
+static bool matches_comm(PfSelection *self, const PfFault *fault)
+{
+	char *const *globs = self->filter->comms;
+	GHashTable *others = self->counts.has_comm ? NULL : self->comms;
+
+	return !globs || matches_name(globs, fault->comm, others) ||
+	       matches_name(globs, fault->process, others);
+}
+
+static bool matches_pid(const GArray *pids, uint32_t pid)
+{
+	for (guint i = 0; pids && i < pids->len; i++)
+		if (g_array_index(pids, uint32_t, i) == pid)
+			return true;
+	return !pids;
+}
+
+static bool is_among(uint64_t bits, unsigned value)
+{
+	return !bits || (bits >> value & 1);
+}
+
+bool pf_selection_take(PfSelection *self, const PfSummary *summary, const PfFault *fault)
+{
+	const PfFilter *filter = self->filter;
+	Counts *counts = &self->counts;
+
+	counts->position++;
+	if (!filter->text)
+		return true;
+
+	const bool mapping = matches_mapping(self, fault), comm = matches_comm(self, fault);
+	const bool pid = matches_pid(filter->pids, fault->pid);
+	const bool time = (!filter->from_ns || fault->time_ns >= filter->from_ns) &&
+			  (!filter->to_ns || fault->time_ns < filter->to_ns);
+	const bool selected =
+		mapping && comm && pid && time &&
+		(!filter->major || fault->outcome == PF_OUTCOME_MAJOR) &&
+		is_among(filter->kinds, fault->kind) && is_among(filter->reasons, fault->reason) &&
+		(!filter->causes ||
+		 is_among(filter->causes, pf_view_judge(self->view, summary, fault).cause));
+
+	if (!self->counts_all && !pf_is_reported(fault)) {
+		counts->unreported += selected;
+		return selected;
+	}
+	counts->all++;
+	counts->selected += selected;
+	counts->last_ns = MAX(counts->last_ns, fault->time_ns);
+	counts->has_mapping |= mapping;
+	counts->has_comm |= comm;
+	counts->has_pid |= pid;
+	counts->has_time |= time;
+	return selected;
+}
+
+int64_t pf_selection_position(const PfSelection *self)
+{
+	return self->counts.position;
+}
+
+static void append_near(GString *text, const char *typed, GHashTable *names, const char *key)
+{
+	g_autofree const char **all = (const char **)g_hash_table_get_keys_as_array(names, NULL);
+	g_autofree char *near = pf_text_suggest(pf_short_name(typed), all);
+
+	if (*near)
+		g_string_append(text, near);
+	else
+		g_string_append_printf(text, "; 'pfctl report --by %s' lists them.", key);
+}
+
+static void append_why_none(const PfSelection *self, GString *text)
+{
+	const PfFilter *filter = self->filter;
+	const Counts *counts = &self->counts;
+
+	if (!counts->has_mapping) {
+		g_string_append(text, " None is in such a mapping");
+		append_near(text, filter->mappings[0], self->mappings, "file");
+	}
+	if (!counts->has_comm) {
+		g_string_append(text, " None is of a process or thread with that name");
+		if (strlen(filter->comms[0]) >= PF_COMM_SIZE)
+			g_string_append(text, ", of which the kernel keeps only 15 bytes");
+		append_near(text, filter->comms[0], self->comms, "thread");
+	}
+	if (!counts->has_pid)
+		g_string_append(
+			text, " None is of that process; 'pfctl report --by process' lists them.");
+	if (!counts->has_time)
+		g_string_append_printf(text,
+				       " None is in that time; the last came %s into the capture.",
+				       pf_format_time(counts->last_ns).text);
+	if (counts->unreported)
+		g_string_append_printf(
+			text, " 'pfctl faults' would list %s that the measuring itself caused.",
+			pf_format_count(counts->unreported, "matching fault").text);
+}
+
+char *pf_selection_sentence(const PfSelection *self)
+{
+	const Counts *counts = &self->counts;
+
+	if (!self->filter->text)
+		return NULL;
+	if (counts->selected)
+		return g_strdup_printf("Selected %" PRId64 " of %s with %s.", counts->selected,
+				       pf_format_count(counts->all, "fault").text,
+				       self->filter->text);
+
+	GString *text = g_string_new(NULL);
+
+	g_string_printf(text, "Nothing matches %s among %s.", self->filter->text,
+			pf_format_count(counts->all, "fault").text);
+	if (counts->all)
+		append_why_none(self, text);
+	return g_string_free(text, FALSE);
+}
+
+void pf_json_set_selection(json_object *result, const char *key, const PfSelection *self)
+{
+	if (!self->filter->text)
+		return;
+
+	json_object *json = pf_json_set_object(result, key);
+
+	pf_json_set_string(json, "selectors", self->filter->text);
+	pf_json_set_count(json, "selected", self->counts.selected);
+	pf_json_set_count(json, "of", self->counts.all);
+}
