@@ -24,6 +24,7 @@ typedef enum {
 	PF_TAKES_LATENCY = 1 << 14,
 	PF_TAKES_FREQUENCY = 1 << 15,
 	PF_TAKES_FTRACE_COUNTS = 1 << 16, /* -a and -l, which only the ledger shows */
+	PF_TAKES_LIMIT = 1 << 17,
 } PfTakes;
 
 #define PF_TAKES_SOURCE                                                                            \
@@ -49,6 +50,7 @@ typedef struct {
 	char *by;
 	bool children;
 	char *format;
+	char *fail_over;
 	char *code_file; /* for an order, --mapping names the file and selects no faults */
 	int64_t top;	 /* rows; 0 if not given */
 	char **words;

@@ -27,7 +27,7 @@ _pfctl() {
 		return
 	fi
 	case $previous in
-	--by) _pfctl_offer 'file symbol process thread kind reason stack caller line' ;;
+	--by) _pfctl_offer 'file region symbol process thread kind reason stack caller line' ;;
 	--call-graph) _pfctl_offer 'dwarf fp' ;;
 	--format) _pfctl_offer 'folded chrome chrome-full html order' ;;
 	--ftrace-events) _pfctl_offer 'user all' ;;
@@ -35,7 +35,7 @@ _pfctl() {
 	--cause) _pfctl_offer "$(_pfctl_causes "$pfctl")" ;;
 	explain) _pfctl_offer "$("$pfctl" explain --json | grep -o '"id": *"[^"]*' | cut -d '"' -f 4 | sort -u)" ;;
 	--reason) _pfctl_offer 'first-touch given-back reclaimed read-then-write after-fork after-writeback after-mprotect numa-hint userfaultfd refused unknown' ;;
-	--mapping | --comm | --from | --to) ;;
+	--mapping | --comm | --from | --to | --fail-over) ;;
 	-i | --input | -o | --output | --save | --socket | -x | --binary) ;; # a file
 	*) [[ $command == compare ]] || _pfctl_offer "$(cd /proc && echo [0-9]*)" ;;
 	esac

@@ -74,8 +74,9 @@ _PID_
 	is used as it is.
 
 *compare* _BEFORE_ _AFTER_
-	Compare two recordings, with the largest change in count first. Faults are
-	grouped by file unless *--by* is given.
+	Compare the faults, major faults and time of two recordings, with the largest
+	change first. Faults are grouped by file unless *--by* is given. A warning
+	says if the runs ended or were captured differently, or if one is not whole.
 
 *export* *--format* folded|chrome|chrome-full|html|order _TARGET_
 	Write folded stacks for a flame graph, a trace for Perfetto, one HTML page, or
@@ -218,9 +219,11 @@ keeps every fault.
 ## Reports
 
 *--by* _KEY_[,_KEY_...]
-	Group the faults by file, symbol, process, thread, kind, reason, stack, caller or line.
+	Group the faults by file, region, symbol, process, thread, kind, reason, stack, caller or line.
 	The caller is the innermost function outside the kernel, the loader, language
 	runtimes and allocators. The line is the caller's, and needs debug information.
+	A region is 2 MiB of a file, or one anonymous mapping, which goes by its size
+	and the function that first touched it.
 
 *--children*
 	Count a fault once for every function on its stack. With *--by* caller or line,
@@ -229,6 +232,11 @@ keeps every fault.
 *--top* _N_
 	Print this many rows. The default is 30, or 5 in the overview, or 10 shortened
 	stacks; JSON has them all.
+
+*--fail-over* _LIMIT_
+	For *compare*: exit with 3 if the selected faults grew by more than _LIMIT_,
+	such as 500 or 10%. Exit with 1 if a recording is not whole or the runs ended
+	differently.
 
 ## Scopes
 
@@ -269,7 +277,8 @@ Give one scope. With *-i* or *--id*, it is taken from the capture.
 
 # EXIT STATUS
 
-pfctl exits with 0 on success, 1 on failure, and 2 on bad usage. After a good
+pfctl exits with 0 on success, 1 on failure, 2 on bad usage, and 3 if a
+comparison is beyond *--fail-over*. After a good
 capture of a command, it exits with that command's status, or 128+N if signal N
 ended it. The status is 126 if the command cannot be run, and 127 if it is not
 found.
@@ -280,6 +289,10 @@ found.
 pfctl report -- python3 -c 0++
 pfctl faults --major --mapping '\*.so\*' -- node -e 0++
 pfctl stat --syscall read -- make -j8
+
+Fail a build if the program takes a tenth more faults than in base.pfd:
+
+	pfctl report --save new.pfd -- ./app && pfctl compare --fail-over 10% base.pfd new.pfd
 
 # SEE ALSO
 

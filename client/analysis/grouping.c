@@ -6,6 +6,7 @@ static const char *const key_names[PF_KEY_COUNT + 1] = {
 	[PF_KEY_FILE] = "file",	    [PF_KEY_SYMBOL] = "symbol", [PF_KEY_PROCESS] = "process",
 	[PF_KEY_THREAD] = "thread", [PF_KEY_KIND] = "kind",	[PF_KEY_STACK] = "stack",
 	[PF_KEY_CALLER] = "caller", [PF_KEY_LINE] = "line",	[PF_KEY_REASON] = "reason",
+	[PF_KEY_REGION] = "region",
 };
 
 static void add_key(PfGrouping *grouping, PfKey key)

@@ -3,11 +3,13 @@
 #include <string.h>
 
 #include "client/analysis/callers.h"
+#include "client/history/ranges.h"
 #include "common/copy.h"
 #include "common/units.h"
 
 enum {
 	MOST_REMEMBERED = 1 << 14,
+	REGION_SHIFT = 21, /* a file's regions are 2 MiB each */
 	KEYS_OF_STACK = 1U << PF_KEY_STACK | 1U << PF_KEY_CALLER | 1U << PF_KEY_LINE,
 };
 
@@ -19,7 +21,9 @@ typedef struct {
 	const PfObject *data;
 	const PfObject *code;
 	uint64_t code_offset;
-	PfStack *stack; /* held, so that its address is not reused */
+	PfStack *stack;	    /* held, so that its address is not reused */
+	PfMapping *mapping; /* held too */
+	uint64_t region;
 	uint32_t pid;
 	uint32_t tid;
 	uint32_t space;
@@ -37,11 +41,22 @@ typedef struct {
 	PfGroup *rows[];
 } Rows;
 
+/* The text of the latest stack, whose outer frames the next stack mostly shares. */
+typedef struct {
+	PfStack *stack; /* held */
+	uint32_t pid;
+	GString *text;
+	GArray *ends; /* of size_t: where each frame ends in the text, outermost first */
+} SpeltStack;
+
 struct PfGroups {
 	PfGrouping grouping;
 	unsigned used; /* a bit for each key */
 	PfSymbols *symbols;
 	PfCallers *callers;
+	PfCallers
+		*first_callers; /* for regions, which are named while a list of callers is in use */
+	SpeltStack spelt;
 	GPtrArray *rows;
 	GHashTable *by_key;
 	GHashTable *by_traits;	   /* Rows */
@@ -55,10 +70,11 @@ struct PfGroups {
 static guint hash_traits(const void *data)
 {
 	const Traits *traits = data;
-	const uint64_t mixed = ((uintptr_t)traits->data ^ (uintptr_t)traits->code << 3 ^
-				(uintptr_t)traits->stack ^ traits->code_offset << 20 ^ traits->pid ^
-				(uint64_t)traits->tid << 16 ^ traits->kind) *
-			       UINT64_C(0x9e3779b97f4a7c15);
+	const uint64_t mixed =
+		((uintptr_t)traits->data ^ (uintptr_t)traits->code << 3 ^ (uintptr_t)traits->stack ^
+		 (uintptr_t)traits->mapping ^ traits->region << 8 ^ traits->code_offset << 20 ^
+		 traits->pid ^ (uint64_t)traits->tid << 16 ^ traits->kind) *
+		UINT64_C(0x9e3779b97f4a7c15);
 
 	return (guint)(mixed >> 32);
 }
@@ -68,9 +84,13 @@ static gboolean equal_traits(const void *a, const void *b)
 	return memcmp(a, b, sizeof(Traits)) == 0;
 }
 
-static void free_traits(void *traits)
+static void free_traits(void *data)
 {
-	pf_stack_unref(((Traits *)traits)->stack);
+	Traits *traits = data;
+
+	pf_stack_unref(traits->stack);
+	if (traits->mapping)
+		pf_mapping_unref(traits->mapping);
 	g_free(traits);
 }
 
@@ -95,6 +115,9 @@ PfGroups *pf_groups_new(const PfGrouping *grouping, PfSymbols *symbols)
 		groups->used |= KEYS_OF_STACK;
 	groups->symbols = symbols;
 	groups->callers = pf_callers_new(symbols);
+	groups->first_callers = pf_callers_new(symbols);
+	groups->spelt.text = g_string_new(NULL);
+	groups->spelt.ends = g_array_new(FALSE, FALSE, sizeof(size_t));
 	groups->without_line = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
 	groups->rows = g_ptr_array_new_with_free_func(free_row);
 	groups->by_key = g_hash_table_new(g_str_hash, g_str_equal);
@@ -108,6 +131,10 @@ void pf_groups_free(PfGroups *groups)
 	if (!groups)
 		return;
 	pf_callers_free(groups->callers);
+	pf_callers_free(groups->first_callers);
+	pf_stack_unref(groups->spelt.stack);
+	g_string_free(groups->spelt.text, TRUE);
+	g_array_unref(groups->spelt.ends);
 	g_hash_table_unref(groups->without_line);
 	g_hash_table_unref(groups->by_key);
 	g_hash_table_unref(groups->by_traits);
@@ -151,11 +178,41 @@ static void spell_line(const PfGroups *groups, const PfFault *fault, const PfFra
 		g_string_append(out, " (no line)");
 }
 
+static void spell_frame(PfSymbols *symbols, const PfPlace *place, uint32_t pid, GString *out)
+{
+	const size_t start = out->len;
+
+	pf_symbols_label(symbols, place, pid, out);
+	for (char *at = out->str + start; (at = strchr(at, ';'));)
+		*at = ':';
+}
+
+static void spell_frames(SpeltStack *spelt, PfSymbols *symbols, const PfFault *fault)
+{
+	PfStack *stack = g_rc_box_acquire(fault->stack);
+	/* Each process has its own names for the code that it generates. */
+	const uint32_t shared = spelt->stack && spelt->pid == fault->pid
+					? pf_stack_count_shared(spelt->stack, stack)
+					: 0;
+
+	g_string_truncate(spelt->text, shared ? g_array_index(spelt->ends, size_t, shared - 1) : 0);
+	g_array_set_size(spelt->ends, stack->depth);
+	for (uint32_t i = shared; i < stack->depth; i++) {
+		if (i)
+			g_string_append_c(spelt->text, ';');
+		spell_frame(symbols, &stack->frames[stack->depth - 1 - i], fault->pid, spelt->text);
+		g_array_index(spelt->ends, size_t, i) = spelt->text->len;
+	}
+	pf_stack_unref(spelt->stack);
+	spelt->stack = stack;
+	spelt->pid = fault->pid;
+}
+
 /*
  * Lists the frames from the outermost in, after a mark if the unwinder missed some. A fault with no
  * stack shows its own code instead.
  */
-static void spell_stack(const PfGroups *groups, const PfFault *fault, GString *out)
+static void spell_stack(PfGroups *groups, const PfFault *fault, GString *out)
 {
 	const PfCut cut = pf_stack_cut(groups->symbols, fault);
 
@@ -163,16 +220,67 @@ static void spell_stack(const PfGroups *groups, const PfFault *fault, GString *o
 		g_string_append_printf(out, "[cut: %s];", pf_cut_name(cut));
 	else if (fault->stack_end == PF_STACK_LOST)
 		g_string_append(out, "[stack lost];");
-	for (uint32_t i = fault->stack ? fault->stack->depth : 1; i-- > 0;) {
-		const size_t start = out->len;
+	if (fault->stack) {
+		spell_frames(&groups->spelt, groups->symbols, fault);
+		g_string_append(out, groups->spelt.text->str);
+	} else {
+		spell_frame(groups->symbols, &fault->code, fault->pid, out);
+	}
+}
 
-		pf_symbols_label(groups->symbols,
-				 fault->stack ? &fault->stack->frames[i] : &fault->code, fault->pid,
-				 out);
-		for (char *at = out->str + start; (at = strchr(at, ';'));)
-			*at = ':';
-		if (i)
-			g_string_append_c(out, ';');
+static void spell_file(const PfGroups *groups, const PfObject *object, GString *out)
+{
+	const char *name = object ? pf_object_mapping(object) : "[unmapped]";
+	GHashTable *renamed = groups->grouping.renamed;
+	const char *other = renamed ? g_hash_table_lookup(renamed, name) : NULL;
+
+	g_string_append(out, other ? other : name);
+}
+
+static bool is_named_file(const PfObject *object)
+{
+	return object && object->type == PF_OBJECT_FILE && !object->alias;
+}
+
+/* The heap and the stack grow in steps, so no part of them has a size of its own. */
+static bool goes_by_size(const PfObject *object)
+{
+	return object && object->type != PF_OBJECT_SPECIAL && !is_named_file(object) &&
+	       strcmp(object->name, "[heap]") != 0 && strcmp(object->name, "[stack]") != 0;
+}
+
+static void spell_first_touch(const PfGroups *groups, const PfFault *first, GString *out)
+{
+	PfFrame frame = { 0 };
+
+	if (first->stack)
+		frame = pf_callers_find(groups->first_callers, first);
+	if (!frame.place)
+		frame = (PfFrame){ &first->code,
+				   pf_symbols_code(groups->symbols, &first->code, first->pid) };
+	spell_function(groups, first, &frame, out);
+}
+
+static void spell_region(const PfGroups *groups, const PfFault *fault, GString *out)
+{
+	const PfObject *object = fault->data.object;
+
+	spell_file(groups, object, out);
+	if (is_named_file(object)) {
+		const uint64_t region = fault->data.offset >> REGION_SHIFT;
+		const uint64_t mib = UINT64_C(1) << (REGION_SHIFT - 20);
+
+		g_string_append_printf(out, " %" G_GUINT64_FORMAT "%s-%" G_GUINT64_FORMAT "M",
+				       region * mib, region ? "M" : "", (region + 1) * mib);
+	} else if (goes_by_size(object) && fault->range) {
+		const PfMapping *mapping = fault->range->mapping;
+
+		g_string_append_printf(
+			out, " %s by ",
+			pf_format_quantity((int64_t)mapping->bytes, PF_UNIT_BYTES).text);
+		spell_first_touch(groups, &mapping->first_touch, out);
+	} else if (goes_by_size(object)) {
+		g_string_append(out, " (size unknown)");
 	}
 }
 
@@ -199,8 +307,9 @@ static char *spell(PfGroups *groups, PfKey key, const PfFault *fault, const PfFr
 	GString *out = g_string_new(NULL);
 
 	if (key == PF_KEY_FILE) {
-		g_string_append(out, fault->data.object ? pf_object_mapping(fault->data.object)
-							: "[unmapped]");
+		spell_file(groups, fault->data.object, out);
+	} else if (key == PF_KEY_REGION) {
+		spell_region(groups, fault, out);
 	} else if (key == PF_KEY_SYMBOL && !groups->grouping.children) {
 		const PfFrame code = { &fault->code,
 				       pf_symbols_code(groups->symbols, &fault->code, fault->pid) };
@@ -303,6 +412,11 @@ static Traits traits_of(unsigned used, const PfFault *fault)
 			  .kind = used & 1U << PF_KEY_KIND ? (uint8_t)fault->kind : 0,
 			  .reason = used & 1U << PF_KEY_REASON ? (uint8_t)fault->reason : 0 };
 
+	if (used & 1U << PF_KEY_REGION) {
+		traits.data = fault->data.object;
+		traits.mapping = fault->range ? fault->range->mapping : NULL;
+		traits.region = fault->data.offset >> REGION_SHIFT;
+	}
 	if (used & (1U << PF_KEY_SYMBOL | KEYS_OF_STACK)) {
 		traits.code = fault->code.object;
 		traits.code_offset = fault->code.offset;
@@ -323,9 +437,11 @@ static bool has_traits(const PfFault *fault, const Traits *traits)
 {
 	return fault->code.offset == traits->code_offset && fault->data.object == traits->data &&
 	       fault->code.object == traits->code && fault->stack == traits->stack &&
-	       fault->pid == traits->pid && fault->tid == traits->tid &&
-	       fault->space == traits->space && fault->kind == traits->kind &&
-	       fault->reason == traits->reason && fault->stack_end == traits->stack_end &&
+	       (fault->range ? fault->range->mapping : NULL) == traits->mapping &&
+	       fault->data.offset >> REGION_SHIFT == traits->region && fault->pid == traits->pid &&
+	       fault->tid == traits->tid && fault->space == traits->space &&
+	       fault->kind == traits->kind && fault->reason == traits->reason &&
+	       fault->stack_end == traits->stack_end &&
 	       memcmp(fault->comm, traits->comm, sizeof(traits->comm)) == 0 &&
 	       memcmp(fault->process, traits->process, sizeof(traits->process)) == 0;
 }
@@ -340,6 +456,8 @@ static const Rows *rows_by_traits(PfGroups *groups, const PfFault *fault)
 			g_hash_table_remove_all(groups->by_traits);
 		if (traits.stack)
 			g_rc_box_acquire(traits.stack);
+		if (traits.mapping)
+			g_rc_box_acquire(traits.mapping);
 		rows = rows_by_key(groups, fault);
 		g_hash_table_insert(groups->by_traits, pf_memdup(&traits, sizeof(traits)), rows);
 	}

@@ -13,6 +13,7 @@ typedef enum {
 	PF_KEY_CALLER,
 	PF_KEY_LINE,
 	PF_KEY_REASON,
+	PF_KEY_REGION,
 	PF_KEY_COUNT,
 } PfKey;
 
@@ -25,6 +26,8 @@ typedef struct {
 	bool by_object;
 	/* Count a fault once for each function on its stack, so that rows overlap. */
 	bool children;
+	/* The path to show in place of a file's own, by that path. Borrowed, and may be NULL. */
+	GHashTable *renamed;
 } PfGrouping;
 
 typedef struct {

@@ -217,7 +217,8 @@ bool pf_run_report(PfArguments *arguments, int *status, GError **error)
 	Report report = { overview, overview ? overview->sides[PF_SIDE_MEMORY] : groups,
 			  overview ? &overview->stacks : &stacks, 0, unnamed };
 
-	if (overview || pf_grouping_needs_lines(&grouping))
+	if (overview || pf_grouping_needs_lines(&grouping) ||
+	    pf_grouping_has(&grouping, PF_KEY_REGION))
 		pf_lines_want(pf_symbols_lines(symbols));
 	if (!output || !pf_source_run(source, &(PfNeeds){ .faults = true }, status, error))
 		return false;

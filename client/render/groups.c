@@ -12,6 +12,11 @@ enum {
 	TIME_WIDTH = 9,
 };
 
+static size_t key_width(bool timed)
+{
+	return timed ? KEY_WIDTH - TIME_WIDTH : KEY_WIDTH;
+}
+
 static PfTable *new_table(const PfOutput *output, const char *title, bool timed)
 {
 	return timed ? pf_table_new(output,
@@ -47,8 +52,8 @@ static size_t add_rows(PfTable *table, PfGroups *groups, size_t most, bool timed
 
 	for (size_t i = 0; i < shown; i++) {
 		const PfGroup *row = rows->pdata[i];
-		g_autofree char *key = pf_fit_key(pf_groups_grouping(groups), row,
-						  timed ? KEY_WIDTH - TIME_WIDTH : KEY_WIDTH);
+		g_autofree char *key =
+			pf_fit_key(pf_groups_grouping(groups), row, key_width(timed));
 
 		add_row(table, PF_STYLE_PLAIN, row, total, key, timed);
 		rest.faults -= row->faults;
@@ -75,13 +80,15 @@ void pf_print_groups(PfOutput *output, PfGroups *groups, size_t top, bool timed)
 	const PfGrouping *grouping = pf_groups_grouping(groups);
 	g_autofree char *by = pf_grouping_name(grouping);
 	g_autofree char *title = g_strconcat(by, grouping->children ? ", with children" : "", NULL);
-	g_autoptr(PfTable) table = new_table(output, title, timed);
+	g_autofree char *heading = pf_fit(title, key_width(timed), false);
+	g_autoptr(PfTable) table = new_table(output, heading, timed);
 	g_autoptr(GPtrArray) below = g_ptr_array_new_with_free_func(g_free);
 	const size_t shown = add_rows(table, groups, pf_rows_to_show(grouping, top), timed);
 	const GPtrArray *rows = pf_groups_rows(groups);
 
 	for (size_t i = 0; i < shown; i++)
-		g_ptr_array_add(below, pf_fit_callers(grouping, rows->pdata[i], top > 0));
+		g_ptr_array_add(below,
+				pf_fit_rest(grouping, rows->pdata[i], key_width(timed), top > 0));
 	pf_table_print_with(table, output, below);
 }
 

@@ -8,6 +8,8 @@ enum {
 	INDENT = 8,
 	MOST_LINES = 5,
 	FRAME_WIDTH = 60,
+	/* A key moves to a line below rather than be cut to less than this. */
+	LEAST_PART_WIDTH = 18,
 };
 
 /* "Map<int, Box<int> >::grow" becomes "Map<>::grow". */
@@ -79,24 +81,64 @@ char *pf_reason_with_calls(const char *reason, const PfGroup *row)
 	}
 }
 
-char *pf_fit_key(const PfGrouping *grouping, const PfGroup *row, size_t width)
+static char *fit_nth(const PfGrouping *grouping, const PfGroup *row, size_t i, size_t width)
+{
+	g_autofree char *reason = grouping->keys[i] == PF_KEY_REASON
+					  ? pf_reason_with_calls(row->parts[i], row)
+					  : NULL;
+	const char *part = reason ? reason : row->parts[i];
+	const char *last = grouping->keys[i] == PF_KEY_STACK ? strrchr(part, ';') : NULL;
+
+	/* A region's mapping and size come first, and must not give way to a C++ name. */
+	if (grouping->keys[i] == PF_KEY_REGION)
+		return pf_fit(part, width, part[0] == '/');
+	return fit_part(last ? last + 1 : part, width,
+			part[0] == '/' || (grouping->keys[i] == PF_KEY_LINE &&
+					   !g_str_has_suffix(part, "(no line)")));
+}
+
+/* Joins the first `count` keys, each cut to `most` columns. */
+static char *join_parts(const PfGrouping *grouping, const PfGroup *row, size_t count, size_t most)
 {
 	GString *text = g_string_new(NULL);
 
-	for (size_t i = 0; i < grouping->count; i++) {
-		g_autofree char *reason = grouping->keys[i] == PF_KEY_REASON
-						  ? pf_reason_with_calls(row->parts[i], row)
-						  : NULL;
-		const char *part = reason ? reason : row->parts[i];
-		const char *last = grouping->keys[i] == PF_KEY_STACK ? strrchr(part, ';') : NULL;
-		/* Each key gets at least 32 columns, or several would have only a few letters. */
-		g_autofree char *shown =
-			fit_part(last ? last + 1 : part, MAX(width / grouping->count, 32),
-				 part[0] == '/' || (grouping->keys[i] == PF_KEY_LINE &&
-						    !g_str_has_suffix(part, "(no line)")));
+	for (size_t i = 0; i < count; i++) {
+		g_autofree char *part = fit_nth(grouping, row, i, most);
 
-		g_string_append_printf(text, "%s%s", i ? " | " : "", shown);
+		g_string_append_printf(text, "%s%s", i ? " | " : "", part);
 	}
+	return g_string_free(text, FALSE);
+}
+
+static bool parts_fit(const PfGrouping *grouping, const PfGroup *row, size_t count, size_t most,
+		      size_t width)
+{
+	g_autofree char *text = join_parts(grouping, row, count, most);
+
+	return pf_width(text) <= width;
+}
+
+/* How many keys stand in the row itself. */
+static size_t count_in_row(const PfGrouping *grouping, const PfGroup *row, size_t width)
+{
+	size_t count = grouping->count;
+
+	while (count > 1 && !parts_fit(grouping, row, count, LEAST_PART_WIDTH, width))
+		count--;
+	return count;
+}
+
+char *pf_fit_key(const PfGrouping *grouping, const PfGroup *row, size_t width)
+{
+	const size_t count = count_in_row(grouping, row, width);
+	size_t most = width;
+
+	while (most > LEAST_PART_WIDTH && !parts_fit(grouping, row, count, most, width))
+		most--;
+
+	g_autofree char *parts = join_parts(grouping, row, count, most);
+	GString *text = g_string_new(parts);
+
 	append_function(row, width, text);
 	return g_string_free(text, FALSE);
 }
@@ -112,14 +154,14 @@ static bool fits_line(const Page *page, const char *item)
 	return page->column && page->column + strlen(" < ") + pf_width(item) <= PF_WIDTH;
 }
 
-static void append_item(Page *page, const char *item)
+static void append_item(Page *page, char mark, const char *item)
 {
 	if (!fits_line(page, item)) {
 		g_string_append_printf(page->text, "%s%*s", page->lines++ ? "\n" : "", INDENT - 1,
 				       "");
 		page->column = INDENT - 1;
 	}
-	g_string_append_printf(page->text, " < %s", item);
+	g_string_append_printf(page->text, " %c %s", mark, item);
 	page->column += strlen(" < ") + pf_width(item);
 }
 
@@ -136,12 +178,17 @@ static char *stack_of(const PfGrouping *grouping, const PfGroup *row)
 	return g_strdup(stack);
 }
 
-char *pf_fit_callers(const PfGrouping *grouping, const PfGroup *row, bool whole)
+char *pf_fit_rest(const PfGrouping *grouping, const PfGroup *row, size_t width, bool whole)
 {
 	g_autofree char *stack = stack_of(grouping, row);
 	g_auto(GStrv) frames = g_strsplit(stack, ";", 0);
 	Page page = { g_string_new(NULL) };
 
+	for (size_t i = count_in_row(grouping, row, width); i < grouping->count; i++) {
+		g_autofree char *part = fit_nth(grouping, row, i, FRAME_WIDTH);
+
+		append_item(&page, '|', part);
+	}
 	/* The innermost frame is in the row itself. */
 	for (guint left = *frames ? g_strv_length(frames) - 1 : 0, run; left > 0; left -= run) {
 		for (run = 1; run < left && g_str_equal(frames[left - 1], frames[left - 1 - run]);)
@@ -159,7 +206,7 @@ char *pf_fit_callers(const PfGrouping *grouping, const PfGroup *row, bool whole)
 			item = g_strdup_printf("(%u more)", run);
 			page.column = 0;
 		}
-		append_item(&page, item);
+		append_item(&page, '<', item);
 	}
 	if (page.lines)
 		g_string_append_c(page.text, '\n');

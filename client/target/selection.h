@@ -9,16 +9,16 @@ typedef struct PfSelection PfSelection;
  * Borrows `arguments`. With `counts_all`, the faults that reports leave out are counted as well.
  */
 PfSelection *pf_selection_new(const PfArguments *arguments, bool counts_all);
-void pf_selection_free(PfSelection *selection);
+void pf_selection_free(PfSelection *self);
 /* Starts the counts again, for another pass over the log. */
-void pf_selection_rewind(PfSelection *selection);
+void pf_selection_rewind(PfSelection *self);
 /* Whether the fault is selected. It must be given every fault, in order. */
-bool pf_selection_take(PfSelection *selection, const PfSummary *summary, const PfFault *fault);
+bool pf_selection_take(PfSelection *self, const PfSummary *summary, const PfFault *fault);
 /* The latest fault's place in the whole log, counted from 1. */
-int64_t pf_selection_position(const PfSelection *selection);
+int64_t pf_selection_position(const PfSelection *self);
 
 /* Says what was selected and of how many, or why nothing was. Not escaped; NULL with no selector.
  */
-char *pf_selection_sentence(const PfSelection *selection);
+char *pf_selection_sentence(const PfSelection *self);
 /* Sets `key` to an object that says the same, unless there is no selector. */
-void pf_json_set_selection(json_object *result, const char *key, const PfSelection *selection);
+void pf_json_set_selection(json_object *result, const char *key, const PfSelection *self);

@@ -296,6 +296,11 @@ bool pf_source_replay(PfSource *source, PfFaultFunc each, void *data, GError **e
 	return pf_source_replay_log(source, &(PfLogSink){ each, NULL, data }, error);
 }
 
+bool pf_source_scan(PfSource *source, PfFaultFunc each, void *data, GError **error)
+{
+	return pf_reader_replay(source->reader, &(PfLogSink){ each, NULL, data }, error);
+}
+
 bool pf_source_finish(PfSource *source, PfOutput *output, int *status, GError **error)
 {
 	g_autofree char *selection = pf_selection_sentence(source->selection);

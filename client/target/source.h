@@ -58,6 +58,8 @@ void pf_source_print_selection(PfSource *source, PfOutput *output);
 bool pf_source_replay(PfSource *source, PfFaultFunc each, void *data, GError **error);
 /* The same, with the changes to the address spaces among them. */
 bool pf_source_replay_log(PfSource *source, const PfLogSink *sink, GError **error);
+/* Every fault, selected or not. It is quicker than a replay, because it works out no reasons. */
+bool pf_source_scan(PfSource *source, PfFaultFunc each, void *data, GError **error);
 /* Last of all: flushes the result, ends the capture, and sets *status to a launched command's. */
 bool pf_source_finish(PfSource *source, PfOutput *output, int *status, GError **error);
 

@@ -116,14 +116,18 @@ def test_compare_is_by_change_and_unmoved_by_randomisation(pfctl, folder):
         "key": "touch_pages",
         "before": 1000,
         "after": 300,
+        "before_major": 0,
+        "after_major": 0,
+        "before_ns": None,
+        "after_ns": None,
     }
     for by in ("file", "symbol", "process"):
         changed = pfctl.json("compare", "--by", by, folder / "a", folder / "b")["rows"]
         assert changed
         assert not any(re.search(r"0x[0-9a-f]{8}|\(\d+\)", row["key"]) for row in changed)
     assert pfctl("compare", "--by", "symbol", folder / "a", folder / "b").stdout.splitlines()[
-        1
-    ].split() == ["-700", "1000", "300", "touch_pages"]
+        4
+    ].split() == ["-700", "1000", "300", "0", "touch_pages"]
 
 
 def test_chrome_has_an_event_for_each_fault(pfctl, folder):

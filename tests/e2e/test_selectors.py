@@ -21,9 +21,10 @@ def test_each_selector_gives_the_same_faults_in_every_command(pfctl, recording):
     own = reported(faults)
     child = next(f["pid"] for f in faults if f["ip_symbol"] == "touch_pages")
     start, end = own[20]["time_ns"], own[60]["time_ns"]
+    private = ("[stack]", "[anon]")
     cases = [
         (["--kind", "anonymous, Page-Cache"], lambda f: f["kind"] in ("anonymous", "page-cache")),
-        (["--mapping=[stack]", "--mapping=[anon]"], lambda f: f["mapping"] in ("[stack]", "[anon]")),
+        (["--mapping=[stack]", "--mapping=[anon]"], lambda f: f["mapping"] in private),
         (["--cause", "kernel-mode"], lambda f: f["cause"] == "kernel-mode"),
         (["--pid", child, "--comm", "work*"], lambda f: f["pid"] == child),
         (["--from", f"{start}ns", "--to", f"{end}ns"], lambda f: start <= f["time_ns"] < end),
@@ -57,7 +58,8 @@ def test_a_new_capture_is_selected_from_but_saved_whole(pfctl, folder):
     data, saved = folder / "data", folder / "saved"
     data.write_bytes(os.urandom(1 << 20))
     selectors = ["--major", "--mapping", "data"]
-    report = pfctl.json("report", *selectors, "--save", saved, "--", WORKLOAD, "evicted", 256, 8, data)
+    command = [WORKLOAD, "evicted", 256, 8, data]
+    report = pfctl.json("report", *selectors, "--save", saved, "--", *command)
     assert report["total"] == 32 < report["selection"]["of"]
     assert pfctl.json("report", "-i", saved)["total"] == report["selection"]["of"]
 
@@ -66,7 +68,8 @@ def test_the_output_says_what_was_selected(pfctl, recording):
     saved, faults = recording
     own = reported(faults)
     argv = ["--kind", "anonymous", "-i", saved]
-    said = f"Selected {sum(f['kind'] == 'anonymous' for f in own)} of {len(own)} faults with --kind anonymous."
+    count = sum(f["kind"] == "anonymous" for f in own)
+    said = f"Selected {count} of {len(own)} faults with --kind anonymous."
     for command in (["report"], ["latency"], ["export", "--format", "html"]):
         done = pfctl(*command, *argv)
         assert said in done.stdout and said not in done.stderr

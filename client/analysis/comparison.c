@@ -1,0 +1,192 @@
+#include "client/analysis/comparison.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <sys/wait.h>
+
+int64_t pf_group_time_ns(const PfGroup *row)
+{
+	return row->faults && !row->timed ? PF_UNKNOWN : row->latency_ns;
+}
+
+static void add_row(PfComparison *self, const PfGroup *before, const PfGroup *after)
+{
+	PfRowChange row = { .named = after ? after : before };
+
+	if (before)
+		row.before = *before;
+	if (after)
+		row.after = *after;
+	row.size = MAX(ABS(row.after.faults - row.before.faults),
+		       ABS(row.after.major - row.before.major));
+	row.time_ns = self->is_timed ? ABS(row.after.latency_ns - row.before.latency_ns) : 0;
+
+	/* Time always differs a little. It must double or halve, by a tenth of a run's total. */
+	const int64_t total_ns = MAX(self->total.before.latency_ns, self->total.after.latency_ns);
+
+	row.is_distinct =
+		row.size || (row.time_ns > total_ns / 10 &&
+			     row.time_ns >= MIN(row.before.latency_ns, row.after.latency_ns));
+	g_array_append_val(self->rows, row);
+}
+
+static int by_change(const void *a, const void *b)
+{
+	const PfRowChange *x = a, *y = b;
+
+	if (x->size != y->size)
+		return x->size > y->size ? -1 : 1;
+	if (x->is_distinct != y->is_distinct)
+		return x->is_distinct ? -1 : 1;
+	if (x->time_ns != y->time_ns)
+		return x->time_ns > y->time_ns ? -1 : 1;
+	return strcmp(x->named->key, y->named->key);
+}
+
+static void list_rows(PfComparison *self, PfGroups *before, PfGroups *after)
+{
+	const GPtrArray *old_rows = pf_groups_rows(before), *new_rows = pf_groups_rows(after);
+
+	for (guint i = 0; i < old_rows->len; i++) {
+		const PfGroup *row = old_rows->pdata[i];
+
+		add_row(self, row, pf_groups_find(after, row->key));
+	}
+	for (guint i = 0; i < new_rows->len; i++) {
+		const PfGroup *row = new_rows->pdata[i];
+
+		if (!pf_groups_find(before, row->key))
+			add_row(self, NULL, row);
+	}
+	g_array_sort(self->rows, by_change);
+}
+
+G_GNUC_PRINTF(2, 3) static void add(GPtrArray *sentences, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	g_ptr_array_add(sentences, g_strdup_vprintf(format, args));
+	va_end(args);
+}
+
+static void check_whole(PfComparison *self, const PfComparedRun *run)
+{
+	const PfSummary *summary = run->summary;
+	const int64_t counts[] = { summary->kernel.perf_lost, summary->kernel.ftrace_lost,
+				   summary->kernel.outcomes_lost, summary->run.tasks_lost };
+	int64_t lost = 0;
+
+	for (size_t i = 0; i < G_N_ELEMENTS(counts); i++)
+		if (counts[i] > 0 && __builtin_add_overflow(lost, counts[i], &lost))
+			lost = INT64_MAX;
+	if (lost)
+		add(self->obstacles,
+		    "%s is not whole: it lost %s. Record it again with a larger --buffer-size.",
+		    run->path, pf_format_count(lost, "record").text);
+	if (summary->run.state == PF_STATE_INTERRUPTED || summary->log.end_reason)
+		add(self->obstacles, "%s is not whole: its log ends before the run did.",
+		    run->path);
+	if (summary->pairing.unlogged > 0)
+		add(self->obstacles, "%s is not whole: its log lacks %s. Record it as root.",
+		    run->path, pf_format_count(summary->pairing.unlogged, "fault").text);
+}
+
+static char *describe_end(const PfSummary *summary)
+{
+	const int status = (int)summary->run.wait_status;
+
+	if (summary->run.state != PF_STATE_EXITED)
+		return g_strdup("was still running");
+	if (summary->run.wait_status < 0)
+		return g_strdup("exited with an unknown status");
+	if (WIFSIGNALED(status))
+		return g_strdup_printf("was killed by signal %d", WTERMSIG(status));
+	return g_strdup_printf("exited with %d", WEXITSTATUS(status));
+}
+
+static void check_ends(PfComparison *self, const PfComparedRun *before, const PfComparedRun *after)
+{
+	const PfRun *first = &before->summary->run, *second = &after->summary->run;
+	g_autofree char *old_end = describe_end(before->summary);
+	g_autofree char *new_end = describe_end(after->summary);
+
+	/* A recording that is cut short does not say how its run ended. */
+	if (first->state == PF_STATE_INTERRUPTED || second->state == PF_STATE_INTERRUPTED)
+		return;
+	if (strcmp(old_end, new_end) != 0)
+		add(self->obstacles,
+		    "The runs ended differently, so they may not have done the same work: the first %s, and the second %s.",
+		    old_end, new_end);
+	else if (first->state == PF_STATE_EXITED && first->wait_status > 0)
+		add(self->caveats, "Both runs failed: each %s.", old_end);
+	else if (first->state != PF_STATE_EXITED &&
+		 MIN(first->duration_ns, second->duration_ns) <
+			 MAX(first->duration_ns, second->duration_ns) / 10 * 9)
+		add(self->caveats, "The runs were traced for different times: %s and %s.",
+		    pf_format_time(first->duration_ns).text,
+		    pf_format_time(second->duration_ns).text);
+}
+
+static void check_captures(PfComparison *self, const PfComparedRun *before,
+			   const PfComparedRun *after, bool selects_reasons)
+{
+	const PfSummary *a = before->summary, *b = after->summary;
+	const PfGrouping *grouping = pf_groups_grouping(before->groups);
+	const bool both_stacks = a->options.stacks && b->options.stacks;
+	const bool uses_history = selects_reasons || pf_grouping_has(grouping, PF_KEY_REASON) ||
+				  pf_grouping_has(grouping, PF_KEY_REGION);
+	const struct {
+		bool before, after;
+		const char *what;
+	} traits[] = {
+		{ a->subject.launched, b->subject.launched,
+		  "began at its command's start, so the other lacks the start-up faults" },
+		{ !a->kernel.ftrace_unavailable, !b->kernel.ftrace_unavailable,
+		  "had ftrace, so the other lacks the faults that perf does not see" },
+		{ a->options.latency, b->options.latency,
+		  "was taken with --latency, so times cannot be compared" },
+		{ a->options.stacks, b->options.stacks,
+		  "was taken with -g, which slows the program" },
+		{ both_stacks && a->options.call_graph == PF_CALL_GRAPH_DWARF,
+		  both_stacks && b->options.call_graph == PF_CALL_GRAPH_DWARF,
+		  "has unwound stacks, so callers can differ for that alone" },
+		{ uses_history && before->has_history, uses_history && after->has_history,
+		  "has the history of its mappings, so the other lacks most reasons and regions" },
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(traits); i++)
+		if (traits[i].before != traits[i].after)
+			add(self->caveats, "The runs were captured differently: only %s %s.",
+			    traits[i].before ? before->path : after->path, traits[i].what);
+	if (selects_reasons && before->has_history != after->has_history)
+		add(self->obstacles, "%s is too old to select by reason. Record it again.",
+		    before->has_history ? after->path : before->path);
+}
+
+void pf_comparison_init(PfComparison *self, const PfComparedRun *before, const PfComparedRun *after,
+			bool selects_reasons)
+{
+	*self = (PfComparison){
+		.rows = g_array_new(FALSE, FALSE, sizeof(PfRowChange)),
+		.total = { .before = *pf_groups_total(before->groups),
+			   .after = *pf_groups_total(after->groups) },
+		.is_timed = before->summary->options.latency && after->summary->options.latency,
+		.obstacles = g_ptr_array_new_with_free_func(g_free),
+		.caveats = g_ptr_array_new_with_free_func(g_free),
+	};
+	list_rows(self, before->groups, after->groups);
+	check_whole(self, before);
+	check_whole(self, after);
+	check_ends(self, before, after);
+	check_captures(self, before, after, selects_reasons);
+}
+
+void pf_comparison_clear(PfComparison *self)
+{
+	if (!self->rows)
+		return;
+	g_array_unref(self->rows);
+	g_ptr_array_unref(self->obstacles);
+	g_ptr_array_unref(self->caveats);
+}

@@ -1,0 +1,185 @@
+#include "client/render/comparison.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "client/render/groups.h"
+#include "client/render/keys.h"
+#include "client/render/table.h"
+
+enum {
+	LEAST_KEY_WIDTH = 16,
+};
+
+typedef enum {
+	CELL_CHANGE,
+	CELL_BEFORE,
+	CELL_AFTER,
+	CELL_MAJOR,
+	CELL_TIME,
+	CELL_COUNT,
+} Cell;
+
+static const char *const headings[CELL_COUNT] = { ">change", ">before", ">after", ">major",
+						  ">time" };
+
+typedef struct {
+	char text[CELL_COUNT][2 * sizeof(PfLabel) + 4];
+} Cells;
+
+static PfLabel time_of(const PfGroup *row)
+{
+	if (!row->faults)
+		return (PfLabel){ "0" };
+	return row->timed ? pf_format_time(row->latency_ns) : (PfLabel){ "n/a" };
+}
+
+static Cells cells_of(const PfRowChange *row)
+{
+	const PfGroup *before = &row->before, *after = &row->after;
+	Cells cells = { { "0" } };
+	const size_t size = sizeof(cells.text[0]);
+
+	if (before->faults != after->faults)
+		g_snprintf(cells.text[CELL_CHANGE], size, "%+" PRId64,
+			   after->faults - before->faults);
+	g_strlcpy(cells.text[CELL_BEFORE], pf_cell_count(before->faults).text, size);
+	g_strlcpy(cells.text[CELL_AFTER], pf_cell_count(after->faults).text, size);
+	if (before->major == after->major)
+		g_strlcpy(cells.text[CELL_MAJOR], pf_cell_count(after->major).text, size);
+	else
+		g_snprintf(cells.text[CELL_MAJOR], size, "%" PRId64 " -> %" PRId64, before->major,
+			   after->major);
+	g_snprintf(cells.text[CELL_TIME], size, "%s -> %s", time_of(before).text,
+		   time_of(after).text);
+	return cells;
+}
+
+static void subtract(PfGroup *from, const PfGroup *row)
+{
+	from->faults -= row->faults;
+	from->major -= row->major;
+	from->timed -= row->timed;
+	from->latency_ns -= row->latency_ns;
+}
+
+/* The key gets the columns that the numbers leave. */
+static size_t key_width(const GArray *lines, Cell columns)
+{
+	size_t used = 0;
+
+	for (Cell cell = 0; cell < columns; cell++) {
+		size_t widest = strlen(headings[cell] + 1);
+
+		for (guint i = 0; i < lines->len; i++)
+			widest = MAX(widest, strlen(g_array_index(lines, Cells, i).text[cell]));
+		used += widest + 2;
+	}
+	return PF_WIDTH - MIN(used, PF_WIDTH - LEAST_KEY_WIDTH);
+}
+
+static void add_line(PfTable *table, PfStyle style, const Cells *cells, Cell columns,
+		     const char *key)
+{
+	const char *texts[CELL_COUNT + 2] = { NULL };
+
+	for (Cell cell = 0; cell < columns; cell++)
+		texts[cell] = cells->text[cell];
+	texts[columns] = key;
+	pf_table_add(table, style, texts);
+}
+
+/* Appends the cells of the rows to show, of the rest and of the total. Returns the first number. */
+static guint list_lines(const PfComparison *comparison, const PfGrouping *grouping, size_t top,
+			GArray *lines)
+{
+	const size_t most = MIN(comparison->rows->len, pf_rows_to_show(grouping, top));
+	PfRowChange rest = comparison->total;
+
+	for (guint i = 0; i < most; i++) {
+		const PfRowChange *row = &g_array_index(comparison->rows, PfRowChange, i);
+		const Cells cells = cells_of(row);
+
+		if (!row->is_distinct)
+			break;
+		g_array_append_val(lines, cells);
+		subtract(&rest.before, &row->before);
+		subtract(&rest.after, &row->after);
+	}
+
+	/* Rows that overlap have no meaningful sum. */
+	const Cells last[] = { grouping->children ? (Cells){ { "" } } : cells_of(&rest),
+			       cells_of(&comparison->total) };
+
+	g_array_append_vals(lines, last, 2);
+	return lines->len - 2;
+}
+
+void pf_print_comparison(PfOutput *output, const PfComparison *comparison,
+			 const PfGrouping *grouping, size_t top)
+{
+	const GArray *rows = comparison->rows;
+	const Cell columns = comparison->is_timed ? CELL_COUNT : CELL_TIME;
+	g_autoptr(GArray) lines = g_array_new(FALSE, FALSE, sizeof(Cells));
+	const guint shown = list_lines(comparison, grouping, top, lines);
+	const size_t width = key_width(lines, columns);
+	g_autofree char *by = pf_grouping_name(grouping);
+	g_autofree char *title = pf_fit(by, width, false);
+	const char *titles[CELL_COUNT + 2] = { NULL };
+
+	for (Cell cell = 0; cell < columns; cell++)
+		titles[cell] = headings[cell];
+	titles[columns] = title;
+
+	g_autoptr(PfTable) table = pf_table_new(output, titles);
+	g_autoptr(GPtrArray) below = g_ptr_array_new_with_free_func(g_free);
+
+	for (guint i = 0; i < shown; i++) {
+		const PfGroup *named = g_array_index(rows, PfRowChange, i).named;
+		g_autofree char *key = pf_fit_key(grouping, named, width);
+
+		add_line(table, PF_STYLE_PLAIN, &g_array_index(lines, Cells, i), columns, key);
+		g_ptr_array_add(below, pf_fit_rest(grouping, named, width, top > 0));
+	}
+	if (shown < rows->len) {
+		g_autofree char *key = g_strdup_printf(
+			"(%u %s)", rows->len - shown,
+			g_array_index(rows, PfRowChange, shown).is_distinct ? "more" : "unchanged");
+
+		add_line(table, PF_STYLE_FAINT, &g_array_index(lines, Cells, shown), columns, key);
+	}
+	add_line(table, PF_STYLE_STRONG, &g_array_index(lines, Cells, shown + 1), columns,
+		 "in all");
+	pf_table_print_with(table, output, below);
+}
+
+static void set_counts(json_object *json, const PfRowChange *row, const PfComparedRun *before,
+		       const PfComparedRun *after)
+{
+	pf_json_set_count(json, "before", row->before.faults);
+	pf_json_set_count(json, "after", row->after.faults);
+	pf_json_set_count(json, "before_major", row->before.major);
+	pf_json_set_count(json, "after_major", row->after.major);
+	pf_json_set_count(json, "before_ns",
+			  before->summary->options.latency ? pf_group_time_ns(&row->before)
+							   : PF_UNKNOWN);
+	pf_json_set_count(json, "after_ns",
+			  after->summary->options.latency ? pf_group_time_ns(&row->after)
+							  : PF_UNKNOWN);
+}
+
+void pf_json_set_comparison(json_object *result, const PfComparison *comparison,
+			    const PfComparedRun *before, const PfComparedRun *after, size_t top)
+{
+	set_counts(result, &comparison->total, before, after);
+
+	json_object *rows = pf_json_set_array(result, "rows");
+
+	for (size_t i = 0; i < comparison->rows->len && (!top || i < top); i++) {
+		const PfRowChange *row = &g_array_index(comparison->rows, PfRowChange, i);
+		json_object *json = pf_json_append_object(rows);
+
+		pf_json_set_string(json, "key", row->named->key);
+		set_counts(json, row, before, after);
+	}
+}
