@@ -129,7 +129,8 @@ def test_scattered_code(pfctl, folder):
     finding = the("scattered-code", before)
     assert (finding["where"], finding["avoidable"]) == (str(program), None)
     assert finding["faults"] == pytest.approx(5 * HOT_FUNCTIONS, abs=5 * 3)
-    link("scattered", program, pfctl("export", "--format", "order", "--", program).stdout)
+    export = shlex.split(finding["remedy"].partition("from: pfctl")[2])[:-1]
+    link("scattered", program, pfctl(*export, *command).stdout)
     after = advise(pfctl, *command)
     assert found(after) == set() and before["total"] - after["total"] > 0.9 * finding["faults"]
 

@@ -33,3 +33,12 @@ def test_a_stripped_program_is_refused(pfctl, folder):
     program = shutil.copy(PROGRAMS / "pointers-pie", folder)
     run("strip", "--remove-section=.note.gnu.build-id", program)
     pfctl.refuses(*ORDER, "--", program, says="is stripped")
+
+
+def test_mapping_chooses_the_file_and_keeps_its_callers(pfctl):
+    """The library's function lies beside its start-up code, so it faults only on data."""
+    command = ("--", PROGRAMS / "pointers-shared")
+    names = pfctl(*ORDER, "--mapping", "libpointers*", *command).stdout.split()
+    assert "count_pointers" in names and "main" not in names
+    pfctl.refuses(*ORDER, "--mapping", "*.so*", *command, says="matches both", status=2)
+    pfctl.refuses(*ORDER, "--mapping", "absent", *command, says="no code was seen")
