@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "client/option-table.h"
+#include "client/output.h"
 #include "common/copy.h"
 #include "common/error.h"
 #include "common/text.h"
@@ -209,14 +210,27 @@ static bool is_same_file(const char *a, const char *b)
 	return S_ISREG(x.st_mode) && x.st_dev == y.st_dev && x.st_ino == y.st_ino;
 }
 
+static bool is_dash(const char *path)
+{
+	return g_strcmp0(path, "-") == 0;
+}
+
 static bool check_files(const PfArguments *arguments, GError **error)
 {
-	bool clash = is_same_file(arguments->output, arguments->input) ||
-		     is_same_file(arguments->save, arguments->input) ||
-		     is_same_file(arguments->output, arguments->save);
+	const char *input = is_dash(arguments->input) ? "/dev/stdin" : arguments->input;
+	const char *save = is_dash(arguments->save) ? "/dev/stdout" : arguments->save;
+	bool clash = is_same_file(arguments->output, input) || is_same_file(save, input) ||
+		     is_same_file(arguments->output, save);
+	int dashes = 0;
 
-	for (char **word = arguments->words; *word && !arguments->target.pid_count; word++)
-		clash |= is_same_file(arguments->output, *word);
+	for (char **word = arguments->words; *word && !arguments->target.pid_count; word++) {
+		clash |= is_same_file(arguments->output, is_dash(*word) ? "/dev/stdin" : *word);
+		dashes += is_dash(*word);
+	}
+	if (dashes > 1)
+		return pf_fail(
+			error, PF_ERROR_USAGE,
+			"only one recording can come from standard input; give the other as a file, or as <(COMMAND)");
 	if (arguments->symfs && !g_file_test(arguments->symfs, G_FILE_TEST_IS_DIR))
 		return pf_fail(error, PF_ERROR_USAGE,
 			       "%s is not a folder; give --symfs the folder that holds the copies",
@@ -268,7 +282,8 @@ bool pf_arguments_parse(PfArguments *arguments, const PfCommand *command, char *
 	return parse_values(arguments, &typed, error) &&
 	       ((command->takes & PF_TAKES_WORDS) || parse_pids(arguments, command, error)) &&
 	       parse_target_options(arguments, command, &typed, error) &&
-	       check_target(arguments, command, error) && check_files(arguments, error);
+	       check_target(arguments, command, error) && check_files(arguments, error) &&
+	       (!is_dash(arguments->save) || pf_output_reserve_stdout(error));
 }
 
 void pf_arguments_clear(PfArguments *arguments)

@@ -54,6 +54,7 @@ sources = files(
     'history/pages.c',
     'history/ranges.c',
     'history/rules.c',
+    'log/input.c',
     'log/names.c',
     'log/reader.c',
     'log/saver.c',

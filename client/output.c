@@ -8,6 +8,8 @@
 #include "common/fd.h"
 #include "common/text.h"
 
+static FILE *reserved_stdout;
+
 PfOutput *pf_output_open(const char *path, GError **error)
 {
 	g_autoptr(PfOutput) output = g_new0(PfOutput, 1);
@@ -34,12 +36,37 @@ PfOutput *pf_output_open(const char *path, GError **error)
 	return NULL;
 }
 
+bool pf_output_reserve_stdout(GError **error)
+{
+	if (isatty(STDOUT_FILENO))
+		return pf_fail(
+			error, PF_ERROR_USAGE,
+			"--save - would write a recording to the terminal; pipe it, or name a file (with ssh, leave out -t)");
+
+	const int fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+
+	reserved_stdout = fd < 0 ? NULL : fdopen(fd, "w");
+	return (reserved_stdout && dup2(STDERR_FILENO, STDOUT_FILENO) >= 0) ||
+	       pf_fail(error, PF_ERROR_FAILED,
+		       "cannot save to standard output: %s; give --save a file", g_strerror(errno));
+}
+
+PfOutput *pf_output_open_reserved(void)
+{
+	PfOutput *output = g_new0(PfOutput, 1);
+
+	output->file = g_steal_pointer(&reserved_stdout);
+	output->path = g_strdup("standard output");
+	output->inherited = true;
+	return output;
+}
+
 void pf_output_begin(PfOutput *output)
 {
 	/*
 	 * Truncating fails on a device or a pipe. That is harmless, as they have no old contents.
 	 */
-	if (output->path && !output->begun)
+	if (output->path && !output->inherited && !output->begun)
 		(void)!ftruncate(fileno(output->file), 0);
 	output->begun = true;
 }

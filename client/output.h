@@ -25,6 +25,7 @@ typedef struct {
 	char *path; /* NULL for standard output */
 	bool colour;
 	bool created;
+	bool inherited; /* the shell opened it, so it is not truncated */
 	bool begun;
 	int code; /* errno of the first failed write */
 } PfOutput;
@@ -34,6 +35,13 @@ typedef struct {
  * contents until pf_output_begin. A new file is removed if that is never called.
  */
 PfOutput *pf_output_open(const char *path, GError **error);
+/*
+ * Keeps standard output for a recording. Whatever else this process or its children write there
+ * goes to standard error from now on. A terminal is refused.
+ */
+bool pf_output_reserve_stdout(GError **error);
+/* What standard output was before that. Call it once. */
+PfOutput *pf_output_open_reserved(void);
 void pf_output_begin(PfOutput *output);
 bool pf_output_flush(PfOutput *output, GError **error);
 void pf_output_free(PfOutput *output);

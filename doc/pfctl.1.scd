@@ -50,6 +50,9 @@ _PID_
 
 *-i*, *--input* _FILE_
 	A recording made with *--save*. It needs no root and no daemon.
+	- is standard input, here and for one side of *compare*. A pipe is first
+	copied whole into *$TMPDIR*, up to 64 GiB. The first Ctrl-C is left to the
+	pipe's writer, and what has come by then is read.
 
 *--id* _ID_
 	A capture in *pfctl list*.
@@ -115,6 +118,8 @@ _PID_
 
 *--save* _FILE_
 	Also keep the recording, with the symbol names that it needs.
+	- is standard output, which must not be a terminal. The result and a launched
+	command's output then go to standard error.
 
 *--symfs* _DIR_
 	Look here first for programs and libraries, to name their functions.

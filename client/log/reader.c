@@ -1,6 +1,5 @@
 #include "client/log/reader.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <sys/stat.h>
 
@@ -42,24 +41,6 @@ PfReader *pf_reader_new(int fd, const char *name)
 			      .block = g_byte_array_new(),
 			      .objects = pf_object_table_new(NULL) };
 	return reader;
-}
-
-PfReader *pf_reader_open(const char *path, GError **error)
-{
-	/* Open without blocking, so that a pipe with no writer gives an error instead of a hang. */
-	g_autoptr(PfReader) reader =
-		pf_reader_new(open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC), path);
-	uint8_t header[PF_FILE_HEADER_SIZE];
-	const ssize_t size = reader->fd < 0 ? -1 : pread(reader->fd, header, sizeof(header), 0);
-
-	if (size < 0)
-		pf_fail(error, PF_ERROR_FAILED, "cannot read %s: %s; give a file made with --save",
-			path, errno == ESPIPE ? "it is a pipe" : g_strerror(errno));
-	else if (pf_file_header_check(header, (size_t)size, error))
-		return g_steal_pointer(&reader);
-	else
-		g_prefix_error(error, "%s: ", path);
-	return NULL;
 }
 
 void pf_reader_free(PfReader *reader)

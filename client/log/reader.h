@@ -9,8 +9,6 @@ typedef bool (*PfBlockFunc)(const uint8_t *block, size_t size, void *data, GErro
 
 /* Takes `fd`. `name` is for messages. */
 PfReader *pf_reader_new(int fd, const char *name);
-/* Checks that it is a recording that this release can read. */
-PfReader *pf_reader_open(const char *path, GError **error);
 void pf_reader_free(PfReader *reader);
 /* Ignores what lies past `size` bytes, unless that is PF_UNKNOWN. */
 void pf_reader_end_at(PfReader *reader, int64_t size);

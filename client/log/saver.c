@@ -36,7 +36,8 @@ static gboolean equal_unnamed(const void *a, const void *b)
 
 PfSaver *pf_saver_new(const char *path, PfSymbols *symbols, GError **error)
 {
-	PfOutput *output = pf_output_open(path, error);
+	PfOutput *output =
+		strcmp(path, "-") == 0 ? pf_output_open_reserved() : pf_output_open(path, error);
 
 	if (!output)
 		return NULL;

@@ -5,7 +5,10 @@
 
 typedef struct PfSaver PfSaver;
 
-/* Borrows `symbols`. An existing file is untouched until pf_saver_begin. */
+/*
+ * Borrows `symbols`. An existing file is untouched until pf_saver_begin. The path "-" needs
+ * pf_output_reserve_stdout first.
+ */
 PfSaver *pf_saver_new(const char *path, PfSymbols *symbols, GError **error);
 void pf_saver_free(PfSaver *saver);
 

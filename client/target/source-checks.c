@@ -2,6 +2,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "client/log/input.h"
 #include "client/target/source-kind.h"
 #include "common/error.h"
 
@@ -35,7 +36,8 @@ static bool check_scope(const PfSource *source, GError **error)
 {
 	const PfOptions *asked = &source->arguments->options;
 	const PfOptions *taken = &source->summary->options;
-	const char *name = source->session ? "this capture" : source->arguments->input;
+	const char *name =
+		source->session ? "this capture" : pf_input_name(source->arguments->input);
 	g_autofree char *wanted = describe_scope(asked);
 	g_autofree char *found = describe_scope(taken);
 
@@ -68,11 +70,12 @@ bool pf_source_check_options(const PfSource *source, GError **error)
 	const char *missing = pf_options_find_missing(&asked, taken);
 
 	if (missing)
-		return pf_fail(error, PF_ERROR_FAILED, "%s was taken without %s; %s",
-			       source->session ? "this watch" : source->arguments->input, missing,
-			       source->session
-				       ? "'pfctl forget' it, and watch again with the option"
-				       : "record it again with the option");
+		return pf_fail(
+			error, PF_ERROR_FAILED, "%s was taken without %s; %s",
+			source->session ? "this watch" : pf_input_name(source->arguments->input),
+			missing,
+			source->session ? "'pfctl forget' it, and watch again with the option"
+					: "record it again with the option");
 	if (asked.duration_ns || asked.buffer_bytes)
 		pf_say("--duration and --buffer-size apply to a new capture, not to this one");
 	return true;

@@ -1,5 +1,8 @@
 /* A recording that --save wrote, named with -i. */
+#include "client/log/input.h"
 #include "client/target/source-kind.h"
+
+G_STATIC_ASSERT((int)PF_INPUT_HEAD_SIZE == (int)PF_FILE_HEADER_SIZE);
 
 static void tally_fault(const PfFault *fault, void *tally)
 {
@@ -29,18 +32,20 @@ static bool recount(PfSource *source, GError **error)
 			      &(PfLogSink){ tally_fault, NULL, &cut->pairing.tally }, error))
 		return false;
 	pf_source_add_warning(source, "%s is cut short; this is from the %s in its whole blocks",
-			      source->arguments->input,
+			      pf_input_name(source->arguments->input),
 			      pf_format_count(pf_tally_total(&cut->pairing.tally), "fault").text);
 	return true;
 }
 
 static bool read_file(PfSource *source, int *status G_GNUC_UNUSED, GError **error)
 {
+	const int fd = pf_input_open(source->arguments->input, pf_file_header_check, error);
 	bool whole = false;
 
-	source->reader = pf_reader_open(source->arguments->input, error);
-	if (!source->reader ||
-	    !pf_reader_survey(source->reader, source->symbols, &source->summary, &whole, error))
+	if (fd < 0)
+		return false;
+	source->reader = pf_reader_new(fd, pf_input_name(source->arguments->input));
+	if (!pf_reader_survey(source->reader, source->symbols, &source->summary, &whole, error))
 		return false;
 	if (source->summary && !pf_source_check_options(source, error))
 		return false;
