@@ -25,6 +25,7 @@ typedef enum {
 	PF_TAKES_FREQUENCY = 1 << 15,
 	PF_TAKES_FTRACE_COUNTS = 1 << 16, /* -a and -l, which only the ledger shows */
 	PF_TAKES_LIMIT = 1 << 17,
+	PF_TAKES_OUTPUT = 1 << 18, /* -o, where neither --json nor --format brings it */
 } PfTakes;
 
 #define PF_TAKES_SOURCE                                                                            \

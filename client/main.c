@@ -64,6 +64,8 @@ static const PfCommand commands[] = {
 	  pf_run_stop },
 	{ "forget", "PID", "End a watch, and delete its result.", "pfctl forget --id 7",
 	  NAMES_WATCH, 0, pf_run_forget },
+	{ "metrics", "", "Print the watches' counts for Prometheus.",
+	  "pfctl metrics -o pfdiff.prom", PF_TAKES_SOCKET | PF_TAKES_OUTPUT, 0, pf_run_metrics },
 	{ "explain", "[NAME]", "What does this word of the output mean?",
 	  "pfctl explain kernel-mode", PF_TAKES_WORDS | PF_TAKES_JSON, 0, pf_run_explain },
 	{ "doctor", "", "What can this machine trace?", "sudo pfctl doctor",

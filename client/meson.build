@@ -37,6 +37,7 @@ sources = files(
     'commands/export.c',
     'commands/faults.c',
     'commands/latency.c',
+    'commands/metrics.c',
     'commands/report.c',
     'commands/scope.c',
     'commands/stat.c',

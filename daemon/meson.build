@@ -62,6 +62,7 @@ sources = files(
     'service/registry.c',
     'service/server.c',
     'service/store.c',
+    'service/totals.c',
 )
 needs = [
     common,

@@ -99,6 +99,12 @@ _PID_
 	*list* shows the service's captures. *stop* ends a watch and keeps its data.
 	*forget* ends a watch and deletes its data.
 
+*metrics*
+	Print the watches' faults, major faults, lost records and unexplained faults
+	in Prometheus's text format, summed by owner and target. With *-o*, the file
+	is replaced in one step. *pfdiff-metrics.timer*, which is off by default,
+	writes it for node_exporter. See metrics.md.
+
 *explain* [_NAME_]
 	List the causes that a ledger can show, the kinds and reasons of faults, and
 	the findings; or explain one of them.

@@ -10,4 +10,11 @@ configure_file(
     install_dir: units,
 )
 install_data('pfdiffd.socket', install_dir: units)
+configure_file(
+    input: 'pfdiff-metrics.service.in',
+    output: 'pfdiff-metrics.service',
+    configuration: {'bindir': get_option('prefix') / get_option('bindir')},
+    install_dir: units,
+)
+install_data('pfdiff-metrics.timer', install_dir: units)
 install_data('pfdiff.sysusers', rename: 'pfdiff.conf', install_dir: 'lib/sysusers.d')

@@ -15,5 +15,6 @@ bool pf_run_watch(PfArguments *arguments, int *status, GError **error);
 bool pf_run_list(PfArguments *arguments, int *status, GError **error);
 bool pf_run_stop(PfArguments *arguments, int *status, GError **error);
 bool pf_run_forget(PfArguments *arguments, int *status, GError **error);
+bool pf_run_metrics(PfArguments *arguments, int *status, GError **error);
 bool pf_run_explain(PfArguments *arguments, int *status, GError **error);
 bool pf_run_doctor(PfArguments *arguments, int *status, GError **error);

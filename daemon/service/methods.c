@@ -393,6 +393,8 @@ static PfCallResult list(PfCall *call)
 
 	json_object *rows = pf_json_set_array(call->reply, "captures");
 
+	pf_registry_list_totals(call->registry, call->peer->owner.uid,
+				pf_json_set_array(call->reply, "totals"));
 	for (guint i = 0; i < entries->len; i++)
 		if (is_listed(call, entries->pdata[i]))
 			json_object_array_add(rows, describe_entry(entries->pdata[i]));

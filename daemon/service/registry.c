@@ -17,6 +17,7 @@ struct PfRegistry {
 	int notify_fd;
 	GPtrArray *entries;
 	int64_t last_id;
+	PfTotals *totals;
 };
 
 static void free_entry(void *data)
@@ -24,6 +25,7 @@ static void free_entry(void *data)
 	PfEntry *entry = data;
 
 	pf_capture_free(entry->capture);
+	pf_share_free(entry->share);
 	pf_close(&entry->log_fd);
 	g_clear_error(&entry->error);
 	json_object_put(entry->row);
@@ -88,9 +90,12 @@ PfRegistry *pf_registry_new(PfStore *store, PfQuota *quota, int notify_fd)
 	g_autoptr(GArray) ids = pf_store_survey(store);
 	g_autofree char *boot_id = pf_sysctl("kernel.random.boot_id");
 
-	*registry =
-		(PfRegistry){ store, quota, notify_fd, g_ptr_array_new_with_free_func(free_entry),
-			      pf_store_last_id(store) };
+	*registry = (PfRegistry){ store,
+				  quota,
+				  notify_fd,
+				  g_ptr_array_new_with_free_func(free_entry),
+				  pf_store_last_id(store),
+				  pf_totals_new() };
 	for (guint i = 0; i < ids->len; i++) {
 		const int64_t id = g_array_index(ids, int64_t, i);
 		g_autoptr(GError) error = NULL;
@@ -131,6 +136,8 @@ static void collect(PfRegistry *registry, PfEntry *entry)
 		pf_log_audit(LOG_INFO, &audit, "capture %" PRId64 " of pid %u has ended", entry->id,
 			     entry->pid);
 	entry->summary = pf_capture_summary(entry->capture);
+	if (entry->share && !entry->error)
+		pf_share_update(entry->share, entry->summary);
 	entry->saved = status.saved;
 	entry->log_bytes = status.progress.log_bytes;
 	entry->ended_wall_ns = pf_clock_ns(CLOCK_REALTIME);
@@ -191,6 +198,7 @@ void pf_registry_free(PfRegistry *registry)
 	for (guint i = 0; i < registry->entries->len; i++)
 		save(registry, registry->entries->pdata[i]);
 	g_ptr_array_unref(registry->entries);
+	pf_totals_free(registry->totals);
 	g_free(registry);
 }
 
@@ -244,6 +252,8 @@ PfEntry *pf_registry_start(PfRegistry *registry, PfRequest *request, bool watch,
 	g_ptr_array_add(registry->entries, entry);
 	if (watch)
 		pf_store_set_last_id(registry->store, entry->id);
+	entry->share =
+		watch && !request->options.scope ? pf_share_new(registry->totals, request) : NULL;
 	if (launch(registry, entry, request, watch || record, error))
 		return entry;
 	drop(registry, entry);
@@ -291,6 +301,20 @@ void pf_registry_expire(PfRegistry *registry, int64_t age_ns)
 const GPtrArray *pf_registry_entries(const PfRegistry *registry)
 {
 	return registry->entries;
+}
+
+void pf_registry_list_totals(const PfRegistry *registry, uid_t viewer, json_object *array)
+{
+	for (guint i = 0; i < registry->entries->len; i++) {
+		const PfEntry *entry = registry->entries->pdata[i];
+
+		if (entry->share && entry->capture && pf_entry_is_usable(entry)) {
+			g_autofree char *summary = pf_capture_summary(entry->capture);
+
+			pf_share_update(entry->share, summary);
+		}
+	}
+	pf_totals_to_json(registry->totals, viewer, array);
 }
 
 PfEntry *pf_registry_find(const PfRegistry *registry, int64_t id)

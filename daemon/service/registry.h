@@ -3,6 +3,7 @@
 
 #include "daemon/capture/capture.h"
 #include "daemon/service/store.h"
+#include "daemon/service/totals.h"
 
 typedef struct {
 	int64_t id;
@@ -18,6 +19,7 @@ typedef struct {
 	json_object *row; /* its line in List, once that can no longer change */
 
 	/* Private to registry.c. */
+	PfShare *share; /* only for a watch that this daemon started */
 	char *summary;
 	GError *error;
 	bool saved;
@@ -47,6 +49,8 @@ void pf_registry_expire(PfRegistry *registry, int64_t age_ns);
 
 /* PfEntry, oldest first. Valid until the registry changes. */
 const GPtrArray *pf_registry_entries(const PfRegistry *registry);
+/* Brings the totals up to date, and appends those that `viewer` may see. */
+void pf_registry_list_totals(const PfRegistry *registry, uid_t viewer, json_object *array);
 PfEntry *pf_registry_find(const PfRegistry *registry, int64_t id);
 
 /* Returns false for a capture that failed to start, or is being forgotten. */

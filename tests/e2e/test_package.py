@@ -123,6 +123,20 @@ def test_a_watch_unwinds_a_program_under_home_with_no_client(workload):
         assert [(f["stack_end"], f["stack"][-1]) for f in faults] == [("whole", "_start")] * 40
 
 
+def test_the_timer_is_off_until_asked_and_then_writes_the_metrics(workload):
+    path = Path("/var/lib/prometheus/node-exporter/pfdiff.prom")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    assert run("systemctl", "is-enabled", "pfdiff-metrics.timer", status=1).stdout == "disabled\n"
+    with Target("touch", 40, prefix=as_user("alice"), program=workload) as target:
+        pfctl_of("alice")("watch", target.pid)
+        run("systemctl", "start", "pfdiff-metrics.timer")
+        until(path.exists, "the metrics")
+        run("systemctl", "stop", "pfdiff-metrics.timer")
+        assert 'watches{user="alice",kind="command",target="workload"} 1' in path.read_text()
+        assert path.stat().st_mode & 0o777 == 0o644
+        pfctl_of("alice")("forget", target.pid)
+
+
 def test_scopes_work_in_the_sandbox(workload):
     reads = ("-e", "page-faults", "--", workload, "reads", 3)
     assert (
