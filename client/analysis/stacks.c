@@ -17,7 +17,7 @@ static const struct {
 	[PF_CUT_TOO_DEEP] = { "too-deep", "went beyond the limit of 32 KiB or 512 frames",
 			      "only outer frames are missing, so --by caller is seldom affected" },
 	[PF_CUT_NO_RULE] = { "no-rule", "ended in code with no unwind table or frame pointer",
-			     "--by stack shows which; build it with -fasynchronous-unwind-tables, or run java with -XX:+PreserveFramePointer" },
+			     "--by stack shows which" },
 	[PF_CUT_ABSENT_PAGE] = { "absent-page",
 				 "met a stack page that was not in memory, as when the stack grows",
 				 NULL },
@@ -95,6 +95,16 @@ bool pf_cut_is_guess(PfCut cut)
 	return cut == PF_CUT_KERNEL_LIMIT || cut == PF_CUT_NO_FRAME_POINTER;
 }
 
+static void note_missing_rule(PfStackQuality *quality, const PfFault *fault)
+{
+	const PfPlace *outermost = &fault->stack->frames[fault->stack->depth - 1];
+
+	if (pf_may_be_generated(outermost))
+		quality->no_rule_in_java |= g_str_has_prefix(fault->process, "java");
+	else if (outermost->object && outermost->object->type == PF_OBJECT_FILE)
+		quality->no_rule_in_file = true;
+}
+
 void pf_stack_quality_add(PfStackQuality *quality, const PfFault *fault)
 {
 	quality->observer += fault->cause == PF_CAUSE_OBSERVER;
@@ -107,6 +117,8 @@ void pf_stack_quality_add(PfStackQuality *quality, const PfFault *fault)
 
 	const PfCut cut = pf_stack_cut(quality->symbols, fault);
 
+	if (cut == PF_CUT_NO_RULE)
+		note_missing_rule(quality, fault);
 	quality->taken++;
 	quality->cuts[cut]++;
 	quality->cut_short += cut != PF_CUT_NONE;
@@ -141,6 +153,18 @@ static void append_whole(const PfStackQuality *quality, GString *text)
 	g_string_append(text, ". ");
 }
 
+static void append_cut(const PfStackQuality *quality, PfCut cut, GString *text)
+{
+	g_string_append_printf(text, "%" PRId64 " %s", quality->cuts[cut], cuts[cut].what);
+	if (cuts[cut].advice)
+		g_string_append_printf(text, ": %s", cuts[cut].advice);
+	if (cut == PF_CUT_NO_RULE && quality->no_rule_in_file)
+		g_string_append(text, "; build it with -fasynchronous-unwind-tables");
+	if (cut == PF_CUT_NO_RULE && quality->no_rule_in_java)
+		g_string_append(text, "; run java with -XX:+PreserveFramePointer");
+	g_string_append(text, ". ");
+}
+
 char *pf_stack_quality_sentence(const PfStackQuality *quality)
 {
 	if (!quality->taken && !quality->lost)
@@ -151,9 +175,7 @@ char *pf_stack_quality_sentence(const PfStackQuality *quality)
 	append_whole(quality, text);
 	for (PfCut cut = PF_CUT_NONE + 1; cut < PF_CUT_COUNT; cut++)
 		if (quality->cuts[cut] && !is_rare(quality, cut))
-			g_string_append_printf(text, "%" PRId64 " %s%s%s. ", quality->cuts[cut],
-					       cuts[cut].what, cuts[cut].advice ? ": " : "",
-					       cuts[cut].advice ? cuts[cut].advice : "");
+			append_cut(quality, cut, text);
 	if (quality->by_frame_pointers)
 		g_string_append(text, "Frame pointers can skip a caller unnoticed. ");
 	if (quality->lost)

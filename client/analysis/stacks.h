@@ -24,6 +24,9 @@ typedef struct {
 	int64_t observer;	/* faults that our own stack walks took */
 	int64_t other_profiler; /* faults that another tool's walks took */
 	bool by_frame_pointers;
+	/* Where stacks ended for want of a rule; each place has its own remedy. */
+	bool no_rule_in_file;
+	bool no_rule_in_java;
 } PfStackQuality;
 
 /* PF_CUT_NONE if the stack is whole, or if there is none. */

@@ -114,6 +114,22 @@ def test_python_trampoline(pfctl):
     assert unwound(region_fault(pfctl, STACKS, "trampoline")) == (["touch", OTHER], "no-rule")
 
 
+@pytest.mark.parametrize(
+    "name, mode, flags",
+    [
+        ("node", "trampoline", []),
+        ("java", "trampoline", ["-XX:+PreserveFramePointer"]),
+        ("java", "no_rule", ["-fasynchronous-unwind-tables"]),
+    ],
+)
+def test_a_missing_rule_gets_the_advice_that_fits(pfctl, folder, name, mode, flags):
+    (folder / name).symlink_to(STACKS)
+    done = pfctl("report", "--by", "stack", "--", folder / name, mode)
+    said = " ".join((done.stdout + done.stderr).split())
+    assert "no unwind table" in said, said
+    assert re.findall(r"-XX:\+\w+|-fasync[a-z-]+", said) == flags
+
+
 @pytest.mark.parametrize("variant", ["debug-frame", "static"])
 def test_other_tables(pfctl, variant):
     """The first has no rule of its own in .eh_frame. The second has no index of that section."""
