@@ -78,7 +78,8 @@ static void print_usage(FILE *out)
 	for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
 		(void)fprintf(out, "  %-9s %s\n", commands[i].name, commands[i].summary);
 	(void)fputs(
-		"\nTARGET is a PID, -- and a command to run, or -i and a file made with --save:\n"
+		"\nTARGET is PID,..., --tree PID,..., --name GLOB, --cgroup PATH or --unit NAME;\n"
+		"or -- and a command to run; or -i and a file made with --save:\n"
 		"  sudo pfctl diff -- ls\n\n"
 		"'pfctl COMMAND --help' lists the options; 'pfctl --version' gives the version.\n",
 		out);

@@ -59,7 +59,11 @@ typedef struct {
 typedef struct {
 	PfState state;
 	int64_t processes; /* at the attach, and started since */
-	char *stop_reason; /* why the daemon ended the capture by itself, or NULL */
+	int64_t newcomers; /* entered the cgroup, and were not watched until they were attached to
+			    */
+	int64_t newcomer_faults; /* that they had taken by then; a part of faults_before */
+	int64_t unplaced_faults; /* in a unit's slice, from cgroups that went before being seen */
+	char *stop_reason;	 /* why the daemon ended the capture by itself, or NULL */
 	int64_t wait_status;
 	int64_t duration_ns;
 	int64_t thread_time_ns; /* the lifetimes of all threads within the duration, summed */

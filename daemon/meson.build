@@ -21,6 +21,7 @@ sources = files(
     'feeds/counters.c',
     'feeds/coverage.c',
     'feeds/fault-feed.c',
+    'feeds/probation.c',
     'feeds/probe-feed.c',
     'feeds/process-feed.c',
     'feeds/request.c',

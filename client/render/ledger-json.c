@@ -19,12 +19,14 @@ void pf_json_set_capture(json_object *result, const PfSummary *summary)
 	g_autofree char *command = pf_text_command((const char *const *)summary->subject.argv);
 
 	pf_json_set_count(capture, "id", summary->subject.id);
-	pf_json_set_count(capture, "pid", summary->subject.pid);
+	pf_json_set_count(capture, "pid", summary->subject.pid ? summary->subject.pid : PF_UNKNOWN);
 	pf_json_set_string(capture, "command", command);
 	pf_json_set_bool(capture, "running", summary->run.state == PF_STATE_RUNNING);
 	pf_target_to_json(&summary->subject.target, capture);
 	pf_json_set_count(capture, "processes", summary->run.processes);
 	pf_json_set_count(capture, "faults_before", summary->subject.faults_before);
+	pf_json_set_count(capture, "newcomer_faults", summary->run.newcomer_faults);
+	pf_json_set_count(capture, "unplaced_faults", summary->run.unplaced_faults);
 	pf_json_set_count(capture, "left_out", summary->subject.left_out);
 	pf_json_set_count(capture, "pending", summary->pairing.pending);
 	pf_json_set_count(capture, "exit_status", pf_summary_exit_status(summary));

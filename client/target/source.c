@@ -133,6 +133,17 @@ static void add_capture_warnings(PfSource *source)
 	if (summary->subject.refused > 0)
 		pf_source_add_warning(source, "this leaves out %s that only root may trace",
 				      pf_format_count(summary->subject.refused, "descendant").text);
+	if (summary->run.newcomers > 0)
+		pf_source_add_warning(
+			source,
+			"this leaves out %s that %s took before being found in the cgroup and attached to",
+			pf_format_count(summary->run.newcomer_faults, "fault").text,
+			pf_format_count(summary->run.newcomers, "newcomer").text);
+	if (summary->run.unplaced_faults > 0)
+		pf_source_add_warning(
+			source,
+			"this leaves out %s from short-lived cgroups in the unit's slice, which may have been the unit's; use --cgroup on the slice to cover them",
+			pf_format_count(summary->run.unplaced_faults, "fault").text);
 	if (summary->run.stop_reason)
 		pf_source_add_warning(
 			source,

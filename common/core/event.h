@@ -174,6 +174,7 @@ typedef struct {
 	bool is_root; /* PF_EVENT_ATTACHED: the first thread of a process that the target names */
 	bool is_unlisted; /* PF_EVENT_ATTACHED: ftrace's pid filter does not have it yet */
 	bool on_cgroup; /* PF_EVENT_ATTACHED: perf's events are on its cgroup, and not inherited */
+	bool is_back;	/* PF_EVENT_LEFT: it has come back instead */
 	uint64_t cgroup;
 } PfTaskEvent;
 

@@ -285,11 +285,13 @@ static void apply_left(PfTasks *tasks, PfThread *thread, const PfEvent *event)
 {
 	g_autoptr(GList) threads = event->task.other_pid ? pf_tasks_list(tasks) : NULL;
 
-	thread->is_outside = true;
+	thread->is_outside = !event->task.is_back;
+	count_process(tasks, thread);
 	for (const GList *item = threads; item; item = item->next) {
 		PfThread *other = item->data;
 
-		other->is_outside |= other->pid == event->task.other_pid;
+		if (other->pid == event->task.other_pid)
+			other->is_outside = thread->is_outside;
 	}
 }
 

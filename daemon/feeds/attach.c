@@ -99,8 +99,7 @@ static void inject_map(const PfMapEvent *map, void *data)
 {
 	Injection *injection = data;
 
-	/* All of the mappings have been read by now, and the log must not get a setuid program's.
-	 */
+	/* All mappings have been read by now, and the log must not get a setuid program's. */
 	if (!injection->is_checked)
 		injection->is_allowed = pf_rights_check(&injection->setup->request->owner,
 							injection->event.tid, NULL);
@@ -127,13 +126,13 @@ static bool inject_maps(const PfAttachSetup *setup, uint32_t pid, uint32_t tid, 
 
 /*
  * Checks the owner's rights again after an open or a read. The thread may have become privileged
- * meanwhile, and then the result must not be used.
+ * meanwhile, and then the result must not be used. A newcomer's probation sees to that instead.
  */
 static bool check_again(const PfAttachSetup *setup, uint32_t tid, GError **error)
 {
 	g_autoptr(GError) refusal = NULL;
 
-	if (pf_rights_check(&setup->request->owner, tid, &refusal) ||
+	if (setup->probation || pf_rights_check(&setup->request->owner, tid, &refusal) ||
 	    refusal->code == PF_ERROR_NOT_FOUND)
 		return true;
 	g_propagate_error(error, g_steal_pointer(&refusal));
@@ -201,6 +200,27 @@ static bool charge_thread(Attach *attach, GError **error)
 	return true;
 }
 
+/* Decides from when a newcomer's records count, and notes the faults that it took until then. */
+static bool admit_newcomer(Attach *attach, uint32_t pid, uint32_t tid, int64_t opened_ns)
+{
+	const PfAttachSetup *setup = attach->setup;
+	const PfThread *thread = pf_tasks_find(setup->tasks, tid);
+	const bool is_new =
+		!thread || !pf_thread_is_alive(thread) || thread->attachment == PF_ATTACHED_NOT;
+	PfStat stat;
+
+	if (!pf_rights_check(&setup->request->owner, tid, NULL)) {
+		pf_probation_add(setup->probation, tid, is_new ? 0 : opened_ns, INT64_MAX);
+		return false;
+	}
+	if (!is_new && !pf_probation_has(setup->probation, tid))
+		return true;
+	attach->result->newcomers += tid == pid;
+	attach->result->newcomer_faults += pf_thread_stat(tid, &stat) ? stat.own_faults : 0;
+	pf_probation_add(setup->probation, tid, 0, pf_now_ns());
+	return true;
+}
+
 static bool attach_thread(Attach *attach, uint32_t tid, bool late, GError **error)
 {
 	const PfAttachSetup *setup = attach->setup;
@@ -224,8 +244,20 @@ static bool attach_thread(Attach *attach, uint32_t tid, bool late, GError **erro
 		g_propagate_error(error, g_steal_pointer(&refusal));
 		return false;
 	}
-	if (!charge_thread(attach, error) || !open_thread(attach, pid, tid, &attached, error))
+
+	const int64_t opened_ns = pf_now_ns();
+
+	if (!charge_thread(attach, error) || !open_thread(attach, pid, tid, &attached, error)) {
+		if (setup->probation)
+			pf_probation_add(setup->probation, tid, opened_ns, INT64_MAX);
 		return false;
+	}
+	if (setup->probation) {
+		/* The child of a newcomer on probation has inherited a set of events too. */
+		late |= pf_probation_has(setup->probation, tid);
+		if (!admit_newcomer(attach, pid, tid, opened_ns))
+			return true;
+	}
 	if (!attached)
 		return check_again(setup, tid, error);
 
@@ -240,7 +272,7 @@ static bool attach_thread(Attach *attach, uint32_t tid, bool late, GError **erro
 				.task = { .comm = stat.comm,
 					  .process = leaderless ? first.comm : NULL,
 					  .late = late,
-					  .is_unlisted = setup->is_running,
+					  .is_unlisted = setup->probation != NULL,
 					  .is_root = tid == pid &&
 						     pf_coverage_has(setup->coverage, pid) } };
 
@@ -307,7 +339,7 @@ static bool attach_new_threads(Attach *attach, bool late, GError **error)
 		/* Even if it has gone by now, it may have started another thread unseen. */
 		if (!thread || thread->attachment != PF_ATTACHED_FULLY)
 			attach->unsettled |= g_hash_table_add(attach->tried, GUINT_TO_POINTER(tid));
-		if (!attach_thread(attach, tid, late || (setup->is_running && thread), error))
+		if (!attach_thread(attach, tid, late || (setup->probation && thread), error))
 			return false;
 	}
 	return true;
@@ -364,7 +396,7 @@ static void report_unrecorded_exits(const PfAttachSetup *setup)
  * A thread that became privileged just as perf was opened on it may since have forked and exited.
  * So the owner's rights to its descendants are checked too.
  */
-static bool check_descendants(const PfAttachSetup *setup, int64_t since_ns, GError **error)
+static bool check_descendants(const PfAttachSetup *setup, GError **error)
 {
 	if (!pf_request_policy(setup->request).restricted)
 		return true;
@@ -375,8 +407,7 @@ static bool check_descendants(const PfAttachSetup *setup, int64_t since_ns, GErr
 	for (const GList *item = threads; item; item = item->next) {
 		const PfThread *thread = item->data;
 
-		if (thread->born_ns >= since_ns && !thread->exited && !thread->detached &&
-		    !check_again(setup, thread->tid, error))
+		if (!thread->exited && !thread->detached && !check_again(setup, thread->tid, error))
 			return false;
 	}
 	return true;
@@ -388,7 +419,6 @@ bool pf_attach_perf(const PfAttachSetup *setup, PfAttachResult *attached, GError
 	g_autoptr(GHashTable) mapped = g_hash_table_new(NULL, NULL);
 	Attach attach = { .setup = setup, .result = attached, .tried = tried, .mapped = mapped };
 	const int passes = setup->request->launched ? 1 : MOST_PASSES;
-	const int64_t since_ns = setup->is_running ? pf_now_ns() : 0;
 	bool waited = false;
 
 	for (int pass = 0; pass < passes; pass++) {
@@ -404,7 +434,7 @@ bool pf_attach_perf(const PfAttachSetup *setup, PfAttachResult *attached, GError
 	if (!g_hash_table_size(mapped) && !pf_coverage_cgroup(setup->coverage))
 		return pf_coverage_fail_gone(setup->coverage, error);
 	report_unrecorded_exits(setup);
-	return ((attach.opened == 1 && g_hash_table_size(tried) == 1) ||
+	return ((attach.opened == 1 && !setup->probation && g_hash_table_size(tried) == 1) ||
 		read_maps_again(&attach, error)) &&
-	       check_descendants(setup, since_ns, error);
+	       check_descendants(setup, error);
 }

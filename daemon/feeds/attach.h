@@ -3,6 +3,7 @@
 
 #include "common/core/merge.h"
 #include "daemon/feeds/coverage.h"
+#include "daemon/feeds/probation.h"
 #include "daemon/kernel/ftrace/tracer.h"
 #include "daemon/kernel/perf/side.h"
 
@@ -17,13 +18,15 @@ typedef struct {
 	PfMerge *merge;
 	PfPerfSide *perf;
 	PfTracer *filter; /* knows of children forked since pf_attach_ftrace; may be NULL */
-	bool is_running; /* the capture has begun, and this is for those who have entered its cgroup
-			  */
+	/* Set once the capture has begun, for those who have entered its cgroup since. */
+	PfProbation *probation;
 } PfAttachSetup;
 
 typedef struct {
-	int64_t charged; /* threads taken from the owner's quota, even if the attach failed */
-	bool doubled;	 /* a thread may hold an inherited set of events and one of its own */
+	int64_t charged;   /* threads taken from the owner's quota, even if the attach failed */
+	bool doubled;	   /* a thread may hold an inherited set of events and one of its own */
+	int64_t newcomers; /* processes that were attached to after they had entered the cgroup */
+	int64_t newcomer_faults; /* that their threads had taken by then */
 } PfAttachResult;
 
 /*

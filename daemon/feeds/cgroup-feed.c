@@ -1,5 +1,7 @@
 #include "daemon/feeds/cgroup-feed.h"
 
+#include <linux/sched.h>
+
 #include "common/fd.h"
 #include "daemon/base/clock.h"
 #include "daemon/kernel/ftrace/format.h"
@@ -30,6 +32,11 @@ struct PfCgroupFeed {
 	GHashTable *inside; /* the ids of cgroups, as far as they have been looked up */
 	GHashTable *outside;
 	GHashTable *listed; /* tids in the pid filter that the core has not heard of */
+	GHashTable *beside; /* the ids of cgroups that were seen under the parent */
+	GHashTable *placed; /* tids born with CLONE_INTO_CGROUP, of which perf has seen nothing */
+	PfProbation *probation;
+	bool has_withheld; /* perf has counted faults that were not passed on */
+	int64_t unplaced_faults;
 	bool has_newcomer;
 	int64_t next_look_ns;
 	int64_t listing_from_ns; /* the latest change of the pid filter */
@@ -47,6 +54,9 @@ PfCgroupFeed *pf_cgroup_feed_new(const PfRequest *request, PfCoverage *coverage)
 	self->inside = g_hash_table_new(NULL, NULL);
 	self->outside = g_hash_table_new(NULL, NULL);
 	self->listed = g_hash_table_new(NULL, NULL);
+	self->beside = g_hash_table_new(NULL, NULL);
+	self->placed = g_hash_table_new(NULL, NULL);
+	self->probation = pf_probation_new();
 	if (pf_request_policy(request).restricted || request->options.scope)
 		return self;
 
@@ -68,6 +78,9 @@ void pf_cgroup_feed_free(PfCgroupFeed *self)
 	g_hash_table_unref(self->inside);
 	g_hash_table_unref(self->outside);
 	g_hash_table_unref(self->listed);
+	g_hash_table_unref(self->beside);
+	g_hash_table_unref(self->placed);
+	pf_probation_free(self->probation);
 	g_free(self);
 }
 
@@ -83,7 +96,9 @@ static bool has_left(uint32_t tid, void *data)
 {
 	const PfCgroupFeed *self = data;
 
-	return self->watched_fd >= 0 && pf_cgroup_excludes(self->cgroup, tid);
+	return self->watched_fd >= 0 &&
+	       (g_hash_table_contains(self->placed, GUINT_TO_POINTER(tid)) ||
+		pf_cgroup_excludes(self->cgroup, tid));
 }
 
 void pf_cgroup_feed_plan(PfCgroupFeed *self, PfPerfSetup *setup, PfSight *sight)
@@ -96,7 +111,12 @@ void pf_cgroup_feed_plan(PfCgroupFeed *self, PfPerfSetup *setup, PfSight *sight)
 
 bool pf_cgroup_feed_counts_others(const PfCgroupFeed *self)
 {
-	return self->is_from_above;
+	return self->is_from_above || self->has_withheld;
+}
+
+int64_t pf_cgroup_feed_unplaced_faults(const PfCgroupFeed *self)
+{
+	return self->is_from_above ? self->unplaced_faults : PF_UNKNOWN;
 }
 
 static bool is_inside(PfCgroupFeed *self, uint64_t id)
@@ -111,8 +131,16 @@ static bool is_inside(PfCgroupFeed *self, uint64_t id)
 	    MOST_REMEMBERED_CGROUPS) {
 		g_hash_table_remove_all(self->inside);
 		g_hash_table_remove_all(self->outside);
+		g_hash_table_remove_all(self->beside);
 	}
+	/* In this order, a cgroup that is removed between the two lists is not put beside. */
 	pf_cgroup_list_ids(self->cgroup, self->inside);
+	if (self->is_from_above && !g_hash_table_contains(self->inside, key)) {
+		g_autofree char *path = g_path_get_dirname(self->cgroup->path);
+		const PfCgroup parent = { .mount = self->cgroup->mount, .path = path };
+
+		pf_cgroup_list_ids(&parent, self->beside);
+	}
 	return g_hash_table_contains(self->inside, key) || !g_hash_table_add(self->outside, key);
 }
 
@@ -157,15 +185,64 @@ static void note_leaving(PfCgroupFeed *self, const PfThread *thread, int64_t tim
 		self->each(&left, self->data);
 }
 
+/* With events on each thread, a process that has left still has them when it comes back. */
+static void note_return(PfCgroupFeed *self, const PfThread *thread, int64_t time_ns, bool whole)
+{
+	const PfEvent back = { time_ns, PF_EVENT_LEFT, thread->tid, .from_proc = true,
+			       .task = { .other_pid = whole ? thread->pid : 0, .is_back = true } };
+
+	if (thread->is_outside && self->watched_fd < 0)
+		self->each(&back, self->data);
+}
+
+/* A scope's counters are on the cgroup, and it has its own count of the calls made outside. */
+static bool minds_leaving(const PfCgroupFeed *self)
+{
+	return !self->request->options.scope;
+}
+
 /* The record names one thread. If that is a process's first, all of its threads have moved. */
 static void take_move(PfCgroupFeed *self, const PfEvent *event)
 {
 	const PfThread *thread = pf_tasks_find(self->setup.tasks, event->task.other_tid);
+	const bool enters = is_inside(self, event->task.cgroup);
 
-	if (is_inside(self, event->task.cgroup))
+	self->has_newcomer |= enters;
+	if (thread && minds_leaving(self))
+		(enters ? note_return : note_leaving)(self, thread, event->time_ns,
+						      thread->tid == thread->pid);
+}
+
+/*
+ * No record says which cgroup CLONE_INTO_CGROUP has put a child in. If it has gone before /proc is
+ * read, the evidence is that perf's events on the cgroup saw nothing of it.
+ */
+static void take_birth(PfCgroupFeed *self, const PfEvent *event)
+{
+	const uint32_t tid = event->task.other_tid;
+	const PfThread *child = pf_tasks_find(self->setup.tasks, tid);
+
+	g_hash_table_remove(self->placed, GUINT_TO_POINTER(tid));
+	if (!child || !(event->task.clone_flags & CLONE_INTO_CGROUP) || !minds_leaving(self))
+		return;
+	if (pf_cgroup_excludes(self->cgroup, tid))
+		note_leaving(self, child, event->time_ns, false);
+	else if (self->watched_fd >= 0)
+		g_hash_table_add(self->placed, GUINT_TO_POINTER(tid));
+	else
 		self->has_newcomer = true;
-	else if (thread && self->watched_fd >= 0)
-		note_leaving(self, thread, event->time_ns, thread->tid == thread->pid);
+}
+
+/* Returns whether to pass on one of perf's events on a thread. */
+static bool admit_from_thread(PfCgroupFeed *self, const PfEvent *event)
+{
+	const PfThread *thread = pf_tasks_find(self->setup.tasks, event->tid);
+	const bool is_fault = pf_event_topic(event->type) == PF_TOPIC_FAULT;
+	const bool is_withheld = pf_probation_withholds(self->probation, event) ||
+				 (is_fault && thread && thread->is_outside);
+
+	self->has_withheld |= is_withheld && is_fault;
+	return !is_withheld;
 }
 
 /* Returns whether one of perf's events on the cgroup is the target's. */
@@ -177,8 +254,12 @@ static bool admit(PfCgroupFeed *self, const PfEvent *event)
 	if (has_id && !is_inside(self, event->fault.cgroup)) {
 		if (thread)
 			note_leaving(self, thread, event->time_ns, false);
+		self->unplaced_faults +=
+			!g_hash_table_contains(self->beside, GSIZE_TO_POINTER(event->fault.cgroup));
 		return false;
 	}
+	if (event->type == PF_EVENT_SAMPLE && g_hash_table_size(self->placed))
+		g_hash_table_remove(self->placed, GUINT_TO_POINTER(event->tid));
 	/* The kernel reports an exit when a setuid program starts, but these events stay on. */
 	if (thread && !thread->is_outside)
 		return event->type != PF_EVENT_EXIT || !pf_thread_is_in_exec(thread);
@@ -186,8 +267,8 @@ static bool admit(PfCgroupFeed *self, const PfEvent *event)
 	if (self->is_from_above && !has_id && event->type != PF_EVENT_STACK)
 		return false;
 
-	const bool is_listed =
-		thread || g_hash_table_remove(self->listed, GUINT_TO_POINTER(event->tid));
+	const bool is_listed = g_hash_table_remove(self->listed, GUINT_TO_POINTER(event->tid)) ||
+			       (thread && !thread->is_unlisted);
 
 	adopt(self, event->pid, event->tid, event->time_ns, is_listed);
 	self->has_newcomer |= !is_listed;
@@ -210,17 +291,21 @@ static void expect(PfCgroupFeed *self, const PfEvent *event)
 void pf_cgroup_feed_take(const PfEvent *event, void *feed)
 {
 	PfCgroupFeed *self = feed;
-	const bool is_filtered =
-		self->watched_fd >= 0 && event->type != PF_EVENT_GAP && !event->from_proc;
+	const bool is_record = event->type != PF_EVENT_GAP && !event->from_proc;
+	const bool is_on_cgroup = self->watched_fd >= 0;
 
 	if (event->type == PF_EVENT_MOVED) {
 		take_move(self, event);
 		return;
 	}
-	if (is_filtered && !event->pid)
+	/* Only perf's events have a pid. */
+	if (is_record && event->pid && !(is_on_cgroup ? admit : admit_from_thread)(self, event))
+		return;
+	if (is_record && !event->pid && is_on_cgroup)
 		expect(self, event);
-	if (!is_filtered || !event->pid || admit(self, event))
-		self->each(event, self->data);
+	self->each(event, self->data);
+	if (event->type == PF_EVENT_NEWTASK)
+		take_birth(self, event);
 }
 
 /* Copying the stacks of a whole slice would slow bystanders, so copies follow the unit's cgroup. */
@@ -295,16 +380,36 @@ bool pf_cgroup_feed_attach(PfCgroupFeed *self, const PfAttachSetup *setup, PfAtt
 	return true;
 }
 
-static bool has_unknown_process(const PfCgroupFeed *self)
+/* A zombie has nothing to attach to. */
+static bool is_unattached(const PfCgroupFeed *self, uint32_t tid)
 {
-	g_autoptr(GArray) pids = pf_coverage_list_pids(self->coverage);
+	const PfThread *thread = pf_tasks_find(self->setup.tasks, tid);
+	PfStat stat;
 
-	/* A process that has just been forked is on the list before its record has been read. */
+	return (!thread || thread->attachment == PF_ATTACHED_NOT ||
+		(pf_probation_has(self->probation, tid) &&
+		 thread->attachment != PF_ATTACHED_FULLY)) &&
+	       pf_thread_stat(tid, &stat) && stat.state != 'Z';
+}
+
+/* Returns whether the cgroup has a thread that perf is not on. */
+static bool look_at_threads(PfCgroupFeed *self)
+{
+	g_autoptr(GArray) tids = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+	bool found = false;
+
+	pf_coverage_list_threads(self->coverage, tids);
+	/* A thread that has just been forked is on the list before its record has been read. */
 	pf_merge_drain(self->setup.merge);
-	for (guint i = 0; i < pids->len; i++)
-		if (!pf_tasks_find(self->setup.tasks, g_array_index(pids, uint32_t, i)))
-			return true;
-	return false;
+	for (guint i = 0; i < tids->len; i++) {
+		const uint32_t tid = g_array_index(tids, uint32_t, i);
+		const PfThread *thread = pf_tasks_find(self->setup.tasks, tid);
+
+		if (thread && thread->is_outside && !pf_cgroup_excludes(self->cgroup, tid))
+			note_return(self, thread, pf_now_ns(), false);
+		found = found || is_unattached(self, tid);
+	}
+	return found;
 }
 
 /* perf comes first, as at the start, so that no traced fault lacks a sample. */
@@ -317,10 +422,10 @@ static bool follow_threads(PfCgroupFeed *self, GError **error)
 	self->has_newcomer = false;
 	self->next_look_ns = pf_now_ns() + LOOK_INTERVAL_NS;
 	setup.filter = NULL;
-	setup.is_running = true;
+	setup.probation = self->probation;
 	if (!pf_coverage_extend(self->coverage, error))
 		return false;
-	return !has_unknown_process(self) ||
+	return !look_at_threads(self) ||
 	       (pf_attach_perf(&setup, self->result, error) && list_for_ftrace(self, error));
 }
 

@@ -19,8 +19,10 @@ void pf_cgroup_feed_free(PfCgroupFeed *self);
 
 /* Adds what it needs to the perf side's setup, and says in `sight` what it can tell the core. */
 void pf_cgroup_feed_plan(PfCgroupFeed *self, PfPerfSetup *setup, PfSight *sight);
-/* Whether perf's counters also count other cgroups, as they do for a unit. */
+/* Whether perf's counters include faults that are not the target's, as they do for a unit. */
 bool pf_cgroup_feed_counts_others(const PfCgroupFeed *self);
+/* Faults in a unit's slice whose cgroup had gone before it was looked up. Unknown for no unit. */
+int64_t pf_cgroup_feed_unplaced_faults(const PfCgroupFeed *self);
 
 /* A PfEventFunc for the merge. It passes on the target's events to `each` of the next function. */
 void pf_cgroup_feed_take(const PfEvent *event, void *feed);

@@ -188,8 +188,7 @@ static void find_members(PfCoverage *self)
 	}
 }
 
-/* An empty cgroup is waited on. One with nothing but other users' processes is most likely a slip.
- */
+/* An empty cgroup is waited on. One with only other users' processes is most likely a slip. */
 static bool open_cgroup(PfCoverage *self, GError **error)
 {
 	const PfRequest *request = self->request;

@@ -194,6 +194,7 @@ void pf_process_feed_describe(const PfProcessFeed *feed, PfSubject *subject)
 				.started_wall_ns = feed->started_wall_ns,
 				.buffer_bytes = request->buffer_bytes };
 	pf_coverage_describe(feed->coverage, subject);
+	subject->faults_before += feed->attached.newcomer_faults;
 }
 
 /* Each process is looked up in /proc, because the record of its exit may have been lost. */
@@ -227,6 +228,11 @@ void pf_process_feed_summarize(const PfProcessFeed *feed, PfState state, PfRun *
 	run->state = state;
 	run->stop_reason = feed->stop_reason ? g_strdup(feed->stop_reason->message) : NULL;
 	run->processes = pf_tasks_processes(feed->tasks);
+	if (feed->cgroup) {
+		run->newcomers = feed->attached.newcomers;
+		run->newcomer_faults = feed->attached.newcomer_faults;
+		run->unplaced_faults = pf_cgroup_feed_unplaced_faults(feed->cgroup);
+	}
 	run->duration_ns = start_ns ? MAX(end_ns - start_ns, 0) : 0;
 	run->tasks_lost = pf_perf_side_totals(feed->perf, PF_STREAM_TASKS).lost;
 	if (run->tasks_lost == 0)

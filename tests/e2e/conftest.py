@@ -61,6 +61,16 @@ def cgroup():
 
 
 @pytest.fixture
+def slice_(cgroup):
+    """Stands in for a slice, whose units come and go."""
+    yield cgroup
+    for folder, _, _ in os.walk(cgroup, topdown=False):
+        if folder != str(cgroup):
+            until(lambda: not open(f"{folder}/cgroup.procs").read())
+            os.rmdir(folder)
+
+
+@pytest.fixture
 def join(cgroup):
     """For preexec_fn: a scope counts its target's whole cgroup, which must be the test's own."""
     return lambda: (cgroup / "cgroup.procs").write_text("0")

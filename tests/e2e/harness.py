@@ -174,6 +174,28 @@ def reported(faults):
     return [f for f in faults if f["cause"] not in ("before-exec", "observer", "other-profiler")]
 
 
+def touches(pfctl, saved):
+    """How many of the workload's own faults each process took, by cause."""
+    counts = {}
+    for fault in in_region(pfctl.faults("-i", saved)):
+        key = (fault["pid"], fault["cause"])
+        counts[key] = counts.get(key, 0) + 1
+    return counts
+
+
+def move(pid, cgroup):
+    (cgroup / "cgroup.procs").write_text(str(pid))
+
+
+def is_in_filter(pid, instances=1):
+    """Whether that many of this run's instances follow it."""
+    for name in kernel_objects():
+        with contextlib.suppress(OSError):
+            followed = (TRACING / "instances" / name / "set_event_pid").read_text().split()
+            instances -= str(pid) in followed
+    return instances <= 0
+
+
 class Target:
     """A workload that waits at its gate, and again when it is done."""
 

@@ -6,7 +6,22 @@ import re
 import shutil
 
 import pytest
-from harness import ALL, PFCTL, WORKLOAD, Client, Daemon, Target, in_region, rows
+from harness import (
+    ALL,
+    PFCTL,
+    WORKLOAD,
+    Client,
+    Daemon,
+    Target,
+    balanced,
+    in_region,
+    is_in_filter,
+    move,
+    read_line,
+    rows,
+    touches,
+    until,
+)
 
 ALICE, BOB, OUTSIDER = 61001, 61002, 61003
 
@@ -130,6 +145,67 @@ def test_a_member_gets_only_counts_after_a_setuid_exec(lab):
     (detached,) = [cause for cause in ledger["causes"] if cause["id"] == "perf-detached"]
     assert detached["ftrace"] >= 200 and detached["examples"] == []
     assert {f["cause"] for f in alice.faults("-i", saved)} <= {"before-exec"}
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("option", ("--tree", "--name", "--cgroup"))
+def test_a_members_wider_target_shows_no_other_users_process(lab, cgroup, option):
+    """Alice has a plain process and one that becomes setuid. Bob's has their name and cgroup."""
+    saved, alice = lab.home / "saved", lab.pfctl(ALICE)
+    program = shutil.copy(WORKLOAD, lab.folder / f"pf{os.getpid()}")
+    with lab.target(ALICE, "touch", 50, program=program) as plain, lab.target(
+        ALICE, "exec", 0, 0, lab.setuid_copy(), "--gate", "children", 100, 2, program=program
+    ) as rises, lab.target(BOB, "touch", 70, program=program) as his:
+        for target in (plain, rises, his):
+            move(target.pid, cgroup)
+        which = {"--tree": f"{plain.pid},{rises.pid}", "--name": program.name, "--cgroup": cgroup}
+        attached = alice.attach("diff", "--json", "-g", "--save", saved, option, which[option])
+        rises.release()
+        assert read_line(rises.process.stdout) == "ready\n"
+        for target in (plain, rises, his):
+            target.work()
+        ledger = balanced(json.loads(attached.interrupt()))
+    (detached,) = [cause for cause in ledger["causes"] if cause["id"] == "perf-detached"]
+    assert detached["ftrace"] >= 200 and detached["examples"] == []
+    assert touches(alice, saved) == {(plain.pid, None): 50}
+    faults = alice.faults("-i", saved)
+    assert {fault["pid"] for fault in faults} <= {plain.pid, rises.pid}
+    assert "setuid" not in json.dumps(faults)
+
+
+@pytest.mark.kernels
+def test_a_members_cgroup_follows_their_processes_in_and_out(lab, slice_):
+    saved, alice = lab.home / "saved", lab.pfctl(ALICE)
+    inside, outside = slice_ / "in", slice_ / "out"
+    inside.mkdir()
+    outside.mkdir()
+    with lab.target(ALICE, "touch", 10) as leaves, lab.target(
+        ALICE, "touch", 20
+    ) as returns, lab.target(ALICE, "touch", 30) as enters, lab.target(
+        ALICE, "touch", 40, program=lab.setuid_copy()
+    ) as setuid, lab.target(BOB, "touch", 50) as his:
+        move(leaves.pid, inside)
+        move(returns.pid, inside)
+        lab.pfctl(BOB).refuses("diff", "--cgroup", inside, says="no process that you may trace")
+        stats = [open(f"/proc/{t.pid}/stat").read().split() for t in (leaves, returns, enters)]
+        before = [int(stat[9]) + int(stat[11]) for stat in stats]
+        attached = alice.attach("diff", "--json", "--save", saved, "--cgroup", inside)
+        for target in (leaves, returns):
+            move(target.pid, outside)
+        for target in (returns, setuid, his, enters):
+            move(target.pid, inside)
+        until(lambda: is_in_filter(enters.pid))
+        for target in (leaves, returns, enters, setuid, his):
+            target.work()
+        capture = balanced(json.loads(attached.interrupt()))["capture"]
+    assert touches(alice, saved) == {
+        (leaves.pid, "left-cgroup"): 10,
+        (returns.pid, None): 20,
+        (enters.pid, None): 30,
+    }
+    assert (capture["pid"], capture["processes"]) == (None, 3)
+    assert (capture["faults_before"], capture["newcomer_faults"]) == (sum(before), before[2])
+    assert "1 newcomer" in " ".join(alice("report", "-i", saved).stderr.split())
 
 
 def test_limits_name_their_key(lab):

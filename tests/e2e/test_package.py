@@ -13,8 +13,10 @@ from harness import (
     WORKLOAD,
     Client,
     Target,
+    balanced,
     children_of,
     in_region,
+    is_in_filter,
     kernel_state,
     rows,
     run,
@@ -135,6 +137,38 @@ def test_the_timer_is_off_until_asked_and_then_writes_the_metrics(workload):
         assert 'watches{user="alice",kind="command",target="workload"} 1' in path.read_text()
         assert path.stat().st_mode & 0o777 == 0o644
         pfctl_of("alice")("forget", target.pid)
+
+
+def test_a_real_unit_is_watched_through_a_restart(workload, folder):
+    """Its program is under /home, which the service cannot see, and has gone before anyone asks."""
+    run("install", "-D", "-oalice", workload, "/home/alice/server")
+    os.mkfifo(folder / "gate")
+    gate = os.open(folder / "gate", os.O_RDWR)
+    run(
+        *("systemd-run", "--unit=server", "--uid=alice", "-p", f"StandardInput=file:{folder}/gate"),
+        *("-p", f"StandardOutput=append:{folder}/said", "/home/alice/server", "--gate", "touch", 40),
+    )
+    said, pids, clients = folder / "said", [], (pfctl_of("root"), pfctl_of("alice"))
+    for life in (1, 2):
+        until(lambda: said.exists() and said.read_text().count("ready") == life)
+        pids.append(int(run("systemctl", "show", "--value", "-p", "MainPID", "server").stdout))
+        if life == 1:
+            ids = [client.json("watch", "-g", "--unit", "server")["id"] for client in clients]
+        until(lambda: is_in_filter(pids[-1], instances=2))
+        os.write(gate, b"\n")
+        until(lambda: said.read_text().count("done") == life)
+        run("systemctl", "restart" if life == 1 else "stop", "server")
+    os.close(gate)
+    for client, number in zip(clients, ids):
+        client("stop", "--id", number)
+    os.unlink("/home/alice/server")
+    for client, number in zip(clients, ids):
+        balanced(client.json("diff", "--id", number))
+        faults = in_region(client.faults("--id", number))
+        assert [(f["pid"], f["cause"], f["stack"][-1]) for f in faults] == [
+            (pid, None, "_start") for pid in pids for _ in range(40)
+        ]
+        client("forget", "--id", number)
 
 
 def test_scopes_work_in_the_sandbox(workload):

@@ -1,45 +1,33 @@
 """Captures of several processes: lists of pids, trees, names, cgroups and units."""
 
+import collections
+import contextlib
 import json
 import os
+import resource
 import shutil
 import signal
 import subprocess
 
 import pytest
-from harness import WORKLOAD, Daemon, Target, balanced, in_region, rows, run, until
+from harness import (
+    PATIENCE,
+    WORKLOAD,
+    Client,
+    Daemon,
+    Target,
+    balanced,
+    in_region,
+    is_in_filter,
+    move,
+    read_line,
+    rows,
+    run,
+    touches,
+    until,
+)
 
 N = 200
-
-
-def touches(pfctl, saved):
-    """How many of the workload's own faults each process took, by cause."""
-    counts = {}
-    for fault in in_region(pfctl.faults("-i", saved)):
-        key = (fault["pid"], fault["cause"])
-        counts[key] = counts.get(key, 0) + 1
-    return counts
-
-
-def move(pid, cgroup):
-    (cgroup / "cgroup.procs").write_text(str(pid))
-
-
-def is_in_filter(pid):
-    return any(
-        str(pid) in run("cat", path, status=None).stdout.split()
-        for path in run("sh", "-c", "echo /sys/kernel/tracing/instances/*/set_event_pid").stdout.split()
-    )
-
-
-@pytest.fixture
-def slice_(cgroup):
-    """Stands in for a slice, whose units come and go."""
-    yield cgroup
-    for folder, _, _ in os.walk(cgroup, topdown=False):
-        if folder != str(cgroup):
-            until(lambda: not open(f"{folder}/cgroup.procs").read())
-            os.rmdir(folder)
 
 
 def test_a_list_covers_each_pid_and_ends_with_the_last(pfctl, folder):
@@ -154,3 +142,116 @@ def test_a_scope_follows_a_cgroup(pfctl, cgroup, join):
         attached = pfctl.attach("latency", "--json", "--syscall", "getppid", "--cgroup", cgroup)
         target.work()
         assert json.loads(attached.interrupt())["calls"] == N
+
+
+def test_a_function_is_timed_in_a_target_with_no_pid(pfctl, cgroup, join, folder):
+    program = shutil.copy(WORKLOAD, folder)
+    with Target("nested", 3, program=program, preexec_fn=join) as target:
+        scope = ("latency", "--json", "--function", "nest", "--cgroup", cgroup, "-x")
+        pfctl.refuses(*scope, "libc.so.6", says="give -x the path")
+        attached = pfctl.attach(*scope, program)
+        target.work()
+        assert json.loads(attached.interrupt())["calls"] == 30
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("option", ("--cgroup", "--unit"))
+def test_children_are_born_into_and_out_of_a_cgroup(slice_, folder, option):
+    """The daemon is stopped, so each child has gone before it can look in /proc."""
+    inside, outside = slice_ / f"pfdiff-test-{os.getpid()}.service", slice_ / "out"
+    inside.mkdir()
+    outside.mkdir()
+    with Daemon(folder) as daemon, Target("children-in", N, 2, inside) as sends_in, Target(
+        "children-in", N, 3, outside, preexec_fn=lambda: move(0, inside)
+    ) as sends_out:
+        which = inside if option == "--cgroup" else inside.name
+        attached = daemon.pfctl.attach("diff", "--json", "--save", folder / "saved", option, which)
+        daemon.process.send_signal(signal.SIGSTOP)
+        sends_in.work()
+        sends_out.work()
+        daemon.process.send_signal(signal.SIGCONT)
+        balanced(json.loads(attached.interrupt()))
+        counts = touches(daemon.pfctl, folder / "saved")
+    assert collections.Counter((cause, count) for (_, cause), count in counts.items()) == {
+        ("ftrace-unlisted", N): 2,
+        ("left-cgroup", N): 3,
+    }
+
+
+def test_a_life_of_a_unit_that_ends_unseen_is_admitted(slice_, folder):
+    unit = slice_ / f"pfdiff-test-{os.getpid()}.service"
+    unit.mkdir()
+    with Daemon(folder) as daemon:
+        attached = daemon.pfctl.attach("diff", "--save", folder / "saved", "--unit", unit.name)
+        daemon.process.send_signal(signal.SIGSTOP)
+        unit.rmdir()
+        unit.mkdir()
+        with Target("children-in", 5 * N, 1, unit) as target:
+            target.work()
+        unit.rmdir()
+        daemon.process.send_signal(signal.SIGCONT)
+        attached.interrupt()
+        ledger = daemon.pfctl.diff("-i", folder / "saved")
+    assert "short-lived cgroups" in " ".join(ledger["notes"])
+    assert ledger["capture"]["unplaced_faults"] >= 5 * N
+
+
+@pytest.mark.native
+def test_a_cgroup_is_the_way_out_for_too_many_threads(cgroup, join, folder):
+    pfctl = Client(
+        prefix=("setpriv", "--bounding-set=-sys_resource", "--inh-caps=-sys_resource"),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024)),
+    )
+    with Target("old-threads", 1, 1999, preexec_fn=join) as target:
+        pfctl.refuses("diff", target.pid, says=("has 2000 threads", "--cgroup or --unit"))
+        attached = pfctl.attach("diff", "--json", "--save", folder / "saved", "--cgroup", cgroup)
+        target.work()
+        balanced(json.loads(attached.interrupt()))
+    assert touches(pfctl, folder / "saved") == {(target.pid, None): 1999}
+
+
+@pytest.mark.guest
+def test_the_printed_commands_count_what_the_ledger_does(pfctl, slice_, folder):
+    """Each kind of target names the same two processes. One has threads, and the other forks."""
+    unit = slice_ / "printed.service"
+    (unit / "below").mkdir(parents=True)
+    program = shutil.copy(WORKLOAD, folder / "printed")
+    with Target("old-threads", 20, 3, program=program) as one, Target(
+        "children", 20, 2, program=program
+    ) as two, Target("touch", N) as bystander, contextlib.ExitStack() as stack:
+        move(one.pid, unit)
+        move(two.pid, unit / "below")
+        pids = f"{one.pid},{two.pid}"
+        kinds = ((pids,), ("--tree", pids), ("--name", "printed"), ("--cgroup", unit), ("--unit", "printed"))
+        captures = [pfctl.attach("diff", "--json", "--buffer-size", "256K", *kind) for kind in kinds]
+        brief = [pfctl.json("diff", "--buffer-size", "256K", "--duration", "1ms", *kind) for kind in kinds]
+        tools = {}
+        for line in {ledger[side]["equivalent"] for ledger in brief for side in ("ftrace", "perf")}:
+            name = f"tool{len(tools)}"
+            # Instances let two runs of trace-cmd go side by side.
+            command = line.replace("trace-cmd record", f"trace-cmd record -B {name}").replace(
+                "perf record", "perf record -B -N --no-bpf-event"
+            )
+            tool = subprocess.Popen(
+                f"{command} -o {name} sh -c 'echo ready; read line; true'",
+                shell=True,
+                cwd=folder,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+            )
+            tools[line] = (folder / name, stack.enter_context(tool))
+            while (said := read_line(tool.stdout)) != "ready\n":
+                assert said, line
+        for target in (one, two, bystander):
+            target.work()
+        ledgers = [balanced(json.loads(capture.interrupt())) for capture in captures]
+        counts = {}
+        for line, (file, tool) in tools.items():
+            tool.communicate(timeout=PATIENCE)
+            if line.startswith("perf"):
+                counts[line] = len(run("perf", "script", "-F", "tid", "-i", file).stdout.split())
+            else:
+                counts[line] = run("trace-cmd", "report", "-i", file).stdout.count("page_fault_user:")
+    for ledger in ledgers:
+        for side in ("ftrace", "perf"):
+            assert counts[ledger[side]["equivalent"]] == ledger[side]["count"] >= 100

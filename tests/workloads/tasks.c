@@ -1,8 +1,12 @@
 /* Threads, children and execs. Each of M tasks touches N pages of its own. */
+#include <fcntl.h>
+#include <linux/sched.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "workload.h"
@@ -10,7 +14,7 @@
 #define WRITABLE (PROT_READ | PROT_WRITE)
 
 enum {
-	MOST_THREADS = 2000,
+	MOST_THREADS = 10000,
 };
 
 static pthread_rwlock_t start_line = PTHREAD_RWLOCK_INITIALIZER;
@@ -114,6 +118,29 @@ static void children(const Job *job)
 	fork_children(job, true);
 }
 
+/* The children are born straight into the cgroup whose folder is ARG. */
+static void children_in(const Job *job)
+{
+	char *region = fresh(job->n * job->m, WRITABLE);
+	const int cgroup = open(job->rest[0], O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	struct clone_args how = { .flags = CLONE_INTO_CGROUP,
+				  .exit_signal = SIGCHLD,
+				  .cgroup = (unsigned)cgroup };
+
+	must(cgroup >= 0, "open");
+	gate();
+	for (size_t i = 0; i < job->m; i++) {
+		const long child = syscall(SYS_clone3, &how, sizeof(how));
+
+		must(child >= 0, "clone3");
+		if (child == 0) {
+			touch_pages(region + i * job->n * PAGE, job->n);
+			_exit(0);
+		}
+		wait_for_children();
+	}
+}
+
 static void unwaited(const Job *job)
 {
 	int ends[2];
@@ -172,6 +199,7 @@ const Mode task_modes[] = {
 	{ "old-threads", old_threads },
 	{ "churn", churn },
 	{ "children", children },
+	{ "children-in", children_in },
 	{ "unwaited", unwaited },
 	{ "exec", exec },
 	{ "exec-from-thread", exec_from_thread },

@@ -86,8 +86,7 @@ static bool is_unit_name(const char *name)
 	return type && g_strv_contains(types, type);
 }
 
-/* systemd names a unit's cgroup after it, with a _ in front where the kernel could use that name.
- */
+/* systemd names a unit's cgroup after it, with a _ in front if the kernel could use that name. */
 static bool find_unit(PfCgroup *cgroup, const char *typed, uid_t uid, const GPtrArray *paths,
 		      GError **error)
 {

@@ -1,0 +1,77 @@
+#include "daemon/feeds/probation.h"
+
+typedef struct {
+	int64_t from_ns;
+	int64_t until_ns;
+} Term;
+
+struct PfProbation {
+	GHashTable *terms; /* by tid */
+};
+
+PfProbation *pf_probation_new(void)
+{
+	PfProbation *probation = g_new(PfProbation, 1);
+
+	probation->terms = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	return probation;
+}
+
+void pf_probation_free(PfProbation *probation)
+{
+	g_hash_table_unref(probation->terms);
+	g_free(probation);
+}
+
+void pf_probation_add(PfProbation *probation, uint32_t tid, int64_t from_ns, int64_t until_ns)
+{
+	Term *term = g_new(Term, 1);
+
+	*term = (Term){ from_ns, until_ns };
+	g_hash_table_insert(probation->terms, GUINT_TO_POINTER(tid), term);
+}
+
+static const Term *find(const PfProbation *probation, uint32_t tid)
+{
+	return g_hash_table_lookup(probation->terms, GUINT_TO_POINTER(tid));
+}
+
+bool pf_probation_has(const PfProbation *probation, uint32_t tid)
+{
+	return find(probation, tid) != NULL;
+}
+
+/* A child may have passed a check of its own before the record of its birth is read. */
+static void take_birth(PfProbation *probation, const PfEvent *fork, bool is_withheld)
+{
+	const uint32_t tid = fork->task.other_tid;
+	const Term *term = find(probation, tid);
+
+	if (term && term->until_ns != INT64_MAX && term->until_ns > fork->time_ns)
+		return;
+	if (is_withheld)
+		pf_probation_add(probation, tid, 0, INT64_MAX);
+	else if (term && term->from_ns < fork->time_ns)
+		g_hash_table_remove(probation->terms, GUINT_TO_POINTER(tid));
+}
+
+bool pf_probation_withholds(PfProbation *probation, const PfEvent *event)
+{
+	/* Each reading of a scope's counters is the baseline for the next, whoever it is of. */
+	if (!g_hash_table_size(probation->terms) || event->type == PF_EVENT_COUNTERS)
+		return false;
+
+	const Term *term = find(probation, event->tid);
+	const bool is_over = term && event->time_ns >= term->until_ns;
+	const bool is_within = term && !is_over && event->time_ns >= term->from_ns;
+	const bool has_passed = term && term->until_ns != INT64_MAX;
+
+	if (is_over || event->type == PF_EVENT_EXIT)
+		g_hash_table_remove(probation->terms, GUINT_TO_POINTER(event->tid));
+	if (event->type == PF_EVENT_FORK)
+		take_birth(probation, event, is_within);
+	/* These two together show that an exec has removed perf's events. */
+	if (has_passed && (event->type == PF_EVENT_EXEC || event->type == PF_EVENT_EXIT))
+		return false;
+	return is_within;
+}

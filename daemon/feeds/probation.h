@@ -1,0 +1,21 @@
+/*
+ * A process that enters a cgroup is attached to while the log is already open. It may become
+ * privileged just as perf is opened on it, so what perf records of it is withheld until the owner's
+ * rights have been checked again. That goes for its children too.
+ */
+#pragma once
+
+#include <glib.h>
+
+#include "common/core/event.h"
+
+typedef struct PfProbation PfProbation;
+
+PfProbation *pf_probation_new(void);
+void pf_probation_free(PfProbation *probation);
+
+/* Withholds a thread's records between two times. A thread that failed the check gets INT64_MAX. */
+void pf_probation_add(PfProbation *probation, uint32_t tid, int64_t from_ns, int64_t until_ns);
+bool pf_probation_has(const PfProbation *probation, uint32_t tid);
+/* Takes each of perf's events, in time order. */
+bool pf_probation_withholds(PfProbation *probation, const PfEvent *event);
