@@ -215,6 +215,10 @@ char *pf_summary_describe_target(const PfSummary *summary)
 {
 	if (summary->subject.target.kind == PF_TARGET_NONE)
 		return g_strdup_printf("pid %" PRId64, summary->subject.pid);
+	/* The folder may have been typed, which is longer than the path and says no more. */
+	if (summary->subject.target.kind == PF_TARGET_CGROUP && summary->subject.cgroup)
+		return pf_target_describe(
+			&(PfTarget){ PF_TARGET_CGROUP, .name = summary->subject.cgroup });
 	return pf_target_describe(&summary->subject.target);
 }
 

@@ -55,7 +55,6 @@ bool pf_attach_ftrace(const PfRequest *request, PfCoverage *coverage, PfTracer *
 		g_autoptr(GArray) missing = new_tids();
 		g_autoptr(GHashTable) known = g_hash_table_new(g_int_hash, g_int_equal);
 		bool vanished = false;
-		PfStat stat;
 
 		if ((pass > 0 || pf_coverage_cgroup(coverage)) &&
 		    !pf_coverage_extend(coverage, error))
@@ -69,7 +68,7 @@ bool pf_attach_ftrace(const PfRequest *request, PfCoverage *coverage, PfTracer *
 
 			if (g_hash_table_contains(known, &tid))
 				continue;
-			if (pf_thread_stat(tid, &stat))
+			if (pf_thread_exists(tid))
 				g_array_append_val(missing, tid);
 			else
 				vanished = true;

@@ -162,14 +162,13 @@ static void adopt(PfCgroupFeed *self, uint32_t pid, uint32_t tid, int64_t time_n
 {
 	const PfThread *first = pf_tasks_find(self->setup.tasks, pid);
 	const bool needs_maps = !first || first->is_outside || tid == pid;
-	PfStat stat = { 0 };
+	char comm[PF_COMM_SIZE];
 	Injection injection = { self, { time_ns, PF_EVENT_ATTACHED, tid, pid, .from_proc = true } };
 
-	pf_thread_stat(tid, &stat);
-	injection.event.task = (PfTaskEvent){ .comm = stat.comm,
-					      .is_root = tid == pid,
-					      .is_unlisted = !is_listed,
-					      .on_cgroup = true };
+	pf_thread_comm(pid, tid, comm);
+	injection.event.task = (PfTaskEvent){
+		.comm = comm, .is_root = tid == pid, .is_unlisted = !is_listed, .on_cgroup = true
+	};
 	self->each(&injection.event, self->data);
 	injection.event.type = PF_EVENT_MAP;
 	if (needs_maps)

@@ -262,6 +262,11 @@ bool pf_coverage_extend(PfCoverage *coverage, GError **error)
 
 void pf_coverage_list_threads(const PfCoverage *coverage, GArray *tids)
 {
+	/* This is several times quicker than listing each process's folder in /proc. */
+	if (coverage->takes_everything) {
+		pf_cgroup_list_threads(&coverage->cgroup, tids);
+		return;
+	}
 	for (guint i = 0; i < coverage->processes->len; i++)
 		pf_process_list_threads(coverage->processes->pdata[i], tids);
 	for (guint i = 0; i < coverage->members->len; i++)

@@ -152,19 +152,29 @@ uint64_t pf_cgroup_id(const PfCgroup *cgroup)
 	return id_of(cgroup->mount, cgroup->path);
 }
 
-void pf_cgroup_list_pids(const PfCgroup *cgroup, GArray *pids)
+static void list_numbers(const PfCgroup *cgroup, const char *name, GArray *pids)
 {
 	g_autoptr(GPtrArray) paths = list_paths(cgroup->mount, cgroup->path);
 
 	for (guint i = 0; i < paths->len; i++) {
 		g_autofree char *file =
-			g_build_filename(cgroup->mount, paths->pdata[i], "cgroup.procs", NULL);
+			g_build_filename(cgroup->mount, paths->pdata[i], name, NULL);
 		g_autofree char *text = pf_read_text(file);
 		char *at = text;
 
 		for (uint32_t pid; at && (pid = (uint32_t)g_ascii_strtoull(at, &at, 10));)
 			g_array_append_val(pids, pid);
 	}
+}
+
+void pf_cgroup_list_pids(const PfCgroup *cgroup, GArray *pids)
+{
+	list_numbers(cgroup, "cgroup.procs", pids);
+}
+
+void pf_cgroup_list_threads(const PfCgroup *cgroup, GArray *tids)
+{
+	list_numbers(cgroup, "cgroup.threads", tids);
 }
 
 void pf_cgroup_list_ids(const PfCgroup *cgroup, GHashTable *ids)

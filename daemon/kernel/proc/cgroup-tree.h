@@ -16,9 +16,9 @@ bool pf_cgroup_resolve(PfCgroup *cgroup, const PfTarget *target, uid_t uid, GErr
 char *pf_cgroup_folder(const PfCgroup *cgroup);
 /* The kernel's number for the cgroup that has this path now, or 0 if there is none. */
 uint64_t pf_cgroup_id(const PfCgroup *cgroup);
-/* These cover the cgroup and all below it. The first appends uint32_t, and the second fills a set.
- */
+/* These cover the cgroup and all below it. Two append uint32_t, and the last fills a set. */
 void pf_cgroup_list_pids(const PfCgroup *cgroup, GArray *pids);
+void pf_cgroup_list_threads(const PfCgroup *cgroup, GArray *tids);
 void pf_cgroup_list_ids(const PfCgroup *cgroup, GHashTable *ids);
 /* Whether the thread is now known to be in some other cgroup. */
 bool pf_cgroup_excludes(const PfCgroup *cgroup, uint32_t tid);

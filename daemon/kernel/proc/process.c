@@ -98,6 +98,24 @@ bool pf_thread_stat(uint32_t tid, PfStat *stat)
 	return read_stat(AT_FDCWD, path, stat);
 }
 
+/* getpgid takes any thread's id, and costs far less than a file in /proc. */
+bool pf_thread_exists(uint32_t tid)
+{
+	return getpgid((pid_t)tid) >= 0 || errno != ESRCH;
+}
+
+void pf_thread_comm(uint32_t pid, uint32_t tid, char comm[PF_COMM_SIZE])
+{
+	char path[64], text[PF_COMM_SIZE + 1];
+
+	g_snprintf(path, sizeof(path), "/proc/%u/task/%u/comm", pid, tid);
+
+	const ssize_t length = read_at(AT_FDCWD, path, text, sizeof(text));
+
+	/* The last byte is a newline. */
+	g_strlcpy(comm, text, (size_t)MAX(length, 1));
+}
+
 int64_t pf_pid_start_ticks(uint32_t pid)
 {
 	PfStat stat;
