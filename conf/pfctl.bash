@@ -9,6 +9,11 @@ _pfctl_causes() {
 	"$1" explain | awk '$2 ~ /^(ftrace|perf|either)$/ { print $1 }'
 }
 
+# Other users choose these names, and compgen expands its words, so only plain ones are offered.
+_pfctl_cgroups() {
+	find "$(findmnt -nft cgroup2 -o TARGET)" -type d -printf '/%P\n' 2>/dev/null | grep -xE '[[:alnum:]_./@:-]+'
+}
+
 _pfctl() {
 	local pfctl=$1 current=$2 previous=$3 command=${COMP_WORDS[1]} i
 
@@ -28,6 +33,9 @@ _pfctl() {
 	fi
 	case $previous in
 	--by) _pfctl_offer 'file region symbol process thread kind reason stack caller line' ;;
+	--name) _pfctl_offer "$(cat /proc/[0-9]*/comm 2>/dev/null | grep -xE '[[:alnum:]_.-]+' | sort -u)" ;;
+	--cgroup) _pfctl_offer "$(_pfctl_cgroups)" ;;
+	--unit) _pfctl_offer "$(_pfctl_cgroups | grep -oE '[^/]+\.(service|scope|slice)$')" ;;
 	--call-graph) _pfctl_offer 'dwarf fp' ;;
 	--format) _pfctl_offer 'folded chrome chrome-full html order' ;;
 	--ftrace-events) _pfctl_offer 'user all' ;;

@@ -34,15 +34,31 @@ recording
 
 The target says what to record, or which earlier capture to read.
 
-_PID_
-	Record the process, all its threads, and what it starts from now on. The
-	capture ends when the process exits, on Ctrl-C, or after *--duration*. Once
+_PID_[,_PID_...]
+	Record the processes, all their threads, and what they start from now on. A
+	note counts the running descendants that this leaves out. The
+	capture ends when the last one exits, on Ctrl-C, or after *--duration*. Once
 	recording has begun, a line starting with "Tracing" goes to standard error.
 
 	If the service has a watch of that process, pfctl answers from the watch at
 	once. It does the same if the pid is now free and its last process was
 	watched. If the watch was stopped or interrupted, *--duration* starts a new
 	capture instead.
+
+*--tree* _PID_[,_PID_...]
+	The same, with their running descendants, such as a server's workers.
+
+*--name* _GLOB_
+	The processes with this name, of which the kernel keeps 15 bytes.
+
+*--cgroup* _PATH_
+	Whatever is in this cgroup or below it, now or later, until it is removed.
+	_PATH_ is as in /proc/PID/cgroup, or the folder. For root, this takes no
+	descriptors for each thread.
+
+*--unit* _NAME_
+	The same for a running systemd unit, through restarts. A member gets only
+	their own processes, here as with the other targets.
 
 *--* _COMMAND_ [_ARG_...]
 	Run the command with your identity, environment and terminal, until it exits. After

@@ -210,7 +210,8 @@ def test_a_cgroup_is_the_way_out_for_too_many_threads(cgroup, join, folder):
     assert touches(pfctl, folder / "saved") == {(target.pid, None): 1999}
 
 
-@pytest.mark.guest
+# It traces the whole system, and is too slow under emulation to run in more than one guest.
+@pytest.mark.systemd
 def test_the_printed_commands_count_what_the_ledger_does(pfctl, slice_, folder):
     """Each kind of target names the same two processes. One has threads, and the other forks."""
     unit = slice_ / "printed.service"
