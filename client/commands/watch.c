@@ -113,10 +113,11 @@ static void add_row(PfTable *table, const json_object *capture)
 		account ? pf_fit(account->pw_name, 12, false) : g_strdup(pf_cell_count(uid).text);
 	g_autofree char *state = text_of(capture, "state", 12);
 	g_autofree char *command = text_of(capture, "command", COMMAND_WIDTH);
+	const int64_t pid = pf_json_count(capture, "pid"); /* 0 for a cgroup */
 
 	pf_table_add(table, PF_STYLE_PLAIN,
 		     PF_CELLS(pf_cell_count(pf_json_count(capture, "id")).text,
-			      pf_cell_count(pf_json_count(capture, "pid")).text, user, state,
+			      pf_cell_count(pid ? pid : PF_UNKNOWN).text, user, state,
 			      when ? when : "",
 			      pf_cell_count(pf_json_count(capture, "faults")).text, command));
 }
