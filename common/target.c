@@ -36,6 +36,7 @@ static bool parse_pids(PfTarget *target, const char *text, GError **error)
 	guint64 pid = 0;
 
 	target->pids = g_new(uint32_t, PF_MOST_TARGET_PIDS);
+	target->pid_count = 0;
 	for (char **word = words; *word; word++) {
 		g_autofree char *shown = pf_text_escape(*word);
 

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import subprocess
 
 import pytest
 from harness import (
@@ -220,3 +221,29 @@ def test_limits_name_their_key(lab):
         for attached in running:
             attached.interrupt()
     alice("diff", "--", "true")
+
+
+@pytest.mark.parametrize("is_root", (True, False))
+def test_forking_processes_cross_a_cgroups_edge_with_nothing_unexplained(slice_, folder, is_root):
+    inside, outside = slice_ / "in", slice_ / "out"
+    inside.mkdir()
+    outside.mkdir()
+    loop = (*as_user(ALICE), "sh", "-c", "trap exit TERM; echo; while :; do /bin/true; done")
+    with Daemon(folder, "group = users") as daemon:
+        pfctl = daemon.pfctl if is_root else Lab(folder, daemon).pfctl(ALICE)
+        shells = [subprocess.Popen(loop, stdout=subprocess.PIPE) for _ in range(3)]
+        try:
+            for shell in shells:
+                read_line(shell.stdout)
+            move(shells[0].pid, inside)
+            attached = pfctl.attach("diff", "--json", "--cgroup", inside)
+            for cgroup in (inside, outside) * 5:
+                for shell in shells:
+                    move(shell.pid, cgroup)
+                    until(lambda: is_in_filter(shell.pid))
+            ledger = balanced(json.loads(attached.interrupt()))
+        finally:
+            for shell in shells:
+                shell.terminate()
+                shell.communicate()
+    assert ledger["both"] > 0 and ledger["capture"]["state"] == "stopped"
