@@ -31,9 +31,10 @@ struct PfCgroupFeed {
 	uint64_t stacks_id; /* the cgroup that the copies of stacks are taken in */
 	GHashTable *inside; /* the ids of cgroups, as far as they have been looked up */
 	GHashTable *outside;
-	GHashTable *listed; /* tids in the pid filter that the core has not heard of */
-	GHashTable *beside; /* the ids of cgroups that were seen under the parent */
-	GHashTable *placed; /* tids born with CLONE_INTO_CGROUP, of which perf has seen nothing */
+	GHashTable *listed;  /* tids in the pid filter that the core has not heard of */
+	GHashTable *beside;  /* the ids of cgroups that were seen under the parent */
+	GHashTable *placed;  /* tids born with CLONE_INTO_CGROUP, of which perf has seen nothing */
+	GHashTable *entered; /* tids that were moved into a unit, and have not been adopted yet */
 	PfProbation *probation;
 	bool has_withheld; /* perf has counted faults that were not passed on */
 	int64_t unplaced_faults;
@@ -56,6 +57,7 @@ PfCgroupFeed *pf_cgroup_feed_new(const PfRequest *request, PfCoverage *coverage)
 	self->listed = g_hash_table_new(NULL, NULL);
 	self->beside = g_hash_table_new(NULL, NULL);
 	self->placed = g_hash_table_new(NULL, NULL);
+	self->entered = g_hash_table_new(NULL, NULL);
 	self->probation = pf_probation_new();
 	if (pf_request_policy(request).restricted || request->options.scope)
 		return self;
@@ -80,6 +82,7 @@ void pf_cgroup_feed_free(PfCgroupFeed *self)
 	g_hash_table_unref(self->listed);
 	g_hash_table_unref(self->beside);
 	g_hash_table_unref(self->placed);
+	g_hash_table_unref(self->entered);
 	pf_probation_free(self->probation);
 	g_free(self);
 }
@@ -165,6 +168,7 @@ static void adopt(PfCgroupFeed *self, uint32_t pid, uint32_t tid, int64_t time_n
 	char comm[PF_COMM_SIZE];
 	Injection injection = { self, { time_ns, PF_EVENT_ATTACHED, tid, pid, .from_proc = true } };
 
+	g_hash_table_remove(self->entered, GUINT_TO_POINTER(tid));
 	pf_thread_comm(pid, tid, comm);
 	injection.event.task = (PfTaskEvent){
 		.comm = comm, .is_root = tid == pid, .is_unlisted = !is_listed, .on_cgroup = true
@@ -207,6 +211,10 @@ static void take_move(PfCgroupFeed *self, const PfEvent *event)
 	const bool enters = is_inside(self, event->task.cgroup);
 
 	self->has_newcomer |= enters;
+	if (enters && self->is_from_above && (!thread || thread->is_outside))
+		g_hash_table_add(self->entered, GUINT_TO_POINTER(event->task.other_tid));
+	else
+		g_hash_table_remove(self->entered, GUINT_TO_POINTER(event->task.other_tid));
 	if (thread && minds_leaving(self))
 		(enters ? note_return : note_leaving)(self, thread, event->time_ns,
 						      thread->tid == thread->pid);
@@ -263,7 +271,8 @@ static bool admit(PfCgroupFeed *self, const PfEvent *event)
 	if (thread && !thread->is_outside)
 		return event->type != PF_EVENT_EXIT || !pf_thread_is_in_exec(thread);
 	/* Copies of stacks are taken only inside, and a sample says where it was taken. */
-	if (self->is_from_above && !has_id && event->type != PF_EVENT_STACK)
+	if (self->is_from_above && !has_id && event->type != PF_EVENT_STACK &&
+	    !g_hash_table_contains(self->entered, GUINT_TO_POINTER(event->tid)))
 		return false;
 
 	const bool is_listed = g_hash_table_remove(self->listed, GUINT_TO_POINTER(event->tid)) ||

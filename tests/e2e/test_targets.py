@@ -178,6 +178,22 @@ def test_children_are_born_into_and_out_of_a_cgroup(slice_, folder, option):
     }
 
 
+def test_a_program_that_a_units_newcomer_runs_is_named_after_it_has_gone(slice_, folder):
+    """No fault comes between the move and the exec, and /proc has nothing left to tell."""
+    unit = slice_ / f"pfdiff-test-{os.getpid()}.service"
+    unit.mkdir()
+    with Daemon(folder) as daemon, Target("exec", 0, 0, WORKLOAD, "touch", N) as target:
+        attached = daemon.pfctl.attach("diff", "--save", folder / "saved", "--unit", unit.name)
+        daemon.process.send_signal(signal.SIGSTOP)
+        move(target.pid, unit)
+        target.release()
+        target.process.wait(PATIENCE)
+        daemon.process.send_signal(signal.SIGCONT)
+        attached.interrupt()
+        faults = in_region(daemon.pfctl.faults("-i", folder / "saved"))
+    assert [(f["comm"], f["ip_object"]) for f in faults] == [("workload", WORKLOAD)] * N
+
+
 def test_a_life_of_a_unit_that_ends_unseen_is_admitted(slice_, folder):
     unit = slice_ / f"pfdiff-test-{os.getpid()}.service"
     unit.mkdir()
