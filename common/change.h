@@ -8,11 +8,15 @@
 
 /* Recordings store the numbers of these enums: append only. A reader skips a type that is new. */
 typedef enum {
-	PF_CHANGE_START, /* the first of a log; `length` is the page size */
-	PF_CHANGE_LOSS,	 /* changes are missing for the next `length` nanoseconds, in every space */
-	PF_CHANGE_FORK,	 /* `other` is the parent's space */
-	PF_CHANGE_END,	 /* no thread uses the space any more */
-	PF_CHANGE_MAP,	 /* it may cover older mappings too, which the kernel has merged with it */
+	/*
+	 * The first of a log; `length` is the page size. If the log's oldest part was dropped, the
+	 * spaces up to number `space` have a past that it lacks.
+	 */
+	PF_CHANGE_START,
+	PF_CHANGE_LOSS, /* changes are missing for the next `length` nanoseconds, in every space */
+	PF_CHANGE_FORK, /* `other` is the parent's space */
+	PF_CHANGE_END,	/* no thread uses the space any more */
+	PF_CHANGE_MAP,	/* it may cover older mappings too, which the kernel has merged with it */
 	PF_CHANGE_UNMAP,
 	PF_CHANGE_SHRINK_HEAP,
 	PF_CHANGE_MOVE,	       /* `other` is the new address, and `value` the new length */

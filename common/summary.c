@@ -56,6 +56,7 @@ static const PfJsonCount counts[] = {
 	{ "late_majors", offsetof(PfSummary, pairing.late_majors) },
 	{ "unlogged", offsetof(PfSummary, pairing.unlogged) },
 	{ "log_bytes", offsetof(PfSummary, log.bytes) },
+	{ "log_start_ns", offsetof(PfSummary, log.start_ns) },
 	{ "log_end_ns", offsetof(PfSummary, log.end_ns) },
 	{ NULL, 0 },
 };

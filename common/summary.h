@@ -109,8 +109,9 @@ typedef struct {
 
 /* How far the recorder got with the fault log. */
 typedef struct {
-	int64_t bytes;	/* written by the time of this summary */
-	int64_t end_ns; /* where the log stops short, and why */
+	int64_t bytes;	  /* written by the time of this summary */
+	int64_t start_ns; /* where the log begins, if its oldest part was dropped */
+	int64_t end_ns;	  /* where the log stops short, and why */
 	char *end_reason;
 } PfLogExtent;
 

@@ -10,6 +10,7 @@ sources = files(
     'capture/capture.c',
     'capture/fault-engine.c',
     'capture/helper.c',
+    'capture/log-files.c',
     'capture/naming.c',
     'capture/recorder.c',
     'capture/settle.c',

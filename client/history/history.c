@@ -39,6 +39,7 @@ typedef struct {
 struct PfPageHistories {
 	PfLogSink out;
 	bool has_changes;
+	uint32_t last_partial_space;
 	unsigned page_shift;
 	PfHugeSizes huge_sizes;
 	int64_t lost_until_ns; /* -1 unless changes are missing now */
@@ -81,7 +82,8 @@ static PfMemory *memory_of(PfPageHistories *self, uint32_t space)
 	self->recent = g_hash_table_lookup(self->spaces, GUINT_TO_POINTER(space));
 	if (!self->recent) {
 		self->recent = pf_memory_new(self->page_shift, &self->cost);
-		self->recent->lacks_mappings = self->has_hit_limit;
+		self->recent->lacks_mappings =
+			self->has_hit_limit || space <= self->last_partial_space;
 		g_hash_table_insert(self->spaces, GUINT_TO_POINTER(space), self->recent);
 	}
 	return self->recent;
@@ -122,6 +124,9 @@ static bool can_afford_record(PfPageHistories *self)
 
 static void start(PfPageHistories *self, const PfChange *change)
 {
+	g_hash_table_remove_all(self->spaces);
+	self->recent = NULL;
+	self->last_partial_space = change->space;
 	self->has_changes = true;
 	self->page_shift = CLAMP(g_bit_storage(change->length) - 1, FIRST_RELEASE_PAGE_SHIFT,
 				 LARGEST_PAGE_SHIFT);

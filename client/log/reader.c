@@ -6,6 +6,7 @@
 #include "client/log/names.h"
 #include "common/error.h"
 #include "common/fd.h"
+#include "common/recording/origin.h"
 
 struct PfReader {
 	int fd;
@@ -13,6 +14,10 @@ struct PfReader {
 	int64_t limit;
 	int64_t followed; /* the offset that pf_reader_follow has reached */
 	int64_t named;	  /* the same for the names */
+	/* Blocks of faults are numbered from 1, through all the files of a log. */
+	uint64_t next_block;
+	uint64_t first_unread_block;
+	uint64_t faults; /* in the blocks before that one */
 	PfBlockCodec *codec;
 	GByteArray *block; /* the last one loaded, with its header */
 	GHashTable *objects;
@@ -37,6 +42,7 @@ PfReader *pf_reader_new(int fd, const char *name)
 			      .limit = INT64_MAX,
 			      .followed = PF_FILE_HEADER_SIZE,
 			      .named = PF_FILE_HEADER_SIZE,
+			      .next_block = 1,
 			      .codec = pf_block_codec_new(),
 			      .block = g_byte_array_new(),
 			      .objects = pf_object_table_new(NULL) };
@@ -204,15 +210,110 @@ bool pf_reader_verify(PfReader *reader, GError **error)
 	return end_pass(&pass, error);
 }
 
+static PfOrigin read_origin(PfReader *reader)
+{
+	Pass pass = begin_pass(reader, PF_FILE_HEADER_SIZE);
+	PfCursor records;
+	const bool found =
+		next_block(&pass) && pass.class == PF_BLOCK_ORIGIN && load(&pass, &records);
+
+	g_clear_error(&pass.error);
+	return found ? pf_get_origin(records) : (PfOrigin){ 0 };
+}
+
+int64_t pf_reader_start_ns(PfReader *reader)
+{
+	const PfOrigin origin = read_origin(reader);
+
+	return origin.start_ns ? origin.start_ns : PF_UNKNOWN;
+}
+
+bool pf_reader_has_file(const PfReader *reader, int fd)
+{
+	struct stat ours, theirs;
+
+	return fstat(reader->fd, &ours) == 0 && fstat(fd, &theirs) == 0 &&
+	       ours.st_ino == theirs.st_ino;
+}
+
+bool pf_reader_is_emptied(const PfReader *reader)
+{
+	return lseek(reader->fd, 0, SEEK_END) == 0;
+}
+
+int64_t pf_reader_change_file(PfReader *reader, int fd)
+{
+	pf_close(&reader->fd);
+	reader->fd = fd;
+	reader->followed = reader->named = PF_FILE_HEADER_SIZE;
+
+	const PfOrigin origin = read_origin(reader);
+	const uint64_t missed = origin.faults - MIN(origin.faults, reader->faults);
+
+	reader->faults += missed;
+	return (int64_t)missed;
+}
+
+GHashTable *pf_reader_objects(const PfReader *reader)
+{
+	return reader->objects;
+}
+
+typedef struct {
+	PfReader *reader;
+	const PfLogSink *sink;
+} Counted;
+
+static void count_fault(const PfFault *fault, void *data)
+{
+	const Counted *counted = data;
+
+	counted->reader->faults++;
+	counted->sink->fault(fault, counted->sink->data);
+}
+
+static void pass_change(const PfChange *change, void *data)
+{
+	const Counted *counted = data;
+
+	if (counted->sink->change)
+		counted->sink->change(change, counted->sink->data);
+}
+
+/*
+ * The block after the origin only starts the history again. It has the number of the last block
+ * that was dropped, so a reader that has had that one passes over it.
+ */
+static void take_origin(Pass *pass)
+{
+	PfCursor records;
+
+	if (!load(pass, &records))
+		return;
+
+	const PfOrigin origin = pf_get_origin(records);
+
+	pass->reader->next_block = origin.blocks;
+	pass->reader->faults = MAX(pass->reader->faults, origin.faults);
+}
+
 bool pf_reader_follow(PfReader *reader, const PfLogSink *sink, PfBlockFunc copy, void *copy_data,
 		      GError **error)
 {
 	Pass pass = begin_pass(reader, reader->followed);
+	Counted counted = { reader, sink };
 
-	while (next_block(&pass))
-		if ((pass.class == PF_BLOCK_FAULTS || pass.class == PF_BLOCK_LATE_FAULTS) &&
-		    load_faults(&pass, sink) && copy)
+	while (next_block(&pass)) {
+		if (pass.class == PF_BLOCK_ORIGIN)
+			take_origin(&pass);
+		if ((pass.class != PF_BLOCK_FAULTS && pass.class != PF_BLOCK_LATE_FAULTS) ||
+		    reader->next_block++ < reader->first_unread_block ||
+		    !load_faults(&pass, &(PfLogSink){ count_fault, pass_change, &counted }))
+			continue;
+		reader->first_unread_block = reader->next_block;
+		if (copy)
 			copy(reader->block->data, reader->block->len, copy_data, &pass.error);
+	}
 	reader->followed = pass.at;
 	return end_pass(&pass, error);
 }

@@ -10,6 +10,20 @@ typedef bool (*PfBlockFunc)(const uint8_t *block, size_t size, void *data, GErro
 /* Takes `fd`. `name` is for messages. */
 PfReader *pf_reader_new(int fd, const char *name);
 void pf_reader_free(PfReader *reader);
+/* Where a daemon's log begins if its oldest part was dropped, or else PF_UNKNOWN. */
+int64_t pf_reader_start_ns(PfReader *reader);
+/* Whether `fd`, which is the daemon's log as it is now, is the file that the reader has. */
+bool pf_reader_has_file(const PfReader *reader, int fd);
+/*
+ * Takes `fd`, the file that has replaced the daemon's log. pf_reader_follow goes on there with the
+ * first block that it has not passed on. Returns how many faults were dropped before it got to
+ * them.
+ */
+int64_t pf_reader_change_file(PfReader *reader, int fd);
+/* Whether the daemon has emptied the file, as it does some time after replacing it. */
+bool pf_reader_is_emptied(const PfReader *reader);
+/* The objects that it has read, as from pf_object_table_new. Any of them may be removed. */
+GHashTable *pf_reader_objects(const PfReader *reader);
 /* Ignores what lies past `size` bytes, unless that is PF_UNKNOWN. */
 void pf_reader_end_at(PfReader *reader, int64_t size);
 

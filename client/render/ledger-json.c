@@ -34,6 +34,7 @@ void pf_json_set_capture(json_object *result, const PfSummary *summary)
 	pf_json_set_count(capture, "thread_time_ns", summary->run.thread_time_ns);
 	pf_json_set_count(capture, "left_running", summary->run.left_running);
 	pf_json_set_string(capture, "state", pf_state_name(summary->run.state));
+	pf_json_set_count(capture, "log_start_ns", summary->log.start_ns);
 	pf_json_set_count(capture, "log_end_ns", summary->log.end_ns);
 }
 

@@ -20,6 +20,7 @@ static bool recount(PfSource *source, GError **error)
 		cut->subject.id = first->subject.id;
 		cut->subject.pid = first->subject.pid;
 		pf_target_copy(&cut->subject.target, &first->subject.target);
+		cut->log.start_ns = first->log.start_ns;
 		cut->run.processes = first->run.processes;
 		cut->subject.launched = first->subject.launched;
 		cut->subject.argv = g_steal_pointer(&first->subject.argv);

@@ -81,6 +81,9 @@ bool pf_source_fetch_summary(PfSource *source, GError **error)
 
 	if (!summary)
 		return false;
+	/* What we read begins where it did, even if the daemon has dropped more since. */
+	if (source->reader)
+		summary->log.start_ns = source->summary->log.start_ns;
 	pf_summary_free(source->summary);
 	source->summary = summary;
 	pf_symbols_set_capture(source->symbols, summary);
@@ -94,6 +97,13 @@ bool pf_source_open_log(PfSource *source, GError **error)
 	if (fd < 0)
 		return false;
 	source->reader = pf_reader_new(fd, "the daemon's log");
+
+	const int64_t start_ns = pf_reader_start_ns(source->reader);
+
+	/* If the log was cut just after the summary was taken, that describes the older file. */
+	if (start_ns != source->summary->log.start_ns)
+		source->summary->log.bytes = PF_UNKNOWN;
+	source->summary->log.start_ns = start_ns;
 	return true;
 }
 
@@ -149,6 +159,11 @@ static void add_capture_warnings(PfSource *source)
 			source,
 			"the capture ended early, because it could not take in a new process: %s",
 			summary->run.stop_reason);
+	if (summary->log.start_ns > 0)
+		pf_source_add_warning(
+			source,
+			"the fault log begins %s into the capture, because older faults were dropped to stay within the disk limit; the counts of 'pfctl diff' include them",
+			pf_format_time(summary->log.start_ns).text);
 	if (summary->log.end_reason)
 		pf_source_add_warning(
 			source, "the fault log ends after %s, while the counts went on (%s)",

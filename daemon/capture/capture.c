@@ -48,6 +48,7 @@ typedef struct {
 	void *engine;
 	int64_t deadline_ns;
 	int64_t checkpoint_ns; /* 0 while the file is up to date */
+	int64_t summary_bytes; /* what that file takes of the owner's disk quota */
 } Run;
 
 bool pf_summary_file_write(const char *path, const char *summary)
@@ -87,6 +88,11 @@ static void publish(Run *run, PfState state, int64_t refreshed_ns)
 		capture->summary_path && pf_summary_file_write(capture->summary_path, summary);
 	const PfPhase phase = state == PF_STATE_RUNNING ? PF_PHASE_RUNNING : PF_PHASE_FINISHED;
 
+	if (saved) {
+		pf_quota_adjust(capture->request.quota, capture->request.owner.uid,
+				PF_RESOURCE_DISK, (int64_t)strlen(summary) - run->summary_bytes);
+		run->summary_bytes = (int64_t)strlen(summary);
+	}
 	run->checkpoint_ns = 0;
 	g_mutex_lock(&capture->lock);
 
@@ -186,6 +192,7 @@ static void *run_capture(void *data)
 		if (run.class->arm(run.engine, &error))
 			run_armed(&run);
 		progress = run.class->progress(run.engine);
+		progress.log_bytes += run.summary_bytes;
 		pf_process_feed_close(run.process);
 		run.class->free(run.engine);
 		pf_process_feed_free(run.process);

@@ -181,6 +181,8 @@ static void stop(void *engine)
 		pf_announcer_flush(self->announcer);
 		pf_naming_finish(self->naming);
 	}
+	if (self->recorder)
+		pf_recorder_finish(self->recorder);
 }
 
 static PfProgress progress(const void *engine)

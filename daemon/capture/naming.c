@@ -28,6 +28,7 @@ struct PfNaming {
 	int64_t id;
 	PfAnnouncer *announcer;
 	PfRecorder *recorder;
+	uint64_t file_number; /* of the log's file that the namer reads */
 	int64_t asked_bytes;
 	int64_t asked_ns; /* 0 while no request is open */
 	GByteArray *answer;
@@ -41,10 +42,16 @@ void pf_naming_log_failure(int64_t id, const char *why)
 	       id, why);
 }
 
+static int open_to_read(int fd)
+{
+	g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", fd);
+
+	return open(path, O_RDONLY | O_CLOEXEC);
+}
+
 PfNaming *pf_naming_new(const PfRequest *request, PfAnnouncer *announcer, PfRecorder *recorder)
 {
-	g_autofree char *log_path = g_strdup_printf("/proc/self/fd/%d", request->log_fd);
-	pf_autofd int log_fd = open(log_path, O_RDONLY | O_CLOEXEC);
+	pf_autofd int log_fd = open_to_read(request->log_fd);
 	pf_autofd int files_fd = pf_announcer_add_reader(announcer, PF_READER_MAY_MISS_FILES);
 	const PfDescriptors fds = { 2, { files_fd, log_fd } };
 	PfNaming *self = g_new(PfNaming, 1);
@@ -55,7 +62,8 @@ PfNaming *pf_naming_new(const PfRequest *request, PfAnnouncer *announcer, PfReco
 			    .recorder = recorder,
 			    .answer = g_byte_array_new() };
 	if (log_fd >= 0 && files_fd >= 0 &&
-	    pf_helper_start(&self->namer, "namer", request, SOCK_SEQPACKET, &fds, NULL))
+	    pf_helper_start(&self->namer, "namer", request, SOCK_SEQPACKET, &fds, NULL) &&
+	    fcntl(self->namer.socket_fd, F_SETFL, O_NONBLOCK) == 0)
 		return self;
 	pf_naming_log_failure(self->id, "pfdiff-helper cannot be started");
 	pf_naming_free(self);
@@ -73,15 +81,22 @@ void pf_naming_free(PfNaming *self)
 
 static bool ask(PfNaming *self)
 {
-	const int64_t bytes = pf_recorder_end_of_faults(self->recorder);
-	const PfNamesRequest request = { (uint64_t)bytes, pf_announcer_newest(self->announcer) };
+	const PfLogFile *file =
+		pf_recorder_file_to_name(self->recorder, self->file_number, self->asked_bytes);
+	const PfNamesRequest request = { (uint64_t)file->end_of_faults,
+					 pf_announcer_newest(self->announcer) };
+	const bool is_new = file->number != self->file_number;
 
-	if (self->asked_ns || bytes == self->asked_bytes)
+	if (self->asked_ns || (!is_new && file->end_of_faults == self->asked_bytes))
 		return true;
-	self->asked_bytes = bytes;
+
+	pf_autofd int log_fd = is_new ? open_to_read(file->fd) : -1;
+
+	self->file_number = file->number;
+	self->asked_bytes = file->end_of_faults;
 	self->asked_ns = pf_now_ns();
-	return send(self->namer.socket_fd, &request, sizeof(request),
-		    MSG_DONTWAIT | MSG_NOSIGNAL) == sizeof(request);
+	return pf_datagram_send(self->namer.socket_fd, &request, sizeof(request),
+				&(PfDescriptors){ is_new, { log_fd } });
 }
 
 static bool has_only_name_records(const GByteArray *records)

@@ -14,6 +14,7 @@ void pf_request_clear(PfRequest *request)
 	pf_closer_discard(request->owner.uid, request->binary_fd);
 	request->binary_fd = -1;
 	pf_close(&request->log_fd);
+	g_free(g_steal_pointer(&request->rolling.path));
 }
 
 bool pf_request_check_wanted(const PfRequest *request, GError **error)

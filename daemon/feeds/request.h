@@ -8,6 +8,13 @@
 #include "daemon/kernel/proc/process.h"
 #include "daemon/kernel/proc/rights.h"
 
+/* Where a log that drops its oldest part puts its newer files. */
+typedef struct {
+	char *path;	 /* the log's; NULL if the log ends at the quota instead */
+	int nameless_fd; /* -1, or a borrowed descriptor that stands for the log in place of `path`
+			  */
+} PfRolling;
+
 typedef struct {
 	int64_t id;
 	PfOwner owner;
@@ -19,8 +26,10 @@ typedef struct {
 	char **argv;
 	PfOptions options;
 	int64_t buffer_bytes;
-	int binary_fd; /* the file of a user function, or -1 */
-	int log_fd;    /* where faults are recorded, or -1 */
+	int binary_fd;	   /* the file of a user function, or -1 */
+	int log_fd;	   /* where faults are recorded, or -1 */
+	bool keeps_newest; /* the log is to roll, although the capture is no watch */
+	PfRolling rolling;
 	PfQuota *quota;
 	int cancelled; /* set atomically once the capture has been asked to stop */
 } PfRequest;

@@ -4,11 +4,13 @@
 
 #include "common/fd.h"
 #include "common/recording/decoder.h"
+#include "daemon/base/datagram.h"
 #include "daemon/helper/roles.h"
 #include "daemon/helper/shelf.h"
 
 enum {
 	RECENT = 256,
+	MOST_JIT_DUMPS = 256,
 	/* A file system may have stalled the opener, and other files should still get names. */
 	OPENER_PATIENCE_MS = 500,
 	/* One place adds at most two objects, a state and a name. */
@@ -24,7 +26,9 @@ typedef struct {
 	PfShelf *shelf;
 	bool has_opener;
 	uint64_t received; /* the number of the newest file */
+	int log_fd;
 	uint64_t log_offset;
+	GQueue jit_dumps; /* the records of each, as a GByteArray; the oldest first */
 	PfBlockCodec *codec;
 	GByteArray *packed;
 	GByteArray *answer; /* a PfNamesAnswer and its records */
@@ -58,6 +62,16 @@ static bool is_jit_dump(const char *path)
 	return name && g_str_has_prefix(name, "/jit-") && g_str_has_suffix(name, ".dump");
 }
 
+static void report_jit_dump(void *data, void *namer)
+{
+	const GByteArray *records = data;
+	Namer *self = namer;
+
+	make_room(self);
+	g_byte_array_append(self->answer, records->data, records->len);
+	self->selected = NULL;
+}
+
 static void receive_file(Namer *self)
 {
 	PfDelivery delivery;
@@ -73,9 +87,14 @@ static void receive_file(Namer *self)
 	self->received = message->number;
 	self->selected = NULL;
 	if (is_jit_dump(file->name)) {
-		make_room(self);
-		pf_names_put_jit_dump(self->answer, file, message->pid);
+		GByteArray *records = g_byte_array_new();
+
+		pf_names_put_jit_dump(records, file, message->pid);
+		report_jit_dump(records, self);
 		send_answer(self, false);
+		g_queue_push_tail(&self->jit_dumps, records);
+		if (self->jit_dumps.length > MOST_JIT_DUMPS)
+			g_byte_array_unref(g_queue_pop_head(&self->jit_dumps));
 	} else {
 		pf_shelf_add(self->shelf, file, &delivery);
 	}
@@ -124,8 +143,8 @@ static bool read_log(Namer *self, size_t size)
 {
 	g_byte_array_set_size(self->packed, (guint)size);
 	self->log_offset += size;
-	return pread(PF_READER_INPUT_FD, self->packed->data, size,
-		     (off_t)(self->log_offset - size)) == (ssize_t)size;
+	return pread(self->log_fd, self->packed->data, size, (off_t)(self->log_offset - size)) ==
+	       (ssize_t)size;
 }
 
 static bool name_next_block(Namer *self)
@@ -144,16 +163,30 @@ static bool name_next_block(Namer *self)
 		pf_decode_faults(records, objects, &(PfLogSink){ name_fault, NULL, self }));
 }
 
+static void change_log(Namer *self, int fd)
+{
+	close(self->log_fd);
+	self->log_fd = fd;
+	self->log_offset = PF_FILE_HEADER_SIZE;
+	pf_shelf_start_over(self->shelf);
+	g_queue_foreach(&self->jit_dumps, report_jit_dump, self);
+}
+
 static bool answer_request(Namer *self)
 {
 	PfNamesRequest request;
+	PfDescriptors log;
 
-	if (recv(PF_HELPER_DAEMON_FD, &request, sizeof(request), 0) != sizeof(request))
+	if (pf_datagram_receive(PF_HELPER_DAEMON_FD, &request, sizeof(request), &log) !=
+	    sizeof(request))
 		return false;
+	if (log.count)
+		change_log(self, log.fds[0]);
 	receive_files(self, request.newest_file);
 	while (self->log_offset < request.log_bytes) {
+		/* The daemon empties a file once its faults have been dropped from the log. */
 		if (!name_next_block(self))
-			return false;
+			self->log_offset = request.log_bytes;
 		receive_files(self, 0);
 	}
 	send_answer(self, true);
@@ -162,7 +195,9 @@ static bool answer_request(Namer *self)
 
 void pf_run_namer(void)
 {
-	static Namer self = { .has_opener = true, .log_offset = PF_FILE_HEADER_SIZE };
+	static Namer self = { .has_opener = true,
+			      .log_fd = PF_READER_INPUT_FD,
+			      .log_offset = PF_FILE_HEADER_SIZE };
 
 	self.shelf = pf_shelf_new();
 	self.codec = pf_block_codec_new();

@@ -84,7 +84,10 @@ typedef struct {
 	uint32_t depth;
 } PfJobAnswer;
 
-/* Asks the namer for the names of the log's faults so far. One request is open at a time. */
+/*
+ * Asks the namer for the names of the log's faults so far. One request is open at a time. If it
+ * carries a descriptor, the log goes on in that file, which needs every name anew.
+ */
 typedef struct {
 	uint64_t log_bytes;
 	uint64_t newest_file;

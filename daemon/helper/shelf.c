@@ -21,14 +21,16 @@ typedef struct {
 	char build_id[2 * LONGEST_BUILD_ID + 1];
 	Elf *elf; /* until a name is first needed */
 	PfSymbolTable *table;
-	PfObject *first; /* the log has its names under this object */
+	PfObject *first;     /* the log has its names under this object */
+	size_t described_in; /* the round in which the log last got its state */
 } Copy;
 
 struct PfShelved {
 	GList link; /* in `by_use` */
 	PfObject *file;
 	Copy *copy;
-	bool is_in_log;
+	size_t round; /* the shelf's, when it was last found */
+	size_t introduced_in;
 };
 
 struct PfShelf {
@@ -36,6 +38,7 @@ struct PfShelf {
 	GHashTable *shelved; /* by file */
 	GQueue by_use;	     /* the latest first */
 	size_t bytes;
+	size_t round; /* counts the log's files, from 1 */
 	PfShelved vdso;
 };
 
@@ -63,7 +66,13 @@ PfShelf *pf_shelf_new(void)
 	pf_add_vdso_names(vdso->table);
 	shelf->vdso.file = pf_object_new_named(PF_OBJECT_FILE, PF_VDSO_NAME);
 	shelf->vdso.copy = vdso;
+	pf_shelf_start_over(shelf);
 	return shelf;
+}
+
+void pf_shelf_start_over(PfShelf *shelf)
+{
+	shelf->vdso.round = ++shelf->round;
 }
 
 static void read_file(Copy *copy, int fd)
@@ -144,6 +153,7 @@ PfShelved *pf_shelf_find(PfShelf *shelf, const PfObject *object)
 	PfShelved *shelved = key ? g_hash_table_lookup(shelf->shelved, key) : NULL;
 
 	if (shelved) {
+		shelved->round = shelf->round;
 		g_queue_unlink(&shelf->by_use, &shelved->link);
 		g_queue_push_head_link(&shelf->by_use, &shelved->link);
 	}
@@ -173,21 +183,20 @@ static void introduce(PfShelved *shelved, GByteArray *records, const PfObject **
 {
 	Copy *copy = shelved->copy;
 
-	shelved->is_in_log = true;
+	shelved->introduced_in = shelved->round;
 	if (copy->elf)
 		parse(copy);
-	if (copy->first) {
-		select_object(copy->first, records, selected);
-		pf_put_object(records, shelved->file);
-		pf_put_record(records, PF_RECORD_SAME_NAMES, "", 0);
-		*selected = shelved->file;
-		return;
-	}
 	/* Files that could not be read have only their error in common. */
-	if (copy->table)
+	if (copy->table && !copy->first)
 		copy->first = pf_object_ref(shelved->file);
-	select_object(shelved->file, records, selected);
-	pf_names_put_state(records, copy->state, copy->build_id);
+	select_object(copy->first ? copy->first : shelved->file, records, selected);
+	if (!copy->first || copy->described_in != shelved->round)
+		pf_names_put_state(records, copy->state, copy->build_id);
+	copy->described_in = shelved->round;
+	if (*selected != shelved->file) {
+		select_object(shelved->file, records, selected);
+		pf_put_record(records, PF_RECORD_SAME_NAMES, "", 0);
+	}
 }
 
 void pf_shelved_name(PfShelved *shelved, uint64_t offset, GByteArray *records,
@@ -195,14 +204,14 @@ void pf_shelved_name(PfShelved *shelved, uint64_t offset, GByteArray *records,
 {
 	const Copy *copy = shelved->copy;
 
-	if (!shelved->is_in_log)
+	if (shelved->introduced_in != shelved->round)
 		introduce(shelved, records, selected);
 
 	PfSymbol *symbol = copy->table ? pf_symbol_table_find(copy->table, offset) : NULL;
 
-	if (!symbol || symbol->saved_as)
+	if (!symbol || symbol->saved_as == GSIZE_TO_POINTER(shelved->round))
 		return;
-	symbol->saved_as = copy;
+	symbol->saved_as = GSIZE_TO_POINTER(shelved->round);
 	if (strnlen(symbol->name, PF_LONGEST_NAME) == PF_LONGEST_NAME)
 		return;
 	select_object(copy->first, records, selected);

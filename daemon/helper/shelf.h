@@ -14,6 +14,8 @@ typedef struct PfShelved PfShelved;
 PfShelf *pf_shelf_new(void);
 /* Copies what names come from. It borrows the descriptor, and takes a reference to `file`. */
 void pf_shelf_add(PfShelf *shelf, PfObject *file, const PfDelivery *delivery);
+/* From now on, every record is given again as if for the first time. */
+void pf_shelf_start_over(PfShelf *shelf);
 /* NULL if the object is of no such file. The result is valid until the next file is added. */
 PfShelved *pf_shelf_find(PfShelf *shelf, const PfObject *object);
 

@@ -152,6 +152,7 @@ static bool read_request(PfCall *call, PfRequest *request)
 	request->owner = call->peer->owner;
 	request->groups = g_array_ref(call->peer->groups);
 	request->client_pid = call->peer->pid;
+	request->keeps_newest = pf_json_bool(call->parameters, "keep_newest");
 	request->argv = pf_json_strv(request->launched ? call->parameters : NULL, "argv");
 	request->buffer_bytes = request->options.buffer_bytes ? request->options.buffer_bytes
 							      : pf_config_buffer_size(call->config);
@@ -466,10 +467,11 @@ static const char *find_mistyped(const json_object *message)
 		const char *key;
 		json_type type;
 	} types[] = {
-		{ "pidfd", json_type_boolean },	 { "launched", json_type_boolean },
-		{ "record", json_type_boolean }, { "watch", json_type_boolean },
-		{ "argv", json_type_array },	 { "options", json_type_object },
-		{ "timeout_ms", json_type_int }, { "target", json_type_object },
+		{ "pidfd", json_type_boolean },	      { "launched", json_type_boolean },
+		{ "record", json_type_boolean },      { "watch", json_type_boolean },
+		{ "argv", json_type_array },	      { "options", json_type_object },
+		{ "timeout_ms", json_type_int },      { "target", json_type_object },
+		{ "keep_newest", json_type_boolean },
 	};
 	const json_object *parameters = json_object_object_get(message, "parameters");
 

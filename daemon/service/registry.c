@@ -66,7 +66,7 @@ static bool load_entry(PfRegistry *registry, int64_t id, const char *boot_id, GE
 		.summary = g_strdup(pf_json_text(json)),
 		.saved = true,
 		.log_fd = -1,
-		.log_bytes = stat(log, &info) == 0 ? info.st_size : 0,
+		.log_bytes = (int64_t)size + (stat(log, &info) == 0 ? info.st_size : 0),
 		.ended_wall_ns = stat(path, &info) == 0 ? info.st_mtime * PF_SECOND : 0,
 	};
 	/*
@@ -217,6 +217,10 @@ static bool launch(PfRegistry *registry, PfEntry *entry, PfRequest *request, boo
 			return false;
 		if (!entry->watch)
 			entry->log_fd = fcntl(request->log_fd, F_DUPFD_CLOEXEC, 0);
+		if (entry->watch || (request->keeps_newest && entry->log_fd >= 0))
+			request->rolling =
+				(PfRolling){ pf_store_log_path(registry->store, entry->id),
+					     entry->log_fd };
 	}
 	entry->counted = pf_quota_take(registry->quota, entry->uid, PF_RESOURCE_CAPTURES, 1, error);
 	if (!entry->counted)

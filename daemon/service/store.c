@@ -66,7 +66,7 @@ static void remove_if_stray(const PfStore *store, const char *name, int64_t id, 
 	g_autofree char *path = g_build_filename(store->path, name, NULL);
 	g_autofree char *summary = pf_store_summary_path(store, id);
 
-	if (g_str_equal(suffix, ".json.new") ||
+	if (g_str_equal(suffix, ".json.new") || g_str_equal(suffix, ".log.new") ||
 	    (g_str_equal(suffix, ".log") && access(summary, F_OK) < 0))
 		unlink(path);
 }
@@ -96,7 +96,8 @@ char *pf_store_summary_path(const PfStore *store, int64_t id)
 
 char *pf_store_log_path(const PfStore *store, int64_t id)
 {
-	return g_strdup_printf("%s/%" PRId64 ".log", store->path, id);
+	return g_strdup_printf("%s/%" PRId64 ".log", store->path ? store->path : g_get_tmp_dir(),
+			       id);
 }
 
 int pf_store_create_log(const PfStore *store, int64_t id, bool kept, GError **error)

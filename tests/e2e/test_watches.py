@@ -103,38 +103,6 @@ def test_a_reused_pid_does_not_get_the_earlier_answer(own):
         assert own.pfctl.diff("--id", 1)["both"] >= 300
 
 
-def check_log_ends_and_counts_go_on(pfctl, why):
-    with Target("storm", 300000) as target:
-        pfctl("watch", target.pid)
-        target.work()
-        ledger = pfctl.diff(target.pid)
-        done = pfctl("report", "--json", target.pid)
-        pfctl("forget", target.pid)
-    assert ledger["both"] == ledger["perf"]["counter"] >= 300000
-    assert ledger["capture"]["log_end_ns"] > 0 and why in ledger["notes"][0]
-    assert 0 < json.loads(done.stdout)["total"] < 300000 and "log ends after" in done.stderr
-
-
-def test_at_the_disk_limit(folder):
-    with Daemon(folder, "disk = 200K") as daemon:
-        for _ in range(2):
-            check_log_ends_and_counts_go_on(daemon.pfctl, "disk is 200K")
-
-
-def test_on_a_full_disk(folder):
-    (folder / "state").mkdir()
-    small = (
-        "unshare",
-        "--mount",
-        "sh",
-        "-c",
-        f'mount -t tmpfs -o size=200k none {folder}/state && exec "$@"',
-        "-",
-    )
-    with Daemon(folder, prefix=small) as daemon:
-        check_log_ends_and_counts_go_on(daemon.pfctl, "No space left")
-
-
 def test_old_watches_go(folder):
     with Daemon(folder, "retention = 1s") as daemon, Target("touch", 1) as target:
         daemon.pfctl("watch", target.pid)
