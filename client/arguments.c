@@ -103,6 +103,7 @@ static void copy_texts(PfArguments *arguments, const PfTyped *typed)
 static bool parse_values(PfArguments *arguments, const PfTyped *typed, GError **error)
 {
 	static const PfRange positive = { PF_UNIT_COUNT, 1, 1000000000000 };
+	static const PfRange intervals = { PF_UNIT_NS, 10 * PF_MS, 86400 * PF_SECOND };
 	PfOptions *options = &arguments->options;
 
 	if (g_strcmp0(arguments->output, "-") == 0)
@@ -116,6 +117,8 @@ static bool parse_values(PfArguments *arguments, const PfTyped *typed, GError **
 	options->all_tasks = typed->all_tasks;
 	return parse_number("--id", typed->id, &positive, &arguments->id, error) &&
 	       parse_number("--top", typed->top, &positive, &arguments->top, error) &&
+	       parse_number("--interval", typed->interval, &intervals, &arguments->interval_ns,
+			    error) &&
 	       parse_number("--duration", typed->duration, &pf_duration_range,
 			    &options->duration_ns, error) &&
 	       parse_number("--buffer-size", typed->buffer_size, &pf_buffer_range,

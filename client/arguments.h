@@ -26,6 +26,7 @@ typedef enum {
 	PF_TAKES_FTRACE_COUNTS = 1 << 16, /* -a and -l, which only the ledger shows */
 	PF_TAKES_LIMIT = 1 << 17,
 	PF_TAKES_OUTPUT = 1 << 18, /* -o, where neither --json nor --format brings it */
+	PF_TAKES_INTERVAL = 1 << 20,
 } PfTakes;
 
 #define PF_TAKES_SOURCE                                                                            \
@@ -52,8 +53,9 @@ typedef struct {
 	bool children;
 	char *format;
 	char *fail_over;
-	char *code_file; /* for an order, --mapping names the file and selects no faults */
-	int64_t top;	 /* rows; 0 if not given */
+	char *code_file;     /* for an order, --mapping names the file and selects no faults */
+	int64_t top;	     /* rows; 0 if not given */
+	int64_t interval_ns; /* 0 if not given */
 	char **words;
 } PfArguments;
 

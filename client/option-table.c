@@ -114,6 +114,8 @@ static const Option options[] = {
 	{ GROUP_OUTPUT, PF_TAKES_BY, "top", 0, TEXT(top), "N", "Show this many rows" },
 	{ GROUP_OUTPUT, PF_TAKES_LIMIT, "fail-over", 0, TEXT(fail_over), "LIMIT",
 	  "Exit with 3 if faults grew by more: 10% or 500" },
+	{ GROUP_OUTPUT, PF_TAKES_INTERVAL, "interval", 0, TEXT(interval), "T",
+	  "Count this long for each result (default: 1s)" },
 	{ GROUP_OUTPUT, PF_TAKES_JSON, "json", 0, FLAG(json), NULL, "Print JSON" },
 	{ GROUP_OUTPUT, PF_TAKES_JSON | PF_TAKES_FORMAT | PF_TAKES_OUTPUT, "output", 'o',
 	  TEXT(output), "FILE", "Write the result to this file" },

@@ -9,6 +9,7 @@ typedef struct {
 		children;
 	char *input, *output, *save, *symfs, *socket, *format, *by;
 	char *call_graph, *id, *duration, *buffer_size, *perf_freq, *ftrace_events, *top;
+	char *interval;
 	char **syscalls, **functions, **binaries; /* lists, so that a second one is noticed */
 	char **trees, **names, **cgroups, **units;
 	char **events, **filter_functions;

@@ -36,6 +36,7 @@ _pfctl() {
 	--name) _pfctl_offer "$(cat /proc/[0-9]*/comm 2>/dev/null | grep -xE '[[:alnum:]_.-]+' | sort -u)" ;;
 	--cgroup) _pfctl_offer "$(_pfctl_cgroups)" ;;
 	--unit) _pfctl_offer "$(_pfctl_cgroups | grep -oE '[^/]+\.(service|scope|slice)$')" ;;
+	--interval) _pfctl_offer '100ms 500ms 1s 5s 1m' ;;
 	--call-graph) _pfctl_offer 'dwarf fp' ;;
 	--format) _pfctl_offer 'folded chrome chrome-full html order' ;;
 	--ftrace-events) _pfctl_offer 'user all' ;;

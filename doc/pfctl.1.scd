@@ -87,6 +87,12 @@ _PID_[,_PID_...]
 	fits one screen. With *-g*, it begins with the callers. It ends with the
 	first three findings of *advise*.
 
+*top* _TARGET_
+	Show faults, major faults and time for each *--interval* _T_ (1s), by any
+	*--by* key. A running watch is followed from now on. In a terminal, *b*
+	changes the key, *s* the sort order, *r* reverses it, and *q* quits.
+	Elsewhere each interval is a block, or with *--json* a line.
+
 *advise* _TARGET_
 	Rank what could be changed to take fewer faults, each with a remedy and its
 	price. A new capture takes stacks and latency by itself; a file or a watch

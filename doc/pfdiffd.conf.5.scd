@@ -63,8 +63,10 @@ second to all users together, root included.
 	*pfdiffd*(8).
 
 *disk_per_user* = 2G, *disk* = 16G
-	Disk space for fault logs. At the limit, or on a full disk, the log ends and
-	records when it did. Faults are still counted.
+	Disk space for fault logs and watches' summaries. The log of a watch or of
+	*pfctl top* drops its oldest faults, and keeps up to a quarter of the space
+	that others leave. Any other log ends at the limit, or on a full disk.
+	Either says so, and faults are still counted.
 
 # SEE ALSO
 

@@ -125,8 +125,9 @@ static char *find_doubt(const PfAdviser *adviser)
 				       why_reasons_are_unknown(adviser, has_lost));
 	if (has_lost)
 		return g_strdup("Records were lost; raise --buffer-size.");
-	if (summary->log.end_reason || summary->run.state == PF_STATE_INTERRUPTED ||
-	    summary->pairing.unlogged > 0 || summary->run.left_running > 0)
+	if (summary->log.end_reason || summary->log.start_ns > 0 ||
+	    summary->run.state == PF_STATE_INTERRUPTED || summary->pairing.unlogged > 0 ||
+	    summary->run.left_running > 0)
 		return g_strdup("The log has only a part of the program's faults.");
 	return NULL;
 }

@@ -84,7 +84,8 @@ static void check_whole(PfComparison *self, const PfComparedRun *run)
 		add(self->obstacles,
 		    "%s is not whole: it lost %s. Record it again with a larger --buffer-size.",
 		    run->path, pf_format_count(lost, "record").text);
-	if (summary->run.state == PF_STATE_INTERRUPTED || summary->log.end_reason)
+	if (summary->run.state == PF_STATE_INTERRUPTED || summary->log.end_reason ||
+	    summary->log.start_ns > 0)
 		add(self->obstacles, "%s is not whole: its log ends before the run did.",
 		    run->path);
 	if (summary->pairing.unlogged > 0)

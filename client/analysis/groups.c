@@ -502,6 +502,12 @@ void pf_groups_add(const PfFault *fault, void *data)
 	pf_groups_add_to_all(fault, &groups, 1);
 }
 
+void pf_groups_forget_objects(PfGroups *groups)
+{
+	g_hash_table_remove_all(groups->by_traits);
+	groups->recent_rows = NULL;
+}
+
 static int largest_first(const void *a, const void *b)
 {
 	const PfGroup *x = *(PfGroup *const *)a, *y = *(PfGroup *const *)b;

@@ -60,6 +60,8 @@ void pf_groups_add(const PfFault *fault, void *data);
  * get the same faults.
  */
 void pf_groups_add_to_all(const PfFault *fault, PfGroups *const *all, size_t count);
+/* Call this before adding more, if the objects of earlier faults may have been freed. */
+void pf_groups_forget_objects(PfGroups *groups);
 /* Returns the PfGroup rows, largest first. The array is borrowed. */
 const GPtrArray *pf_groups_rows(PfGroups *groups);
 const PfGroup *pf_groups_find(const PfGroups *groups, const char *key);

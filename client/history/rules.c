@@ -30,7 +30,8 @@ static PfReason why_page_is_read_only(const PfPageHistory *page)
 	const bool was_read = (state & (PF_PAGE_HAD | PF_PAGE_WRITTEN)) == PF_PAGE_HAD;
 
 	if (!range)
-		return was_read ? PF_REASON_READ_THEN_WRITE : PF_REASON_UNKNOWN;
+		return was_read && !page->memory->lacks_mappings ? PF_REASON_READ_THEN_WRITE
+								 : PF_REASON_UNKNOWN;
 	if (!(state & (PF_PAGE_HAD | PF_PAGE_AROUND)))
 		return why_unrecorded_page_is_read_only(page);
 	if (state & PF_PAGE_FORKED && !range->mapping->shared)

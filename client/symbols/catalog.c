@@ -89,7 +89,25 @@ static PfKnownFile *known_file(PfCatalog *catalog, const PfObject *object)
 		file = g_new0(PfKnownFile, 1);
 		g_hash_table_insert(catalog->files, g_steal_pointer(&key), file);
 	}
+	if (file)
+		file->is_wanted = true;
 	return file;
+}
+
+static gboolean is_unwanted(void *key, void *value, void *objects)
+{
+	PfKnownFile *file = value;
+	const bool stays = file->is_wanted || file->is_first || g_hash_table_contains(objects, key);
+
+	file->is_wanted = false;
+	return !stays;
+}
+
+void pf_catalog_sweep(PfCatalog *catalog, GHashTable *objects)
+{
+	for (size_t i = 0; i < RECENT; i++)
+		pf_object_unref(g_steal_pointer(&catalog->recent[i].object));
+	g_hash_table_foreach_remove(catalog->files, is_unwanted, objects);
 }
 
 static PfElf *open_file(PfCatalog *catalog, PfKnownFile *file, const PfObject *object, uint32_t pid)
@@ -186,8 +204,10 @@ PfFileState pf_known_file_state(const PfKnownFile *file)
 
 static PfFileNames *logged_names(PfCatalog *catalog, PfKnownFile *file)
 {
-	if (file && !file->logged)
+	if (file && !file->logged) {
 		file->logged = new_names(catalog, PF_FILE_UNKNOWN, "");
+		file->is_first = true;
+	}
 	return file ? file->logged : NULL;
 }
 

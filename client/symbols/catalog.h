@@ -16,6 +16,8 @@ typedef struct {
 	PfFileState failure; /* why it did not */
 	PfFileNames *logged; /* NULL if the log says nothing of it */
 	bool is_searched;
+	bool is_wanted;	  /* it has been asked for since the last sweep */
+	bool is_first;	  /* later mappings of the file find their logged names through this one */
 	bool is_unproven; /* `own` is from --symfs, and there was no build-id to check it by */
 } PfKnownFile;
 
@@ -28,6 +30,9 @@ void pf_catalog_free(PfCatalog *catalog);
 void pf_catalog_hold_root(PfCatalog *catalog, uint32_t pid);
 /* Says which boot the capture is of. Another boot may have had another vDSO. */
 void pf_catalog_set_boot(PfCatalog *catalog, const char *boot_id);
+
+/* See pf_symbols_sweep. The names of each version of a file stay. */
+void pf_catalog_sweep(PfCatalog *catalog, GHashTable *objects);
 
 /* Searches for the file the first time. Borrowed. NULL if `object` is not of a file. */
 const PfKnownFile *pf_catalog_find(PfCatalog *catalog, PfObject *object, uint32_t pid);

@@ -1,5 +1,7 @@
 #include "client/symbols/symbols.h"
 
+#include <errno.h>
+#include <signal.h>
 #include <string.h>
 
 #include "client/symbols/jit-dump.h"
@@ -62,6 +64,17 @@ void pf_symbols_set_capture(PfSymbols *symbols, const PfSummary *summary)
 	g_hash_table_iter_init(&iter, symbols->jits);
 	while (g_hash_table_iter_next(&iter, NULL, &jit))
 		((Jit *)jit)->map.next_try_us = 0;
+}
+
+static gboolean has_ended(void *pid, void *jit G_GNUC_UNUSED, void *data G_GNUC_UNUSED)
+{
+	return kill((pid_t)GPOINTER_TO_UINT(pid), 0) < 0 && errno == ESRCH;
+}
+
+void pf_symbols_sweep(PfSymbols *symbols, GHashTable *objects)
+{
+	pf_catalog_sweep(symbols->catalog, objects);
+	g_hash_table_foreach_remove(symbols->jits, has_ended, NULL);
 }
 
 PfCatalog *pf_symbols_catalog(const PfSymbols *symbols)

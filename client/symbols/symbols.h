@@ -21,6 +21,11 @@ void pf_symbols_set_capture(PfSymbols *symbols, const PfSummary *summary);
 PfCatalog *pf_symbols_catalog(const PfSymbols *symbols);
 /* Takes the names of a process's generated code from this file too. */
 void pf_symbols_use_jit_dump(PfSymbols *symbols, const PfObject *file, uint32_t pid);
+/*
+ * Forgets the mappings that are not among `objects` and have not been asked for since the last
+ * call, and the generated code of processes that have ended.
+ */
+void pf_symbols_sweep(PfSymbols *symbols, GHashTable *objects);
 /* Reads the files that a fault will need, while they are still there. */
 void pf_symbols_prepare(PfSymbols *symbols, const PfFault *fault);
 

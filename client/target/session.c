@@ -191,6 +191,7 @@ bool pf_session_start(PfSession *session, PfKeep keep, int binary_fd, GError **e
 	pf_json_set_bool(parameters, "launched", session->launcher != NULL);
 	pf_json_set_bool(parameters, "record", keep != PF_KEEP_COUNTS);
 	pf_json_set_bool(parameters, "watch", keep == PF_KEEP_WATCH);
+	pf_json_set_bool(parameters, "keep_newest", session->keeps_newest);
 	pf_options_to_request(&session->arguments->options,
 			      pf_json_set_object(parameters, "options"));
 	if (session->launcher)
@@ -257,10 +258,10 @@ bool pf_session_wait(PfSession *session, bool (*tick)(void *data, GError **error
 	bool ok = true, running = true;
 
 	catch_interruptions(true);
-	if (!session->launcher)
-		announce(session->arguments);
-	else
+	if (session->launcher)
 		ok = pf_launcher_release(session->launcher, status, error);
+	else if (session->is_ours)
+		announce(session->arguments);
 	pf_progress_init(&line, show_progress,
 			 session->launcher ? pf_launcher_pid(session->launcher) : 0);
 	while (ok && running && !caught_signal) {
@@ -273,7 +274,7 @@ bool pf_session_wait(PfSession *session, bool (*tick)(void *data, GError **error
 					   session->arguments->options.scope != PF_SCOPE_NONE);
 	}
 	pf_progress_erase(&line);
-	ok = ok && (!running || interrupt(session, error));
+	ok = ok && (!running || !session->is_ours || interrupt(session, error));
 	catch_interruptions(false);
 	return ok;
 }

@@ -14,11 +14,12 @@ typedef struct {
 	PfLauncher *launcher; /* for a command */
 	int pidfd;	      /* for a pid that lives */
 	int64_t id;	      /* 0 until started or found */
-	int64_t ended_id; /* a watch that answers for the target only if no process matches it now
-			   */
-	bool is_ours;	  /* it ends with this session */
-	bool is_anothers; /* the pid is watched, but by another user */
-	int interruption; /* the signal that stopped the wait */
+	int64_t ended_id;  /* a watch that answers for the target only if no process matches it now
+			    */
+	bool is_ours;	   /* it ends with this session */
+	bool keeps_newest; /* at the disk limit, a log that it starts drops its oldest part */
+	bool is_anothers;  /* the pid is watched, but by another user */
+	int interruption;  /* the signal that stopped the wait */
 } PfSession;
 
 /* Connects, and holds the target. With a PID and no scope, a watch of that process sets `id`. */
@@ -37,7 +38,7 @@ typedef enum {
 bool pf_session_start(PfSession *session, PfKeep keep, int binary_fd, GError **error);
 /*
  * Lets a command run, and returns once the capture has ended, or Ctrl-C has ended it. `tick`, if
- * not NULL, runs a few times a second.
+ * not NULL, runs a few times a second. Ctrl-C leaves a capture running that is not ours.
  */
 bool pf_session_wait(PfSession *session, bool (*tick)(void *data, GError **error), void *data,
 		     bool show_progress, int *status, GError **error);

@@ -76,6 +76,8 @@ bool pf_source_check_options(const PfSource *source, GError **error)
 			missing,
 			source->session ? "'pfctl forget' it, and watch again with the option"
 					: "record it again with the option");
+	if (source->needs.follows && source->summary->run.state == PF_STATE_RUNNING)
+		asked.duration_ns = 0;
 	if (asked.duration_ns || asked.buffer_bytes)
 		pf_say("--duration and --buffer-size apply to a new capture, not to this one");
 	return true;

@@ -27,6 +27,14 @@ struct PfSource {
 	PfSummary *summary;
 	PfReader *reader; /* may stay NULL unless pf_source_wants_log */
 	bool streams;	  /* needs.stream gets the faults during the run, and not from a replay */
+
+	/* With needs.follows. */
+	bool is_waiting;
+	int64_t from_ns;
+	int64_t lost_before;
+	int64_t missed; /* faults that the daemon dropped from its log before we had read them */
+	int64_t next_summary_us;
+	guint objects_kept;
 };
 
 typedef struct {
@@ -51,6 +59,10 @@ bool pf_source_will_replay(const PfSource *source);
 bool pf_source_wants_log(const PfSource *source);
 /* Passes the faults that are new in `reader` to --save and the stream. `data` is the source. */
 bool pf_source_follow(void *data, GError **error);
+/* The same, without a flush of the stream. */
+bool pf_source_read_new(PfSource *source, GError **error);
+/* For needs.follows: streams a running capture, whose summary has been fetched, until it ends. */
+bool pf_source_follow_to_end(PfSource *source, int *status, GError **error);
 
 /* These two ask the daemon, and set `summary` and `reader`. */
 bool pf_source_fetch_summary(PfSource *source, GError **error);

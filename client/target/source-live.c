@@ -8,6 +8,7 @@ static bool run_capture(PfSource *source, int *status, GError **error)
 	const bool logs = pf_source_wants_log(source);
 	g_autoptr(GError) failure = NULL;
 
+	session->keeps_newest = source->needs.follows;
 	if (!pf_session_start(session, logs ? PF_KEEP_LOG : PF_KEEP_COUNTS,
 			      source->needs.binary_fd ? source->needs.binary_fd : -1, &failure)) {
 		if (failure->code != PF_ERROR_NOT_FOUND || !session->ended_id) {
@@ -18,6 +19,9 @@ static bool run_capture(PfSource *source, int *status, GError **error)
 		return pf_source_fetch_summary(source, error) &&
 		       pf_watch_source.run(source, status, error);
 	}
+	if (source->needs.follows)
+		return pf_source_fetch_summary(source, error) &&
+		       pf_source_follow_to_end(source, status, error);
 	source->streams = source->needs.stream != NULL;
 	return (!logs ||
 		(pf_source_fetch_summary(source, error) && pf_source_open_log(source, error))) &&

@@ -32,11 +32,13 @@ static bool is_answered_by_watch(const PfSource *source)
 	return false;
 }
 
-static bool read_watch(PfSource *source, int *status G_GNUC_UNUSED, GError **error)
+static bool read_watch(PfSource *source, int *status, GError **error)
 {
 	if (!pf_source_check_options(source, error))
 		return false;
 	introduce_watch(source->summary);
+	if (source->needs.follows && source->summary->run.state == PF_STATE_RUNNING)
+		return pf_source_follow_to_end(source, status, error);
 	if (!pf_source_wants_log(source))
 		return true;
 	if (!pf_source_open_log(source, error))

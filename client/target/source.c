@@ -63,15 +63,20 @@ static void follow_change(const PfChange *change, void *data)
 		source->streamed.change(change, source->streamed.data);
 }
 
-bool pf_source_follow(void *data, GError **error)
+bool pf_source_read_new(PfSource *source, GError **error)
 {
-	PfSource *source = data;
-
 	pf_reader_load_names(source->reader, source->symbols);
 	/* The file is overwritten only now, so that it survives a command that fails to start. */
 	return (!source->saver || pf_saver_begin(source->saver, source->summary, error)) &&
 	       pf_reader_follow(source->reader, &(PfLogSink){ follow_fault, follow_change, source },
-				source->saver ? pf_saver_copy : NULL, source->saver, error) &&
+				source->saver ? pf_saver_copy : NULL, source->saver, error);
+}
+
+bool pf_source_follow(void *data, GError **error)
+{
+	PfSource *source = data;
+
+	return pf_source_read_new(source, error) &&
 	       (!source->streams || source->needs.flush(source->needs.data, error));
 }
 
@@ -164,6 +169,10 @@ static void add_capture_warnings(PfSource *source)
 			source,
 			"the fault log begins %s into the capture, because older faults were dropped to stay within the disk limit; the counts of 'pfctl diff' include them",
 			pf_format_time(summary->log.start_ns).text);
+	if (source->missed)
+		pf_source_add_warning(
+			source, "the daemon dropped %s from its log before pfctl could read them",
+			pf_format_count(source->missed, "fault").text);
 	if (summary->log.end_reason)
 		pf_source_add_warning(
 			source, "the fault log ends after %s, while the counts went on (%s)",
@@ -215,7 +224,8 @@ static void select_fault(const PfFault *fault, void *data)
 {
 	const PfSource *source = data;
 
-	if (pf_selection_take(source->selection, source->summary, fault))
+	if (fault->time_ns >= source->from_ns &&
+	    pf_selection_take(source->selection, source->summary, fault))
 		source->selected.fault(fault, source->selected.data);
 }
 

@@ -18,6 +18,12 @@ typedef struct {
 	PfFaultFunc stream;
 	bool (*flush)(void *data, GError **error);
 	void *data;
+	/*
+	 * The stream goes on for as long as the capture does, even if that is a watch, and whatever
+	 * the disk limit. `after_wait` runs as soon as Ctrl-C is no longer caught.
+	 */
+	bool follows;
+	void (*after_wait)(void *data);
 	/* A file or a watch will do without these, although the options ask for them. */
 	bool can_lack_stacks;
 	bool can_lack_latency;
@@ -60,6 +66,20 @@ bool pf_source_replay(PfSource *source, PfFaultFunc each, void *data, GError **e
 bool pf_source_replay_log(PfSource *source, const PfLogSink *sink, GError **error);
 /* Every fault, selected or not. It is quicker than a replay, because it works out no reasons. */
 bool pf_source_scan(PfSource *source, PfFaultFunc each, void *data, GError **error);
+
+/* How a source with `follows` stands. */
+typedef struct {
+	bool is_live;	 /* the capture was running; otherwise its log is replayed */
+	bool is_waiting; /* it still is, and SIGINT ends the wait */
+	bool is_watch;	 /* it is live, and goes on without us */
+	int64_t from_ns; /* earlier faults are only history */
+	int64_t lost;	 /* records since then */
+} PfFollowing;
+
+PfFollowing pf_source_following(const PfSource *source);
+/* Now and then, frees the objects that nothing refers to any more. Returns whether it did. */
+bool pf_source_sweep(PfSource *source);
+
 /* Last of all: flushes the result, ends the capture, and sets *status to a launched command's. */
 bool pf_source_finish(PfSource *source, PfOutput *output, int *status, GError **error);
 

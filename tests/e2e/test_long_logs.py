@@ -94,19 +94,16 @@ def test_any_other_log_ends_at_the_limit(folder):
 
 @pytest.mark.parametrize("restart", [False, True])
 def test_a_summary_counts_toward_the_quota(folder, restart):
-    with Daemon(folder) as daemon, Target("touch", 1) as target:
-        daemon.pfctl("watch", target.pid)
-        daemon.pfctl("stop", target.pid)
-        size = state_bytes(daemon)
-        daemon.pfctl("forget", target.pid)
-    # There would be room for a second log, if the first watch's summary were free.
-    with Daemon(folder, f"disk = {size}") as daemon, Target("touch", 1) as target:
-        daemon.pfctl("watch", target.pid)
-        daemon.pfctl("stop", target.pid)
+    with Daemon(folder, "disk = 4K") as daemon, Target("touch", 1) as target:
+        while state_bytes(daemon) <= 4096:
+            daemon.pfctl("watch", target.pid)
+            daemon.pfctl("stop", target.pid)
+        assert sum(path.stat().st_size for path in daemon.state.glob("*.log")) < 3072
         if restart:
             daemon.stop()
             daemon.start()
-        assert "log ends" in daemon.pfctl("report", "--", WORKLOAD, "touch", 1).stderr
+        report = daemon.pfctl.json("report", "--", WORKLOAD, "touch", 1)
+        assert report["total"] == report["capture"]["log_end_ns"] == 0
 
 
 @pytest.mark.native

@@ -1,0 +1,58 @@
+#include "client/render/interval.h"
+
+#include <inttypes.h>
+
+#include "client/render/groups.h"
+#include "client/render/ledger.h"
+
+char *pf_interval_sentence(const PfInterval *interval, bool timed)
+{
+	const PfGroup *total = pf_groups_total(interval->groups[0]);
+	GString *text = g_string_new(NULL);
+
+	g_string_printf(text, "%.3f s to %.3f s: %s, %" PRId64 " major",
+			(double)interval->start_ns / PF_SECOND,
+			(double)interval->end_ns / PF_SECOND,
+			pf_format_count(total->faults, "fault").text, total->major);
+	if (timed && total->timed)
+		g_string_append_printf(text, ", %s in faults",
+				       pf_format_time(total->latency_ns).text);
+	if (interval->lost > 0)
+		g_string_append_printf(text, "; %s lost",
+				       pf_format_count(interval->lost, "record").text);
+	else if (interval->lost < 0)
+		g_string_append(text, "; some may be missing");
+	if (interval->late)
+		g_string_append_printf(text, "; %" PRId64 " began earlier", interval->late);
+	return g_string_free(text, FALSE);
+}
+
+void pf_print_interval(PfOutput *output, const PfInterval *interval, size_t top, bool timed)
+{
+	g_autofree char *sentence = pf_interval_sentence(interval, timed);
+
+	pf_print(output, "%s%s%s\n",
+		 pf_style(output, interval->lost ? PF_STYLE_BAD : PF_STYLE_STRONG), sentence,
+		 pf_style(output, PF_STYLE_PLAIN));
+	if (pf_groups_total(interval->groups[0])->faults)
+		pf_print_groups(output, interval->groups[0], top, timed);
+	pf_print(output, "\n");
+}
+
+void pf_print_interval_json(PfOutput *output, const PfInterval *interval, size_t top, bool timed)
+{
+	g_autoptr(json_object) result = pf_json_new_result();
+	const PfGroup *total = pf_groups_total(interval->groups[0]);
+
+	pf_json_set_count(result, "time_ns", interval->end_ns);
+	pf_json_set_count(result, "interval_ns", interval->end_ns - interval->start_ns);
+	pf_json_set_count(result, "faults", total->faults);
+	pf_json_set_count(result, "major", total->major);
+	pf_json_set_count(result, "latency_ns",
+			  timed && (total->timed || !total->faults) ? total->latency_ns
+								    : PF_UNKNOWN);
+	pf_json_set_count(result, "lost", interval->lost);
+	pf_json_set_count(result, "late", interval->late);
+	pf_json_set_groups(result, "rows", interval->groups[0], top ? top : SIZE_MAX, timed);
+	pf_print_json(output, result);
+}
