@@ -247,7 +247,7 @@ def test_the_journal_says_that_names_are_not_kept(folder, monkeypatch, source):
         target.work()
         daemon.pfctl("stop", target.pid)
         assert len(in_region(daemon.pfctl.faults(target.pid))) == N
-        assert daemon.log.read_text().count(f"{target.pid} goes on without keeping") == 1
+        assert daemon.log.read_text().count("capture 1 goes on without keeping") == 1
 
 
 def helper_check(daemon):

@@ -38,7 +38,7 @@ static void change(Log *log, PfChangeType type, uint64_t page, uint64_t pages, u
 
 	log->in.change(&(PfChange){ ++log->now_ns,
 				    type,
-				    log->space,
+				    type == PF_CHANGE_START ? 0 : log->space,
 				    { address, address, log->object },
 				    PAGES(pages),
 				    other,
