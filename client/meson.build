@@ -40,6 +40,7 @@ sources = files(
     'commands/latency.c',
     'commands/metrics.c',
     'commands/report.c',
+    'commands/rules.c',
     'commands/scope.c',
     'commands/stat.c',
     'commands/top.c',

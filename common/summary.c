@@ -25,6 +25,10 @@ static const PfJsonCount counts[] = {
 	{ "faults_before", offsetof(PfSummary, subject.faults_before) },
 	{ "left_out", offsetof(PfSummary, subject.left_out) },
 	{ "refused", offsetof(PfSummary, subject.refused) },
+	{ "gid", offsetof(PfSummary, origin.gid) },
+	{ "resumes", offsetof(PfSummary, origin.resumes) },
+	{ "gap_from_wall_ns", offsetof(PfSummary, origin.gap_from_wall_ns) },
+	{ "resumed_by", offsetof(PfSummary, origin.resumed_by) },
 	{ "processes", offsetof(PfSummary, run.processes) },
 	{ "newcomers", offsetof(PfSummary, run.newcomers) },
 	{ "newcomer_faults", offsetof(PfSummary, run.newcomer_faults) },
@@ -73,6 +77,19 @@ static void clear_row(void *row)
 	g_free(((PfFunctionRow *)row)->name);
 }
 
+void pf_watch_origin_copy(PfWatchOrigin *to, const PfWatchOrigin *from)
+{
+	*to = *from;
+	to->comm = g_strdup(from->comm);
+	to->rule = g_strdup(from->rule);
+}
+
+void pf_watch_origin_clear(PfWatchOrigin *origin)
+{
+	g_clear_pointer(&origin->comm, g_free);
+	g_clear_pointer(&origin->rule, g_free);
+}
+
 PfSummary *pf_summary_new(void)
 {
 	PfSummary *summary = g_new0(PfSummary, 1);
@@ -94,6 +111,7 @@ void pf_summary_free(PfSummary *summary)
 	g_free(summary->subject.pids);
 	g_free(summary->subject.cgroup);
 	g_free(summary->subject.cgroup_mount);
+	pf_watch_origin_clear(&summary->origin);
 	g_free(summary->run.stop_reason);
 	pf_options_clear(&summary->options);
 	pf_tally_clear(&summary->pairing.tally);
@@ -117,6 +135,8 @@ json_object *pf_summary_to_json(const PfSummary *summary)
 	pf_json_set_string(json, "pids", summary->subject.pids);
 	pf_json_set_string(json, "cgroup", summary->subject.cgroup);
 	pf_json_set_string(json, "cgroup_mount", summary->subject.cgroup_mount);
+	pf_json_set_string(json, "comm", summary->origin.comm);
+	pf_json_set_string(json, "rule", summary->origin.rule);
 	pf_json_set_string(json, "stop_reason", summary->run.stop_reason);
 	pf_json_set_bool(json, "launched", summary->subject.launched);
 	pf_json_set_bool(json, "mappings_dropped", summary->pairing.mappings_dropped);
@@ -201,6 +221,8 @@ PfSummary *pf_summary_from_json(const json_object *json, GError **error)
 	summary->subject.pids = pids && pf_text_is_name(pids, ",") ? g_strdup(pids) : NULL;
 	summary->subject.cgroup = g_strdup(pf_json_string(json, "cgroup"));
 	summary->subject.cgroup_mount = g_strdup(pf_json_string(json, "cgroup_mount"));
+	summary->origin.comm = g_strdup(pf_json_string(json, "comm"));
+	summary->origin.rule = g_strdup(pf_json_string(json, "rule"));
 	summary->run.stop_reason = g_strdup(pf_json_string(json, "stop_reason"));
 	summary->subject.launched = pf_json_bool(json, "launched");
 	summary->pairing.mappings_dropped = pf_json_bool(json, "mappings_dropped");

@@ -55,6 +55,19 @@ typedef struct {
 	int64_t refused;       /* running descendants that the owner may not trace */
 } PfSubject;
 
+/* How a watch came about. The service writes this. An id is 0 or PF_UNKNOWN if there is none. */
+typedef struct {
+	int64_t gid;	 /* the owner's */
+	char *comm;	 /* of a single process, when the watch began; or NULL */
+	char *rule;	 /* the name, unit or cgroup of the rule that started it; or NULL */
+	int64_t resumes; /* the interrupted watch that this one continues */
+	int64_t gap_from_wall_ns; /* the last moment that that one is known to cover */
+	int64_t resumed_by;	  /* PF_UNKNOWN until the service has tried to resume this one */
+} PfWatchOrigin;
+
+void pf_watch_origin_copy(PfWatchOrigin *to, const PfWatchOrigin *from);
+void pf_watch_origin_clear(PfWatchOrigin *origin);
+
 /* How the target ran. */
 typedef struct {
 	PfState state;
@@ -119,6 +132,7 @@ typedef struct {
 typedef struct {
 	PfOptions options;
 	PfSubject subject;
+	PfWatchOrigin origin;
 	PfRun run;
 	PfPairing pairing;
 	PfKernelCounts kernel;

@@ -5,6 +5,7 @@
 
 #include "common/copy.h"
 #include "common/error.h"
+#include "common/fault.h"
 #include "common/text.h"
 
 static const struct {
@@ -87,6 +88,27 @@ bool pf_target_equal(const PfTarget *a, const PfTarget *b)
 			shared += a->pids[i] == b->pids[j];
 	return a->kind == b->kind && shared == a->pid_count && shared == b->pid_count &&
 	       g_strcmp0(a->name, b->name) == 0;
+}
+
+bool pf_target_check_rule(const PfTarget *target, GError **error)
+{
+	if (!target->name)
+		return pf_fail(error, PF_ERROR_USAGE, "a rule needs a name, a unit or a cgroup");
+
+	g_autofree char *start = g_strndup(target->name, PF_COMM_SIZE - 1);
+	g_autofree char *shown = pf_text_escape(start);
+
+	if (!g_utf8_validate(target->name, -1, NULL))
+		return pf_fail(error, PF_ERROR_USAGE, "a rule must be written in UTF-8");
+	if (target->kind == PF_TARGET_UNIT && strpbrk(target->name, "/*? "))
+		return pf_fail(
+			error, PF_ERROR_USAGE,
+			"a unit's name has no slash, space or glob; see 'systemctl list-units'");
+	return target->kind != PF_TARGET_NAME || strlen(target->name) < PF_COMM_SIZE ||
+	       strpbrk(target->name, "*[\\") ||
+	       pf_fail(error, PF_ERROR_USAGE,
+		       "the kernel keeps 15 bytes of a name, so this would never match; use '%s'",
+		       shown);
 }
 
 /* A name such as "(sd-pam)" or "php[1]" should also match itself. */

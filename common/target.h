@@ -42,6 +42,9 @@ static inline bool pf_target_is_cgroup(const PfTarget *target)
 	return target->kind == PF_TARGET_CGROUP || target->kind == PF_TARGET_UNIT;
 }
 
+/* Fails unless a standing rule can have this target. */
+bool pf_target_check_rule(const PfTarget *target, GError **error);
+
 /* Whether a process's name matches a pattern from --name. */
 bool pf_comm_matches(const char *glob, const char *comm);
 

@@ -29,12 +29,21 @@ static bool check_config(const char *path, GError **error)
 	return true;
 }
 
+/* A bad config counts as having rules, so that the service starts and reports it. */
+static bool has_rules(const PfServerSetup *setup)
+{
+	g_autoptr(PfConfig) config = pf_config_load(setup->config_path, NULL);
+	g_autofree char *path = g_build_filename(setup->state_dir, PF_RULES_FILE, NULL);
+
+	return !config || config->rules->len || g_file_test(path, G_FILE_TEST_EXISTS);
+}
+
 int main(int argc, char **argv)
 {
 	g_autofree char *config = NULL;
 	g_autofree char *socket = NULL;
 	g_autofree char *state_dir = NULL;
-	gboolean only_check = FALSE, version = FALSE;
+	gboolean only_check = FALSE, only_rules = FALSE, version = FALSE;
 	int private_fd = -1;
 	const GOptionEntry entries[] = {
 		{ "config", 0, 0, G_OPTION_ARG_FILENAME, &config,
@@ -45,6 +54,8 @@ int main(int argc, char **argv)
 		  "Keep watches here, not in " PF_DEFAULT_STATE_DIR, "DIR" },
 		{ "check-config", 0, 0, G_OPTION_ARG_NONE, &only_check,
 		  "Check the config, print its values and exit", NULL },
+		{ "has-rules", 0, 0, G_OPTION_ARG_NONE, &only_rules,
+		  "Exit with 0 if there are rules, and with 1 if not", NULL },
 		{ "version", 0, 0, G_OPTION_ARG_NONE, &version, "Print the version", NULL },
 		{ "private-fd", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_INT, &private_fd, NULL,
 		  NULL },
@@ -68,6 +79,8 @@ int main(int argc, char **argv)
 	const PfServerSetup setup = { config, socket ? socket : PF_DEFAULT_SOCKET,
 				      state_dir ? state_dir : PF_DEFAULT_STATE_DIR, private_fd };
 
+	if (only_rules)
+		return has_rules(&setup) ? EXIT_SUCCESS : EXIT_FAILURE;
 	pf_log_init(private_fd >= 0);
 	pf_raise_file_limit();
 	if (only_check ? check_config(config, &error) : pf_server_run(&setup, &error))

@@ -42,7 +42,7 @@ _PID_[,_PID_...]
 
 	If the service has a watch of that process, pfctl answers from the watch at
 	once. It does the same if the pid is now free and its last process was
-	watched. If the watch was stopped or interrupted, *--duration* starts a new
+	watched. If the watch was stopped, *--duration* starts a new
 	capture instead.
 
 *--tree* _PID_[,_PID_...]
@@ -116,6 +116,13 @@ _PID_[,_PID_...]
 
 *watch* _PID_
 	Have the service keep a capture. pfctl returns once recording has begun.
+
+*watch* *--name* _GLOB_ | *--unit* _NAME_ | *--cgroup* _PATH_
+	Set a rule, which lasts through restarts and reboots. Each process that has or
+	later takes the name gets a watch, up to 10 a second. A unit or cgroup has one
+	whenever it exists. *list* shows each rule and counts what it skipped.
+	*forget* with the same option removes the rule, stops its watches and keeps
+	their data.
 
 *list*, *stop* _PID_, *forget* _PID_
 	*list* shows the service's captures. *stop* ends a watch and keeps its data.

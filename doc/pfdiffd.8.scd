@@ -22,7 +22,8 @@ the first use of any tracer does.
 After a capture, the service keeps one unused instance ready for the next. It
 removes that instance after a minute, or after *retention* if that is shorter.
 
-It is usually started by _pfdiffd.socket_. With no service, a root *pfctl*
+It is usually started by _pfdiffd.socket_, or at boot by _pfdiffd-rules.service_
+if it has rules. With no service, a root *pfctl*
 starts a private daemon, which reads no config and ends with it.
 
 A capture is refused if its kernel buffers would leave too little of the machine's
@@ -48,6 +49,9 @@ _USER_. It counts from their next login.
 *--check-config*
 	Check the config, print every key with its value, and exit.
 
+*--has-rules*
+	Exit with 0 if the config or the state folder has rules, and with 1 if not.
+
 *--version*
 	Print the version.
 
@@ -59,7 +63,8 @@ _USER_. It counts from their next login.
 
 *SIGTERM*, *SIGINT*
 	End all captures, remove their instances and probes, and exit. Watches keep
-	all that they have, and show as interrupted. They do not resume. Captures that
+	all that they have, and show as interrupted. At the next start, each one whose
+	target is still there resumes under a new id. Captures that
 	are still being set up are dropped.
 
 After a crash or SIGKILL, running watches keep all but their last second. The
@@ -69,7 +74,7 @@ knows by the pid and start time in their names.
 # JOURNAL
 
 Each capture's start and end, and each refusal, has an entry with the fields
-*PFDIFF_ACTION* (trace, watch, end, forget or deny), *PFDIFF_UID*,
+*PFDIFF_ACTION* (trace, watch, rule, end, forget or deny), *PFDIFF_UID*,
 *PFDIFF_CAPTURE_ID* and *PFDIFF_TARGET_PID*. To see who traced a process:
 
 	journalctl -u pfdiffd PFDIFF_TARGET_PID=4242

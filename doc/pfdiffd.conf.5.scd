@@ -32,6 +32,11 @@ it. A lower limit applies to new requests only.
 	under *-g* is then 64M on each CPU up to 8 CPUs, and 4M on each of 128; see
 	*pfctl*(1).
 
+*watch_names*, *watch_units*, *watch_cgroups*
+	Rules, as root would set with *pfctl watch --name*, *--unit* and *--cgroup*.
+	Each key takes a list in ASCII, between spaces or commas, with no quotes. In
+	a name, ? stands for any one byte, such as a space. There are none by default.
+
 *retention* = 7d
 	A watch is deleted this long after it has ended.
 
@@ -49,6 +54,10 @@ second to all users together, root included.
 
 *watches_per_user* = 100, *watches* = 1000
 	Watches kept, running or ended.
+
+*rules_per_user* = 16, *rules* = 256
+	Rules. Those of this file count, but are never refused. The watches that
+	rules start may use half of each of the other limits.
 
 *connections_per_user* = 32, *connections* = 512
 	Open connections. Root can always connect.

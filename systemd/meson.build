@@ -9,6 +9,12 @@ configure_file(
     configuration: {'sbindir': get_option('prefix') / get_option('sbindir')},
     install_dir: units,
 )
+configure_file(
+    input: 'pfdiffd-rules.service.in',
+    output: 'pfdiffd-rules.service',
+    configuration: {'sbindir': get_option('prefix') / get_option('sbindir')},
+    install_dir: units,
+)
 install_data('pfdiffd.socket', install_dir: units)
 configure_file(
     input: 'pfdiff-metrics.service.in',

@@ -1,8 +1,8 @@
 /* The captures that the service keeps: watch, list, stop and forget. */
 #include <inttypes.h>
-#include <pwd.h>
 
 #include "client/commands/commands.h"
+#include "client/commands/rules.h"
 #include "client/render/ledger.h"
 #include "client/render/table.h"
 #include "client/target/session.h"
@@ -35,6 +35,10 @@ static bool check_running(PfSession *session, bool *running, GError **error)
 bool pf_run_watch(PfArguments *arguments, int *status, GError **error)
 {
 	g_autoptr(PfOutput) output = pf_output_open(arguments->output, error);
+
+	if (output && arguments->target.name)
+		return pf_rules_run_watch(arguments, output, error);
+
 	g_autoptr(PfSession) session =
 		output ? pf_session_open(arguments, PF_PRIVATE_NEVER, status, error) : NULL;
 	bool running = false;
@@ -77,11 +81,21 @@ static bool tell_watch(const PfArguments *arguments, const char *method, const c
 	if (!session->id)
 		session->id = session->ended_id;
 	if (!session->id)
-		return pf_fail(error, PF_ERROR_NOT_FOUND, "%s %s not watched; see 'pfctl list'",
-			       target, arguments->target.pid_count == 1 ? "is" : "are");
+		return pf_fail(
+			error, PF_ERROR_NOT_FOUND, "%s %s not watched; see 'pfctl list'", target,
+			arguments->target.pid_count == 1 || pf_target_is_cgroup(&arguments->target)
+				? "is"
+				: "are");
 	if (!pf_daemon_tell(session->daemon, method, session->id, error))
 		return false;
 	pf_say("capture %" PRId64 " is %s", session->id, done);
+	for (guint i = 0; i < session->other_ids->len; i++) {
+		const int64_t id = g_array_index(session->other_ids, int64_t, i);
+
+		if (!pf_daemon_tell(session->daemon, method, id, error))
+			return false;
+		pf_say("capture %" PRId64 " is %s", id, done);
+	}
 	return true;
 }
 
@@ -92,7 +106,11 @@ bool pf_run_stop(PfArguments *arguments, int *status G_GNUC_UNUSED, GError **err
 
 bool pf_run_forget(PfArguments *arguments, int *status G_GNUC_UNUSED, GError **error)
 {
-	return tell_watch(arguments, "Forget", "forgotten", error);
+	bool removed = false;
+
+	if (arguments->target.name && !pf_rules_run_forget(arguments, &removed, error))
+		return false;
+	return removed || tell_watch(arguments, "Forget", "forgotten", error);
 }
 
 static char *text_of(const json_object *capture, const char *key, size_t width)
@@ -104,13 +122,10 @@ static char *text_of(const json_object *capture, const char *key, size_t width)
 
 static void add_row(PfTable *table, const json_object *capture)
 {
-	const int64_t uid = pf_json_count(capture, "uid");
-	const struct passwd *account = getpwuid((uid_t)uid);
 	g_autoptr(GDateTime) started = g_date_time_new_from_unix_local(
 		pf_json_count(capture, "started_wall_ns") / PF_SECOND);
 	g_autofree char *when = started ? g_date_time_format(started, "%m-%d %R") : NULL;
-	g_autofree char *user =
-		account ? pf_fit(account->pw_name, 12, false) : g_strdup(pf_cell_count(uid).text);
+	g_autofree char *user = pf_cell_user(pf_json_count(capture, "uid"));
 	g_autofree char *state = text_of(capture, "state", 12);
 	g_autofree char *command = text_of(capture, "command", COMMAND_WIDTH);
 	const int64_t pid = pf_json_count(capture, "pid"); /* 0 for a cgroup */
@@ -138,6 +153,9 @@ bool pf_run_list(PfArguments *arguments, int *status G_GNUC_UNUSED, GError **err
 		json_object_object_add(
 			result, "captures",
 			json_object_get(pf_json_get(reply, "captures", json_type_array)));
+		json_object_object_add(
+			result, "rules",
+			json_object_get(pf_json_get(reply, "rules", json_type_array)));
 		pf_print_json(output, result);
 	} else if (pf_json_length(reply, "captures")) {
 		g_autoptr(PfTable) table =
@@ -147,8 +165,13 @@ bool pf_run_list(PfArguments *arguments, int *status G_GNUC_UNUSED, GError **err
 		for (size_t i = 0; i < pf_json_length(reply, "captures"); i++)
 			add_row(table, pf_json_item(reply, "captures", i));
 		pf_table_print(table, output);
-	} else {
+	} else if (!pf_json_length(reply, "rules")) {
 		pf_say("there are no captures; start one with 'pfctl watch PID'");
+	}
+	if (!arguments->json && pf_json_length(reply, "rules")) {
+		if (pf_json_length(reply, "captures"))
+			pf_print(output, "\n");
+		pf_rules_print(output, reply);
 	}
 	return pf_output_flush(output, error);
 }

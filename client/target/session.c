@@ -89,6 +89,12 @@ static bool find_watch(PfSession *session, GError **error)
 
 	if (!found)
 		return false;
+	for (size_t i = 0; i < pf_json_length(found, "running_ids"); i++) {
+		const int64_t other = json_object_get_int64(pf_json_item(found, "running_ids", i));
+
+		if (other != id)
+			g_array_append_val(session->other_ids, other);
+	}
 	if (!pid) {
 		*(pf_json_bool(found, "running") ? &session->id : &session->ended_id) = MAX(id, 0);
 		return true;
@@ -112,6 +118,7 @@ PfSession *pf_session_open(const PfArguments *arguments, PfPrivate fallback, int
 
 	session->arguments = arguments;
 	session->id = arguments->id;
+	session->other_ids = g_array_new(FALSE, FALSE, sizeof(int64_t));
 	session->pidfd = pf_arguments_pid(arguments)
 				 ? pidfd_open((pid_t)pf_arguments_pid(arguments), 0)
 				 : -1;
@@ -155,6 +162,7 @@ void pf_session_free(PfSession *session)
 		       pf_launcher_pid(session->launcher));
 	pf_launcher_free(session->launcher);
 	pf_close(&session->pidfd);
+	g_array_unref(session->other_ids);
 	g_free(session);
 }
 

@@ -16,6 +16,7 @@ typedef struct {
 	int64_t id;	      /* 0 until started or found */
 	int64_t ended_id;  /* a watch that answers for the target only if no process matches it now
 			    */
+	GArray *other_ids; /* int64_t; the running watches besides `id` that the name stands for */
 	bool is_ours;	   /* it ends with this session */
 	bool keeps_newest; /* at the disk limit, a log that it starts drops its oldest part */
 	bool is_anothers;  /* the pid is watched, but by another user */

@@ -1,4 +1,4 @@
-/* A capture that the service keeps, found by its id or by the pid that it watches. */
+/* A capture that the service keeps, found by its id or by the target that it watches. */
 #include <inttypes.h>
 
 #include "client/target/source-kind.h"
@@ -18,6 +18,24 @@ static void introduce_watch(const PfSummary *summary)
 	pf_say("from capture %" PRId64 " (%s), which watched %s from %s%s", summary->subject.id,
 	       pf_state_name(summary->run.state), target, when ? when : "an unknown time",
 	       ended_before_its_target(summary) ? "; give --duration to trace afresh" : "");
+	if (summary->subject.faults_before > 0)
+		pf_say("this leaves out %s from before the attach",
+		       pf_format_count(summary->subject.faults_before, "fault").text);
+}
+
+static void mention_others(PfSource *source)
+{
+	const GArray *others = source->session->other_ids;
+	g_autoptr(GString) ids = g_string_new(NULL);
+
+	for (guint i = 0; i < others->len; i++)
+		g_string_append_printf(ids, "%s%" PRId64, i ? ", " : "",
+				       g_array_index(others, int64_t, i));
+	if (others->len)
+		pf_source_add_warning(
+			source,
+			"this leaves out other running watches that match; ask with --id %s",
+			ids->str);
 }
 
 /* If the watch has ended and its process still lives, --duration asks for a new capture. */
@@ -37,6 +55,7 @@ static bool read_watch(PfSource *source, int *status, GError **error)
 	if (!pf_source_check_options(source, error))
 		return false;
 	introduce_watch(source->summary);
+	mention_others(source);
 	if (source->needs.follows && source->summary->run.state == PF_STATE_RUNNING)
 		return pf_source_follow_to_end(source, status, error);
 	if (!pf_source_wants_log(source))

@@ -133,6 +133,19 @@ static void add_capture_warnings(PfSource *source)
 		pf_source_add_warning(
 			source, "this capture was interrupted when its daemon ended, and may lack "
 				"its last second");
+	if (summary->origin.resumed_by > 0)
+		pf_source_add_warning(source, "the watch went on as capture %" PRId64,
+				      summary->origin.resumed_by);
+	if (summary->origin.resumes > 0)
+		pf_source_add_warning(
+			source,
+			"this watch resumed when the service restarted, after a gap of up to %s; "
+			"ask for the earlier part with --id %" PRId64,
+			pf_format_time(MAX(summary->subject.started_wall_ns,
+					   summary->origin.gap_from_wall_ns) -
+				       MAX(summary->origin.gap_from_wall_ns, 0))
+				.text,
+			summary->origin.resumes);
 	if (summary->run.left_running > 0)
 		pf_source_add_warning(
 			source,

@@ -12,6 +12,7 @@ typedef enum {
 	PF_RESOURCE_THREADS,
 	PF_RESOURCE_BUFFER_MEMORY,
 	PF_RESOURCE_DISK,
+	PF_RESOURCE_RULES,
 	PF_RESOURCE_COUNT,
 } PfResource;
 
@@ -26,6 +27,12 @@ PfQuota *pf_quota_new(void);
 void pf_quota_free(PfQuota *quota);
 /* Lowering a limit takes nothing away from a user who already holds more. */
 void pf_quota_set_limits(PfQuota *quota, const PfLimit limits[PF_RESOURCE_COUNT]);
+
+/*
+ * The same holdings under half of each limit. What rules start is charged to this, so that they
+ * leave room for captures by hand. It is borrowed from `quota`.
+ */
+PfQuota *pf_quota_rules_share(PfQuota *quota);
 
 /* The error names the config key and its value. */
 bool pf_quota_take(PfQuota *quota, uid_t uid, PfResource resource, int64_t amount, GError **error);

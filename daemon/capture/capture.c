@@ -68,6 +68,8 @@ static char *take_summary(const Run *run, PfState state)
 	g_autoptr(PfSummary) summary = pf_summary_new();
 
 	pf_process_feed_describe(run->process, &summary->subject);
+	if (run->capture->summary_path)
+		pf_watch_origin_copy(&summary->origin, &request->origin);
 	pf_process_feed_summarize(run->process, state, &summary->run);
 	summary->log.bytes = 0;
 	run->class->summarize(run->engine, summary);

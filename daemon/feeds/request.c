@@ -7,6 +7,7 @@
 void pf_request_clear(PfRequest *request)
 {
 	pf_target_clear(&request->target);
+	pf_watch_origin_clear(&request->origin);
 	pf_process_free(g_steal_pointer(&request->process));
 	g_strfreev(g_steal_pointer(&request->argv));
 	g_clear_pointer(&request->groups, g_array_unref);

@@ -3,7 +3,7 @@
 
 #include "common/core/policy.h"
 #include "common/options.h"
-#include "common/target.h"
+#include "common/summary.h"
 #include "daemon/base/quota.h"
 #include "daemon/kernel/proc/process.h"
 #include "daemon/kernel/proc/rights.h"
@@ -21,6 +21,7 @@ typedef struct {
 	GArray *groups;	     /* the owner's, as gid_t; may be NULL */
 	uint32_t client_pid; /* 0 for none */
 	PfTarget target;
+	PfWatchOrigin origin;
 	PfProcess *process; /* the target's first pid, if the client has named it by a pidfd */
 	bool launched;	    /* the target waits at a gate before its exec */
 	char **argv;

@@ -37,6 +37,8 @@ static const Number numbers[] = {
 	{ "captures", LIMIT(CAPTURES, total), 64, COUNT(1024) },
 	{ "watches_per_user", LIMIT(WATCHES, per_user), 100, COUNT(100000) },
 	{ "watches", LIMIT(WATCHES, total), 1000, COUNT(100000) },
+	{ "rules_per_user", LIMIT(RULES, per_user), 16, COUNT(1024) },
+	{ "rules", LIMIT(RULES, total), 256, COUNT(1024) },
 	{ "connections_per_user", LIMIT(CONNECTIONS, per_user), 32, COUNT(65536) },
 	{ "connections", LIMIT(CONNECTIONS, total), 512, COUNT(65536) },
 	{ "threads_per_user", LIMIT(THREADS, per_user), 16384, COUNT(4194304) },
@@ -54,6 +56,15 @@ static const Number numbers[] = {
 	  { PF_UNIT_NS, PF_SECOND, PF_SECOND * 86400 * 3650 } },
 };
 
+static const struct {
+	const char *key;
+	PfTargetKind kind;
+} rule_keys[] = {
+	{ "watch_names", PF_TARGET_NAME },
+	{ "watch_units", PF_TARGET_UNIT },
+	{ "watch_cgroups", PF_TARGET_CGROUP },
+};
+
 typedef struct {
 	PfConfig *config;
 	char **lines;
@@ -66,6 +77,8 @@ PfConfig *pf_config_new(void)
 {
 	PfConfig *config = g_new0(PfConfig, 1);
 
+	config->rules = g_array_new(FALSE, TRUE, sizeof(PfTarget));
+	g_array_set_clear_func(config->rules, (GDestroyNotify)pf_target_clear);
 	config->group = g_strdup("pfdiff");
 	config->member_functions = g_strsplit("handle_mm_fault", " ", 0);
 	for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++)
@@ -89,6 +102,7 @@ void pf_config_free(PfConfig *config)
 		return;
 	g_free(config->group);
 	g_strfreev(config->member_functions);
+	g_array_unref(config->rules);
 	g_free(config);
 }
 
@@ -134,6 +148,29 @@ static bool set_functions(PfConfig *config, const char *value, GError **error)
 	return true;
 }
 
+static bool add_rules(PfConfig *config, PfTargetKind kind, const char *value, GError **error)
+{
+	g_auto(GStrv) words = g_strsplit_set(value, ", \t", 0);
+
+	/* Curly quotes and no-break spaces would make a rule that silently never matches. */
+	if (strpbrk(value, "\"'") || !g_str_is_ascii(value))
+		return pf_fail(error, PF_ERROR_USAGE,
+			       "list them in ASCII with no quotes, between spaces or commas; in a "
+			       "name, ? stands for any one byte");
+	for (char **word = words; *word; word++) {
+		if (!**word)
+			continue;
+		g_array_set_size(config->rules, config->rules->len + 1);
+
+		PfTarget *target = &g_array_index(config->rules, PfTarget, config->rules->len - 1);
+
+		if (!pf_target_parse(target, kind, *word, error) ||
+		    !pf_target_check_rule(target, error))
+			return false;
+	}
+	return true;
+}
+
 static bool set_number(PfConfig *config, const Number *number, const char *value, GError **error)
 {
 	int64_t *target = &G_STRUCT_MEMBER(int64_t, config, number->offset);
@@ -147,7 +184,9 @@ static bool set_number(PfConfig *config, const Number *number, const char *value
 
 static bool set_key(PfConfig *config, const char *key, const char *value, GError **error)
 {
-	const char *keys[G_N_ELEMENTS(numbers) + 3] = { "group", "member_functions" };
+	const char *keys[G_N_ELEMENTS(numbers) + G_N_ELEMENTS(rule_keys) + 3] = {
+		"group", "member_functions"
+	};
 
 	if (g_str_equal(key, keys[0]))
 		return set_group(config, value, error);
@@ -157,6 +196,11 @@ static bool set_key(PfConfig *config, const char *key, const char *value, GError
 		if (g_str_equal(key, numbers[i].key))
 			return set_number(config, &numbers[i], value, error);
 		keys[i + 2] = numbers[i].key;
+	}
+	for (size_t i = 0; i < G_N_ELEMENTS(rule_keys); i++) {
+		if (g_str_equal(key, rule_keys[i].key))
+			return add_rules(config, rule_keys[i].kind, value, error);
+		keys[i + 2 + G_N_ELEMENTS(numbers)] = rule_keys[i].key;
 	}
 
 	g_autofree char *near = pf_text_suggest(key, keys);
@@ -261,11 +305,27 @@ PfConfig *pf_config_load(const char *path, GError **error)
 	return NULL;
 }
 
+static void print_rules(const PfConfig *config, const char *key, PfTargetKind kind, FILE *out)
+{
+	g_autoptr(GString) words = g_string_new(NULL);
+
+	for (guint i = 0; i < config->rules->len; i++) {
+		const PfTarget *target = &g_array_index(config->rules, PfTarget, i);
+
+		if (target->kind == kind)
+			g_string_append_printf(words, " %s", target->name);
+	}
+	if (words->len)
+		(void)fprintf(out, "%s =%s\n", key, words->str);
+}
+
 void pf_config_print(const PfConfig *config, FILE *out)
 {
 	g_autofree char *functions = g_strjoinv(" ", config->member_functions);
 
 	(void)fprintf(out, "group = %s\nmember_functions = %s\n", config->group, functions);
+	for (size_t i = 0; i < G_N_ELEMENTS(rule_keys); i++)
+		print_rules(config, rule_keys[i].key, rule_keys[i].kind, out);
 	for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++) {
 		const int64_t value = G_STRUCT_MEMBER(const int64_t, config, numbers[i].offset);
 

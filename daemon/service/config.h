@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "common/target.h"
 #include "daemon/base/quota.h"
 
 #define PF_DEFAULT_CONFIG "/etc/pfdiff/pfdiffd.conf"
@@ -10,6 +11,7 @@
 typedef struct {
 	char *group;
 	char **member_functions;
+	GArray *rules;	     /* PfTarget */
 	int64_t buffer_size; /* 0: by the number of CPUs */
 	int64_t message_size;
 	int64_t retention;

@@ -174,6 +174,7 @@ static void begin_call(PfConnection *connection)
 	}
 	connection->call = (PfCall){
 		.registry = connection->service->registry,
+		.rules = connection->service->rules,
 		.doctor = connection->service->doctor,
 		.peer = &connection->peer,
 		.link = connection->link,

@@ -11,6 +11,7 @@ typedef struct {
 	PfConfig *config;
 	PfQuota *quota;
 	PfRegistry *registry;
+	PfRules *rules;
 	PfJob *doctor;
 	PfJob *group_lookup;
 	GPtrArray *connections;

@@ -9,6 +9,7 @@
 #include "daemon/base/closer.h"
 #include "daemon/base/log.h"
 #include "daemon/service/doctor.h"
+#include "daemon/service/rule-methods.h"
 
 #include "build-info.h"
 #include "daemon/interfaces.h"
@@ -219,6 +220,8 @@ static PfCallResult find(PfCall *call)
 
 	if (!pf_target_from_json(&asked, call->parameters, &call->error))
 		return PF_CALL_FAILED;
+	if (asked.name)
+		return pf_method_find_named(call, &asked);
 	for (guint i = 0; i < entries->len; i++) {
 		const PfEntry *entry = entries->pdata[i];
 		const bool same =
@@ -227,7 +230,7 @@ static PfCallResult find(PfCall *call)
 		if (!entry->watch || !is_watch_of(entry, &asked, pid) || !pf_entry_is_wanted(entry))
 			continue;
 		if (!pf_access_may_see(call->peer, entry->uid))
-			hidden |= same && !asked.name;
+			hidden |= same;
 		else if (!same)
 			earlier = entry->id;
 		else
@@ -363,6 +366,9 @@ static json_object *describe_entry(PfEntry *entry)
 	pf_json_set_int(row, "faults", pf_tally_reported(&summary->pairing.tally));
 	pf_json_set_string(row, "state", pf_state_name(summary->run.state));
 	pf_json_set_bool(row, "watch", entry->watch);
+	pf_json_set_string(row, "rule", summary->origin.rule);
+	pf_json_set_count(row, "resumes",
+			  summary->origin.resumes > 0 ? summary->origin.resumes : PF_UNKNOWN);
 	pf_json_set_count(row, "started_wall_ns", summary->subject.started_wall_ns);
 	pf_json_set_count(row, "duration_ns", summary->run.duration_ns);
 	if (!entry->capture)
@@ -396,6 +402,7 @@ static PfCallResult list(PfCall *call)
 
 	pf_registry_list_totals(call->registry, call->peer->owner.uid,
 				pf_json_set_array(call->reply, "totals"));
+	pf_method_list_rules(call);
 	for (guint i = 0; i < entries->len; i++)
 		if (is_listed(call, entries->pdata[i]))
 			json_object_array_add(rows, describe_entry(entries->pdata[i]));
@@ -500,6 +507,8 @@ static PfMethod method_named(const char *name)
 		{ "io.pfdiff.GetSummary", get_summary },
 		{ "io.pfdiff.OpenLog", open_log },
 		{ "io.pfdiff.List", list },
+		{ "io.pfdiff.AddRule", pf_method_add_rule },
+		{ "io.pfdiff.RemoveRule", pf_method_remove_rule },
 		{ "io.pfdiff.Doctor", doctor },
 		{ "org.varlink.service.GetInfo", get_info },
 		{ "org.varlink.service.GetInterfaceDescription", get_description },

@@ -4,7 +4,7 @@
 #include "common/varlink.h"
 #include "daemon/service/access.h"
 #include "daemon/service/job.h"
-#include "daemon/service/registry.h"
+#include "daemon/service/rules.h"
 
 typedef enum {
 	PF_CALL_DONE,
@@ -19,6 +19,7 @@ typedef PfCallResult (*PfMethod)(PfCall *call);
 struct PfCall {
 	const PfConfig *config;
 	PfRegistry *registry;
+	PfRules *rules; /* NULL in a private daemon */
 	PfJob *doctor;
 	const PfPeer *peer;
 	PfVarlink *link; /* for the descriptors that came with the call; also names the client */

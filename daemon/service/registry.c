@@ -18,6 +18,7 @@ struct PfRegistry {
 	GPtrArray *entries;
 	int64_t last_id;
 	PfTotals *totals;
+	bool has_news;
 };
 
 static void free_entry(void *data)
@@ -30,6 +31,7 @@ static void free_entry(void *data)
 	g_clear_error(&entry->error);
 	json_object_put(entry->row);
 	pf_target_clear(&entry->target);
+	pf_watch_origin_clear(&entry->origin);
 	g_free(entry->summary);
 	g_free(entry);
 }
@@ -78,6 +80,13 @@ static bool load_entry(PfRegistry *registry, int64_t id, const char *boot_id, GE
 		entry->saved = pf_summary_file_write(path, entry->summary);
 	}
 	pf_target_copy(&entry->target, &summary->subject.target);
+	pf_watch_origin_copy(&entry->origin, &summary->origin);
+	entry->started_wall_ns = summary->subject.started_wall_ns;
+	/* The first release did not record the owner's gid, without which no right can be checked.
+	 */
+	entry->may_resume = (summary->run.state == PF_STATE_RUNNING ||
+			     summary->run.state == PF_STATE_INTERRUPTED) &&
+			    summary->origin.gid >= 0 && summary->origin.resumed_by == PF_UNKNOWN;
 	pf_quota_adjust(registry->quota, entry->uid, PF_RESOURCE_WATCHES, 1);
 	pf_quota_adjust(registry->quota, entry->uid, PF_RESOURCE_DISK, entry->log_bytes);
 	g_ptr_array_add(registry->entries, entry);
@@ -95,7 +104,8 @@ PfRegistry *pf_registry_new(PfStore *store, PfQuota *quota, int notify_fd)
 				  notify_fd,
 				  g_ptr_array_new_with_free_func(free_entry),
 				  pf_store_last_id(store),
-				  pf_totals_new() };
+				  pf_totals_new(),
+				  false };
 	for (guint i = 0; i < ids->len; i++) {
 		const int64_t id = g_array_index(ids, int64_t, i);
 		g_autoptr(GError) error = NULL;
@@ -120,8 +130,30 @@ static void save(const PfRegistry *registry, PfEntry *entry)
 	entry->saved = pf_summary_file_write(path, entry->summary);
 }
 
+void pf_registry_set_sequel(PfRegistry *registry, PfEntry *entry, int64_t id)
+{
+	g_autoptr(json_object) json = pf_entry_summary(entry, NULL);
+
+	pf_json_set_int(json, "resumed_by", id);
+	g_free(entry->summary);
+	entry->summary = g_strdup(pf_json_text(json));
+	entry->may_resume = false;
+	entry->saved = false;
+	registry->has_news = true;
+	save(registry, entry);
+}
+
+bool pf_registry_take_news(PfRegistry *registry)
+{
+	const bool had_news = registry->has_news;
+
+	registry->has_news = false;
+	return had_news;
+}
+
 static void release_capture(PfRegistry *registry, PfEntry *entry)
 {
+	registry->has_news |= entry->counted;
 	if (entry->counted)
 		pf_quota_adjust(registry->quota, entry->uid, PF_RESOURCE_CAPTURES, -1);
 	entry->counted = false;
@@ -209,7 +241,6 @@ static bool launch(PfRegistry *registry, PfEntry *entry, PfRequest *request, boo
 		entry->watch ? pf_store_summary_path(registry->store, entry->id) : NULL;
 
 	request->id = entry->id;
-	request->quota = registry->quota;
 	if (record) {
 		request->log_fd =
 			pf_store_create_log(registry->store, entry->id, entry->watch, error);
@@ -222,12 +253,23 @@ static bool launch(PfRegistry *registry, PfEntry *entry, PfRequest *request, boo
 				(PfRolling){ pf_store_log_path(registry->store, entry->id),
 					     entry->log_fd };
 	}
-	entry->counted = pf_quota_take(registry->quota, entry->uid, PF_RESOURCE_CAPTURES, 1, error);
+	entry->counted = pf_quota_take(request->quota, entry->uid, PF_RESOURCE_CAPTURES, 1, error);
 	if (!entry->counted)
 		return false;
 	entry->capture = pf_capture_start(request, summary_path, registry->notify_fd, error);
 	*request = (PfRequest){ .binary_fd = -1, .log_fd = -1 };
 	return entry->capture != NULL;
+}
+
+static void complete_origin(PfRequest *request)
+{
+	PfStat stat;
+
+	request->origin.gid = request->owner.gid;
+	request->origin.resumed_by = PF_UNKNOWN;
+	if (!request->origin.comm && request->target.pid_count == 1 && request->process &&
+	    pf_process_stat(request->process, &stat))
+		request->origin.comm = g_strdup(stat.comm);
 }
 
 PfEntry *pf_registry_start(PfRegistry *registry, PfRequest *request, bool watch, bool record,
@@ -238,8 +280,10 @@ PfEntry *pf_registry_start(PfRegistry *registry, PfRequest *request, bool watch,
 			"a watch needs the pfdiffd service; a private daemon cannot keep one");
 		return NULL;
 	}
+	request->quota =
+		request->origin.rule ? pf_quota_rules_share(registry->quota) : registry->quota;
 	if (watch &&
-	    !pf_quota_take(registry->quota, request->owner.uid, PF_RESOURCE_WATCHES, 1, error))
+	    !pf_quota_take(request->quota, request->owner.uid, PF_RESOURCE_WATCHES, 1, error))
 		return NULL;
 
 	PfEntry *entry = g_new(PfEntry, 1);
@@ -253,6 +297,9 @@ PfEntry *pf_registry_start(PfRegistry *registry, PfRequest *request, bool watch,
 			    .watch = watch,
 			    .log_fd = -1 };
 	pf_target_copy(&entry->target, &request->target);
+	complete_origin(request);
+	pf_watch_origin_copy(&entry->origin, &request->origin);
+	entry->started_wall_ns = pf_clock_ns(CLOCK_REALTIME);
 	g_ptr_array_add(registry->entries, entry);
 	if (watch)
 		pf_store_set_last_id(registry->store, entry->id);
@@ -346,6 +393,11 @@ bool pf_entry_check(const PfEntry *entry, GError **error)
 bool pf_entry_is_wanted(const PfEntry *entry)
 {
 	return !entry->forgotten && pf_entry_check(entry, NULL);
+}
+
+bool pf_entry_is_running(const PfEntry *entry)
+{
+	return !pf_phase_has_ended(pf_entry_phase(entry)) && pf_entry_is_wanted(entry);
 }
 
 bool pf_entry_is_usable(const PfEntry *entry)

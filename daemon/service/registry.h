@@ -16,7 +16,11 @@ typedef struct {
 	bool watch;
 	PfCapture *capture; /* NULL once it has gone */
 	bool forgotten;
-	json_object *row; /* its line in List, once that can no longer change */
+	PfWatchOrigin origin;
+	int64_t started_wall_ns;
+	bool may_resume;     /* a restart interrupted it, and it has not been tried yet */
+	bool is_unconfirmed; /* it has no client, and nobody has yet seen whether it armed */
+	json_object *row;    /* its line in List, once that can no longer change */
 
 	/* Private to registry.c. */
 	PfShare *share; /* only for a watch that this daemon started */
@@ -47,6 +51,11 @@ void pf_registry_collect(PfRegistry *registry);
 /* Forgets the watches that ended more than `age_ns` ago. */
 void pf_registry_expire(PfRegistry *registry, int64_t age_ns);
 
+/* Records which watch continues an interrupted one, or with 0 that none does. */
+void pf_registry_set_sequel(PfRegistry *registry, PfEntry *entry, int64_t id);
+/* Whether any capture has ended, or could not resume, since the last call. */
+bool pf_registry_take_news(PfRegistry *registry);
+
 /* PfEntry, oldest first. Valid until the registry changes. */
 const GPtrArray *pf_registry_entries(const PfRegistry *registry);
 /* Brings the totals up to date, and appends those that `viewer` may see. */
@@ -57,6 +66,8 @@ PfEntry *pf_registry_find(const PfRegistry *registry, int64_t id);
 bool pf_entry_is_wanted(const PfEntry *entry);
 /* Like pf_entry_is_wanted, but also false while the capture is still starting. */
 bool pf_entry_is_usable(const PfEntry *entry);
+/* Whether it is wanted, and is arming or running. */
+bool pf_entry_is_running(const PfEntry *entry);
 /* False if arming failed. */
 bool pf_entry_check(const PfEntry *entry, GError **error);
 PfPhase pf_entry_phase(const PfEntry *entry);

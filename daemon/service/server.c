@@ -44,6 +44,7 @@ static int on_housekeeping(sd_event_source *source G_GNUC_UNUSED, uint64_t now G
 	const int64_t retention_ns = server->service.config->retention;
 
 	pf_registry_expire(server->service.registry, retention_ns);
+	pf_rules_checkpoint(server->service.rules);
 	sd_event_source_set_enabled(server->accepting, SD_EVENT_ON);
 	schedule_housekeeping(server, MIN(retention_ns, HOUSEKEEPING_NS));
 	return 0;
@@ -72,6 +73,8 @@ static int on_notify(sd_event_source *source G_GNUC_UNUSED, int fd, uint32_t eve
 
 	eventfd_read(fd, &count);
 	pf_registry_collect(service->registry);
+	if (service->rules)
+		pf_rules_collect(service->rules);
 	for (guint i = service->connections->len; i-- > 0;)
 		pf_connection_resume(service->connections->pdata[i]);
 	return 0;
@@ -102,6 +105,7 @@ static int on_reload(sd_event_source *source G_GNUC_UNUSED,
 		return 0;
 	}
 	use_config(&server->service, config);
+	pf_rules_configure(server->service.rules, config);
 	schedule_housekeeping(server, 0);
 	pf_log(LOG_INFO, "reloaded the config");
 	return 0;
@@ -170,6 +174,9 @@ static bool serve(Server *server, GError **error)
 		fcntl(setup->private_fd, F_SETFL, O_NONBLOCK);
 		pf_connection_open(service, setup->private_fd);
 	} else if (open_service(server, error)) {
+		service->rules = pf_rules_new(service->loop, server->store, service->registry,
+					      service->quota, server->notify_fd);
+		pf_rules_configure(service->rules, config);
 		sd_notify(false, "READY=1");
 		pf_log(LOG_INFO, "ready");
 	} else {
@@ -213,6 +220,7 @@ bool pf_server_run(const PfServerSetup *setup, GError **error)
 	pf_listener_close(&server.listener);
 	while (connections->len)
 		pf_connection_close(connections->pdata[connections->len - 1]);
+	pf_rules_free(server.service.rules);
 	pf_spare_shut_down();
 	pf_registry_free(server.service.registry);
 	/*

@@ -89,6 +89,11 @@ GArray *pf_store_survey(const PfStore *store)
 	return ids;
 }
 
+char *pf_store_rules_path(const PfStore *store)
+{
+	return g_build_filename(store->path, PF_RULES_FILE, NULL);
+}
+
 char *pf_store_summary_path(const PfStore *store, int64_t id)
 {
 	return g_strdup_printf("%s/%" PRId64 ".json", store->path, id);

@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #define PF_DEFAULT_STATE_DIR "/var/lib/pfdiff"
+#define PF_RULES_FILE "rules.json"
 
 typedef struct PfStore PfStore;
 
@@ -19,6 +20,7 @@ bool pf_store_is_lasting(const PfStore *store);
  * removes stray files.
  */
 GArray *pf_store_survey(const PfStore *store);
+char *pf_store_rules_path(const PfStore *store);
 char *pf_store_summary_path(const PfStore *store, int64_t id);
 char *pf_store_log_path(const PfStore *store, int64_t id);
 /* A log that is not `kept` has no name, and goes with its last descriptor. -1 on failure. */

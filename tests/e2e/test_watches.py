@@ -78,12 +78,14 @@ def test_after_sigkill_only_the_dead_daemons_instances_go(own):
         foreign.mkdir()
         try:
             own.start()
+            own.pfctl("diff", target.pid)
+            own.pfctl("forget", "--id", 2)
             assert foreign.exists() and len(kernel_state()) == 1 and kernel_state() != dead
         finally:
             foreign.rmdir()
         assert json.loads(private.interrupt())["both"] >= 300
-        check_answers(own.pfctl, target.pid)
-        ledger = own.pfctl.diff(target.pid)
+        check_answers(own.pfctl, "--id", 1)
+        ledger = own.pfctl.diff("--id", 1)
     assert ledger["capture"]["state"] == "interrupted" and "interrupted" in ledger["notes"][0]
 
 

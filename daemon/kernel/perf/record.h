@@ -33,6 +33,7 @@ typedef struct {
 	bool cgroup_ids;		/* a fault's sample says in which cgroup it was taken */
 	PfMoveTracepoint moves;
 	bool entry_sizes; /* the samples have PERF_SAMPLE_DATA_PAGE_SIZE too */
+	bool is_urgent;	  /* every record wakes the reader */
 } PfPerfDecoder;
 
 /*

@@ -162,7 +162,7 @@ static bool map_ring(PfPerfRing *ring, GError **error)
 		ring->size / 4,
 		(uint64_t)(ring->decoder.stream == PF_STREAM_STACKS ? 4 * PF_MIB : PF_MIB));
 	/* A move is rare, and the sooner it is read, the less of a newcomer ftrace misses. */
-	if (ring->decoder.stream == PF_STREAM_MOVES)
+	if (ring->decoder.stream == PF_STREAM_MOVES || ring->decoder.is_urgent)
 		owner.wakeup_watermark = 1;
 	ring->base.fd = pf_perf_open(&owner, 0, (int)ring->cpu, -1, 0);
 	if (ring->base.fd < 0)

@@ -1,7 +1,9 @@
 #include "daemon/kernel/proc/cgroup-tree.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <string.h>
+#include <sys/inotify.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -12,6 +14,10 @@
 
 /* No old hierarchy has a controller of this name, so asking for it finds cgroup2. */
 #define NO_CONTROLLER "unified"
+
+enum {
+	MOST_PASSES = 8,
+};
 
 /* The paths of a cgroup and of all below it, the shallowest first. */
 static GPtrArray *list_paths(const char *mount, const char *top)
@@ -117,7 +123,7 @@ static bool find_unit(PfCgroup *cgroup, const char *typed, uid_t uid, const GPtr
 		       *near ? near : "; see 'systemctl list-units'");
 }
 
-bool pf_cgroup_resolve(PfCgroup *cgroup, const PfTarget *target, uid_t uid, GError **error)
+static bool find_mount(PfCgroup *cgroup, GError **error)
 {
 	*cgroup = pf_cgroup_find((uint32_t)getpid(), NO_CONTROLLER);
 	g_clear_pointer(&cgroup->path, g_free);
@@ -126,6 +132,54 @@ bool pf_cgroup_resolve(PfCgroup *cgroup, const PfTarget *target, uid_t uid, GErr
 			error, PF_ERROR_UNSUPPORTED,
 			"cgroup2 is not mounted; run 'mount -t cgroup2 none /sys/fs/cgroup', "
 			"or use --tree");
+	return true;
+}
+
+void pf_cgroup_complete_name(PfTarget *target)
+{
+	g_auto(PfCgroup) root = { 0 };
+	char *typed = target->name;
+
+	if (target->kind == PF_TARGET_UNIT && !is_unit_name(typed))
+		target->name = g_strconcat(typed, ".service", NULL);
+	else if (target->kind == PF_TARGET_CGROUP && find_mount(&root, NULL))
+		target->name = normalize_path(typed, root.mount);
+	if (target->name != typed)
+		g_free(typed);
+}
+
+/* A cgroup made between a listing and its parent's watch raises no event, but the next pass has it.
+ */
+bool pf_cgroup_notify_of_new(int inotify_fd, GError **error)
+{
+	g_auto(PfCgroup) root = { 0 };
+
+	if (!find_mount(&root, error))
+		return false;
+	for (int pass = 0; pass < MOST_PASSES; pass++) {
+		g_autoptr(GPtrArray) paths = list_paths(root.mount, "/");
+		bool added = false;
+
+		for (guint i = 0; i < paths->len; i++) {
+			g_autofree char *folder = g_strconcat(root.mount, paths->pdata[i], NULL);
+
+			if (inotify_add_watch(inotify_fd, folder, IN_CREATE | IN_MASK_CREATE) >= 0)
+				added = true;
+			else if (errno == ENOSPC)
+				return pf_fail(error, PF_ERROR_LIMIT,
+					       "the daemon cannot wait for new cgroups; raise "
+					       "fs.inotify.max_user_watches");
+		}
+		if (!added)
+			break;
+	}
+	return true;
+}
+
+bool pf_cgroup_resolve(PfCgroup *cgroup, const PfTarget *target, uid_t uid, GError **error)
+{
+	if (!find_mount(cgroup, error))
+		return false;
 
 	g_autoptr(GPtrArray) paths = list_paths(cgroup->mount, "/");
 

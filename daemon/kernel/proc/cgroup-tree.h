@@ -12,6 +12,12 @@
 /* Finds the cgroup that a target names. If a unit runs twice, the one of the user `uid` wins. */
 bool pf_cgroup_resolve(PfCgroup *cgroup, const PfTarget *target, uid_t uid, GError **error);
 
+/* Gives a unit its suffix, and spells a cgroup as /proc does. Other targets stay as they are. */
+void pf_cgroup_complete_name(PfTarget *target);
+/* Has inotify tell of any cgroup that is made. Call it again after each, to cover those below it.
+ */
+bool pf_cgroup_notify_of_new(int inotify_fd, GError **error);
+
 /* The caller owns it. */
 char *pf_cgroup_folder(const PfCgroup *cgroup);
 /* The kernel's number for the cgroup that has this path now, or 0 if there is none. */

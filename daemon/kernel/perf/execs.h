@@ -1,0 +1,24 @@
+/* Tells of each process on the machine that gets a new name, by an exec or by renaming itself. */
+#pragma once
+
+#include <glib.h>
+
+#include "common/fault.h"
+
+typedef struct {
+	uint32_t pid;
+	uint32_t parent; /* known even if the process has gone; 0 if its fork was not seen */
+	char comm[PF_COMM_SIZE];
+} PfExec;
+
+typedef struct PfExecs PfExecs;
+
+PfExecs *pf_execs_new(GError **error);
+/* Accepts NULL. */
+void pf_execs_free(PfExecs *execs);
+/* Becomes readable at a new record. Polling it clears that, so read after starting to poll. */
+int pf_execs_fd(const PfExecs *execs);
+/* Appends a PfExec for each new name, and returns how many records the kernel dropped. */
+int64_t pf_execs_read(PfExecs *execs, GArray *found);
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfExecs, pf_execs_free)

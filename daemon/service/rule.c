@@ -1,0 +1,96 @@
+#include "daemon/service/rule.h"
+
+#include "common/error.h"
+#include "daemon/kernel/proc/cgroup-tree.h"
+
+static const PfJsonCount counts[] = {
+	PF_JSON_COUNT(PfRuleCounts, started),
+	PF_JSON_COUNT(PfRuleCounts, replaced),
+	PF_JSON_COUNT(PfRuleCounts, lost),
+	PF_JSON_COUNT(PfRuleCounts, too_short),
+	PF_JSON_COUNT(PfRuleCounts, over_rate),
+	PF_JSON_COUNT(PfRuleCounts, refused),
+	{ NULL, 0 },
+};
+
+PfRule *pf_rule_new(const PfOwner *owner, const json_object *json, GError **error)
+{
+	g_autoptr(PfRule) rule = g_new0(PfRule, 1);
+
+	rule->owner = *owner;
+	rule->is_due = true;
+	rule->waiting = g_array_new(FALSE, FALSE, sizeof(PfExec));
+	rule->served = g_hash_table_new(NULL, NULL);
+	if (!pf_target_from_json(&rule->target, json, error) ||
+	    !pf_target_check_rule(&rule->target, error) ||
+	    !pf_options_from_json(&rule->options, pf_json_get(json, "options", json_type_object),
+				  error))
+		return NULL;
+	if (rule->options.scope) {
+		pf_fail(error, PF_ERROR_USAGE, "a rule watches faults, and takes no scope");
+		return NULL;
+	}
+	pf_cgroup_complete_name(&rule->target);
+	return g_steal_pointer(&rule);
+}
+
+void pf_rule_free(PfRule *rule)
+{
+	if (!rule)
+		return;
+	pf_target_clear(&rule->target);
+	pf_options_clear(&rule->options);
+	g_array_unref(rule->waiting);
+	g_hash_table_unref(rule->served);
+	g_free(rule->problem);
+	g_free(rule);
+}
+
+json_object *pf_rule_to_json(const PfRule *rule)
+{
+	json_object *json = json_object_new_object();
+
+	pf_target_to_json(&rule->target, json);
+	pf_json_set_int(json, "uid", rule->owner.uid);
+	pf_json_set_int(json, "gid", rule->owner.gid);
+	pf_json_set_bool(json, "from_config", rule->from_config);
+	pf_options_to_json(&rule->options, pf_json_set_object(json, "options"));
+	pf_json_set_counts(json, counts, &rule->counts);
+	pf_json_set_int(json, "skipped",
+			rule->counts.too_short + rule->counts.over_rate + rule->counts.refused);
+	pf_json_set_int(json, "starts_per_second", PF_RULE_STARTS_PER_SECOND);
+	pf_json_set_string(json, "problem", rule->problem);
+	return json;
+}
+
+PfRule *pf_rule_from_json(const json_object *json, GError **error)
+{
+	const int64_t uid = pf_json_count(json, "uid"), gid = pf_json_count(json, "gid");
+
+	if (uid < 0 || uid >= UINT32_MAX || gid < 0 || gid >= UINT32_MAX) {
+		pf_fail(error, PF_ERROR_DAMAGED, "a rule has no owner");
+		return NULL;
+	}
+
+	PfRule *rule = pf_rule_new(&(PfOwner){ (uid_t)uid, (gid_t)gid }, json, error);
+
+	if (rule) {
+		rule->from_config = pf_json_bool(json, "from_config");
+		pf_json_get_counts(json, counts, &rule->counts);
+	}
+	return rule;
+}
+
+bool pf_rule_made(const PfRule *rule, const PfEntry *entry)
+{
+	const PfTargetKind kind = entry->target.pid_count ? PF_TARGET_NAME : entry->target.kind;
+
+	return entry->uid == rule->owner.uid && kind == rule->target.kind &&
+	       g_strcmp0(entry->origin.rule, rule->target.name) == 0;
+}
+
+void pf_rule_set_problem(PfRule *rule, const GError *error)
+{
+	g_free(rule->problem);
+	rule->problem = error ? g_strdup(error->message) : NULL;
+}

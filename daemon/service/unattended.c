@@ -1,0 +1,136 @@
+#include "daemon/service/unattended.h"
+
+#include <inttypes.h>
+
+#include "common/error.h"
+#include "daemon/base/clock.h"
+#include "daemon/base/log.h"
+#include "daemon/kernel/proc/cgroup-tree.h"
+
+/* Asking first spares each refused match of a flood an id and a log file. */
+static bool check_room(const PfUnattended *with, uid_t uid, GError **error)
+{
+	if (!pf_quota_take(pf_quota_rules_share(with->quota), uid, PF_RESOURCE_CAPTURES, 1, error))
+		return false;
+	pf_quota_adjust(with->quota, uid, PF_RESOURCE_CAPTURES, -1);
+	return true;
+}
+
+PfEntry *pf_unattended_start(const PfUnattended *with, PfRequest *request, GError **error)
+{
+	const PfPeer owner = { .owner = request->owner };
+	const PfConfig *config = with->config;
+
+	request->argv = g_new0(char *, 1);
+	request->groups = g_array_new(FALSE, FALSE, sizeof(gid_t));
+
+	const PfMembership membership =
+		pf_members_check(with->members, config->group, owner.owner.uid, request->groups);
+
+	if (membership == PF_MEMBERSHIP_LOST)
+		pf_fail(error, PF_ERROR_DENIED, "its owner is no longer in the group '%s'",
+			config->group);
+	if (membership != PF_MEMBERSHIP_HELD ||
+	    !pf_access_check_options(&owner, config, &request->options, error))
+		return NULL;
+	if (request->origin.rule && !check_room(with, owner.owner.uid, error))
+		return NULL;
+	request->buffer_bytes = request->options.buffer_bytes ? request->options.buffer_bytes
+							      : pf_config_buffer_size(config);
+
+	PfEntry *entry = pf_registry_start(with->registry, request, true, true, NULL, error);
+
+	if (entry)
+		entry->is_unconfirmed = true;
+	return entry;
+}
+
+/* A process that started after the watch did is another one with the same pid. */
+static void keep_survivors(PfRequest *request, const PfEntry *entry, const PfSubject *subject)
+{
+	PfTarget *target = &request->target;
+	size_t kept = 0;
+
+	for (size_t i = 0; i < target->pid_count; i++) {
+		g_autoptr(PfProcess) process = pf_process_from_pid(target->pids[i], NULL);
+
+		if (!process || !pf_process_check_traceable(process, NULL) ||
+		    (process->pid == entry->pid ? process->start_ticks != entry->start_ticks
+						: pf_ticks_to_wall_ns(process->start_ticks) >
+							  subject->started_wall_ns))
+			continue;
+		target->pids[kept++] = process->pid;
+		if (!request->process)
+			request->process = g_steal_pointer(&process);
+	}
+	target->pid_count = kept;
+}
+
+static bool find_target(PfRequest *request, const PfEntry *entry, const PfSubject *subject)
+{
+	PfTarget *target = &request->target;
+	g_auto(PfCgroup) cgroup = { 0 };
+
+	pf_target_copy(target, &entry->target);
+	if (pf_target_is_cgroup(target))
+		return pf_cgroup_resolve(&cgroup, target, entry->uid, NULL);
+	if (entry->start_ticks == PF_UNKNOWN)
+		return false;
+	/* If the watch left no descendant out, then its whole tree is what it had come to cover. */
+	if (pf_target_is_one_pid(target) && subject->left_out == 0)
+		target->kind = PF_TARGET_TREE;
+	keep_survivors(request, entry, subject);
+	return request->process || target->kind == PF_TARGET_NAME;
+}
+
+/* Returns false if there is nothing left to watch. */
+static bool plan_sequel(PfRequest *request, const PfEntry *entry)
+{
+	g_autoptr(json_object) json = pf_entry_summary(entry, NULL);
+	g_autoptr(PfSummary) summary = pf_summary_from_json(json, NULL);
+
+	if (!summary)
+		return false;
+
+	const PfSubject *subject = &summary->subject;
+
+	request->owner = (PfOwner){ entry->uid, (gid_t)summary->origin.gid };
+	request->options = summary->options;
+	summary->options = (PfOptions){ 0 };
+	pf_watch_origin_copy(&request->origin, &summary->origin);
+	request->origin.resumes = entry->id;
+	request->origin.resumed_by = PF_UNKNOWN;
+	request->origin.gap_from_wall_ns = subject->started_wall_ns + summary->run.duration_ns;
+	if (request->options.duration_ns) {
+		request->options.duration_ns -=
+			MAX(pf_clock_ns(CLOCK_REALTIME) - subject->started_wall_ns, 0);
+		if (request->options.duration_ns < pf_duration_range.min)
+			return false;
+	}
+	/* A user function's file came from the client, which has gone. */
+	return request->options.scope != PF_SCOPE_USER_FUNCTION &&
+	       find_target(request, entry, subject);
+}
+
+static void resume(const PfUnattended *with, PfEntry *entry)
+{
+	g_auto(PfRequest) request = { .binary_fd = -1, .log_fd = -1 };
+	g_autoptr(GError) error = NULL;
+	const bool is_there = plan_sequel(&request, entry);
+	const PfEntry *sequel = is_there ? pf_unattended_start(with, &request, &error) : NULL;
+
+	if (error)
+		pf_log(LOG_WARNING, "capture %" PRId64 " cannot resume: %s", entry->id,
+		       error->message);
+	if (!is_there || sequel || error)
+		pf_registry_set_sequel(with->registry, entry, sequel ? sequel->id : 0);
+}
+
+void pf_unattended_resume(const PfUnattended *with)
+{
+	const GPtrArray *entries = pf_registry_entries(with->registry);
+
+	for (guint i = 0; i < entries->len; i++)
+		if (((const PfEntry *)entries->pdata[i])->may_resume)
+			resume(with, entries->pdata[i]);
+}

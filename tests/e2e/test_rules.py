@@ -1,0 +1,243 @@
+"""Standing rules, and watches that resume. Each name is unique, so only a test's own programs match."""
+
+import json
+import os
+import secrets
+import shutil
+import signal
+import time
+from pathlib import Path
+
+import pytest
+from harness import PFDIFFD, TOP, WORKLOAD, Daemon, Target, in_region, read_line, run, until
+from test_access import ALICE, BOB, Lab
+
+PAGES = 300
+
+
+@pytest.fixture
+def own(folder):
+    with Daemon(folder) as daemon:
+        yield daemon
+
+
+@pytest.fixture
+def name():
+    return "job" + secrets.token_hex(5)
+
+
+@pytest.fixture
+def job(folder, name):
+    return shutil.copy(WORKLOAD, folder / name)
+
+
+def running(pfctl):
+    return [c for c in pfctl.json("list")["captures"] if c["running"]]
+
+
+def watched(pfctl):
+    return sorted(c["pid"] for c in running(pfctl))
+
+
+def rule_of(pfctl):
+    (rule,) = pfctl.json("list")["rules"]
+    return rule
+
+
+def descriptors(daemon, kind):
+    return [fd for fd in Path(f"/proc/{daemon.pid}/fd").iterdir() if kind in os.path.realpath(fd)]
+
+
+def has_rules(daemon):
+    argv = ("--has-rules", "--state-dir", daemon.state, "--config", daemon.config)
+    return run(PFDIFFD, *argv, status=None).returncode == 0
+
+
+@pytest.mark.kernels
+def test_a_name_rule_watches_present_and_later_processes(own, name, job):
+    with Target("touch", 1, program=job) as first:
+        assert own.pfctl.json("watch", "--name", name)["id"] == 1
+        with Target("touch", PAGES, program=job) as second:
+            stat = Path(f"/proc/{second.pid}/stat").read_text().split()
+            until(lambda: watched(own.pfctl) == sorted([first.pid, second.pid]))
+            second.work()
+            done = own.pfctl("diff", "--name", name)
+            assert "faults from before the attach" in done.stderr
+            ledger = own.pfctl.diff("--name", name)
+            assert 0 < ledger["capture"]["faults_before"] <= int(stat[9]) + int(stat[11])
+            assert "--id 1" in ledger["notes"][0]
+    until(lambda: not running(own.pfctl))
+    assert len(in_region(own.pfctl.faults("--name", name))) == PAGES
+    assert f"--name {name}" in own.pfctl("list").stdout
+    own.pfctl.refuses("watch", "-g", "--name", name, says="without -g")
+    own.pfctl("forget", "--name", name)
+    assert own.pfctl.json("list")["rules"] == [] and not has_rules(own)
+    until(lambda: not descriptors(own, "perf_event"))
+
+
+def test_a_rule_lasts_through_a_crash(own, name, job):
+    own.pfctl("watch", "--latency", "--name", name)
+    own.kill()
+    assert has_rules(own)
+    own.start()
+    with Target("touch", PAGES, program=job) as target:
+        until(lambda: watched(own.pfctl) == [target.pid])
+        target.work()
+        assert len(in_region(own.pfctl.faults("--latency", "--name", name))) == PAGES
+
+
+def test_a_match_inside_a_watched_tree_gets_no_second_watch(own, folder, name, job):
+    script = folder / "parent"
+    script.write_text(f'#!/bin/sh\necho ready; read go; {job} --gate touch 1; exit\n')
+    script.chmod(0o755)
+    own.pfctl("watch", "--name", name)
+    with Target(program=script) as parent:
+        own.pfctl("watch", parent.pid)
+        parent.release()
+        assert read_line(parent.process.stdout) == "ready\n"
+        with Target("touch", 1, program=job) as outside:
+            until(lambda: outside.pid in watched(own.pfctl))
+            assert watched(own.pfctl) == sorted([parent.pid, outside.pid])
+
+
+def test_a_flood_is_counted_and_leaves_room(folder, name):
+    program, count = shutil.copy("/bin/true", folder / name), 1000
+    with Daemon(folder, "captures = 4\nwatches = 6") as daemon:
+        daemon.pfctl("watch", "--name", name)
+        began = time.monotonic()
+        run("sh", "-c", f"for i in $(seq {count}); do {program}; done")
+
+        def settled():
+            rule = rule_of(daemon.pfctl)
+            return rule["started"] + rule["skipped"] + rule["lost"] >= count and rule
+
+        rule = until(settled, "every match to be counted")
+        assert rule["lost"] or rule["started"] + rule["skipped"] == count
+        assert rule["started"] <= 10 * (time.monotonic() - began + 1)
+        assert "skipped, " in daemon.pfctl("list").stdout
+        assert daemon.pfctl.diff("--", WORKLOAD, "touch", PAGES)["both"] >= PAGES
+
+
+def test_rules_leave_half_of_a_quota_and_keep_their_newest_results(folder, name, job):
+    with Daemon(folder, "captures = 2\nwatches = 4\nrules = 1") as daemon:
+        pfctl = daemon.pfctl
+        pfctl("watch", "--name", name)
+        pfctl.refuses("watch", "--name", name + "x", says="rules is 1")
+        with Target("touch", 1, program=job) as first, Target("touch", 1, program=job) as second:
+            until(lambda: rule_of(pfctl)["refused"] == 1 and running(pfctl))
+            assert "captures is 2, and rules leave half" in pfctl("list").stdout
+            pfctl.diff("--", WORKLOAD, "touch", 1)
+            first.finish()
+            until(lambda: watched(pfctl) == [second.pid])
+        with Target("touch", 1, program=job) as third:
+            until(lambda: watched(pfctl) == [third.pid])
+            assert [c["pid"] for c in pfctl.json("list")["captures"]] == [second.pid, third.pid]
+            assert rule_of(pfctl)["replaced"] == 1
+
+
+@pytest.mark.parametrize("kind", ["--cgroup", "--unit"])
+def test_a_rule_waits_for_its_cgroup(own, cgroup, name, kind):
+    inner, near = cgroup / "later" / f"{name}.service", cgroup / f"{name}x.service"
+    target = (kind, inner if kind == "--cgroup" else name)
+    near.mkdir()
+    said = own.pfctl("watch", *target).stderr
+    near.rmdir()
+    assert "the rule is waiting" in said and (kind == "--cgroup" or near.name in said)
+    for life in (1, 2):
+        inner.mkdir(parents=True)
+        try:
+            wanted = life if kind == "--cgroup" else 1
+            until(lambda: [c["id"] for c in running(own.pfctl)] == [wanted])
+            enter = lambda: (inner / "cgroup.procs").write_text("0")
+            with Target("touch", PAGES, preexec_fn=enter) as process:
+                process.work()
+                faults = in_region(own.pfctl.faults(*target))
+                assert sum(f["pid"] == process.pid for f in faults) == PAGES
+        finally:
+            inner.rmdir()
+            if life == 2:
+                inner.parent.rmdir()
+    own.pfctl("forget", *target)
+    assert not running(own.pfctl) and not descriptors(own, "inotify")
+
+
+def test_a_members_rule_needs_their_own_process_and_their_membership(folder, name, job):
+    with Daemon(folder, "group = users") as daemon:
+        lab = Lab(folder, daemon)
+        lab.pfctl(ALICE)("watch", "--name", name)
+        assert lab.pfctl(BOB).json("list")["rules"] == []
+        lab.pfctl(BOB).refuses("forget", "--name", name, says="not watched")
+        with lab.target(BOB, "touch", 1, program=job), lab.target(
+            ALICE, "touch", 1, program=job
+        ) as hers:
+            until(lambda: watched(daemon.pfctl) == [hers.pid])
+            assert rule_of(daemon.pfctl)["skipped"] == 0
+            daemon.stop()
+            daemon.start()
+            until(lambda: [c["resumes"] for c in running(daemon.pfctl)] == [1])
+            daemon.stop()
+            daemon.config.write_text("group = staff")
+            daemon.start()
+            with lab.target(ALICE, "touch", 1, program=job):
+                until(lambda: rule_of(daemon.pfctl)["refused"])
+                assert "no longer in the group" in rule_of(daemon.pfctl)["problem"]
+                assert not running(daemon.pfctl)
+
+
+def test_rules_from_the_config(folder, name, job):
+    with Daemon(folder, f"Watch-Names = {name}, {name}2\r\n") as daemon:
+        with Target("touch", 1, program=job) as target:
+            until(lambda: watched(daemon.pfctl) == [target.pid])
+            daemon.pfctl.refuses("forget", "--name", name, says="pfdiffd.conf")
+            daemon.config.write_text("")
+            daemon.process.send_signal(signal.SIGHUP)
+            until(lambda: not daemon.pfctl.json("list")["rules"] and not running(daemon.pfctl))
+        assert not has_rules(daemon)
+
+
+@pytest.mark.parametrize(
+    "line, says",
+    [
+        ('watch_names = "job"', "no quotes"),
+        ("watch_names = a-name-that-is-too-long", "use 'a-name-that-is-'"),
+        ("watch_units = /system.slice/x.service", "no slash"),
+        ("watch_name = job", "watch_names"),
+    ],
+)
+def test_a_rule_that_could_never_match_is_refused(folder, line, says):
+    (folder / "conf").write_text(line)
+    assert says in run(PFDIFFD, "--check-config", "--config", folder / "conf", status=1).stderr
+
+
+def test_an_interrupted_watch_resumes_once(own):
+    with Target("touch", PAGES) as target:
+        own.pfctl("watch", target.pid)
+        own.stop()
+        own.start()
+        until(lambda: watched(own.pfctl) == [target.pid])
+        target.work()
+        assert len(in_region(own.pfctl.faults(target.pid))) == PAGES
+        (note,) = own.pfctl.diff(target.pid)["notes"]
+        assert "after a gap of" in note and "--id 1" in note
+        assert "the watch went on as capture 2." in own.pfctl.diff("--id", 1)["notes"]
+        own.pfctl("forget", "--id", 2)
+        own.stop()
+        own.start()
+        assert own.pfctl.diff(target.pid)["capture"]["id"] == 1
+
+
+def test_rules_of_format_1_still_load(folder):
+    shutil.copytree(TOP / "tests/samples/rules-1", folder / "state")
+    stored = json.loads((folder / "state/rules.json").read_text())["rules"]
+    with Daemon(folder) as daemon:
+        rules = daemon.pfctl.json("list")["rules"]
+    assert [r["target"] for r in rules] == [r["target"] for r in stored] and len(rules) == 3
+    assert rules[0]["options"]["stacks"]
+
+
+def test_a_damaged_rules_file_is_left_alone(folder, name):
+    (folder / "state").mkdir()
+    (folder / "state/rules.json").write_text("{")
+    with Daemon(folder) as daemon:
+        daemon.pfctl.refuses("watch", "--name", name, says="repair or remove it")
+    assert (folder / "state/rules.json").read_text() == "{"
