@@ -41,6 +41,7 @@ configure_file(output: 'build-info.h', configuration: build_info)
 
 subdir('common')
 subdir('common/elf')
+subdir('common/kernel')
 subdir('daemon')
 subdir('daemon/helper')
 subdir('client')

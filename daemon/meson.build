@@ -77,7 +77,7 @@ sources = files(
 needs = [
     common,
     dependency('libtracefs', version: '>= 1.6', include_type: 'system'),
-    dependency('libtraceevent', include_type: 'system'),
+    tracepoints,
     dependency('libsystemd', include_type: 'system'),
     dependency('inih', include_type: 'system'),
     dependency('threads'),

@@ -1,5 +1,5 @@
 /* What the feeds make of x86's addresses and error codes. */
-#include "daemon/kernel/x86.h"
+#include "common/kernel/x86.h"
 #include "tests/unit/rig.h"
 
 TEST(the_vsyscall_page_is_no_kernel_address)

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "daemon/kernel/x86.h"
+#include "common/kernel/x86.h"
 
 typedef struct {
 	uint32_t pid;

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "daemon/kernel/x86.h"
+#include "common/kernel/x86.h"
 
 typedef struct {
 	const uint64_t *at;

@@ -7,15 +7,7 @@
 
 #include <linux/perf_event.h>
 
-#include "common/core/event.h"
-
-/* The ids of the tracepoints, and where their records have each field. */
-typedef struct {
-	uint16_t user_id;
-	uint16_t kernel_id;
-	uint16_t address_offset;
-	uint16_t ip_offset;
-} PfFaultTracepoints;
+#include "common/kernel/tracepoints.h"
 
 /* Adds what such a sample holds to the attribute of one of the tracepoints. */
 void pf_stack_sample_request(struct perf_event_attr *attr, bool kernel_mode);

@@ -1,0 +1,11 @@
+needs = [common, dependency('libtraceevent', include_type: 'system')]
+
+library = static_library(
+    'tracepoints',
+    'tracepoints.c',
+    c_args: strict,
+    dependencies: needs,
+    include_directories: top,
+    implicit_include_directories: false,
+)
+tracepoints = declare_dependency(link_with: library, dependencies: needs)

@@ -1,0 +1,45 @@
+/* The tracepoints that pfdiff knows, and their records decoded by the kernel's own formats. */
+#pragma once
+
+#include <event-parse.h>
+
+#include "common/core/event.h"
+
+typedef struct PfTraceFormats PfTraceFormats;
+
+/* Returns the format of "system/event", or NULL. */
+typedef struct tep_event *(*PfFindFormat)(const char *event, void *data);
+
+/* `user_limit` is the first address that is not the user's. */
+PfTraceFormats *pf_trace_formats_new(PfFindFormat find, void *data, uint64_t user_limit);
+void pf_trace_formats_free(PfTraceFormats *formats);
+
+/* The ids of the tracepoints, and where their records have each field. */
+typedef struct {
+	uint16_t user_id;
+	uint16_t kernel_id;
+	uint16_t address_offset;
+	uint16_t ip_offset;
+} PfFaultTracepoints;
+
+#define PF_TRACE_USER_FAULT "exceptions/page_fault_user"
+#define PF_TRACE_KERNEL_FAULT "exceptions/page_fault_kernel"
+
+/* These fire often, and outside faults too, so a capture takes them only if it asks. */
+#define PF_TRACE_PAGE_ALLOCATED "kmem/mm_page_alloc"
+#define PF_TRACE_PAGE_FREED "kmem/mm_page_free"
+#define PF_TRACE_PAGE_CACHED "filemap/mm_filemap_add_to_page_cache"
+
+/* Whether this kernel has "system/event", with the fields that are needed. */
+bool pf_trace_formats_has(const PfTraceFormats *formats, const char *event);
+/* The tracepoints that every capture takes and this kernel has, as "system/event". Borrowed. */
+const char *const *pf_trace_formats_events(const PfTraceFormats *formats);
+/* What perf needs to sample the two fault tracepoints. */
+PfFaultTracepoints pf_trace_formats_faults(const PfTraceFormats *formats);
+/* The filter that keeps one of them from flooding the ring, or NULL. The caller owns it. */
+char *pf_trace_event_filter(const char *event);
+/* False for a record that says nothing of interest. Sets neither time nor CPU. */
+bool pf_trace_decode(const PfTraceFormats *formats, const void *record, size_t size,
+		     PfEvent *event);
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfTraceFormats, pf_trace_formats_free)
