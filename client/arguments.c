@@ -89,7 +89,13 @@ static bool parse_filter(PfArguments *arguments, const PfTyped *typed, GError **
 /* These values need no parsing. */
 static void copy_texts(PfArguments *arguments, const PfTyped *typed)
 {
-	arguments->input = g_strdup(typed->input);
+	const guint inputs = typed->inputs ? g_strv_length(typed->inputs) : 0;
+
+	arguments->input = inputs ? g_strdup(typed->inputs[inputs - 1]) : NULL;
+	if (inputs > 1) {
+		arguments->earlier_inputs = g_strdupv(typed->inputs);
+		g_clear_pointer(&arguments->earlier_inputs[inputs - 1], g_free);
+	}
 	arguments->output = g_strdup(typed->output);
 	arguments->save = g_strdup(typed->save);
 	arguments->symfs = g_strdup(typed->symfs);
@@ -218,17 +224,28 @@ static bool is_dash(const char *path)
 	return g_strcmp0(path, "-") == 0;
 }
 
+static bool would_overwrite(const PfArguments *arguments, const char *input)
+{
+	const char *path = is_dash(input) ? "/dev/stdin" : input;
+
+	return is_same_file(arguments->output, path) ||
+	       is_same_file(is_dash(arguments->save) ? "/dev/stdout" : arguments->save, path);
+}
+
 static bool check_files(const PfArguments *arguments, GError **error)
 {
-	const char *input = is_dash(arguments->input) ? "/dev/stdin" : arguments->input;
-	const char *save = is_dash(arguments->save) ? "/dev/stdout" : arguments->save;
-	bool clash = is_same_file(arguments->output, input) || is_same_file(save, input) ||
-		     is_same_file(arguments->output, save);
-	int dashes = 0;
+	bool clash = would_overwrite(arguments, arguments->input) ||
+		     is_same_file(arguments->output,
+				  is_dash(arguments->save) ? "/dev/stdout" : arguments->save);
+	int dashes = is_dash(arguments->input);
+	char *const *const others[] = { arguments->earlier_inputs,
+					arguments->target.pid_count ? NULL : arguments->words };
 
-	for (char **word = arguments->words; *word && !arguments->target.pid_count; word++) {
-		clash |= is_same_file(arguments->output, is_dash(*word) ? "/dev/stdin" : *word);
-		dashes += is_dash(*word);
+	for (size_t i = 0; i < G_N_ELEMENTS(others); i++) {
+		for (char *const *path = others[i]; path && *path; path++) {
+			clash |= would_overwrite(arguments, *path);
+			dashes += is_dash(*path);
+		}
 	}
 	if (dashes > 1)
 		return pf_fail(
@@ -295,6 +312,7 @@ void pf_arguments_clear(PfArguments *arguments)
 	g_strfreev(arguments->command);
 	g_strfreev(arguments->words);
 	g_free(arguments->input);
+	g_strfreev(arguments->earlier_inputs);
 	g_free(arguments->socket);
 	g_free(arguments->output);
 	g_free(arguments->save);

@@ -26,6 +26,8 @@ typedef enum {
 	PF_TAKES_FTRACE_COUNTS = 1 << 16, /* -a and -l, which only the ledger shows */
 	PF_TAKES_LIMIT = 1 << 17,
 	PF_TAKES_OUTPUT = 1 << 18, /* -o, where neither --json nor --format brings it */
+	PF_TAKES_CHOICE =
+		1 << 19, /* --pid and --comm, to choose the target in another tool's file */
 	PF_TAKES_INTERVAL = 1 << 20,
 } PfTakes;
 
@@ -38,6 +40,7 @@ typedef struct {
 	int64_t id;
 	char **command;
 	char *input;
+	char **earlier_inputs; /* NULL unless -i was repeated */
 
 	char *socket;
 	char *output;

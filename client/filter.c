@@ -4,6 +4,7 @@
 #include "common/error.h"
 #include "common/options.h"
 #include "common/text.h"
+#include <fnmatch.h>
 
 G_STATIC_ASSERT(PF_KIND_COUNT <= 64 && PF_CAUSE_COUNT <= 64 && PF_REASON_COUNT <= 64);
 
@@ -132,4 +133,21 @@ void pf_filter_clear(PfFilter *filter)
 		g_array_unref(filter->pids);
 	g_strfreev(filter->mappings);
 	g_strfreev(filter->comms);
+}
+
+bool pf_filter_has_pid(const PfFilter *filter, uint32_t pid)
+{
+	for (guint i = 0; filter->pids && i < filter->pids->len; i++)
+		if (g_array_index(filter->pids, uint32_t, i) == pid)
+			return true;
+	return !filter->pids;
+}
+
+bool pf_globs_match(char *const *globs, const char *name)
+{
+	/* Compare literally too, because a glob would read "[heap]" as a set of letters. */
+	for (; *name && *globs; globs++)
+		if (g_str_equal(*globs, name) || fnmatch(*globs, name, 0) == 0)
+			return true;
+	return false;
 }

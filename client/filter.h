@@ -26,3 +26,8 @@ typedef struct {
 
 bool pf_filter_parse(PfFilter *filter, const PfTypedFilter *typed, GError **error);
 void pf_filter_clear(PfFilter *filter);
+
+/* True if there is no --pid. */
+bool pf_filter_has_pid(const PfFilter *filter, uint32_t pid);
+/* An empty name matches nothing. */
+bool pf_globs_match(char *const *globs, const char *name);

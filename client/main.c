@@ -25,7 +25,7 @@ static const PfCommand commands[] = {
 	{ "diff", TARGET, "Why do ftrace's, perf's and time's fault counts differ?",
 	  "sudo pfctl diff --ftrace-events all -- ls",
 	  PF_TAKES_SOURCE | PF_TAKES_STACKS | PF_TAKES_FREQUENCY | PF_TAKES_FTRACE_COUNTS |
-		  PF_TAKES_VIEW | PF_TAKES_JSON,
+		  PF_TAKES_VIEW | PF_TAKES_CHOICE | PF_TAKES_JSON,
 	  FAULT_OPTIONS, pf_run_diff },
 	{ "faults", TARGET, "Which faults, in which order?",
 	  "sudo pfctl faults --kind anonymous -- ls",

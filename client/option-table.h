@@ -7,7 +7,8 @@
 typedef struct {
 	gboolean help, json, stacks, latency, all_tasks, no_follow, perf_user_only, allow_unwinding,
 		children;
-	char *input, *output, *save, *symfs, *socket, *format, *by;
+	char **inputs;
+	char *output, *save, *symfs, *socket, *format, *by;
 	char *call_graph, *id, *duration, *buffer_size, *perf_freq, *ftrace_events, *top;
 	char *interval;
 	char **syscalls, **functions, **binaries; /* lists, so that a second one is noticed */

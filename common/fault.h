@@ -87,7 +87,7 @@ typedef struct {
 	bool present; /* the page was mapped, and the access was not allowed */
 	bool first_thread;
 	bool sampled;	  /* by the frequency-mode event */
-	bool data_hidden; /* the owner may not know this address */
+	bool data_hidden; /* the owner may not know this address, or perf did not record it */
 	bool code_hidden;
 	bool in_page_table;  /* the page table had the page, although the hardware found none */
 	uint8_t page_shift;  /* it mapped a page of 2 to this power bytes; 0 if unknown */
@@ -107,6 +107,12 @@ static inline bool pf_is_reported(const PfFault *fault)
 {
 	return fault->cause != PF_CAUSE_BEFORE_EXEC && fault->cause != PF_CAUSE_OBSERVER &&
 	       fault->cause != PF_CAUSE_OTHER_PROFILER && fault->cause != PF_CAUSE_LEFT_CGROUP;
+}
+
+/* perf samples no kernel address, so a hidden address of its own is one that a perf.data lacks. */
+static inline bool pf_lacks_address(const PfFault *fault)
+{
+	return fault->data_hidden && fault->seen_by == PF_SEEN_PERF;
 }
 
 PfStack *pf_stack_new(uint32_t depth);

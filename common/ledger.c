@@ -7,6 +7,11 @@ static bool follows(const PfView *view, const PfSummary *summary)
 
 PfVerdict pf_view_judge(const PfView *view, const PfSummary *summary, const PfFault *fault)
 {
+	/* Other tools' files were recorded with options of their own, which no view can change. */
+	if (summary->imported)
+		return (PfVerdict){ fault->seen_by != PF_SEEN_PERF,
+				    fault->seen_by != PF_SEEN_FTRACE, fault->cause };
+
 	const bool followed = fault->first_thread || follows(view, summary);
 	const bool perf_mode = !fault->kernel_mode || !view->perf_user_only;
 	const bool perf_took =
@@ -135,6 +140,10 @@ void pf_ledger_build(PfLedger *ledger, const PfSummary *summary, const PfView *v
 	check_counter(ledger, summary);
 	if (summary->kernel.ftrace_unavailable)
 		ledger->ftrace = ledger->both = PF_UNKNOWN;
+	if (summary->imported && !summary->imported->same_run)
+		ledger->both = PF_UNKNOWN;
+	if (summary->imported && !summary->imported->perf_name)
+		ledger->perf = PF_UNKNOWN;
 }
 
 PfCallCounts pf_view_calls(const PfView *view, const PfSummary *summary, const PfFunctionRow *row)

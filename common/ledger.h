@@ -45,9 +45,9 @@ typedef struct {
 } PfAccounting;
 
 typedef struct {
-	int64_t ftrace; /* this and `both` are PF_UNKNOWN without ftrace */
+	int64_t ftrace; /* a side that is unavailable has PF_UNKNOWN */
 	int64_t perf;
-	int64_t both;
+	int64_t both; /* PF_UNKNOWN unless both sides saw the same run */
 	int64_t perf_lost;
 	/*
 	 * perf's counter, minus its samples, losses and duplicates. It can be negative, and is 0 if
@@ -55,7 +55,7 @@ typedef struct {
 	 */
 	int64_t gap;
 	bool gap_checked;
-	PfLedgerRow rows[PF_CAUSE_COUNT];
+	PfLedgerRow rows[PF_CAUSE_COUNT]; /* PF_CAUSE_NONE has what could not be paired at all */
 	PfAccounting accounting;
 } PfLedger;
 

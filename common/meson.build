@@ -24,6 +24,7 @@ sources = files(
     'error.c',
     'exits.c',
     'fault.c',
+    'imported.c',
     'json.c',
     'kind.c',
     'ledger.c',

@@ -119,6 +119,7 @@ void pf_summary_free(PfSummary *summary)
 	g_free(summary->kernel.ftrace_unavailable);
 	g_free(summary->log.end_reason);
 	pf_calls_free(summary->calls);
+	pf_imported_free(summary->imported);
 	g_free(summary);
 }
 
@@ -146,6 +147,8 @@ json_object *pf_summary_to_json(const PfSummary *summary)
 	pf_options_to_json(&summary->options, pf_json_set_object(json, "options"));
 	json_object_object_add(json, "scope",
 			       summary->calls ? pf_calls_to_json(summary->calls) : NULL);
+	if (summary->imported)
+		json_object_object_add(json, "imported", pf_imported_to_json(summary->imported));
 	pf_paging_to_json(&summary->pairing.paging, summary->kernel.huge_given, json);
 	pf_tally_to_json(&summary->pairing.tally, json);
 
@@ -230,6 +233,7 @@ PfSummary *pf_summary_from_json(const json_object *json, GError **error)
 	summary->kernel.ftrace_unavailable = g_strdup(pf_json_string(json, "ftrace_unavailable"));
 	summary->log.end_reason = g_strdup(pf_json_string(json, "log_end_reason"));
 	summary->calls = pf_calls_from_json(pf_json_get(json, "scope", json_type_object));
+	summary->imported = pf_imported_from_json(pf_json_get(json, "imported", json_type_object));
 	functions_from_json(summary, json);
 	return g_steal_pointer(&summary);
 }

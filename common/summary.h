@@ -6,6 +6,7 @@
 #pragma once
 
 #include "common/calls.h"
+#include "common/imported.h"
 #include "common/options.h"
 #include "common/paging.h"
 #include "common/tally.h"
@@ -137,7 +138,8 @@ typedef struct {
 	PfPairing pairing;
 	PfKernelCounts kernel;
 	PfLogExtent log;
-	PfCalls *calls; /* NULL unless the capture has a scope; its JSON key is "scope" */
+	PfCalls *calls;	      /* NULL unless the capture has a scope; its JSON key is "scope" */
+	PfImported *imported; /* NULL unless it was made from other tools' files */
 } PfSummary;
 
 PfSummary *pf_summary_new(void);
@@ -147,6 +149,12 @@ PfSummary *pf_summary_from_json(const json_object *json, GError **error);
 /* As pf_target_describe, also for a command or an older recording. */
 char *pf_summary_describe_target(const PfSummary *summary);
 const char *pf_state_name(PfState state);
+/* Whether a count of major faults is known. Other tools' files may not tell them apart. */
+static inline bool pf_summary_has_majors(const PfSummary *summary)
+{
+	return !summary->imported || summary->imported->has_majors;
+}
+
 /* As a shell reports it, or PF_UNKNOWN. */
 int64_t pf_summary_exit_status(const PfSummary *summary);
 

@@ -1,6 +1,5 @@
 #include "common/tally.h"
 
-#include "common/copy.h"
 #include "common/error.h"
 #include "common/units.h"
 
@@ -67,17 +66,18 @@ void pf_tally_add_stack(PfTally *tally, const PfFault *fault)
 	}
 }
 
-void pf_tally_copy(PfTally *to, const PfTally *from)
+static void add_cell(PfTallyCell *to, const PfTallyCell *from)
 {
-	for (size_t i = 0; i < PF_TALLY_CELLS; i++) {
-		const PfTallyCell *cell = from->cells[i];
+	to->count += from->count;
+	for (uint32_t e = 0; e < from->example_count && to->example_count < PF_EXAMPLES; e++)
+		pf_fault_copy(&to->examples[to->example_count++], &from->examples[e]);
+}
 
-		if (!cell)
-			continue;
-		to->cells[i] = pf_memdup(cell, sizeof(*cell));
-		for (uint32_t e = 0; e < cell->example_count; e++)
-			pf_fault_copy(&to->cells[i]->examples[e], &cell->examples[e]);
-	}
+void pf_tally_merge(PfTally *to, const PfTally *from)
+{
+	for (size_t i = 0; i < PF_TALLY_CELLS; i++)
+		if (from->cells[i])
+			add_cell(cell_of(to, &from->cells[i]->sort), from->cells[i]);
 }
 
 static int64_t sum_own_faults(const PfTally *tally, bool only_reported)
@@ -214,13 +214,7 @@ static bool merge_by_stand_in(PfTally *merged, const PfTally *tally)
 
 		sort.cause = pf_cause_stand_in(sort.cause);
 		replaced |= sort.cause != from->sort.cause;
-
-		PfTallyCell *to = cell_of(merged, &sort);
-
-		to->count += from->count;
-		for (uint32_t e = 0; e < from->example_count && to->example_count < PF_EXAMPLES;
-		     e++)
-			pf_fault_copy(&to->examples[to->example_count++], &from->examples[e]);
+		add_cell(cell_of(merged, &sort), from);
 	}
 	return replaced;
 }

@@ -29,8 +29,8 @@ void pf_tally_clear(PfTally *tally);
 void pf_tally_add(PfTally *tally, const PfFault *fault, bool as_example);
 /* For a fault that was added before its stack was known, in case it is an example. */
 void pf_tally_add_stack(PfTally *tally, const PfFault *fault);
-/* `to` must be empty. */
-void pf_tally_copy(PfTally *to, const PfTally *from);
+/* Adds the counts and examples of `from`. */
+void pf_tally_merge(PfTally *to, const PfTally *from);
 /* The target's own faults that either side saw. */
 int64_t pf_tally_total(const PfTally *tally);
 /* Those of them that a report counts. */

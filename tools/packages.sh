@@ -2,9 +2,9 @@
 # Sourced by ./run and tests/run: what the build needs, and how to get it.
 
 build_packages=(gcc libc6-dev meson ninja-build pkg-config libglib2.0-dev libjson-c-dev
-	libzstd-dev libtracefs-dev libtraceevent-dev libsystemd-dev libinih-dev libdw-dev
+	libzstd-dev libtracefs-dev libtraceevent-dev libtracecmd-dev libsystemd-dev libinih-dev libdw-dev
 	libsmartcols-dev libcapstone-dev libiberty-dev libseccomp-dev libncurses-dev libdebuginfod1 scdoc)
-build_libraries=(glib-2.0 json-c libzstd libtracefs libtraceevent libsystemd inih libdw smartcols
+build_libraries=(glib-2.0 json-c libzstd libtracefs libtraceevent libtracecmd libsystemd inih libdw smartcols
 	capstone libseccomp ncursesw)
 
 # Installs those of the given Debian packages that are missing. Prints to standard error only.

@@ -88,18 +88,26 @@ static void on_interrupt(int number G_GNUC_UNUSED)
 	errno = saved;
 }
 
-static int spool(int from, const char *name, PfHeadCheck check, GError **error)
+int pf_scratch_open(const char *name, GError **error)
 {
 	g_autofree char *path = g_build_filename(g_get_tmp_dir(), "pfctl-XXXXXX", NULL);
-	int copy = g_mkstemp_full(path, O_RDWR | O_CLOEXEC, 0600);
-	struct sigaction before;
+	const int fd = g_mkstemp_full(path, O_RDWR | O_CLOEXEC, 0600);
 
-	if (copy < 0) {
+	if (fd < 0)
 		pf_fail(error, PF_ERROR_FAILED, "cannot keep %s in %s: %s; set TMPDIR", name,
 			g_get_tmp_dir(), g_strerror(errno));
+	else
+		unlink(path);
+	return fd;
+}
+
+static int spool(int from, const char *name, PfHeadCheck check, GError **error)
+{
+	int copy = pf_scratch_open(name, error);
+	struct sigaction before;
+
+	if (copy < 0)
 		return -1;
-	}
-	unlink(path);
 	/* Ctrl-C reaches a whole pipeline. It is meant to end the capture, not to discard it. */
 	sigaction(SIGINT,
 		  &(struct sigaction){ .sa_handler = on_interrupt, .sa_flags = (int)SA_RESETHAND },

@@ -19,3 +19,5 @@ const char *pf_input_name(const char *path);
  * that, so that an endless stream of something else is refused at once. Returns -1 on failure.
  */
 int pf_input_open(const char *path, PfHeadCheck check, GError **error);
+/* Makes a file that has no name, to keep what messages call `name`. Returns -1 on failure. */
+int pf_scratch_open(const char *name, GError **error);

@@ -11,6 +11,9 @@ enum {
 	LONGEST_COMMAND = 150,
 };
 
+/* For other tools' files, the commands are those that would have agreed, and not those that ran. */
+static const PfView agreeing_view = { .perf_user_only = true };
+
 static void add_taken(GPtrArray *words, char *word)
 {
 	pf_strings_add(words, word);
@@ -89,6 +92,8 @@ char **pf_equivalent_ftrace(const PfSummary *summary, const PfView *view, bool b
 {
 	g_autoptr(GPtrArray) words = pf_strings_new();
 
+	if (summary->imported)
+		view = &agreeing_view;
 	pf_strings_add(words, "trace-cmd record");
 	if (!summary->options.all_tasks) {
 		add_taken(words, pid_filter(summary, view));
@@ -96,6 +101,8 @@ char **pf_equivalent_ftrace(const PfSummary *summary, const PfView *view, bool b
 			pf_strings_add(words, "-c");
 	}
 	pf_strings_add(words, "-e exceptions:page_fault_user");
+	if (summary->imported && is_command(summary))
+		pf_strings_add(words, "-f 'comm != \"trace-cmd\"'");
 	if (view->ftrace_kernel)
 		pf_strings_add(words, "-e exceptions:page_fault_kernel");
 	if (pf_options_has_functions(&summary->options))
@@ -113,8 +120,12 @@ char **pf_equivalent_perf(const PfSummary *summary, const PfView *view, bool bri
 	const char *cgroup = summary->subject.cgroup;
 	const int64_t hz = summary->options.perf_freq_hz;
 
+	if (summary->imported)
+		view = &agreeing_view;
 	pf_strings_add(words, "perf record");
 	add_taken(words, hz ? g_strdup_printf("-F %" PRId64, hz) : g_strdup("-c 1"));
+	if (summary->imported)
+		pf_strings_add(words, "-d");
 	if (summary->options.stacks)
 		pf_strings_add(words, summary->options.call_graph == PF_CALL_GRAPH_DWARF
 					      ? "--call-graph dwarf,32768"

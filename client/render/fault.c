@@ -263,7 +263,7 @@ static void put_memory(PfFaultPrinter *printer, GString *out, const PfFault *fau
 	const char *symbol = pf_symbols_data(printer->symbols, data, fault->pid);
 
 	if (fault->data_hidden) {
-		put_column(out, "hidden", 14);
+		put_column(out, pf_lacks_address(fault) ? "unknown" : "hidden", 14);
 	} else {
 		put(out, "0x");
 		const size_t digits = put_number(out, data->address, 16, 1, 0);
@@ -355,9 +355,12 @@ char *pf_fault_describe(PfSymbols *symbols, const PfFault *fault, size_t width)
 	const char *mapping = pf_object_mapping(fault->data.object);
 	g_autofree char *memory =
 		pf_fit(mapping ? pf_short_name(mapping) : "[unmapped]", 24, false);
-	g_autoptr(GString) text = g_string_new(fault->data_hidden ? "a kernel address" : "");
+	g_autoptr(GString) text = g_string_new(NULL);
 
-	if (!fault->data_hidden)
+	if (fault->data_hidden)
+		g_string_append(text,
+				pf_lacks_address(fault) ? "some address" : "a kernel address");
+	else
 		g_string_append_printf(text, "0x%" PRIx64, fault->data.address);
 	if (fault->cause == PF_CAUSE_OTHER_TASK) {
 		g_string_append_printf(text, " in thread %u", fault->tid);

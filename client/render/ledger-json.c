@@ -2,6 +2,7 @@
 
 #include "client/render/equivalent.h"
 #include "client/render/fault.h"
+#include "client/render/ledger-files.h"
 #include "client/render/notes.h"
 #include "common/text.h"
 
@@ -58,7 +59,7 @@ static void set_sides(json_object *result, const PfSummary *summary, const PfVie
 	set_equivalent(ftrace, pf_equivalent_ftrace(summary, view, false));
 	if (summary->kernel.ftrace_unavailable)
 		pf_json_set_string(ftrace, "reason", summary->kernel.ftrace_unavailable);
-	pf_json_set_bool(perf, "available", true);
+	pf_json_set_bool(perf, "available", ledger->perf >= 0);
 	pf_json_set_count(perf, "count", ledger->perf);
 	pf_json_set_count(perf, "lost", ledger->perf_lost);
 	pf_json_set_count(perf, "duplicates", summary->pairing.duplicates);
@@ -147,6 +148,8 @@ json_object *pf_ledger_to_json(const PfSource *source, const PfView *view)
 	pf_json_set_capture(result, summary);
 	set_sides(result, summary, view, &ledger);
 	pf_json_set_count(result, "both", ledger.both);
+	if (summary->imported)
+		pf_json_set_files(result, summary, &ledger);
 	set_causes(result, source, &ledger);
 	pf_json_set_count(result, "minor", summary->kernel.minor);
 	pf_json_set_count(result, "major", summary->kernel.major);

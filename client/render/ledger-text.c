@@ -5,6 +5,7 @@
 
 #include "client/render/equivalent.h"
 #include "client/render/fault.h"
+#include "client/render/ledger-files.h"
 #include "client/render/notes.h"
 #include "client/render/table.h"
 #include "common/text.h"
@@ -23,14 +24,25 @@ static PfLabel count_or_dash(int64_t count)
 	return count ? pf_cell_count(count) : (PfLabel){ "-" };
 }
 
-static void print_counts(PfOutput *output, const PfLedger *ledger)
+static PfLabel count_if_available(int64_t count)
 {
+	return count < 0 ? (PfLabel){ "unavailable" } : pf_cell_count(count);
+}
+
+static void print_counts(PfOutput *output, const PfSummary *summary, const PfLedger *ledger)
+{
+	const PfLedgerRow *left = &ledger->rows[PF_CAUSE_NONE];
 	g_autoptr(PfTable) table = pf_table_new(output, PF_CELLS("", "", ">ftrace", ">perf"));
 
 	if (ledger->both >= 0)
 		pf_table_add(table, PF_STYLE_PLAIN,
 			     PF_CELLS("seen by both", "", pf_cell_count(ledger->both).text,
 				      pf_cell_count(ledger->both).text));
+	else if (summary->imported)
+		pf_table_add(table, PF_STYLE_PLAIN,
+			     PF_CELLS("left to compare", "",
+				      ledger->ftrace < 0 ? "-" : pf_cell_count(left->ftrace).text,
+				      ledger->perf < 0 ? "-" : pf_cell_count(left->perf).text));
 	for (PfCause cause = PF_CAUSE_NONE + 1; cause < PF_CAUSE_COUNT; cause++)
 		if (has_faults(ledger, cause))
 			pf_table_add(table,
@@ -38,11 +50,9 @@ static void print_counts(PfOutput *output, const PfLedger *ledger)
 				     PF_CELLS(pf_cause_info(cause)->id, pf_cause_info(cause)->brief,
 					      count_or_dash(ledger->rows[cause].ftrace).text,
 					      count_or_dash(ledger->rows[cause].perf).text));
-	pf_table_add(
-		table, PF_STYLE_STRONG,
-		PF_CELLS("counted", "",
-			 ledger->ftrace < 0 ? "unavailable" : pf_cell_count(ledger->ftrace).text,
-			 pf_cell_count(ledger->perf).text));
+	pf_table_add(table, PF_STYLE_STRONG,
+		     PF_CELLS("counted", "", count_if_available(ledger->ftrace).text,
+			      count_if_available(ledger->perf).text));
 	pf_table_print(table, output);
 }
 
@@ -166,24 +176,35 @@ void pf_print_ledger(PfOutput *output, const PfSource *source, const PfView *vie
 	g_auto(GStrv) ftrace = pf_equivalent_ftrace(summary, view, true);
 	g_auto(GStrv) perf = pf_equivalent_perf(summary, view, true);
 
-	pf_print(output, "%s\n\n", headline);
-	print_counts(output, &ledger);
-	print_verdict(output, &ledger);
+	pf_print(output, "%s\n", headline);
+	if (summary->imported)
+		pf_print_files(output, summary->imported);
+	pf_print(output, "\n");
+	print_counts(output, summary, &ledger);
+	if (pf_is_two_runs(summary->imported))
+		pf_print_two_run_verdict(output, summary, &ledger);
+	else
+		print_verdict(output, &ledger);
 	if (summary->run.state == PF_STATE_INTERRUPTED)
 		pf_print(output, "That is for a part of the run only; see the note.\n");
 	pf_print(output, "\n");
+	if (summary->imported)
+		pf_print_uncounted(output, summary);
 	if (summary->pairing.functions->len)
 		print_functions(output, summary, view);
 	for (PfCause cause = PF_CAUSE_NONE + 1; cause < PF_CAUSE_COUNT; cause++)
 		if (has_faults(&ledger, cause))
 			print_cause(output, pf_source_symbols(source), &ledger.rows[cause], cause);
-	pf_print_wrapped(output, PF_STYLE_STRONG, "getrusage, time -v: ", 2, accounting);
+	if (!summary->imported)
+		pf_print_wrapped(output, PF_STYLE_STRONG, "getrusage, time -v: ", 2, accounting);
 	for (guint i = 0; i < notes->len; i++) {
 		g_autofree char *note = pf_text_escape(notes->pdata[i]);
 
 		pf_print_wrapped(output, PF_STYLE_STRONG, "Note: ", 2, note);
 	}
 	pf_print(output, "\n");
-	print_command(output, "ftrace as in:", ftrace);
-	print_command(output, "perf as in:  ", perf);
+	if (summary->imported)
+		pf_print(output, "These two commands count the same faults:\n");
+	print_command(output, summary->imported ? " " : "ftrace as in:", ftrace);
+	print_command(output, summary->imported ? " " : "perf as in:  ", perf);
 }

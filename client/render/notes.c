@@ -185,6 +185,11 @@ GPtrArray *pf_ledger_notes(const PfSummary *summary, const PfLedger *ledger,
 
 	for (guint i = 0; i < warnings->len; i++)
 		add(notes, "%s.", (const char *)warnings->pdata[i]);
+	if (summary->imported) {
+		for (char **note = summary->imported->notes; *note; note++)
+			add(notes, "%s", *note);
+		return notes;
+	}
 	if (summary->kernel.ftrace_unavailable)
 		add(notes, "ftrace is unavailable: %s.", summary->kernel.ftrace_unavailable);
 	if (summary->pairing.pending > 0)

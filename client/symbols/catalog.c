@@ -10,6 +10,7 @@ enum {
 
 struct PfCatalog {
 	bool from_disk;
+	bool by_build_id;
 	bool is_this_boot;
 	const char *symfs;
 	PfRoots *roots;
@@ -66,6 +67,11 @@ void pf_catalog_free(PfCatalog *catalog)
 	g_free(catalog);
 }
 
+void pf_catalog_search_by_build_id(PfCatalog *catalog)
+{
+	catalog->by_build_id = true;
+}
+
 void pf_catalog_hold_root(PfCatalog *catalog, uint32_t pid)
 {
 	pf_roots_hold(catalog->roots, pid);
@@ -116,6 +122,8 @@ static PfElf *open_file(PfCatalog *catalog, PfKnownFile *file, const PfObject *o
 									   pid, &file->failure)
 						     : NULL;
 
+	if (catalog->by_build_id)
+		mapped = pf_find_by_build_id(object, &file->failure);
 	if (!catalog->symfs)
 		return g_steal_pointer(&mapped);
 

@@ -26,6 +26,8 @@ typedef struct PfCatalog PfCatalog;
 /* Without `from_disk`, only `symfs` is searched. That is borrowed, and may be NULL. */
 PfCatalog *pf_catalog_new(bool from_disk, const char *symfs);
 void pf_catalog_free(PfCatalog *catalog);
+/* Also takes a file from this machine, or from perf's cache, if its build-id proves it. */
+void pf_catalog_search_by_build_id(PfCatalog *catalog);
 /* Keeps a process's files within reach after it has gone. */
 void pf_catalog_hold_root(PfCatalog *catalog, uint32_t pid);
 /* Says which boot the capture is of. Another boot may have had another vDSO. */

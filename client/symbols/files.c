@@ -142,3 +142,22 @@ PfElf *pf_find_copy(const char *folder, const PfObject *object, const char *buil
 		*failure = PF_FILE_OTHER_BUILD;
 	return elf;
 }
+
+PfElf *pf_find_by_build_id(const PfObject *object, PfFileState *failure)
+{
+	const char *id = object->build_id;
+	bool is_other = false;
+
+	if (strlen(id) <= 2)
+		return NULL;
+
+	g_autofree char *cache =
+		g_strdup_printf("%s/.debug/.build-id/%.2s/%s", g_get_home_dir(), id, id + 2);
+	PfElf *elf = try_copy("/", object->name, id, &is_other);
+
+	if (!elf)
+		elf = try_copy(cache, "elf", id, &is_other);
+	if (!elf && is_other)
+		*failure = PF_FILE_OTHER_BUILD;
+	return elf;
+}

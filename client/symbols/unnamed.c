@@ -32,8 +32,8 @@ static const struct {
 				 "Run pfctl as root, or give --symfs a folder with a copy." },
 	[PF_FILE_NOT_ELF] = { "not-elf", "it is not an ELF file",
 			      "Only ELF files and JIT compilers' maps give names." },
-	[PF_FILE_OTHER_BUILD] = { "other-build", "the copy under --symfs has another build-id",
-				  "Put the build that ran there." },
+	[PF_FILE_OTHER_BUILD] = { "other-build", "the copy that was found has another build-id",
+				  "Give --symfs a folder with the build that ran." },
 };
 
 static const struct {

@@ -1,6 +1,5 @@
 #include "client/target/selection.h"
 
-#include <fnmatch.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -61,13 +60,9 @@ void pf_selection_rewind(PfSelection *self)
 /* If the name does not match, it is added to `others`, unless that is NULL. */
 static bool matches_name(char *const *globs, const char *name, GHashTable *others)
 {
-	if (!*name)
-		return false;
-	/* Compare literally too, because a glob would read "[heap]" as a set of letters. */
-	for (; *globs; globs++)
-		if (g_str_equal(*globs, name) || fnmatch(*globs, name, 0) == 0)
-			return true;
-	if (others && g_hash_table_size(others) < MOST_NAMES &&
+	if (pf_globs_match(globs, name))
+		return true;
+	if (others && *name && g_hash_table_size(others) < MOST_NAMES &&
 	    !g_hash_table_contains(others, name))
 		g_hash_table_add(others, g_strdup(name));
 	return false;
@@ -97,14 +92,6 @@ static bool matches_comm(PfSelection *self, const PfFault *fault)
 	       matches_name(globs, fault->process, others);
 }
 
-static bool matches_pid(const GArray *pids, uint32_t pid)
-{
-	for (guint i = 0; pids && i < pids->len; i++)
-		if (g_array_index(pids, uint32_t, i) == pid)
-			return true;
-	return !pids;
-}
-
 static bool is_among(uint64_t bits, unsigned value)
 {
 	return !bits || (bits >> value & 1);
@@ -120,7 +107,8 @@ bool pf_selection_take(PfSelection *self, const PfSummary *summary, const PfFaul
 		return true;
 
 	const bool mapping = matches_mapping(self, fault), comm = matches_comm(self, fault);
-	const bool pid = matches_pid(filter->pids, fault->pid);
+	/* A trace.dat has only the ids of threads. */
+	const bool pid = pf_filter_has_pid(filter, fault->pid ? fault->pid : fault->tid);
 	const bool time = (!filter->from_ns || fault->time_ns >= filter->from_ns) &&
 			  (!filter->to_ns || fault->time_ns < filter->to_ns);
 	const bool selected =

@@ -54,12 +54,27 @@ static bool check_scope(const PfSource *source, GError **error)
 		       name, found, wanted);
 }
 
+static bool check_files(const PfSource *source, GError **error)
+{
+	const PfView *view = &source->arguments->view;
+
+	if (pf_is_two_runs(source->summary->imported) &&
+	    (source->needs.faults || source->needs.stream))
+		return pf_fail(
+			error, PF_ERROR_FAILED,
+			"the trace.dat and the perf.data are of two runs, and have no log in common; give one of them, or use diff or compare");
+	if (view->ftrace_kernel || view->no_follow || view->perf_user_only)
+		pf_say("--ftrace-events, --no-follow and --perf-user-only change nothing, because the files have what they were recorded with");
+	return true;
+}
+
 bool pf_source_check_options(const PfSource *source, GError **error)
 {
 	const PfOptions *taken = &source->summary->options;
 	PfOptions asked = source->arguments->options; /* borrows its strings */
 
-	if (!check_scope(source, error))
+	if (!check_scope(source, error) ||
+	    (source->summary->imported && !check_files(source, error)))
 		return false;
 	asked.scope = taken->scope;
 	asked.scope_name = taken->scope_name;

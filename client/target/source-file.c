@@ -1,6 +1,7 @@
-/* A recording that --save wrote, named with -i. */
+/* A file that is named with -i. Those of other tools go on to source-foreign.c. */
 #include "client/log/input.h"
 #include "client/target/source-kind.h"
+#include "common/fd.h"
 
 G_STATIC_ASSERT((int)PF_INPUT_HEAD_SIZE == (int)PF_FILE_HEADER_SIZE);
 
@@ -25,6 +26,7 @@ static bool recount(PfSource *source, GError **error)
 		cut->subject.launched = first->subject.launched;
 		cut->subject.argv = g_steal_pointer(&first->subject.argv);
 		cut->kernel.ftrace_unavailable = g_steal_pointer(&first->kernel.ftrace_unavailable);
+		cut->imported = g_steal_pointer(&first->imported);
 		cut->options = first->options;
 		first->options = (PfOptions){ 0 };
 		pf_summary_free(first);
@@ -38,13 +40,13 @@ static bool recount(PfSource *source, GError **error)
 	return true;
 }
 
-static bool read_file(PfSource *source, int *status G_GNUC_UNUSED, GError **error)
+/* Takes `fd`. */
+static bool read_recording(PfSource *source, int fd, GError **error)
 {
-	const int fd = pf_input_open(source->arguments->input, pf_file_header_check, error);
 	bool whole = false;
 
-	if (fd < 0)
-		return false;
+	if (source->arguments->earlier_inputs)
+		pf_say("only the last -i is read, because it is a recording; 'pfctl compare' reads two");
 	source->reader = pf_reader_new(fd, pf_input_name(source->arguments->input));
 	if (!pf_reader_survey(source->reader, source->symbols, &source->summary, &whole, error))
 		return false;
@@ -55,6 +57,30 @@ static bool read_file(PfSource *source, int *status G_GNUC_UNUSED, GError **erro
 		    : recount(source, error)))
 		return false;
 	return !source->saver || pf_source_follow(source, error);
+}
+
+bool pf_source_check_head(const uint8_t *head, size_t size, GError **error)
+{
+	PfTool tool;
+
+	return pf_foreign_identify(head, size, &tool) || pf_file_header_check(head, size, error);
+}
+
+static bool read_file(PfSource *source, int *status G_GNUC_UNUSED, GError **error)
+{
+	int fd = pf_input_open(source->arguments->input, pf_source_check_head, error);
+	PfTool tool;
+
+	if (fd < 0)
+		return false;
+	source->is_foreign = pf_foreign_identify_file(fd, &tool);
+	if (!source->is_foreign)
+		return read_recording(source, fd, error);
+
+	const bool done = pf_source_read_foreign(source, fd, tool, error);
+
+	pf_close(&fd);
+	return done;
 }
 
 static bool names_file(const PfSource *source)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "client/history/history.h"
+#include "client/import/foreign.h"
 #include "client/log/reader.h"
 #include "client/log/saver.h"
 #include "client/target/session.h"
@@ -27,6 +28,7 @@ struct PfSource {
 	PfSummary *summary;
 	PfReader *reader; /* may stay NULL unless pf_source_wants_log */
 	bool streams;	  /* needs.stream gets the faults during the run, and not from a replay */
+	bool is_foreign;
 
 	/* With needs.follows. */
 	bool is_waiting;
@@ -63,6 +65,11 @@ bool pf_source_follow(void *data, GError **error);
 bool pf_source_read_new(PfSource *source, GError **error);
 /* For needs.follows: streams a running capture, whose summary has been fetched, until it ends. */
 bool pf_source_follow_to_end(PfSource *source, int *status, GError **error);
+
+/* A PfHeadCheck that accepts every file that -i can name. */
+bool pf_source_check_head(const uint8_t *head, size_t size, GError **error);
+/* Borrows `fd`, which is the last -i. */
+bool pf_source_read_foreign(PfSource *source, int fd, PfTool tool, GError **error);
 
 /* These two ask the daemon, and set `summary` and `reader`. */
 bool pf_source_fetch_summary(PfSource *source, GError **error);

@@ -129,6 +129,9 @@ static void add_capture_warnings(PfSource *source)
 		g_strdup_printf("%" PRId64 " children", summary->run.left_running);
 	g_autofree char *pids = pf_target_value(&summary->subject.target);
 
+	for (char **limit = summary->imported ? summary->imported->limits : NULL; limit && *limit;
+	     limit++)
+		pf_source_add_warning(source, "%s", *limit);
 	if (summary->run.state == PF_STATE_INTERRUPTED && !source->warnings->len)
 		pf_source_add_warning(
 			source, "this capture was interrupted when its daemon ended, and may lack "
@@ -285,6 +288,11 @@ const PfSummary *pf_source_summary(const PfSource *source)
 	return source->summary;
 }
 
+bool pf_source_is_foreign(const PfSource *source)
+{
+	return source->is_foreign;
+}
+
 PfSymbols *pf_source_symbols(const PfSource *source)
 {
 	return source->symbols;
@@ -301,8 +309,9 @@ void pf_source_warn(const PfSource *source)
 
 	for (guint i = 0; i < source->warnings->len; i++)
 		pf_say("%s", (const char *)source->warnings->pdata[i]);
-	if (summary->kernel.perf_lost > 0 || summary->kernel.ftrace_lost > 0 ||
-	    summary->kernel.outcomes_lost > 0)
+	if (!summary->imported &&
+	    (summary->kernel.perf_lost > 0 || summary->kernel.ftrace_lost > 0 ||
+	     summary->kernel.outcomes_lost > 0))
 		pf_say("buffers overflowed, so faults may be missing or incomplete: perf lost %" PRId64
 		       " records and ftrace %" PRId64 "; raise --buffer-size",
 		       summary->kernel.perf_lost + summary->kernel.outcomes_lost,
@@ -357,7 +366,7 @@ bool pf_source_finish(PfSource *source, PfOutput *output, int *status, GError **
 	pf_output_begin(output);
 	if (!pf_output_flush(output, error))
 		return false;
-	if (selection && !source->has_shown_selection)
+	if (selection && !source->has_shown_selection && !source->needs.chooses_target)
 		pf_say("%s", selection);
 	if (source->session)
 		*status = pf_session_finish(source->session);

@@ -27,9 +27,10 @@ typedef struct {
 	/* A file or a watch will do without these, although the options ask for them. */
 	bool can_lack_stacks;
 	bool can_lack_latency;
-	bool lists_all;	    /* the command also shows the faults that reports leave out */
-	bool owns_terminal; /* so that no live line is drawn */
-	int binary_fd;	    /* of a user function; 0 for none */
+	bool lists_all;	     /* the command also shows the faults that reports leave out */
+	bool chooses_target; /* --pid and --comm only do that, and select no faults */
+	bool owns_terminal;  /* so that no live line is drawn */
+	int binary_fd;	     /* of a user function; 0 for none */
 } PfNeeds;
 
 typedef struct PfSource PfSource;
@@ -44,6 +45,8 @@ bool pf_source_run(PfSource *source, const PfNeeds *needs, int *status, GError *
  * capture.
  */
 const PfSummary *pf_source_summary(const PfSource *source);
+/* Whether it has read a trace.dat or a perf.data. */
+bool pf_source_is_foreign(const PfSource *source);
 PfSymbols *pf_source_symbols(const PfSource *source);
 /* Returns sentences that say why some faults are missing. They are borrowed. */
 const GPtrArray *pf_source_warnings(const PfSource *source);

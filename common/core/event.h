@@ -151,6 +151,7 @@ typedef struct {
 	bool kernel_mode;
 	bool atomic; /* preemption was off */
 	bool interrupt;
+	bool lacks_address;   /* a perf.data that was recorded without -d */
 	uint64_t cgroup;      /* the id, if the feed has asked for it */
 	uint64_t entry_bytes; /* what the page table's entry maps; 0 if none, or if not asked */
 	PfCallChain kernel_chain;
@@ -197,6 +198,13 @@ typedef struct {
 	uint64_t inode;
 	int64_t wall_ns;
 } PfMapEvent;
+
+/* The kernel starts these threads inside a process, with no sched_process_fork. */
+static inline bool pf_is_kernel_worker_name(const char *comm)
+{
+	return g_str_has_prefix(comm, "iou-wrk-") || g_str_has_prefix(comm, "iou-sqp-") ||
+	       g_str_has_prefix(comm, "vhost-");
+}
 
 /* What a probe on a user function reads when it fires. A return probe reads nothing. */
 typedef struct {

@@ -74,9 +74,9 @@ bool pf_is_stack_copy(const PfEvidence *evidence, const PfPending *read, const P
 	if (g_str_has_prefix(function_of(evidence, read->ip), "copy_from_user_nmi"))
 		return true;
 
-	const bool is_unreadable = (!read->mapped || read->prot == PROT_NONE) &&
-				   !evidence->loss[PF_STREAM_TASKS].records &&
-				   !evidence->mappings_dropped;
+	const bool is_unreadable =
+		(!read->mapped || read->prot == PROT_NONE) && !evidence->sight.files.explain &&
+		!evidence->loss[PF_STREAM_TASKS].records && !evidence->mappings_dropped;
 	/* A write() that copies with preemption off has first tried to fault its source in. */
 	const bool was_tried =
 		previous && previous->fault.kernel_mode &&
@@ -125,11 +125,14 @@ PfCause pf_cause_without_sample(PfEvidence *evidence, PfThread *thread, const Pf
 				bool cut_off)
 {
 	const PfCgroupCheck *cgroup = &evidence->sight.cgroup;
+	const PfFileSight *files = &evidence->sight.files;
 	const bool kernel_mode = pending->fault.kernel_mode;
 	/* If a fork record may have been lost, an unknown thread is no sign of a race. */
 	const bool missed_by_attach =
 		!evidence->sight.starts_at_exec && evidence->loss[PF_STREAM_TASKS].records == 0;
 
+	if (files->explain)
+		return files->explain(&pending->fault, pending->began_ns, files->data);
 	if (thread->is_outside)
 		return PF_CAUSE_LEFT_CGROUP;
 	if (thread->attachment == PF_ATTACHED_NOT && missed_by_attach)
@@ -156,9 +159,7 @@ static bool is_kernel_worker(const PfEvidence *evidence, const PfThread *thread)
 		return false;
 	if (thread->newtask_seen && !lost_since(evidence, PF_STREAM_FTRACE, thread->born_ns))
 		return true;
-	return g_str_has_prefix(thread->comm, "iou-wrk-") ||
-	       g_str_has_prefix(thread->comm, "iou-sqp-") ||
-	       g_str_has_prefix(thread->comm, "vhost-");
+	return pf_is_kernel_worker_name(thread->comm);
 }
 
 static bool is_unlisted(const PfEvidence *evidence, const PfThread *thread,
@@ -172,10 +173,14 @@ static bool is_unlisted(const PfEvidence *evidence, const PfThread *thread,
 }
 
 PfCause pf_cause_without_trace(PfEvidence *evidence, const PfThread *thread,
-			       const PfHistory *history, int64_t time_ns)
+			       const PfHistory *history, const PfPending *pending)
 {
+	const PfFileSight *files = &evidence->sight.files;
+	const int64_t time_ns = pending->began_ns;
 	const int64_t previous_ns = MAX(history->last_fault_ns, thread->born_ns);
 
+	if (files->explain)
+		return files->explain(&pending->fault, time_ns, files->data);
 	if (!evidence->sight.tracepoints)
 		return PF_CAUSE_NONE;
 	if (time_ns < evidence->armed_ns || time_ns >= evidence->stopped_ns)
@@ -207,12 +212,24 @@ static bool is_never_handled(PfCause cause)
 	       cause == PF_CAUSE_INTERRUPT || cause == PF_CAUSE_FAULTS_DISABLED;
 }
 
+/* A file may lack signals and mappings, so only its records of other ends are evidence. */
+static PfOutcome infer_outcome_in_files(const PfEvidence *evidence, const PfPending *pending)
+{
+	if (!evidence->sight.files.major_ends || !pending->sampled_ns)
+		return PF_OUTCOME_UNKNOWN;
+	if (evidence->sight.minor_ends)
+		return PF_OUTCOME_FAILED;
+	return mapping_forbids(pending) ? PF_OUTCOME_UNKNOWN : PF_OUTCOME_MINOR;
+}
+
 PfOutcome pf_infer_outcome(const PfEvidence *evidence, const PfPending *pending, bool cut_off)
 {
 	const PfFault *fault = &pending->fault;
 
 	if (is_never_handled(fault->cause))
 		return PF_OUTCOME_FAILED;
+	if (evidence->sight.files.explain && !cut_off)
+		return infer_outcome_in_files(evidence, pending);
 	if (cut_off || !pending->watched || (!pending->sampled_ns && fault->kernel_mode) ||
 	    lost_since(evidence, PF_STREAM_MAJOR, pending->began_ns))
 		return PF_OUTCOME_UNKNOWN;
@@ -250,6 +267,9 @@ PfKind pf_infer_kind(const PfEvidence *evidence, const PfPending *pending)
 	if (fault->outcome == PF_OUTCOME_MAJOR && !fault->present &&
 	    may_be_swap_in(evidence, pending))
 		return pending->userfaultfd ? PF_KIND_UNKNOWN : PF_KIND_SWAP;
+	/* A file does not tell whether the machine was swapping. */
+	if (fault->outcome == PF_OUTCOME_MAJOR && evidence->sight.files.explain)
+		return PF_KIND_UNKNOWN;
 	if (!pending->shared && (pending->prot & PROT_WRITE)) {
 		if (fault->access == PF_ACCESS_UNKNOWN)
 			return PF_KIND_UNKNOWN;

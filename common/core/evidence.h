@@ -51,7 +51,7 @@ PfCause pf_cause_without_sample(PfEvidence *evidence, PfThread *thread, const Pf
 				bool cut_off);
 /* Why ftrace has no event for a fault that perf sampled. */
 PfCause pf_cause_without_trace(PfEvidence *evidence, const PfThread *thread,
-			       const PfHistory *history, int64_t time_ns);
+			       const PfHistory *history, const PfPending *pending);
 
 /* Works out how a fault ended when there is no record of its end. */
 PfOutcome pf_infer_outcome(const PfEvidence *evidence, const PfPending *pending, bool cut_off);

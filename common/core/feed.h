@@ -58,6 +58,15 @@ typedef struct {
 	void *data;
 } PfRegistrationCheck;
 
+/* What other tools' files can show. They say little of how they were recorded. */
+typedef struct {
+	/* Why only one side has this fault, which began at that time. */
+	PfCause (*explain)(const PfFault *fault, int64_t time_ns, void *data);
+	void *data;
+	PfObject *unknown_place; /* a file lacks mappings, so no address is known to be unmapped */
+	bool major_ends;	 /* the end of each major fault has an event */
+} PfFileSight;
+
 /* What a feed can see. A missing event counts as evidence only if the feed could have seen it. */
 typedef struct {
 	bool tracepoints;    /* there is an ftrace side */
@@ -74,6 +83,7 @@ typedef struct {
 	PfKernelNames kernel;
 	PfSwapCheck swap;		   /* zeroed where there is no swap */
 	PfRegistrationCheck registrations; /* zeroed if the target is in the past */
+	PfFileSight files;		   /* zeroed for a live capture */
 } PfSight;
 
 /* The sizes of huge page that are switched on, and that the page table does not show. */

@@ -48,4 +48,5 @@ void pf_pending_begin(PfPending *pending, const PfEvent *event, const PfThread *
 	fault->seen_by = event->type == PF_EVENT_TRACE ? PF_SEEN_FTRACE : PF_SEEN_PERF;
 	fault->access = event->fault.access;
 	fault->present = event->fault.present;
+	fault->data_hidden = event->fault.lacks_address;
 }

@@ -19,7 +19,7 @@ void pf_policy_hide_addresses(const PfPolicy *policy, PfFault *fault, bool kerne
 			      bool kernel_ip)
 {
 	/* Code that runs in kernel mode is kept as a name, and has no address to hide. */
-	fault->data_hidden = policy->restricted && kernel_address;
+	fault->data_hidden |= policy->restricted && kernel_address;
 	fault->code_hidden = policy->restricted && kernel_ip && !fault->kernel_mode;
 	if (fault->data_hidden)
 		fault->data.address = fault->data.offset = 0;

@@ -49,7 +49,12 @@ static void conclude(PfReconciler *self, PfPending *pending)
 {
 	const PfPolicy *policy = &self->setup.policy;
 	const bool shown = pf_policy_allows(policy, pending->proven, pending->began_ns);
+	PfObject *unknown_place = self->setup.sight.files.unknown_place;
 
+	if (!pending->fault.data.object)
+		pending->fault.data.object = pf_object_ref(unknown_place);
+	if (!pending->fault.code.object)
+		pending->fault.code.object = pf_object_ref(unknown_place);
 	self->unlogged += !shown;
 	pf_policy_hide_addresses(policy, &pending->fault, pending->kernel_address,
 				 pending->kernel_ip);
@@ -153,7 +158,7 @@ static PfPending *begin_fault(PfReconciler *self, const PfThread *thread, const 
 	return pending;
 }
 
-static void count_other_task(PfReconciler *self, const PfEvent *event)
+void pf_reconciler_count_other_task(PfReconciler *self, const PfEvent *event)
 {
 	static const PfThread stranger;
 	PfPending pending = { .fault.cause = PF_CAUSE_OTHER_TASK };
@@ -271,7 +276,7 @@ static void begin_untraced(PfReconciler *self, ThreadState *state, const PfEvent
 	state->open = begin_fault(self, state->thread, event);
 	state->open->proven = true;
 	state->open->fault.cause = pf_cause_without_trace(&self->evidence, state->thread,
-							  &state->history, event->time_ns);
+							  &state->history, state->open);
 	state->history.last_fault_ns = event->time_ns;
 }
 
@@ -468,7 +473,7 @@ void pf_reconciler_feed(const PfEvent *event, void *reconciler)
 			feed_fault_event(self, state_of(self, pf_tasks_ensure(self->tasks, event)),
 					 event);
 		else if (event->type == PF_EVENT_TRACE)
-			count_other_task(self, event);
+			pf_reconciler_count_other_task(self, event);
 		else if (event->type == PF_EVENT_CALL)
 			pf_function_counts_add_other_task(self->calls, event);
 		break;
@@ -608,7 +613,7 @@ void pf_reconciler_finish(PfReconciler *self)
 
 void pf_reconciler_summarize(const PfReconciler *self, PfPairing *pairing)
 {
-	pf_tally_copy(&pairing->tally, &self->tally);
+	pf_tally_merge(&pairing->tally, &self->tally);
 	pf_function_counts_export(self->calls, pairing->functions);
 	pairing->pending = 0;
 	for (const GList *item = self->states.head; item; item = item->next) {

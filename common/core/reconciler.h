@@ -37,6 +37,9 @@ void pf_reconciler_expect_function(PfReconciler *self, const char *name);
 /* A PfEventFunc. */
 void pf_reconciler_feed(const PfEvent *event, void *reconciler);
 
+/* For a fault that the feed knows not to be the target's. */
+void pf_reconciler_count_other_task(PfReconciler *self, const PfEvent *event);
+
 /* A thread's last fault, which no later event has closed. */
 typedef struct {
 	uint32_t tid;

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "common/kernel/callchain.h"
 #include "common/kernel/x86.h"
 
 typedef struct {
@@ -93,33 +94,6 @@ static bool stamp(PfEvent *event, PfEventType type, Ids ids, uint64_t time)
 	return true;
 }
 
-/* Reads one mode's frames if their marker stands at `*at`, and moves `*at` past them. */
-static PfCallChain take_chain(const uint64_t **at, const uint64_t *end, uint64_t marker,
-			      uint64_t address_limit)
-{
-	if (*at == end || **at != marker)
-		return (PfCallChain){ 0 };
-
-	PfCallChain chain = { .addresses = ++*at };
-
-	for (; *at < end && **at < address_limit; ++*at)
-		chain.count++;
-	return chain;
-}
-
-/*
- * perf's callchain is a count and that many words: the kernel's frames and then the user's, each
- * after a marker. The user's come from the target's memory, so a marker among them means nothing.
- */
-static void read_chains(const uint64_t *callchain, uint64_t user_limit, PfFaultEvent *fault)
-{
-	const uint64_t *at = callchain + 1, *end = at + callchain[0];
-
-	fault->kernel_chain =
-		take_chain(&at, end, (uint64_t)PERF_CONTEXT_KERNEL, (uint64_t)PERF_CONTEXT_MAX);
-	fault->user_chain = take_chain(&at, end, (uint64_t)PERF_CONTEXT_USER, user_limit);
-}
-
 static bool decode_fault(const PfPerfDecoder *decoder, const struct perf_event_header *record,
 			 size_t size, PfEvent *event)
 {
@@ -137,7 +111,7 @@ static bool decode_fault(const PfPerfDecoder *decoder, const struct perf_event_h
 
 		if (room == 0 || chain[0] >= room)
 			return false;
-		read_chains(chain, decoder->user_limit, &event->fault);
+		pf_callchain_split(chain, decoder->user_limit, &event->fault);
 		chain += 1 + chain[0];
 	}
 	if (exact && decoder->cgroup_ids) {

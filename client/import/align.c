@@ -1,0 +1,363 @@
+#include "client/import/align.h"
+
+#include "client/import/choose.h"
+#include "common/units.h"
+
+/* The kernel takes the sample right after the tracepoint, unless the thread is preempted. */
+#define USUAL_SKEW_NS (200 * PF_US)
+/* Only address randomisation gives addresses this high, and never the same ones twice. */
+#define LOWEST_RANDOM_ADDRESS (UINT64_C(1) << 40)
+
+enum {
+	/* One sample can stand for this many faults, or follow a loss of so many. */
+	MOST_AHEAD = 1 << 18,
+	/* A fault that fits a sample is only known to be its own if none of the next ones does. */
+	LEAST_AHEAD = 1 << 12,
+	MOST_ANCHORS = 4096,
+	LEAST_ANCHORS = 3,
+};
+
+typedef struct {
+	uint64_t ip;
+	uint64_t address; /* 0 if perf recorded none */
+	uint32_t tid;
+	uint32_t kernel_mode;
+} Key;
+
+/* The traced faults ahead that have one key, oldest first. */
+typedef struct {
+	Key key;
+	GQueue faults;
+} Alike;
+
+typedef struct {
+	Alike *alike;
+	GList link;
+	int64_t time_ns;
+	uint64_t address;
+	uint64_t number; /* in the whole trace, from 1 */
+} Traced;
+
+/* A sample that fits only one fault, and so ties the two clocks together. */
+typedef struct {
+	int64_t trace_ns;
+	int64_t perf_ns;
+} Anchor;
+
+typedef struct {
+	uint64_t number; /* of the fault that its last sample was paired with */
+	uint64_t address;
+} Position;
+
+typedef struct {
+	PfForeign base;
+	PfForeign *perf;
+	PfForeign *trace;
+	const PfSurvey *traced;
+	PfAlignment alignment;
+	Traced *ahead; /* a ring, by number */
+	uint64_t oldest, newest, last_paired;
+	GHashTable *alike;
+	GHashTable *positions; /* by tid */
+	int64_t time_ns;       /* of the last event that was handed on */
+
+	int64_t candidates; /* samples that the trace could have had */
+	int64_t paired;
+	bool has_random_address;
+	GArray *anchors;
+} Aligned;
+
+static guint hash_key(const void *data)
+{
+	const Key *key = data;
+
+	return (guint)(((key->ip * 31 + key->address) * 31 + key->tid) *
+			       UINT64_C(0x9e3779b97f4a7c15) >>
+		       32);
+}
+
+static gboolean equal_keys(const void *a, const void *b)
+{
+	const Key *x = a, *y = b;
+
+	return x->ip == y->ip && x->address == y->address && x->tid == y->tid &&
+	       x->kernel_mode == y->kernel_mode;
+}
+
+static Key key_of(const Aligned *self, const PfEvent *event)
+{
+	return (Key){ event->fault.ip, self->perf->recorded.addresses ? event->fault.address : 0,
+		      event->tid, event->fault.kernel_mode };
+}
+
+/* Returns the others like it, or NULL if there are none. */
+static Alike *drop(Aligned *self, Traced *traced)
+{
+	Alike *alike = g_steal_pointer(&traced->alike);
+
+	if (!alike)
+		return NULL;
+	g_queue_unlink(&alike->faults, &traced->link);
+	if (alike->faults.length)
+		return alike;
+	g_hash_table_remove(self->alike, alike);
+	return NULL;
+}
+
+/* It lets go of a fault only once a later one has been paired, so perf may start before ftrace. */
+static bool read_ahead(Aligned *self)
+{
+	PfEvent event;
+
+	if (self->newest - self->oldest == MOST_AHEAD) {
+		if (self->last_paired && self->oldest >= self->last_paired)
+			return false;
+		drop(self, &self->ahead[++self->oldest % MOST_AHEAD]);
+	}
+	do
+		if (!pf_foreign_next(self->trace, &event))
+			return false;
+	while (event.type != PF_EVENT_TRACE || event.fault.atomic || event.fault.interrupt);
+
+	const Key key = key_of(self, &event);
+	Alike *alike = g_hash_table_lookup(self->alike, &key);
+	Traced *traced = &self->ahead[++self->newest % MOST_AHEAD];
+
+	if (!alike) {
+		alike = g_new0(Alike, 1);
+		alike->key = key;
+		g_hash_table_add(self->alike, alike);
+	}
+	*traced = (Traced){
+		alike, { .data = traced }, event.time_ns, event.fault.address, self->newest
+	};
+	g_queue_push_tail_link(&alike->faults, &traced->link);
+	return true;
+}
+
+/* The faults that fit the sample and come after the thread's last pair. NULL if there are none. */
+static Alike *find_alike(Aligned *self, const Key *key, const Position *position)
+{
+	Alike *alike = g_hash_table_lookup(self->alike, key);
+
+	while (alike && ((const Traced *)alike->faults.head->data)->number <= position->number)
+		alike = drop(self, alike->faults.head->data);
+	return alike;
+}
+
+static bool is_before(const Aligned *self, const PfEvent *sample)
+{
+	const int64_t time_ns = sample->time_ns - self->alignment.offset_ns;
+
+	return self->ahead[self->newest % MOST_AHEAD].time_ns <= time_ns;
+}
+
+/* Where perf skips faults, only the time tells which of several alike ones it took. */
+static Traced *find_partner(Aligned *self, const PfEvent *sample, const Position *position)
+{
+	const Key key = key_of(self, sample);
+	const bool has_time = self->alignment.same_rate;
+	const int64_t time_ns = sample->time_ns - self->alignment.offset_ns;
+	Alike *alike;
+
+	/* With a clock to go by, the search need not go far past the sample's own time. */
+	while ((self->newest < self->last_paired + LEAST_AHEAD ||
+		(has_time && is_before(self, sample))) &&
+	       read_ahead(self))
+		continue;
+	while (!(alike = find_alike(self, &key, position)))
+		if (has_time || (!self->last_paired && self->newest >= MOST_AHEAD) ||
+		    !read_ahead(self))
+			return NULL;
+
+	const GList *best = alike->faults.head;
+	const bool may_skip = self->alignment.clocks_agree || (has_time && self->perf->period > 1);
+
+	while (may_skip && best->next && ((const Traced *)best->next->data)->time_ns <= time_ns)
+		best = best->next;
+	if (self->alignment.clocks_agree && ((const Traced *)best->data)->time_ns > time_ns)
+		return NULL;
+	if (alike->faults.length == 1 && self->anchors->len < MOST_ANCHORS) {
+		const Anchor anchor = { ((const Traced *)best->data)->time_ns, sample->time_ns };
+
+		g_array_append_val(self->anchors, anchor);
+	}
+	return best->data;
+}
+
+static Position *position_of(Aligned *self, uint32_t tid)
+{
+	Position *position = g_hash_table_lookup(self->positions, GUINT_TO_POINTER(tid));
+
+	if (!position) {
+		position = g_new0(Position, 1);
+		g_hash_table_insert(self->positions, GUINT_TO_POINTER(tid), position);
+	}
+	return position;
+}
+
+static bool could_be_traced(const Aligned *self, const PfEvent *sample)
+{
+	const PfSurveyed *thread = pf_survey_find(self->traced, sample->tid);
+	const PfRecorded *recorded = &self->traced->recorded;
+
+	return thread && thread->faults &&
+	       (sample->fault.kernel_mode ? recorded->kernel_mode : recorded->user_mode);
+}
+
+static bool pair(Aligned *self, PfEvent *sample)
+{
+	Position *position = position_of(self, sample->tid);
+	const bool is_candidate = could_be_traced(self, sample);
+	const Traced *partner = is_candidate ? find_partner(self, sample, position) : NULL;
+
+	self->candidates += is_candidate;
+	position->address = partner ? partner->address : sample->fault.address;
+	if (!partner)
+		return false;
+	self->paired++;
+	self->has_random_address |=
+		!sample->fault.kernel_mode && sample->fault.ip >= LOWEST_RANDOM_ADDRESS;
+	self->last_paired = MAX(self->last_paired, partner->number);
+	position->number = partner->number;
+	sample->fault.address = partner->address;
+	sample->fault.lacks_address = false;
+	if (self->alignment.clocks_agree)
+		return true;
+	/* Clocks drift, and each pair says how far they are apart now. */
+	if (self->perf->period == 1 || partner->alike->faults.length == 1)
+		self->alignment.offset_ns = sample->time_ns - partner->time_ns;
+	sample->time_ns = self->time_ns = partner->time_ns;
+	return true;
+}
+
+static bool next(PfEventCursor *cursor, PfEvent *event)
+{
+	Aligned *self = (Aligned *)cursor;
+
+	if (!pf_foreign_next(self->perf, event)) {
+		self->base.error = g_steal_pointer(&self->perf->error);
+		return false;
+	}
+	if (event->from_proc || (event->type == PF_EVENT_SAMPLE && pair(self, event)))
+		return true;
+	if ((event->type == PF_EVENT_MINOR || event->type == PF_EVENT_MAJOR) &&
+	    event->fault.lacks_address)
+		event->fault.address = position_of(self, event->tid)->address;
+	if (self->alignment.same_rate)
+		self->time_ns = MAX(self->time_ns, event->time_ns - self->alignment.offset_ns);
+	event->time_ns = self->time_ns;
+	return true;
+}
+
+static void free_aligned(PfForeign *base)
+{
+	Aligned *self = (Aligned *)base;
+
+	pf_foreign_free(self->perf);
+	pf_foreign_free(self->trace);
+	g_hash_table_unref(self->alike);
+	g_hash_table_unref(self->positions);
+	g_array_unref(self->anchors);
+	g_free(self->ahead);
+	g_free(self);
+}
+
+PfForeign *pf_aligned_open(const PfAlignment *alignment, const PfSurvey *trace,
+			   const PfSurvey *perf, GError **error)
+{
+	Aligned *self = g_new0(Aligned, 1);
+	g_autoptr(PfForeign) base = &self->base;
+
+	*base = (PfForeign){ .cursor = { next, PF_STREAM_FAULTS }, .free = free_aligned };
+	self->traced = trace;
+	self->alignment = *alignment;
+	/* With clocks of different rates, what comes before the first pair goes just ahead of it.
+	 */
+	self->time_ns = alignment->same_rate ? 1 : MAX(alignment->first_pair_ns - 1, 1);
+	self->ahead = g_new0(Traced, MOST_AHEAD);
+	self->alike = g_hash_table_new_full(hash_key, equal_keys, g_free, NULL);
+	self->positions = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	self->anchors = g_array_new(FALSE, FALSE, sizeof(Anchor));
+	self->perf = pf_foreign_open(perf->fd, perf->tool, error);
+	self->trace = self->perf ? pf_foreign_open(trace->fd, trace->tool, error) : NULL;
+	return self->trace ? g_steal_pointer(&base) : NULL;
+}
+
+static int by_offset(const void *a, const void *b)
+{
+	const Anchor *x = a, *y = b;
+	const int64_t x_ns = x->perf_ns - x->trace_ns, y_ns = y->perf_ns - y->trace_ns;
+
+	return (x_ns > y_ns) - (x_ns < y_ns);
+}
+
+/* One run keeps one offset, give or take what NTP does to a clock. Two runs drift apart. */
+static void compare_clocks(PfAlignment *alignment, GArray *anchors)
+{
+	const Anchor *all = &g_array_index(anchors, Anchor, 0);
+	const guint count = anchors->len;
+	const int64_t span_ns = all[count - 1].perf_ns - all[0].perf_ns;
+
+	alignment->first_pair_ns = all[0].trace_ns;
+	g_array_sort(anchors, by_offset);
+
+	const Anchor *low = &all[count / 10], *high = &all[count - 1 - count / 4];
+	const int64_t low_ns = low->perf_ns - low->trace_ns,
+		      high_ns = high->perf_ns - high->trace_ns;
+
+	alignment->clocks_agree = low_ns >= 0 && high_ns < USUAL_SKEW_NS;
+	alignment->same_rate =
+		alignment->clocks_agree || high_ns - low_ns < USUAL_SKEW_NS + span_ns / 1000;
+	alignment->offset_ns = alignment->clocks_agree ? 0 : low_ns;
+}
+
+static bool has_name(const PfSurvey *survey, const char *comm)
+{
+	for (guint i = 0; i < survey->threads->len; i++)
+		if (g_str_equal(((const PfSurveyed *)survey->threads->pdata[i])->comm, comm))
+			return true;
+	return false;
+}
+
+/* A process can be attached to twice, but launched only once. */
+static bool saw_launch(const PfSurvey *perf)
+{
+	for (guint i = 0; i < perf->threads->len; i++) {
+		const PfSurveyed *thread = perf->threads->pdata[i];
+
+		if (thread->exec_ns &&
+		    pf_find_command(perf->recorded.command_line, thread->exec_comm))
+			return true;
+	}
+	return false;
+}
+
+bool pf_alignment_find(PfAlignment *alignment, const PfSurvey *trace, const PfSurvey *perf,
+		       GError **error)
+{
+	g_autoptr(PfForeign) trial = pf_aligned_open(&(PfAlignment){ 0 }, trace, perf, error);
+	const Aligned *self = (const Aligned *)trial;
+	const bool overlap = trace->first_ns <= perf->last_ns && perf->first_ns <= trace->last_ns;
+	PfEvent event;
+
+	if (!trial)
+		return false;
+	while (self->anchors->len < MOST_ANCHORS && pf_foreign_next(trial, &event))
+		continue;
+	*alignment = (PfAlignment){ .shares_faults = self->paired > 0, .same_rate = overlap };
+	if (self->anchors->len)
+		compare_clocks(alignment, self->anchors);
+	while (self->paired && !alignment->same_rate && pf_foreign_next(trial, &event))
+		continue;
+	alignment->last_pair_ns = self->time_ns;
+	/* Two boots can give a program the same pid, and a static one the same addresses too. */
+	if (saw_launch(perf) && 2 * self->paired > self->candidates)
+		alignment->same_run = self->has_random_address || has_name(trace, "perf") ||
+				      has_name(perf, "trace-cmd");
+	if (self->paired && (alignment->clocks_agree || (alignment->same_rate && overlap)))
+		alignment->same_run = true;
+	if (alignment->same_rate && self->anchors->len >= LEAST_ANCHORS && !saw_launch(perf))
+		alignment->same_run = true;
+	return true;
+}

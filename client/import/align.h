@@ -1,0 +1,26 @@
+/*
+ * Puts perf's events on the clock of a trace.dat, which need not be the same one. Within a thread,
+ * both files have the faults in one order. So each sample takes the time of its thread's next
+ * traced fault with the same code address, mode and, if perf recorded it, data address.
+ */
+#pragma once
+
+#include "client/import/survey.h"
+
+/* What the two files show about each other. */
+typedef struct {
+	bool same_run;
+	bool shares_faults; /* some samples fit traced faults, which chance can also bring about */
+	bool clocks_agree;
+	bool same_rate;	       /* the clocks differ by a constant at most */
+	int64_t offset_ns;     /* perf's time less ftrace's, at the start */
+	int64_t first_pair_ns; /* both on the clock of ftrace */
+	int64_t last_pair_ns;  /* set only if the rates differ */
+} PfAlignment;
+
+bool pf_alignment_find(PfAlignment *alignment, const PfSurvey *trace, const PfSurvey *perf,
+		       GError **error);
+
+/* Reads the perf.data, with a reader of its own that looks ahead in the trace.dat. */
+PfForeign *pf_aligned_open(const PfAlignment *alignment, const PfSurvey *trace,
+			   const PfSurvey *perf, GError **error);

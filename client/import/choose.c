@@ -1,0 +1,232 @@
+#include "client/import/choose.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "common/error.h"
+#include "common/text.h"
+
+enum {
+	MOST_CANDIDATES = 6,
+	/* A file can claim that threads are each other's parents. */
+	MOST_GENERATIONS = 4096,
+};
+
+bool pf_is_tool_name(const char *comm)
+{
+	static const char *const names[] = { "perf", "perf-exec", "trace-cmd", NULL };
+
+	return g_strv_contains(names, comm) || g_str_has_prefix(comm, "perf_");
+}
+
+size_t pf_find_command(char *const *command_line, const char *comm)
+{
+	for (size_t i = 1; command_line && command_line[0] && command_line[i]; i++) {
+		const char *slash = strrchr(command_line[i], '/');
+
+		if (strncmp(slash ? slash + 1 : command_line[i], comm, PF_COMM_SIZE - 1) == 0)
+			return i;
+	}
+	return 0;
+}
+
+static PfSurveyed *thread_at(const PfSurvey *survey, guint index)
+{
+	return survey->threads->pdata[index];
+}
+
+static bool is_candidate(const PfSurveyed *thread)
+{
+	return thread->faults && !pf_is_tool_name(thread->comm);
+}
+
+static bool descends_from_target(const PfSurvey *survey, const PfSurveyed *thread)
+{
+	for (int i = 0; thread && i < MOST_GENERATIONS; i++) {
+		const PfSurveyed *first = thread->pid ? pf_survey_find(survey, thread->pid) : NULL;
+
+		if (thread->is_target || (first && first->is_target))
+			return true;
+		thread = thread->parent ? pf_survey_find(survey, thread->parent) : NULL;
+	}
+	return false;
+}
+
+/* Adds the descendants of the threads that have been marked, and returns whether any was. */
+static bool conclude(PfSurvey *survey)
+{
+	for (guint i = 0; i < survey->threads->len; i++) {
+		PfSurveyed *thread = thread_at(survey, i);
+
+		thread->is_target = descends_from_target(survey, thread);
+		if (thread->is_target && !survey->root && thread->faults)
+			survey->root = thread;
+	}
+	return survey->root != NULL;
+}
+
+static bool is_selected(const PfSurveyed *thread, const PfFilter *filter)
+{
+	return pf_filter_has_pid(filter, thread->pid ? thread->pid : thread->tid) &&
+	       (!filter->comms || pf_globs_match(filter->comms, thread->comm) ||
+		pf_globs_match(filter->comms, thread->exec_comm));
+}
+
+/* The first exec of a program that perf's own command line names. */
+static PfSurveyed *find_perfs_command(const PfSurvey *survey)
+{
+	PfSurveyed *first = NULL;
+
+	for (guint i = 0; i < survey->threads->len; i++) {
+		PfSurveyed *thread = thread_at(survey, i);
+
+		if (thread->exec_ns && !pf_is_tool_name(thread->exec_comm) &&
+		    pf_find_command(survey->recorded.command_line, thread->exec_comm) &&
+		    (!first || thread->exec_ns < first->exec_ns))
+			first = thread;
+	}
+	return first;
+}
+
+static bool has_option(char *const *words, const char *const *options)
+{
+	for (; words && *words; words++)
+		for (const char *const *option = options; *option; option++)
+			if (g_str_has_prefix(*words, *option))
+				return true;
+	return false;
+}
+
+/* Without a filter, a trace has the faults of trace-cmd's own readers. */
+static bool has_only_its_target(const PfSurvey *survey)
+{
+	static const char *const targets[] = { "-p", "--pid", "-t", "--tid",
+					       "-u", "--uid", "-G", NULL };
+
+	if (survey->tool == PF_TOOL_PERF)
+		return has_option(survey->recorded.command_line, targets);
+	for (guint i = 0; i < survey->threads->len; i++)
+		if (thread_at(survey, i)->faults &&
+		    strcmp(thread_at(survey, i)->comm, "trace-cmd") == 0)
+			return false;
+	return true;
+}
+
+static bool has_one_program(const PfSurvey *survey)
+{
+	const PfSurveyed *first = NULL;
+
+	for (guint i = 0; i < survey->threads->len; i++) {
+		const PfSurveyed *thread = thread_at(survey, i);
+
+		if (!is_candidate(thread))
+			continue;
+		first = first ? first : thread;
+		if (strcmp(thread->comm, first->comm) != 0)
+			return false;
+	}
+	return true;
+}
+
+/* The only program whose exec is on record. */
+static PfSurveyed *find_only_exec(const PfSurvey *survey)
+{
+	PfSurveyed *found = NULL;
+
+	for (guint i = 0; i < survey->threads->len; i++) {
+		PfSurveyed *thread = thread_at(survey, i);
+
+		if (!thread->exec_ns || !is_candidate(thread))
+			continue;
+		if (found)
+			return NULL;
+		found = thread;
+	}
+	return found;
+}
+
+static void mark_like_other(PfSurvey *survey, const PfSurvey *other, bool same_run)
+{
+	g_autoptr(GHashTable) names = g_hash_table_new(g_str_hash, g_str_equal);
+
+	for (guint i = 0; i < other->threads->len; i++)
+		if (thread_at(other, i)->is_target)
+			g_hash_table_add(names, thread_at(other, i)->comm);
+	for (guint i = 0; i < survey->threads->len; i++) {
+		PfSurveyed *thread = thread_at(survey, i);
+		const PfSurveyed *twin = pf_survey_find(other, thread->tid);
+
+		thread->is_target = same_run ? twin && twin->is_target
+					     : g_hash_table_contains(names, thread->comm);
+	}
+}
+
+static void mark_by_itself(PfSurvey *survey)
+{
+	PfSurveyed *command = survey->tool == PF_TOOL_PERF ? find_perfs_command(survey) : NULL;
+	const bool takes_all = !command && (has_only_its_target(survey) || has_one_program(survey));
+
+	if (!command && !takes_all && survey->tool == PF_TOOL_TRACE_CMD)
+		command = find_only_exec(survey);
+	survey->root = command;
+	for (guint i = 0; i < survey->threads->len; i++) {
+		PfSurveyed *thread = thread_at(survey, i);
+
+		thread->is_target = takes_all ? is_candidate(thread) : thread == command;
+	}
+}
+
+static int most_faults_first(const void *a, const void *b)
+{
+	const PfSurveyed *x = *(PfSurveyed *const *)a, *y = *(PfSurveyed *const *)b;
+
+	return (x->faults < y->faults) - (x->faults > y->faults);
+}
+
+static bool fail_ambiguous(PfSurvey *survey, bool is_chosen, GError **error)
+{
+	g_autoptr(GString) list = g_string_new(NULL);
+	guint shown = 0;
+
+	g_ptr_array_sort(survey->threads, most_faults_first);
+	for (guint i = 0; i < survey->threads->len && thread_at(survey, i)->faults; i++) {
+		const PfSurveyed *thread = thread_at(survey, i);
+		g_autofree char *comm = pf_text_escape(*thread->comm ? thread->comm : "unnamed");
+
+		if (shown++ == MOST_CANDIDATES) {
+			g_string_append(list, ", and more");
+			break;
+		}
+		g_string_append_printf(list, "%s%s (pid %u, %" PRId64 " faults)", i ? ", " : "",
+				       comm, thread->pid ? thread->pid : thread->tid,
+				       thread->faults);
+	}
+	if (!shown)
+		return pf_fail(
+			error, PF_ERROR_NOT_FOUND,
+			"the event was on, but no fault was recorded; record a program that faults");
+	return pf_fail(error, PF_ERROR_USAGE, "%s; choose with --comm or --pid from %s",
+		       is_chosen ? "no process in it matches"
+				 : "it does not show which program is meant",
+		       list->str);
+}
+
+bool pf_choose_target(PfSurvey *survey, const PfFilter *filter, const PfSurvey *other,
+		      bool same_run, GError **error)
+{
+	const bool is_chosen = filter->comms || filter->pids;
+
+	if (is_chosen) {
+		for (guint i = 0; i < survey->threads->len; i++)
+			thread_at(survey, i)->is_target = is_selected(thread_at(survey, i), filter);
+	} else if (other && (same_run || !has_only_its_target(survey))) {
+		mark_like_other(survey, other, same_run);
+	}
+	if (!conclude(survey) && !is_chosen)
+		mark_by_itself(survey);
+	if (!conclude(survey))
+		return fail_ambiguous(survey, is_chosen, error);
+	survey->is_launched = survey->root->exec_ns && (survey->tool == PF_TOOL_TRACE_CMD ||
+							survey->root == find_perfs_command(survey));
+	return true;
+}

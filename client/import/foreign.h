@@ -1,0 +1,73 @@
+/* A file that another tool has written, as a feed of events. */
+#pragma once
+
+#include "common/core/feed.h"
+
+/* A file does not say how many bits its machine's addresses had, but no user's has the top one. */
+#define PF_FOREIGN_USER_LIMIT (UINT64_C(1) << 63)
+
+typedef enum {
+	PF_TOOL_TRACE_CMD,
+	PF_TOOL_PERF,
+	PF_TOOL_COUNT,
+} PfTool;
+
+/* What the tool was asked to record. */
+typedef struct {
+	bool user_mode;
+	bool kernel_mode;
+	bool addresses;
+	bool stacks;
+	bool copies_stacks; /* for perf report to unwind */
+	bool children;	    /* perf's events were inherited */
+	bool major_ends;    /* each fault that ends as major has a record of that */
+	bool minor_ends;
+	int64_t frequency_hz; /* 0 unless perf aimed at so many samples a second */
+	int64_t period;	      /* otherwise, it took one sample for so many faults */
+	char **command_line;  /* NULL if the file does not have it */
+} PfRecorded;
+
+/* What the file has held so far, besides faults. */
+typedef struct {
+	int64_t lost_in_all;	    /* perf's own total of dropped samples, if it has written one */
+	bool lost_uncounted;	    /* the kernel dropped records, and could not say how many */
+	int64_t in_other_instances; /* faults that were left out, as they may be there twice */
+	int64_t functions;	    /* records of the function tracers */
+	int64_t stacks;		    /* records that hold only a stack */
+	int64_t others;
+} PfExtras;
+
+typedef struct PfForeign PfForeign;
+struct PfForeign {
+	/* It yields events in time order. It ends early, with `error` set, if the file is damaged.
+	 */
+	PfEventCursor cursor;
+	void (*free)(PfForeign *file);
+	/* The last name that the file has for a thread, or NULL. May itself be NULL. */
+	const char *(*comm)(PfForeign *file, uint32_t tid);
+	PfKernelNames kernel; /* from the file itself, and never from this machine */
+	PfRecorded recorded;
+	PfExtras extras;
+	uint64_t period; /* how many faults the last sample stands for */
+	GError *error;
+};
+
+/* Returns false if the first bytes are neither tool's. */
+bool pf_foreign_identify(const uint8_t *start, size_t size, PfTool *tool);
+bool pf_foreign_identify_file(int fd, PfTool *tool);
+/* Borrows `fd`, which must be seekable. The messages do not name the file. */
+PfForeign *pf_foreign_open(int fd, PfTool tool, GError **error);
+/* Accepts NULL. */
+void pf_foreign_free(PfForeign *file);
+
+static inline bool pf_foreign_next(PfForeign *file, PfEvent *event)
+{
+	return file->cursor.next(&file->cursor, event);
+}
+
+static inline bool pf_recorded_every_fault(const PfRecorded *recorded)
+{
+	return !recorded->frequency_hz && recorded->period <= 1;
+}
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfForeign, pf_foreign_free)

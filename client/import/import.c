@@ -1,0 +1,133 @@
+#include "client/import/import.h"
+
+#include "client/import/choose.h"
+#include "client/import/remarks.h"
+#include "client/import/run.h"
+#include "client/log/writer.h"
+
+static bool choose(PfSurvey *file, const PfFilter *filter, const PfSurvey *other, bool same_run,
+		   GError **error)
+{
+	if (!file || pf_choose_target(file, filter, other, same_run, error))
+		return true;
+	g_prefix_error(error, "%s: ", file->name);
+	return false;
+}
+
+/* Only a perf.data has its tool's command line, so that is asked first. */
+static bool choose_targets(PfSurvey *trace, PfSurvey *perf, const PfFilter *filter, bool same_run,
+			   GError **error)
+{
+	g_autoptr(GError) failure = NULL;
+
+	if (choose(perf, filter, NULL, same_run, &failure))
+		return choose(trace, filter, perf, same_run, error);
+	if (trace && choose(trace, filter, NULL, same_run, NULL))
+		return choose(perf, filter, trace, same_run, error);
+	g_propagate_error(error, g_steal_pointer(&failure));
+	return false;
+}
+
+static void describe_subject(PfSubject *subject, const PfSurvey *leader)
+{
+	const PfSurveyed *root = leader->root;
+	char **command_line = leader->recorded.command_line;
+	const size_t command =
+		leader->is_launched ? pf_find_command(command_line, root->exec_comm) : 0;
+
+	subject->pid = root->pid ? root->pid : root->tid;
+	subject->launched = leader->is_launched;
+	subject->argv = command ? g_strdupv(command_line + command)
+				: g_strdupv((char *[]){ (char *)root->comm, NULL });
+}
+
+static PfImported *describe_files(const PfFileCauses *causes)
+{
+	const PfSurvey *trace = causes->files[PF_TOOL_TRACE_CMD],
+		       *perf = causes->files[PF_TOOL_PERF];
+	PfImported *imported = g_new(PfImported, 1);
+
+	*imported = (PfImported){
+		.trace_name = trace ? g_strdup(trace->name) : NULL,
+		.perf_name = perf ? g_strdup(perf->name) : NULL,
+		.same_run = causes->alignment.same_run,
+		.clocks_agree = causes->alignment.same_run && causes->alignment.clocks_agree,
+		.has_majors = perf && perf->recorded.major_ends,
+		.skipped = perf ? pf_survey_totals(perf).skipped : PF_UNKNOWN,
+		.functions = trace ? trace->extras.functions : PF_UNKNOWN,
+		.stacks = trace ? trace->extras.stacks : PF_UNKNOWN,
+		.others = trace ? trace->extras.others : PF_UNKNOWN,
+		.limits = pf_remark_on_limits(causes),
+		.notes = pf_remark_on_commands(causes),
+	};
+	return imported;
+}
+
+static PfSummary *new_summary(const PfFileCauses *causes)
+{
+	const PfSurvey *trace = causes->files[PF_TOOL_TRACE_CMD],
+		       *perf = causes->files[PF_TOOL_PERF];
+	PfSummary *summary = pf_summary_new();
+
+	summary->imported = describe_files(causes);
+	describe_subject(&summary->subject, perf ? perf : trace);
+	if (trace)
+		summary->kernel.ftrace_lost =
+			trace->extras.lost_uncounted ? PF_UNKNOWN : trace->lost;
+	else
+		summary->kernel.ftrace_unavailable = g_strdup("no trace.dat was given");
+	if (perf) {
+		summary->kernel.perf_lost = perf->lost;
+		summary->options.stacks = perf->recorded.stacks;
+		summary->options.call_graph =
+			perf->recorded.stacks ? PF_CALL_GRAPH_FP : PF_CALL_GRAPH_DEFAULT;
+		summary->options.latency = perf->recorded.minor_ends && !perf->lost &&
+					   (!trace || causes->alignment.same_rate);
+	}
+	return summary;
+}
+
+static bool read_faults(PfFileCauses *causes, PfSummary *summary, int log_fd, GError **error)
+{
+	g_autoptr(PfLogWriter) log = log_fd >= 0 ? pf_log_writer_new(log_fd) : NULL;
+	const PfFaultSink sink =
+		log && !pf_is_two_runs(summary->imported) ? pf_log_writer_add : NULL;
+
+	for (PfTool tool = causes->alignment.same_run ? PF_TOOL_PERF : 0; tool < PF_TOOL_COUNT;
+	     tool++)
+		if (causes->files[tool] && !pf_import_run(causes, tool, summary, sink, log, error))
+			return false;
+	return !log || pf_log_writer_finish(log, error);
+}
+
+static bool survey(PfSurvey **result, const PfForeignFile *files, PfTool tool, GError **error)
+{
+	const PfForeignFile *file = &files[tool];
+
+	if (!file->name || (*result = pf_survey_take(file->name, file->fd, tool, error)))
+		return true;
+	g_prefix_error(error, "%s: ", file->name);
+	return false;
+}
+
+PfSummary *pf_import(const PfForeignFile files[PF_TOOL_COUNT], const PfFilter *filter, int log_fd,
+		     GError **error)
+{
+	g_autoptr(PfSurvey) trace = NULL;
+	g_autoptr(PfSurvey) perf = NULL;
+
+	g_assert(files[PF_TOOL_TRACE_CMD].name || files[PF_TOOL_PERF].name);
+	if (!survey(&trace, files, PF_TOOL_TRACE_CMD, error) ||
+	    !survey(&perf, files, PF_TOOL_PERF, error))
+		return NULL;
+
+	PfFileCauses causes = { .files = { [PF_TOOL_TRACE_CMD] = trace, [PF_TOOL_PERF] = perf } };
+
+	if ((trace && perf && !pf_alignment_find(&causes.alignment, trace, perf, error)) ||
+	    !choose_targets(trace, perf, filter, causes.alignment.same_run, error))
+		return NULL;
+
+	g_autoptr(PfSummary) summary = new_summary(&causes);
+
+	return read_faults(&causes, summary, log_fd, error) ? g_steal_pointer(&summary) : NULL;
+}

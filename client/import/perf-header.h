@@ -1,0 +1,22 @@
+/* The parts of a perf.data that describe it. Each function is false if its bytes are malformed. */
+#pragma once
+
+#include "client/import/perf-file.h"
+#include "common/recording/bytes.h"
+
+/* The numbers of the features that are read. */
+enum {
+	PF_PERF_FEATURE_BUILD_IDS = 2,
+	PF_PERF_FEATURE_ARCHITECTURE = 6,
+	PF_PERF_FEATURE_COMMAND_LINE = 11,
+	PF_PERF_FEATURE_EVENT_NAMES = 12,
+	PF_PERF_FEATURE_FOLDER = 24,
+};
+
+void pf_perf_header_init(PfPerfHeader *header);
+void pf_perf_header_clear(PfPerfHeader *header);
+
+/* `ids` are the numbers by which records name this type of event. */
+bool pf_perf_header_add_type(PfPerfHeader *header, PfCursor attr, PfCursor ids);
+/* It skips a feature that it does not need. */
+bool pf_perf_header_add_feature(PfPerfHeader *header, uint64_t feature, PfCursor bytes);

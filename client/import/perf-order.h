@@ -1,0 +1,17 @@
+/*
+ * A perf.data's records by time. perf writes one CPU's ring after another's, in rounds. When a
+ * round ends, nothing can still come that is older than the end of the round before it.
+ */
+#pragma once
+
+#include "client/import/perf-sample.h"
+
+typedef struct PfPerfOrder PfPerfOrder;
+
+/* Borrows the file. */
+PfPerfOrder *pf_perf_order_new(PfPerfFile *file);
+void pf_perf_order_free(PfPerfOrder *order);
+
+/* The record is valid until the next call. NULL at the end, or with `error` set. */
+const struct perf_event_header *pf_perf_order_next(PfPerfOrder *order, PfPerfFields *fields,
+						   GError **error);

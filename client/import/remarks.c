@@ -1,0 +1,153 @@
+#include "client/import/remarks.h"
+
+#include <inttypes.h>
+
+#include "client/import/choose.h"
+#include "common/copy.h"
+#include "common/units.h"
+
+G_GNUC_PRINTF(2, 3) static void add(GPtrArray *remarks, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	g_ptr_array_add(remarks, g_strdup_vprintf(format, args));
+	va_end(args);
+}
+
+static void remark_on_others(GPtrArray *notes, const PfSurvey *file)
+{
+	const PfSurveyTotals totals = pf_survey_totals(file);
+
+	if (!totals.of_others)
+		return;
+	add(notes, "%s recorded more than the target: %s of %s. %s",
+	    file->tool == PF_TOOL_PERF ? "perf" : "trace-cmd",
+	    pf_format_count(totals.of_others, "fault").text,
+	    pf_format_count(totals.other_threads, "other task").text,
+	    file->tool == PF_TOOL_PERF
+		    ? "With -a it records the whole machine, even if it is given a command."
+		    : "Without -F it records the whole machine, and with -c all that its command starts.");
+}
+
+static void remark_on_trace(GPtrArray *notes, const PfFileCauses *causes)
+{
+	const PfSurvey *trace = causes->files[PF_TOOL_TRACE_CMD],
+		       *perf = causes->files[PF_TOOL_PERF];
+	const PfExtras *extras = &trace->extras;
+
+	remark_on_others(notes, trace);
+	if (extras->functions)
+		add(notes,
+		    "-p, -l or --profile turned on a function tracer. Its records are calls, which can come twice in a fault or with none.");
+	if (extras->stacks)
+		add(notes,
+		    "-T or --profile added stacks as records of their own, so counting the lines of 'trace-cmd report' gives too many.");
+	if (extras->in_other_instances)
+		add(notes,
+		    "More than one instance has faults. Those of the first are used, and %s left out.",
+		    pf_format_count(extras->in_other_instances, "record").text);
+	if (!trace->recorded.kernel_mode && perf && perf->recorded.kernel_mode)
+		add(notes,
+		    "The trace has only page_fault_user, while perf's page-faults includes the kernel's own accesses.");
+	if (!trace->is_launched && !causes->alignment.same_run)
+		add(notes,
+		    "The trace has no record of an exec. If trace-cmd started the program, its count includes some of the launcher's faults; add -e sched:sched_process_exec to tell them apart.");
+}
+
+static void remark_on_perf(GPtrArray *notes, const PfFileCauses *causes)
+{
+	const PfSurvey *perf = causes->files[PF_TOOL_PERF];
+	const PfRecorded *recorded = &perf->recorded;
+
+	remark_on_others(notes, perf);
+	if (recorded->frequency_hz)
+		add(notes,
+		    "Without -c 1, perf aims at %" PRId64
+		    " samples a second, and skips faults when they come faster.",
+		    recorded->frequency_hz);
+	if (recorded->period > 1)
+		add(notes, "With -c %" PRId64 ", perf takes one sample for that many faults.",
+		    recorded->period);
+	if (!recorded->kernel_mode)
+		add(notes,
+		    "perf recorded page-faults:u, as it does by itself without root, and so left out the kernel's own accesses.");
+	if (!recorded->children)
+		add(notes,
+		    "perf did not follow new threads and children, as with --no-inherit or -t.");
+}
+
+static void remark_on_pairing(GPtrArray *notes, const PfFileCauses *causes)
+{
+	const PfAlignment *alignment = &causes->alignment;
+
+	if (!alignment->same_run && alignment->shares_faults)
+		add(notes,
+		    "Some faults look alike in both files, but nothing proves that they are of one run.");
+	if (alignment->same_run && !alignment->clocks_agree)
+		add(notes,
+		    "The two files have different clocks, so faults were paired by each thread's order.");
+	if (alignment->same_run && !causes->files[PF_TOOL_PERF]->recorded.addresses)
+		add(notes,
+		    "Without -d, perf has no addresses, so faults were paired by thread, order, mode and code address.");
+}
+
+char **pf_remark_on_commands(const PfFileCauses *causes)
+{
+	g_autoptr(GPtrArray) notes = pf_strings_new();
+
+	if (causes->files[PF_TOOL_TRACE_CMD])
+		remark_on_trace(notes, causes);
+	if (causes->files[PF_TOOL_PERF])
+		remark_on_perf(notes, causes);
+	remark_on_pairing(notes, causes);
+	return pf_strings_end(notes);
+}
+
+static void remark_on_perfs_limits(GPtrArray *limits, const PfSurvey *perf, bool has_trace)
+{
+	const int64_t skipped = pf_survey_totals(perf).skipped;
+
+	if (skipped && !has_trace)
+		add(limits, "these are samples, and perf skipped %s between them; record with -c 1",
+		    pf_format_count(skipped, "fault").text);
+	if (!perf->recorded.addresses)
+		add(limits, "%s does not say what memory faulted; record with -d", perf->name);
+	if (!perf->recorded.major_ends)
+		add(limits,
+		    "%s does not say how each fault ended, so kinds and major faults are unknown; record with -c 1 -e page-faults,minor-faults,major-faults",
+		    perf->name);
+	if (perf->recorded.copies_stacks)
+		add(limits,
+		    "pfctl does not unwind the copies of stacks that --call-graph dwarf made; use 'pfctl report -g -- COMMAND'");
+}
+
+char **pf_remark_on_limits(const PfFileCauses *causes)
+{
+	const PfSurvey *trace = causes->files[PF_TOOL_TRACE_CMD],
+		       *perf = causes->files[PF_TOOL_PERF];
+	const PfAlignment *alignment = &causes->alignment;
+	g_autoptr(GPtrArray) limits = pf_strings_new();
+
+	if (perf && (!trace || alignment->same_run))
+		remark_on_perfs_limits(limits, perf, trace != NULL);
+	if (!perf)
+		add(limits,
+		    "a trace.dat has no mappings and does not say how a fault ended, so files, functions, kinds and major faults are unknown; add a perf.data of the same run");
+	if (alignment->same_run && !alignment->same_rate)
+		add(limits,
+		    "the clock of %s does not count nanoseconds, so the times show only the order",
+		    trace->name);
+	for (PfTool tool = 0; tool < PF_TOOL_COUNT; tool++) {
+		const PfSurvey *file = causes->files[tool];
+
+		if (file && (file->lost || file->extras.lost_uncounted))
+			add(limits, "buffers overflowed, and %s lacks %s; record with a larger %s",
+			    file->name,
+			    file->extras.lost_uncounted
+				    ? "an unknown number of records"
+				    : pf_format_count(file->lost, "record").text,
+			    tool == PF_TOOL_PERF ? "-m" : "-b");
+	}
+	return pf_strings_end(limits);
+}

@@ -1,0 +1,164 @@
+#include "client/import/run.h"
+
+#include "common/core/merge.h"
+#include "common/core/reconciler.h"
+
+/* A thread's last fault holds up the log for this long, and is then written late. */
+#define HORIZON_NS (50 * PF_MS)
+
+enum {
+	EVENTS_BETWEEN_EXPIRIES = 4096,
+};
+
+/* Neither file gives them. Every machine's pages are multiples of these. */
+static const PfPageSizes smallest_pages = { 4 << 10, 2 << 20 };
+
+typedef struct {
+	/* perf's, if the run has it, because only that has process ids, execs and mappings. */
+	const PfSurvey *leader;
+	const PfSurvey *trace; /* NULL unless the run has both */
+	PfTasks *tasks;
+	PfReconciler *reconciler;
+	uint32_t last_tid;
+	const PfSurveyed *last_thread;
+	uint64_t events;
+} Run;
+
+/* NULL unless the thread is of the target. */
+static const PfSurveyed *find_target(Run *run, uint32_t tid)
+{
+	if (tid == run->last_tid)
+		return run->last_thread;
+
+	const PfSurveyed *led = pf_survey_find(run->leader, tid);
+	const PfSurveyed *traced = run->trace ? pf_survey_find(run->trace, tid) : NULL;
+
+	run->last_tid = tid;
+	run->last_thread = traced && traced->is_target ? traced : NULL;
+	if (led && led->is_target)
+		run->last_thread = led;
+	return run->last_thread;
+}
+
+/* A file begins with no list of its threads, so the core learns of each at its first event. */
+static void introduce(Run *run, const PfSurveyed *thread, int64_t time_ns)
+{
+	const PfEvent event = { .time_ns = time_ns,
+				.type = thread->pid ? PF_EVENT_ATTACHED : PF_EVENT_RENAME,
+				.tid = thread->tid,
+				.pid = thread->pid,
+				.from_proc = true,
+				.task = { .comm = thread->first_comm, .on_cgroup = true } };
+
+	pf_tasks_ensure(run->tasks, &event);
+	pf_reconciler_feed(&event, run->reconciler);
+}
+
+/* Which of ftrace's records of threads a file has is up to its maker, so the core gets few. */
+static bool is_for_core(const Run *run, const PfEvent *event)
+{
+	switch (event->type) {
+	case PF_EVENT_SCHED_EXEC:
+		return run->leader->tool == PF_TOOL_TRACE_CMD;
+	case PF_EVENT_NEWTASK:
+	case PF_EVENT_SCHED_FORK:
+	case PF_EVENT_SCHED_EXIT:
+	case PF_EVENT_REAPED:
+	case PF_EVENT_GAP:
+		return false;
+	default:
+		return true;
+	}
+}
+
+static void take_event(const PfEvent *event, void *data)
+{
+	Run *run = data;
+	const PfSurveyed *thread = is_for_core(run, event) ? find_target(run, event->tid) : NULL;
+
+	if (!thread) {
+		if (event->type == PF_EVENT_TRACE || event->type == PF_EVENT_SAMPLE)
+			pf_reconciler_count_other_task(run->reconciler, event);
+		return;
+	}
+	if (!pf_tasks_find(run->tasks, event->tid))
+		introduce(run, thread, event->time_ns);
+	pf_reconciler_feed(event, run->reconciler);
+	if (++run->events % EVENTS_BETWEEN_EXPIRIES == 0)
+		pf_reconciler_expire(run->reconciler, event->time_ns - HORIZON_NS);
+}
+
+static PfSight sight_of(const Run *run, PfFileCauses *causes, PfObject *unknown_place)
+{
+	const PfRecorded *recorded = &run->leader->recorded;
+	const bool is_whole = !run->leader->lost;
+
+	return (PfSight){
+		.tracepoints = run->trace || run->leader->tool == PF_TOOL_TRACE_CMD,
+		.starts_at_exec = run->leader->is_launched,
+		.minor_ends = recorded->minor_ends && is_whole,
+		.stack_walks = recorded->stacks,
+		.pages = smallest_pages,
+		.files = { pf_explain_from_files, causes, unknown_place,
+			   recorded->major_ends && is_whole },
+	};
+}
+
+static void summarize(const Run *run, PfSummary *summary)
+{
+	g_autoptr(PfSummary) part = pf_summary_new();
+
+	pf_reconciler_summarize(run->reconciler, &part->pairing);
+	pf_tally_merge(&summary->pairing.tally, &part->pairing.tally);
+	summary->pairing.mappings_dropped |= part->pairing.mappings_dropped;
+	summary->run.state = run->leader->root->has_exited ? PF_STATE_EXITED : PF_STATE_STOPPED;
+	summary->run.duration_ns = pf_tasks_last_ns(run->tasks) - pf_tasks_start_ns(run->tasks);
+	if (run->leader->tool == PF_TOOL_PERF)
+		summary->run.processes = pf_tasks_processes(run->tasks);
+}
+
+static bool check(const PfForeign *file, const PfSurvey *survey, GError **error)
+{
+	if (!file || !file->error)
+		return true;
+	g_propagate_prefixed_error(error, g_error_copy(file->error), "%s: ", survey->name);
+	return false;
+}
+
+bool pf_import_run(PfFileCauses *causes, PfTool tool, PfSummary *summary, PfFaultSink sink,
+		   void *sink_data, GError **error)
+{
+	const bool has_both = causes->alignment.same_run;
+	Run run = { .leader = causes->files[has_both ? PF_TOOL_PERF : tool],
+		    .trace = has_both ? causes->files[PF_TOOL_TRACE_CMD] : NULL,
+		    .last_tid = UINT32_MAX };
+	g_autoptr(PfForeign) leader =
+		has_both ? pf_aligned_open(&causes->alignment, run.trace, run.leader, error)
+			 : pf_foreign_open(run.leader->fd, tool, error);
+	g_autoptr(PfForeign) trace =
+		leader && has_both ? pf_foreign_open(run.trace->fd, PF_TOOL_TRACE_CMD, error)
+				   : NULL;
+
+	if (!leader || (has_both && !trace))
+		return false;
+
+	g_autoptr(PfObject) unknown_place = pf_object_new_named(PF_OBJECT_SPECIAL, "[unknown]");
+	g_autoptr(GPtrArray) cursors = g_ptr_array_new();
+	PfFeed feed = { sight_of(&run, causes, unknown_place), cursors };
+
+	feed.sight.kernel = trace ? trace->kernel : leader->kernel;
+	g_ptr_array_add(cursors, &leader->cursor);
+	if (trace)
+		g_ptr_array_add(cursors, &trace->cursor);
+
+	const PfReconcilerSetup setup = { feed.sight, pf_policy_for(0), run.leader->root->tid, sink,
+					  sink_data };
+	g_autoptr(PfTasks) tasks = run.tasks = pf_tasks_new(feed.sight.pages);
+	g_autoptr(PfReconciler) reconciler = run.reconciler = pf_reconciler_new(&setup, tasks);
+	g_autoptr(PfMerge) merge = pf_merge_new(&feed, take_event, &run);
+
+	pf_merge_drain(merge);
+	pf_reconciler_finish(reconciler);
+	summarize(&run, summary);
+	return check(leader, run.leader, error) && check(trace, run.trace, error);
+}

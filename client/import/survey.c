@@ -1,0 +1,203 @@
+#include "client/import/survey.h"
+
+#include <stdlib.h>
+
+#include "common/error.h"
+
+enum {
+	/* Linux has no more thread ids than this. */
+	MOST_THREADS = 1 << 22,
+	MOST_CPUS = 8192,
+};
+
+static PfSurveyed *thread_of(PfSurvey *survey, uint32_t tid)
+{
+	PfSurveyed *thread = pf_survey_find(survey, tid);
+
+	if (!thread) {
+		thread = g_new0(PfSurveyed, 1);
+		thread->tid = tid;
+		g_ptr_array_add(survey->threads, thread);
+		g_hash_table_insert(survey->by_tid, GUINT_TO_POINTER(tid), thread);
+	}
+	return thread;
+}
+
+static void set_comm(PfSurveyed *thread, const char *comm)
+{
+	if (!*thread->first_comm)
+		g_strlcpy(thread->first_comm, comm, sizeof(thread->first_comm));
+	g_strlcpy(thread->comm, comm, sizeof(thread->comm));
+}
+
+static void note_birth(PfSurvey *survey, const PfSurveyed *parent, const PfEvent *event)
+{
+	PfSurveyed *child = thread_of(survey, event->task.other_tid);
+
+	if (child == parent)
+		return;
+	child->parent = parent->tid;
+	child->pid = event->task.other_pid;
+	if (*parent->comm && !*child->comm)
+		set_comm(child, parent->comm);
+}
+
+static void note_exec(PfSurveyed *thread, const PfEvent *event)
+{
+	if (event->type == PF_EVENT_EXEC)
+		set_comm(thread, event->task.comm);
+	if (thread->exec_ns)
+		return;
+	thread->exec_ns = event->time_ns;
+	g_strlcpy(thread->exec_comm, thread->comm, sizeof(thread->exec_comm));
+}
+
+static void note_event(PfSurvey *survey, PfSurveyed *thread, const PfEvent *event, uint64_t period)
+{
+	thread->pid = event->pid ? event->pid : thread->pid;
+	switch (event->type) {
+	case PF_EVENT_TRACE:
+	case PF_EVENT_SAMPLE:
+		thread->first_ns = thread->faults++ ? thread->first_ns : event->time_ns;
+		thread->skipped += (int64_t)MAX(period, 1) - 1;
+		break;
+	case PF_EVENT_FORK:
+	case PF_EVENT_NEWTASK:
+	case PF_EVENT_SCHED_FORK:
+		note_birth(survey, thread, event);
+		break;
+	case PF_EVENT_RENAME:
+		set_comm(thread, event->task.comm);
+		break;
+	case PF_EVENT_EXEC:
+	case PF_EVENT_SCHED_EXEC:
+		note_exec(thread, event);
+		break;
+	case PF_EVENT_EXIT:
+	case PF_EVENT_SCHED_EXIT:
+		thread->has_exited = true;
+		break;
+	default:
+		break;
+	}
+}
+
+static void note_gap(PfSurvey *survey, PfDropped gap, int64_t records)
+{
+	GArray *gaps = survey->gaps;
+
+	for (; gaps->len; g_array_set_size(gaps, gaps->len - 1)) {
+		const PfDropped *last = &g_array_index(gaps, PfDropped, gaps->len - 1);
+
+		if (last->until_ns < gap.from_ns)
+			break;
+		gap = (PfDropped){ MIN(gap.from_ns, last->from_ns),
+				   MAX(gap.until_ns, last->until_ns) };
+	}
+	g_array_append_val(gaps, gap);
+	survey->lost += records;
+}
+
+static bool read_all(PfSurvey *survey, PfForeign *file, GError **error)
+{
+	g_autofree int64_t *last_on_cpu_ns = g_new0(int64_t, MOST_CPUS);
+	PfSurveyed *thread = NULL;
+	PfEvent event;
+
+	while (pf_foreign_next(file, &event)) {
+		if (event.type == PF_EVENT_GAP) {
+			/* perf's samples need not name their CPU, so its gap may go back any way.
+			 */
+			const int64_t from_ns = survey->tool == PF_TOOL_PERF
+							? 0
+							: last_on_cpu_ns[event.cpu % MOST_CPUS];
+
+			note_gap(survey, (PfDropped){ from_ns, event.time_ns }, event.gap.records);
+			continue;
+		}
+		if (survey->threads->len > MOST_THREADS)
+			return pf_fail(error, PF_ERROR_DAMAGED,
+				       "it has more threads than Linux can; copy it again");
+		if (!thread || thread->tid != event.tid)
+			thread = thread_of(survey, event.tid);
+		note_event(survey, thread, &event, file->period);
+		if (event.from_proc)
+			continue;
+		survey->first_ns = survey->first_ns ? survey->first_ns : event.time_ns;
+		survey->last_ns = last_on_cpu_ns[event.cpu % MOST_CPUS] = event.time_ns;
+	}
+	if (file->error)
+		g_propagate_error(error, g_error_copy(file->error));
+	return !file->error;
+}
+
+PfSurvey *pf_survey_take(const char *name, int fd, PfTool tool, GError **error)
+{
+	g_autoptr(PfForeign) file = pf_foreign_open(fd, tool, error);
+	g_autoptr(PfSurvey) survey = g_new(PfSurvey, 1);
+
+	*survey = (PfSurvey){ .name = name,
+			      .fd = fd,
+			      .tool = tool,
+			      .threads = g_ptr_array_new_with_free_func(g_free),
+			      .by_tid = g_hash_table_new(NULL, NULL),
+			      .gaps = g_array_new(FALSE, FALSE, sizeof(PfDropped)) };
+	if (!file || !read_all(survey, file, error))
+		return NULL;
+	for (guint i = 0; file->comm && i < survey->threads->len; i++) {
+		PfSurveyed *thread = survey->threads->pdata[i];
+		const char *comm = file->comm(file, thread->tid);
+
+		set_comm(thread, comm ? comm : "");
+	}
+	survey->recorded = file->recorded;
+	survey->recorded.command_line = g_strdupv(file->recorded.command_line);
+	survey->extras = file->extras;
+	/* The last loss in a ring has no record of its own, if nothing was written after it. */
+	if (survey->extras.lost_in_all > survey->lost)
+		note_gap(survey, (PfDropped){ 0, INT64_MAX },
+			 survey->extras.lost_in_all - survey->lost);
+	return g_steal_pointer(&survey);
+}
+
+PfSurveyTotals pf_survey_totals(const PfSurvey *survey)
+{
+	PfSurveyTotals totals = { 0 };
+
+	for (guint i = 0; i < survey->threads->len; i++) {
+		const PfSurveyed *thread = survey->threads->pdata[i];
+
+		if (thread->is_target) {
+			totals.skipped += thread->skipped;
+		} else if (thread->faults) {
+			totals.of_others += thread->faults;
+			totals.other_threads++;
+		}
+	}
+	return totals;
+}
+
+static int compare_with_gap(const void *key, const void *item)
+{
+	const int64_t time_ns = *(const int64_t *)key;
+	const PfDropped *gap = item;
+
+	return (time_ns > gap->until_ns) - (time_ns < gap->from_ns);
+}
+
+bool pf_survey_lost_at(const PfSurvey *survey, int64_t time_ns)
+{
+	return survey->gaps->len && bsearch(&time_ns, survey->gaps->data, survey->gaps->len,
+					    sizeof(PfDropped), compare_with_gap);
+}
+
+void pf_survey_free(PfSurvey *survey)
+{
+	if (!survey)
+		return;
+	g_strfreev(survey->recorded.command_line);
+	g_ptr_array_unref(survey->threads);
+	g_hash_table_unref(survey->by_tid);
+	g_array_unref(survey->gaps);
+	g_free(survey);
+}

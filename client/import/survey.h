@@ -1,0 +1,65 @@
+/* What a first pass over a file finds: its threads, its span of time, and its losses. */
+#pragma once
+
+#include "client/import/foreign.h"
+
+typedef struct {
+	uint32_t tid;
+	uint32_t pid;		 /* 0 if the file does not say */
+	uint32_t parent;	 /* the thread that started it, or 0 */
+	char comm[PF_COMM_SIZE]; /* its last name; empty if unknown */
+	char first_comm[PF_COMM_SIZE];
+	char exec_comm[PF_COMM_SIZE]; /* its name after its first exec, if perf recorded that */
+	int64_t exec_ns;	      /* of that exec; 0 if none is on record */
+	int64_t first_ns;	      /* of its first fault */
+	int64_t faults;
+	int64_t skipped; /* faults between its samples, by the samples' periods */
+	bool has_exited;
+	bool is_target;
+} PfSurveyed;
+
+/* The kernel dropped records between these times. */
+typedef struct {
+	int64_t from_ns;
+	int64_t until_ns;
+} PfDropped;
+
+typedef struct {
+	const char *name; /* borrowed, as is `fd` */
+	int fd;
+	PfTool tool;
+	PfRecorded recorded;
+	PfExtras extras;
+	GPtrArray *threads; /* PfSurveyed, in the order of their first records */
+	GHashTable *by_tid;
+	GArray *gaps; /* PfDropped, in time order, and none overlapping another */
+	int64_t lost;
+	int64_t first_ns; /* of any record with a time */
+	int64_t last_ns;
+
+	/* pf_choose_target sets these, and `is_target`. */
+	const PfSurveyed *root;
+	bool is_launched; /* the tool started the root, whose exec is on record */
+} PfSurvey;
+
+typedef struct {
+	int64_t of_others; /* faults of threads that are not the target's */
+	int64_t other_threads;
+	int64_t skipped; /* in the target's threads */
+} PfSurveyTotals;
+
+PfSurvey *pf_survey_take(const char *name, int fd, PfTool tool, GError **error);
+/* Accepts NULL. */
+void pf_survey_free(PfSurvey *survey);
+
+/* Only once the target has been chosen. */
+PfSurveyTotals pf_survey_totals(const PfSurvey *survey);
+/* Whether the kernel may have dropped a record with that time. */
+bool pf_survey_lost_at(const PfSurvey *survey, int64_t time_ns);
+
+static inline PfSurveyed *pf_survey_find(const PfSurvey *survey, uint32_t tid)
+{
+	return g_hash_table_lookup(survey->by_tid, GUINT_TO_POINTER(tid));
+}
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfSurvey, pf_survey_free)

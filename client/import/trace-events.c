@@ -1,0 +1,267 @@
+#include "client/import/trace-events.h"
+
+#include <string.h>
+#include <trace-cmd.h>
+#include <unistd.h>
+
+#include "common/error.h"
+#include "common/kernel/tracepoints.h"
+#include "common/text.h"
+
+enum {
+	MAGIC_BYTES = 10,
+	MOST_CPUS = 8192,
+	MOST_NAMED_EVENTS = 8,
+};
+
+/* One CPU of one instance. */
+typedef struct {
+	struct tracecmd_input *buffer;
+	int cpu;
+	struct tep_record *record; /* the next one; never NULL */
+} Ring;
+
+typedef struct {
+	PfForeign base;
+	GPtrArray *buffers; /* the top-level one, and then each instance's */
+	struct tep_handle *tep;
+	PfTraceFormats *formats;
+	GArray *rings;
+	/* Two instances can have the same faults, so each mode is taken from one only. */
+	const struct tracecmd_input *by_mode[2];
+	GHashTable *functions; /* PfObject, by address */
+	GHashTable *other_events;
+	int64_t time_ns;
+} TraceEvents;
+
+/* The magic is followed by the version as a string, and then by a byte for the byte order. */
+static bool check_start(int fd, GError **error)
+{
+	char start[MAGIC_BYTES + 8] = { 0 };
+	const ssize_t size = pread(fd, start, sizeof(start) - 1, 0);
+	const char *version = start + MAGIC_BYTES;
+	g_autofree char *shown = pf_text_escape(version);
+
+	if (size < (ssize_t)sizeof(start) - 1)
+		return pf_fail(error, PF_ERROR_DAMAGED,
+			       "this trace.dat is cut short; copy it again, or record it again");
+	if (strcmp(version, "6") != 0 && strcmp(version, "7") != 0)
+		return pf_fail(error, PF_ERROR_UNSUPPORTED,
+			       "this trace.dat has version %s, and pfctl reads 6 and 7; convert it "
+			       "with 'trace-cmd convert --file-version 7'",
+			       shown);
+	return version[2] == (G_BYTE_ORDER == G_BIG_ENDIAN) ||
+	       pf_fail(error, PF_ERROR_UNSUPPORTED,
+		       "this trace.dat is from a machine with the other byte order, which has no "
+		       "page-fault tracepoints; record there with 'perf record -e page-faults'");
+}
+
+static struct tep_event *find_format(const char *name, void *tep)
+{
+	g_auto(GStrv) parts = g_strsplit(name, "/", 2);
+
+	return tep_find_event_by_name(tep, parts[0], parts[1]);
+}
+
+static void add_rings(TraceEvents *self, struct tracecmd_input *buffer)
+{
+	for (int cpu = 0; cpu < MOST_CPUS; cpu++) {
+		const Ring ring = { buffer, cpu, tracecmd_read_data(buffer, cpu) };
+
+		if (ring.record)
+			g_array_append_val(self->rings, ring);
+	}
+}
+
+static bool open_buffers(TraceEvents *self, int fd, GError **error)
+{
+	g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", fd);
+	struct tracecmd_input *top;
+
+	tracecmd_set_loglevel(TEP_LOG_NONE);
+	top = tracecmd_open(path, TRACECMD_FL_LOAD_NO_PLUGINS | TRACECMD_FL_LOAD_NO_SYSTEM_PLUGINS);
+	for (int i = -1; top && i < tracecmd_buffer_instances(top); i++) {
+		struct tracecmd_input *buffer =
+			i < 0 ? top : tracecmd_buffer_instance_handle(top, i);
+
+		if (!buffer) {
+			top = NULL;
+			break;
+		}
+		g_ptr_array_add(self->buffers, buffer);
+		add_rings(self, buffer);
+	}
+	if (!top)
+		return pf_fail(
+			error, PF_ERROR_DAMAGED,
+			"this trace.dat is cut short or damaged; copy it again, or record it again");
+	self->tep = tracecmd_get_tep(top);
+	self->formats = pf_trace_formats_new(find_format, self->tep, PF_FOREIGN_USER_LIMIT);
+	return true;
+}
+
+static void count_other(TraceEvents *self, struct tep_record *record)
+{
+	const struct tep_event *format = tep_find_event_by_record(self->tep, record);
+	const bool is_own = format && strcmp(format->system, "ftrace") == 0;
+	PfExtras *extras = &self->base.extras;
+
+	if (is_own && g_str_has_prefix(format->name, "func"))
+		extras->functions++;
+	else if (is_own && g_str_has_suffix(format->name, "_stack"))
+		extras->stacks++;
+	else
+		extras->others++;
+	if (format && g_hash_table_size(self->other_events) < MOST_NAMED_EVENTS)
+		g_hash_table_add(self->other_events, format->name);
+}
+
+/* The file does not say which events were on, so that is learnt from its records. */
+static bool decode(TraceEvents *self, const Ring *ring, PfEvent *event)
+{
+	struct tep_record *record = ring->record;
+	PfRecorded *recorded = &self->base.recorded;
+	const bool is_known =
+		pf_trace_decode(self->formats, record->data, (size_t)MAX(record->size, 0), event);
+
+	if (!is_known || event->type != PF_EVENT_TRACE) {
+		count_other(self, record);
+		return is_known && (pf_event_topic(event->type) == PF_TOPIC_THREAD ||
+				    event->type == PF_EVENT_SIGNAL);
+	}
+
+	const struct tracecmd_input **owner = &self->by_mode[event->fault.kernel_mode];
+
+	*owner = *owner ? *owner : ring->buffer;
+	*(event->fault.kernel_mode ? &recorded->kernel_mode : &recorded->user_mode) = true;
+	self->base.extras.in_other_instances += *owner != ring->buffer;
+	return *owner == ring->buffer;
+}
+
+/* A page of the ring says how many records were overwritten before it, if it has room to. */
+static void decode_gap(TraceEvents *self, struct tep_record *record, PfEvent *event)
+{
+	self->base.extras.lost_uncounted |= record->missed_events < 0;
+	event->type = PF_EVENT_GAP;
+	event->gap.stream = PF_STREAM_FTRACE;
+	event->gap.until_ns = event->time_ns;
+	event->gap.records = CLAMP(record->missed_events, 0, UINT32_MAX);
+	record->missed_events = 0;
+}
+
+static int by_name(const void *a, const void *b)
+{
+	return strcmp(a, b);
+}
+
+static void fail_no_faults(TraceEvents *self)
+{
+	g_autoptr(GList) names = g_list_sort(g_hash_table_get_keys(self->other_events), by_name);
+	g_autoptr(GString) list = g_string_new(names ? "" : "no records");
+
+	for (const GList *item = names; item; item = item->next)
+		g_string_append_printf(list, "%s%s", item == names ? "" : ", ",
+				       (const char *)item->data);
+
+	g_autofree char *shown = pf_text_escape(list->str);
+
+	pf_fail(&self->base.error, PF_ERROR_UNSUPPORTED,
+		"this trace.dat holds %s, and no page faults; record them with "
+		"'trace-cmd record -F -c -e exceptions:page_fault_user COMMAND'",
+		shown);
+}
+
+static bool next(PfEventCursor *cursor, PfEvent *event)
+{
+	TraceEvents *self = (TraceEvents *)cursor;
+
+	while (self->rings->len) {
+		Ring *rings = &g_array_index(self->rings, Ring, 0), *ring = rings;
+
+		for (guint i = 1; i < self->rings->len; i++)
+			ring = rings[i].record->ts < ring->record->ts ? &rings[i] : ring;
+		/* A coarse clock gives many faults one time, and a sample must fit between two. */
+		self->time_ns =
+			MAX((int64_t)MIN(ring->record->ts, INT64_MAX / 4), self->time_ns + 1);
+		*event = (PfEvent){ .time_ns = self->time_ns, .cpu = (uint32_t)ring->cpu };
+		if (ring->record->missed_events) {
+			decode_gap(self, ring->record, event);
+			return true;
+		}
+
+		const bool is_wanted = decode(self, ring, event);
+
+		tracecmd_free_record(ring->record);
+		ring->record = tracecmd_read_data(ring->buffer, ring->cpu);
+		if (!ring->record)
+			g_array_remove_index_fast(self->rings, (guint)(ring - rings));
+		if (is_wanted)
+			return true;
+	}
+	if (!self->by_mode[false] && !self->by_mode[true] && !self->base.error)
+		fail_no_faults(self);
+	return false;
+}
+
+static const char *find_comm(PfForeign *base, uint32_t tid)
+{
+	TraceEvents *self = (TraceEvents *)base;
+
+	return tep_is_pid_registered(self->tep, (int)tid)
+		       ? tep_data_comm_from_pid(self->tep, (int)tid)
+		       : NULL;
+}
+
+static PfObject *look_up_kernel(uint64_t address, uint64_t *offset, void *data)
+{
+	TraceEvents *self = data;
+	const char *name = tep_find_function(self->tep, address);
+	const uint64_t start = name ? tep_find_function_address(self->tep, address) : 0;
+	PfObject *function = g_hash_table_lookup(self->functions, GSIZE_TO_POINTER(start));
+
+	if (!function) {
+		function = pf_object_new_named(PF_OBJECT_KERNEL, name ? name : "");
+		g_hash_table_insert(self->functions, GSIZE_TO_POINTER(start), function);
+	}
+	*offset = name ? address - start : 0;
+	return function;
+}
+
+static void unref_object(void *object)
+{
+	pf_object_unref(object);
+}
+
+static void free_events(PfForeign *base)
+{
+	TraceEvents *self = (TraceEvents *)base;
+
+	for (guint i = 0; i < self->rings->len; i++)
+		tracecmd_free_record(g_array_index(self->rings, Ring, i).record);
+	for (guint i = self->buffers->len; i-- > 0;)
+		tracecmd_close(self->buffers->pdata[i]);
+	g_ptr_array_unref(self->buffers);
+	g_array_unref(self->rings);
+	g_hash_table_unref(self->functions);
+	g_hash_table_unref(self->other_events);
+	pf_trace_formats_free(self->formats);
+	g_free(self);
+}
+
+PfForeign *pf_trace_events_open(int fd, GError **error)
+{
+	TraceEvents *self = g_new0(TraceEvents, 1);
+	g_autoptr(PfForeign) base = &self->base;
+
+	*base = (PfForeign){ .cursor = { next, PF_STREAM_FTRACE },
+			     .free = free_events,
+			     .comm = find_comm,
+			     .kernel = { look_up_kernel, self },
+			     .recorded = { .addresses = true, .period = 1 } };
+	self->buffers = g_ptr_array_new();
+	self->rings = g_array_new(FALSE, FALSE, sizeof(Ring));
+	self->functions = g_hash_table_new_full(NULL, NULL, NULL, unref_object);
+	self->other_events = g_hash_table_new(g_str_hash, g_str_equal);
+	return check_start(fd, error) && open_buffers(self, fd, error) ? g_steal_pointer(&base)
+								       : NULL;
+}

@@ -1,0 +1,129 @@
+#include "client/render/ledger-files.h"
+
+#include <inttypes.h>
+
+#include "client/render/table.h"
+#include "common/text.h"
+
+enum {
+	UNCOUNTED_ROWS = 6,
+};
+
+typedef struct {
+	const char *id;
+	const char *brief;
+	bool is_perfs;
+	int64_t count;
+} Uncounted;
+
+/* In one run, the other file has the faults that one missed, and they have their rows already. */
+static void list_uncounted(const PfSummary *summary, Uncounted *rows)
+{
+	const PfImported *files = summary->imported;
+	const bool is_alone = !files->same_run;
+
+	rows[0] = (Uncounted){ "perf-sampled", "faults between samples, by their periods", true,
+			       is_alone ? files->skipped : 0 };
+	rows[1] = (Uncounted){ "perf-lost", "records that the kernel dropped", true,
+			       is_alone ? summary->kernel.perf_lost : 0 };
+	rows[2] = (Uncounted){ "ftrace-lost", "records that the kernel dropped", false,
+			       is_alone ? summary->kernel.ftrace_lost : 0 };
+	rows[3] = (Uncounted){ "functions", "records of kernel functions, not faults", false,
+			       files->functions };
+	rows[4] = (Uncounted){ "stacks", "records of stacks, not faults", false, files->stacks };
+	rows[5] = (Uncounted){ "other-events", "records of other events", false, files->others };
+}
+
+void pf_print_files(PfOutput *output, const PfImported *imported)
+{
+	const char *only = imported->perf_name ? imported->perf_name : imported->trace_name;
+	g_autofree char *text =
+		imported->trace_name && imported->perf_name
+			? g_strdup_printf("From %s and %s, which are of %s.", imported->trace_name,
+					  imported->perf_name,
+					  imported->same_run ? "one run" : "two runs")
+			: g_strconcat("From ", only, ".", NULL);
+	g_autofree char *safe = pf_text_escape(text);
+
+	pf_print_wrapped(output, PF_STYLE_PLAIN, "", 0, safe);
+}
+
+void pf_print_two_run_verdict(PfOutput *output, const PfSummary *summary, const PfLedger *ledger)
+{
+	const PfLedgerRow *left = &ledger->rows[PF_CAUSE_NONE];
+	const bool is_whole = summary->imported->skipped == 0 && summary->kernel.perf_lost == 0 &&
+			      summary->kernel.ftrace_lost == 0;
+	g_autoptr(GString) text =
+		g_string_new("No fault of two runs can be paired. What is left to compare ");
+
+	if (left->ftrace == left->perf)
+		g_string_append(text, "agrees.");
+	else
+		g_string_append_printf(text,
+				       "differs by %" PRId64
+				       ", which the files do not explain fault by fault.",
+				       ABS(left->ftrace - left->perf));
+	if (!is_whole)
+		g_string_append(text, " They do show that faults are missing from them, below.");
+	else if (left->ftrace != left->perf)
+		g_string_append(text, " Two runs can really differ.");
+	pf_print_wrapped(output, PF_STYLE_PLAIN, "", 0, text->str);
+}
+
+void pf_print_uncounted(PfOutput *output, const PfSummary *summary)
+{
+	g_autoptr(PfTable) table =
+		pf_table_new(output, PF_CELLS("in neither count", "", ">ftrace", ">perf"));
+	Uncounted rows[UNCOUNTED_ROWS];
+	bool has_rows = false;
+
+	list_uncounted(summary, rows);
+	for (const Uncounted *row = rows; row < rows + UNCOUNTED_ROWS; row++) {
+		const PfLabel count = pf_cell_count(row->count);
+
+		if (row->count <= 0)
+			continue;
+		has_rows = true;
+		pf_table_add(table, PF_STYLE_PLAIN,
+			     PF_CELLS(row->id, row->brief, row->is_perfs ? "-" : count.text,
+				      row->is_perfs ? count.text : "-"));
+	}
+	if (!has_rows)
+		return;
+	pf_table_print(table, output);
+	pf_print(output, "\n");
+}
+
+void pf_json_set_files(json_object *result, const PfSummary *summary, const PfLedger *ledger)
+{
+	const PfImported *files = summary->imported;
+	const PfLedgerRow *left = &ledger->rows[PF_CAUSE_NONE];
+	Uncounted rows[UNCOUNTED_ROWS];
+
+	pf_json_set_bool(result, "same_run", files->same_run);
+	if (files->same_run) {
+		pf_json_set_bool(result, "clocks_agree", files->clocks_agree);
+		json_object_object_add(result, "comparable", NULL);
+	} else {
+		json_object *comparable = pf_json_set_object(result, "comparable");
+
+		json_object_object_add(result, "clocks_agree", NULL);
+		pf_json_set_count(comparable, "ftrace",
+				  files->trace_name ? left->ftrace : PF_UNKNOWN);
+		pf_json_set_count(comparable, "perf", files->perf_name ? left->perf : PF_UNKNOWN);
+	}
+
+	json_object *uncounted = pf_json_set_array(result, "uncounted");
+
+	list_uncounted(summary, rows);
+	for (const Uncounted *row = rows; row < rows + UNCOUNTED_ROWS; row++) {
+		if (row->count <= 0)
+			continue;
+
+		json_object *item = pf_json_append_object(uncounted);
+
+		pf_json_set_string(item, "id", row->id);
+		pf_json_set_count(item, "ftrace", row->is_perfs ? 0 : row->count);
+		pf_json_set_count(item, "perf", row->is_perfs ? row->count : 0);
+	}
+}
