@@ -29,11 +29,21 @@ static char *find_program(void)
 	return g_canonicalize_filename(PF_HELPER_FROM_SBIN, folder);
 }
 
+static bool fail_confinement(GError **error)
+{
+	return pf_fail(error, PF_ERROR_FAILED,
+		       "pfdiff-helper cannot give up its privileges; the daemon needs CAP_SETUID, "
+		       "CAP_SETGID and seccomp filters, or use --call-graph fp");
+}
+
 bool pf_helper_fail(GError **error)
 {
 	const int code = errno;
 	g_autofree char *program = find_program();
 
+	/* It did start, and had ended before the daemon could take hold of it. */
+	if (code == ESRCH)
+		return fail_confinement(error);
 	return pf_check_file_limit(code, error) &&
 	       pf_fail(error, PF_ERROR_FAILED,
 		       "the daemon cannot start %s: %s; install it with pfdiffd, or use --call-graph fp",
@@ -87,9 +97,5 @@ bool pf_helper_check(GError **error)
 			      read(helper.socket_fd, &byte, 1) == 1;
 
 	pf_helper_stop(&helper);
-	if (!started || answered)
-		return answered;
-	return pf_fail(error, PF_ERROR_FAILED,
-		       "pfdiff-helper cannot give up its privileges; the daemon needs CAP_SETUID, "
-		       "CAP_SETGID and seccomp filters, or use --call-graph fp");
+	return !started || answered ? answered : fail_confinement(error);
 }
