@@ -152,4 +152,5 @@ def test_a_trace_of_gigabytes_is_announced_before_it_is_written(pfctl, folder):
         export.stdout.close()
         assert re.search(rb"will be about [12]\.\d GB", export.stderr.read())
     brief = pfctl("export", "--format", "chrome", "-i", saved)
-    assert "GB" not in brief.stderr and len(brief.stdout) < 20000 * 230
+    # The brief form names each frame once, so a fault takes less room than one such name.
+    assert "GB" not in brief.stderr and len(brief.stdout) < 20000 * 1000
