@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <tracefs.h>
+#include <unistd.h>
 
 #include "common/error.h"
 #include "daemon/kernel/proc/machine.h"
@@ -11,6 +12,7 @@ static GMutex library_lock;
 
 bool pf_tracefs_check(GError **error)
 {
+	static const char *folder;
 	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&library_lock);
 
 	if (pf_is_locked_down())
@@ -18,7 +20,13 @@ bool pf_tracefs_check(GError **error)
 			error, PF_ERROR_UNSUPPORTED,
 			"kernel lockdown is 'confidentiality', which refuses tracefs; boot with "
 			"lockdown=integrity or none");
-	if (!tracefs_tracing_dir())
+	/* The library trusts the list of mounts, and leaks at each call if another covers this one.
+	 */
+	folder = folder ? folder : tracefs_tracing_dir();
+
+	g_autofree char *sign = folder ? g_build_filename(folder, "trace", NULL) : NULL;
+
+	if (!sign || (access(sign, F_OK) < 0 && errno == ENOENT))
 		return pf_fail(
 			error, PF_ERROR_UNSUPPORTED,
 			"tracefs is not mounted and cannot be; as root, run 'mount -t tracefs "
