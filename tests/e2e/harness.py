@@ -127,6 +127,17 @@ def is_alive(pid):
         return False
 
 
+def freeze(pid):
+    """SIGSTOP only asks, and a thread can run on for a while before it stops."""
+
+    def state(thread):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            return (thread / "stat").read_text().rpartition(") ")[2][0]
+
+    os.kill(pid, signal.SIGSTOP)
+    until(lambda: all(state(thread) in ("T", "Z", None) for thread in Path(f"/proc/{pid}/task").glob("*")))
+
+
 def status_kib(pid, key):
     lines = Path(f"/proc/{pid}/status").read_text().splitlines()
     return next(int(line.split()[1]) for line in lines if line.startswith(key + ":"))

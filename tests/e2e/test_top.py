@@ -15,6 +15,7 @@ from harness import (
     Daemon,
     Target,
     children_of,
+    freeze,
     reported,
     run,
     until,
@@ -96,7 +97,7 @@ def test_what_was_dropped_before_it_was_read_is_lost(folder):
     with Daemon(folder, "disk = 400K") as daemon, Target("storm", 200000) as target:
         daemon.pfctl("watch", target.pid)
         attached = daemon.pfctl.attach("top", "--json", target.pid)
-        attached.process.send_signal(signal.SIGSTOP)
+        freeze(attached.process.pid)
         target.work()
         total = daemon.pfctl.json("list")["captures"][0]["faults"]
         attached.process.send_signal(signal.SIGCONT)
@@ -127,7 +128,10 @@ class Terminal:
         return children_of(int(self("display", "-p", "#{pane_pid}")))[0]
 
     def check_restored(self, status):
-        self.shows(rf"(?s)^earlier text$.*status {status}$")
+        self.shows(r"status \d+$")
+        # The last intervals are printed after the screen has closed, and may scroll it.
+        text = self("capture-pane", "-p", "-S", "-")
+        assert re.search(rf"(?s)^earlier text$.*status {status}$", text, re.M), text
         assert (self.folder / "before").read_text() == (self.folder / "after").read_text()
         assert self("display", "-p", "#{alternate_on} #{cursor_flag} #{keypad_flag}") == "0 1 0\n"
 
@@ -150,7 +154,7 @@ def test_keys_and_resizing(folder, daemon):
         assert terminal("display", "-p", "#{alternate_on}") == "1\n"
         terminal("send-keys", "b", "b")
         terminal.shows(rf"share +process\n.*% +a\\\w+\[2Jb \({target.pid}\)$")
-        target.process.send_signal(signal.SIGSTOP)
+        freeze(target.process.pid)
         terminal("send-keys", "Left")
         terminal.shows(r"share +symbol$")
         terminal("resize-window", "-x", 50, "-y", 8)
