@@ -5,7 +5,7 @@ import shutil
 import signal
 
 import pytest
-from harness import BUILD, TOP, WORKLOAD, Client, Daemon, Target, reported
+from harness import BUILD, TOP, WORKLOAD, Client, Daemon, Target, freeze, reported
 
 CALLERS = BUILD / "tests/callers"
 SOURCE = (TOP / "tests/workloads/callers.cpp").read_text().splitlines()
@@ -121,7 +121,7 @@ def test_lost_stacks_are_counted_and_lower_the_share_of_whole_ones(folder):
     saved = folder / "saved"
     with Daemon(folder) as daemon, Target("touch", 5000) as target:
         attached = daemon.pfctl.attach("report", "-g", "--json", "--save", saved, target.pid)
-        daemon.process.send_signal(signal.SIGSTOP)
+        freeze(daemon.process.pid)
         target.work()
         daemon.process.send_signal(signal.SIGCONT)
         stacks = json.loads(attached.interrupt())["stacks"]

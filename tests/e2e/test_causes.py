@@ -16,6 +16,7 @@ from harness import (
     Daemon,
     Target,
     balanced,
+    freeze,
     in_region,
     rows,
     run,
@@ -204,7 +205,7 @@ def test_loss_is_exact(folder, stacks, cause):
         attached = daemon.pfctl.attach(
             "diff", "--json", "--buffer-size", "8K", *ALL, *stacks, target.pid
         )
-        daemon.process.send_signal(signal.SIGSTOP)
+        freeze(daemon.process.pid)
         target.work()
         daemon.process.send_signal(signal.SIGCONT)
         ledger = balanced(json.loads(attached.interrupt()))

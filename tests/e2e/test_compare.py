@@ -7,7 +7,7 @@ import shutil
 import signal
 
 import pytest
-from harness import TOP, WORKLOAD, Target
+from harness import TOP, WORKLOAD, Target, freeze
 
 OLD = TOP / "tests/samples/1/faults.pfdiff"
 
@@ -82,7 +82,7 @@ def test_a_run_that_lost_records_cannot_be_judged(daemon, folder):
     saved = folder / "saved"
     with Target("touch", 5000) as target:
         attached = daemon.pfctl.attach("diff", "--buffer-size", "8K", "--save", saved, target.pid)
-        daemon.process.send_signal(signal.SIGSTOP)
+        freeze(daemon.process.pid)
         try:
             target.work()
         finally:

@@ -7,7 +7,7 @@ import signal
 
 import pytest
 
-from harness import BUILD, NOBODY, Client, Daemon, Target, read_line, run
+from harness import BUILD, NOBODY, Client, Daemon, Target, freeze, read_line, run
 
 MS = 1000000
 OPTIMISED = BUILD / "tests/calls-O2"
@@ -203,7 +203,7 @@ def flood_unseen(folder, join, prefix, *argv):
     ) as target:
         client = Client(daemon.socket, prefix=prefix)
         attached = client.attach("latency", "--json", "--syscall", "getpgid", target.pid)
-        daemon.process.send_signal(signal.SIGSTOP)
+        freeze(daemon.process.pid)
         target.work()
         daemon.process.send_signal(signal.SIGCONT)
         daemon.pfctl("list")

@@ -19,6 +19,7 @@ from harness import (
     Target,
     balanced,
     children_of,
+    freeze,
     in_region,
     is_alive,
     read_line,
@@ -116,7 +117,7 @@ def test_helpers_die_with_the_daemon_even_if_they_are_stopped(folder):
         daemon.pfctl("watch", "-g", target.pid)
         pids = helpers_of(daemon).values()
         for pid in pids:
-            os.kill(pid, signal.SIGSTOP)
+            freeze(pid)
         daemon.kill()
         until(lambda: not any(map(is_alive, pids)), "the helpers to end")
         daemon.start()
@@ -171,7 +172,7 @@ def test_a_storm_loses_stacks_and_no_fault(folder):
         os.sched_setaffinity(target.pid, [min(os.sched_getaffinity(0))])
 
         def stop_daemon():
-            daemon.process.send_signal(signal.SIGSTOP)
+            freeze(daemon.process.pid)
             threads = list(Path(f"/proc/{daemon.pid}/task").iterdir())
             until(lambda: all(status_of(thread.name)["State"][0] == "T" for thread in threads))
 
@@ -190,12 +191,12 @@ def test_the_job_ring_wraps_without_mixing_stacks_up(folder):
             count += daemon.pfctl.json("diff", target.pid)["both"]
             until(lambda: daemon.pfctl.json("diff", target.pid)["both"] > count)
 
-        os.kill(unwinder, signal.SIGSTOP)
+        freeze(unwinder)
         target.release()
         await_faults(5000)
         os.kill(unwinder, signal.SIGCONT)
         await_faults(5000)
-        os.kill(target.pid, signal.SIGSTOP)
+        freeze(target.pid)
         daemon.pfctl("stop", target.pid)
         faults = in_region(daemon.pfctl.faults(target.pid))
     assert set(ends(faults)) == {"whole", "lost"} and ends(faults)["whole"] > 2048

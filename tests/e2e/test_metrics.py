@@ -10,7 +10,7 @@ import subprocess
 import urllib.request
 
 import pytest
-from harness import PFCTL, WORKLOAD, Client, Daemon, Target, run, until
+from harness import PFCTL, WORKLOAD, Client, Daemon, Target, freeze, run, until
 
 LABELS = 'user="root",kind="command",target="workload"'
 FAULTS = f"pfdiff_faults_total{{{LABELS}}}"
@@ -74,7 +74,7 @@ def test_major_faults_and_losses(own, folder):
     assert metrics(own.pfctl)[f"pfdiff_major_faults_total{{{LABELS}}}"] == 64
     with Target("touch", 5000) as target:
         own.pfctl("watch", "--buffer-size", "8K", target.pid)
-        own.process.send_signal(signal.SIGSTOP)
+        freeze(own.process.pid)
         target.work()
         own.process.send_signal(signal.SIGCONT)
         own.pfctl("stop", target.pid)

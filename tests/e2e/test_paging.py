@@ -16,6 +16,7 @@ from harness import (
     WORKLOAD,
     Target,
     balanced,
+    freeze,
     in_region,
     read_line,
     run,
@@ -150,7 +151,7 @@ def test_only_the_registered_range_is_userfaultfd(pfctl, before_attach):
 def test_a_registration_that_is_over_when_it_is_read_is_not_guessed(pfctl, daemon):
     with Target("registered", 50) as target:
         attached = pfctl.attach("faults", "--json", target.pid)
-        os.kill(daemon.pid, signal.SIGSTOP)
+        freeze(daemon.pid)
         try:
             os.waitpid(daemon.pid, os.WUNTRACED)
             target.release()

@@ -15,6 +15,7 @@ from harness import (
     WORKLOAD,
     Daemon,
     Target,
+    freeze,
     in_region,
     read_line,
     reported,
@@ -107,7 +108,7 @@ def test_a_release_that_was_lost_is_not_guessed(folder):
         step()
         # The daemon reads its rings before it answers.
         daemon.pfctl("list")
-        daemon.process.send_signal(signal.SIGSTOP)
+        freeze(daemon.process.pid)
         os.waitpid(daemon.pid, os.WUNTRACED)
         step()
         daemon.process.send_signal(signal.SIGCONT)

@@ -12,6 +12,7 @@ from harness import (
     Client,
     Daemon,
     Target,
+    freeze,
     in_region,
     kernel_state,
     run,
@@ -134,7 +135,7 @@ def test_loss_is_counted(folder, join):
         attached = daemon.pfctl.attach(
             "latency", "--json", "--buffer-size", "8K", "--syscall", "getppid", target.pid
         )
-        daemon.process.send_signal(signal.SIGSTOP)
+        freeze(daemon.process.pid)
         target.work()
         daemon.process.send_signal(signal.SIGCONT)
         result = json.loads(attached.interrupt())

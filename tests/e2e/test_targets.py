@@ -17,6 +17,7 @@ from harness import (
     Daemon,
     Target,
     balanced,
+    freeze,
     in_region,
     is_in_filter,
     move,
@@ -84,7 +85,7 @@ def test_processes_enter_and_leave_a_cgroup(slice_, folder):
         move(leaves.pid, outside)
         move(enters.pid, inside)
         until(lambda: is_in_filter(enters.pid))
-        daemon.process.send_signal(signal.SIGSTOP)
+        freeze(daemon.process.pid)
         move(rushes.pid, inside)
         for target in (stays, leaves, enters, rushes, bystander):
             target.work()
@@ -166,7 +167,7 @@ def test_children_are_born_into_and_out_of_a_cgroup(slice_, folder, option):
     ) as sends_out:
         which = inside if option == "--cgroup" else inside.name
         attached = daemon.pfctl.attach("diff", "--json", "--save", folder / "saved", option, which)
-        daemon.process.send_signal(signal.SIGSTOP)
+        freeze(daemon.process.pid)
         sends_in.work()
         sends_out.work()
         daemon.process.send_signal(signal.SIGCONT)
@@ -184,7 +185,7 @@ def test_a_program_that_a_units_newcomer_runs_is_named_after_it_has_gone(slice_,
     unit.mkdir()
     with Daemon(folder) as daemon, Target("exec", 0, 0, WORKLOAD, "touch", N) as target:
         attached = daemon.pfctl.attach("diff", "--save", folder / "saved", "--unit", unit.name)
-        daemon.process.send_signal(signal.SIGSTOP)
+        freeze(daemon.process.pid)
         move(target.pid, unit)
         target.release()
         target.process.wait(PATIENCE)
@@ -199,7 +200,7 @@ def test_a_life_of_a_unit_that_ends_unseen_is_admitted(slice_, folder):
     unit.mkdir()
     with Daemon(folder) as daemon:
         attached = daemon.pfctl.attach("diff", "--save", folder / "saved", "--unit", unit.name)
-        daemon.process.send_signal(signal.SIGSTOP)
+        freeze(daemon.process.pid)
         unit.rmdir()
         unit.mkdir()
         with Target("children-in", 5 * N, 1, unit) as target:

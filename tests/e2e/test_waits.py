@@ -25,6 +25,7 @@ from harness import (
     Daemon,
     Target,
     children_of,
+    freeze,
     in_region,
     is_alive,
     read_line,
@@ -60,8 +61,7 @@ def is_served(daemon, uid):
 
 @contextlib.contextmanager
 def stopped(pid):
-    os.kill(pid, signal.SIGSTOP)
-    until(lambda: ") T " in Path(f"/proc/{pid}/stat").read_text())
+    freeze(pid)
     try:
         yield
     finally:
