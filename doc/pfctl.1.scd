@@ -114,8 +114,10 @@ _PID_[,_PID_...]
 *stat* _SCOPE_ _TARGET_
 	Count perf's events inside the calls of the scope.
 
-*watch* _PID_
+*watch* _PID_[,_PID_...] | *--tree* _PID_[,_PID_...]
 	Have the service keep a capture. pfctl returns once recording has begun.
+	After a restart of the service the watch resumes under a new id, and each part
+	names the other.
 
 *watch* *--name* _GLOB_ | *--unit* _NAME_ | *--cgroup* _PATH_
 	Set a rule, which lasts through restarts and reboots. Each process that has or
@@ -124,13 +126,15 @@ _PID_[,_PID_...]
 	*forget* with the same option removes the rule, stops its watches and keeps
 	their data.
 
-*list*, *stop* _PID_, *forget* _PID_
-	*list* shows the service's captures. *stop* ends a watch and keeps its data.
-	*forget* ends a watch and deletes its data.
+*list*, *stop* _TARGET_, *forget* _TARGET_
+	*list* shows the service's captures and rules. *stop* ends a watch and keeps
+	its data. *forget* ends a watch and deletes its data. _TARGET_ is what *watch*
+	was given, or *--id*.
 
 *metrics*
 	Print the watches' faults, major faults, lost records and unexplained faults
-	in Prometheus's text format, summed by owner and target. With *-o*, the file
+	in Prometheus's text format, summed by owner and target, and what each rule
+	started and skipped. With *-o*, the file
 	is replaced in one step. *pfdiff-metrics.timer*, which is off by default,
 	writes it for node_exporter. See metrics.md.
 

@@ -36,7 +36,7 @@ static void tell_what_runs(const PfTarget *target, const json_object *rule)
 	for (size_t i = 0; i < count; i++)
 		g_string_append_printf(when, "%s %" PRId64, i ? "," : "", watch_id(rule, i));
 	(void)fprintf(stderr, "Tracing %s %s%s; ask with 'pfctl diff %s'.\n", subject, when->str,
-		      count ? ", and from now on" : "", words);
+		      count ? ", and later ones too" : "", words);
 	if (shown)
 		pf_say("the rule is waiting: %s", shown);
 }
@@ -103,7 +103,7 @@ static char *explain_counts(const json_object *rule)
 	} lines[] = {
 		{ "too_short", "skipped, gone before the attach" },
 		{ "over_rate", over_rate },
-		{ "refused", "skipped, for lack of room or rights" },
+		{ "refused", "skipped, refused by a limit or a permission" },
 		{ "replaced", "old watches deleted to make room" },
 		{ "lost", "records of new processes lost, so matches may be missing" },
 	};

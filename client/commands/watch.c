@@ -64,8 +64,34 @@ bool pf_run_watch(PfArguments *arguments, int *status, GError **error)
 	return pf_output_flush(output, error);
 }
 
-static bool tell_watch(const PfArguments *arguments, const char *method, const char *done,
-		       GError **error)
+typedef bool (*Action)(PfSession *session, GError **error);
+
+static bool stop_one(PfSession *session, GError **error)
+{
+	if (!pf_daemon_tell(session->daemon, "Stop", session->id, error))
+		return false;
+	pf_say("capture %" PRId64 " is stopped, and kept until 'pfctl forget'", session->id);
+	return true;
+}
+
+/* Unless --id names one part of a watch, the parts from before the service's restarts go too. */
+static bool forget_one(PfSession *session, GError **error)
+{
+	g_autoptr(PfSummary) part =
+		session->arguments->id ? NULL : pf_session_summary(session, NULL);
+
+	do {
+		if (!pf_daemon_tell(session->daemon, "Forget", session->id, error))
+			return false;
+		pf_say("capture %" PRId64 " is forgotten", session->id);
+		session->id = part ? part->origin.resumes : 0;
+		pf_summary_free(part);
+		part = session->id > 0 ? pf_session_summary(session, NULL) : NULL;
+	} while (part);
+	return true;
+}
+
+static bool act_on_watches(const PfArguments *arguments, Action act, GError **error)
 {
 	g_autoptr(PfSession) session = pf_session_open(arguments, PF_PRIVATE_NEVER, NULL, error);
 
@@ -86,22 +112,19 @@ static bool tell_watch(const PfArguments *arguments, const char *method, const c
 			arguments->target.pid_count == 1 || pf_target_is_cgroup(&arguments->target)
 				? "is"
 				: "are");
-	if (!pf_daemon_tell(session->daemon, method, session->id, error))
+	if (!act(session, error))
 		return false;
-	pf_say("capture %" PRId64 " is %s", session->id, done);
 	for (guint i = 0; i < session->other_ids->len; i++) {
-		const int64_t id = g_array_index(session->other_ids, int64_t, i);
-
-		if (!pf_daemon_tell(session->daemon, method, id, error))
+		session->id = g_array_index(session->other_ids, int64_t, i);
+		if (!act(session, error))
 			return false;
-		pf_say("capture %" PRId64 " is %s", id, done);
 	}
 	return true;
 }
 
 bool pf_run_stop(PfArguments *arguments, int *status G_GNUC_UNUSED, GError **error)
 {
-	return tell_watch(arguments, "Stop", "stopped, and kept until 'pfctl forget'", error);
+	return act_on_watches(arguments, stop_one, error);
 }
 
 bool pf_run_forget(PfArguments *arguments, int *status G_GNUC_UNUSED, GError **error)
@@ -110,7 +133,7 @@ bool pf_run_forget(PfArguments *arguments, int *status G_GNUC_UNUSED, GError **e
 
 	if (arguments->target.name && !pf_rules_run_forget(arguments, &removed, error))
 		return false;
-	return removed || tell_watch(arguments, "Forget", "forgotten", error);
+	return removed || act_on_watches(arguments, forget_one, error);
 }
 
 static char *text_of(const json_object *capture, const char *key, size_t width)

@@ -137,12 +137,14 @@ static void add_capture_warnings(PfSource *source)
 			source, "this capture was interrupted when its daemon ended, and may lack "
 				"its last second");
 	if (summary->origin.resumed_by > 0)
-		pf_source_add_warning(source, "the watch went on as capture %" PRId64,
-				      summary->origin.resumed_by);
+		pf_source_add_warning(
+			source,
+			"this is only the part of the watch before the service restarted; ask for the later part with --id %" PRId64,
+			summary->origin.resumed_by);
 	if (summary->origin.resumes > 0)
 		pf_source_add_warning(
 			source,
-			"this watch resumed when the service restarted, after a gap of up to %s; "
+			"this is only the part of the watch since the service restarted, after a gap of up to %s; "
 			"ask for the earlier part with --id %" PRId64,
 			pf_format_time(MAX(summary->subject.started_wall_ns,
 					   summary->origin.gap_from_wall_ns) -

@@ -15,11 +15,10 @@ enum {
 	REST_FACTOR = 3,
 };
 
-/* A descriptor that is not listened to for a moment after each read, so a flood comes in batches.
- */
+/* A descriptor that is ignored for a moment after each read, so that a flood comes in batches. */
 typedef struct {
 	PfLookout *lookout;
-	void (*read)(PfLookout *lookout);
+	bool (*read)(PfLookout *lookout); /* returns whether it found anything */
 	sd_event_source *io;
 	sd_event_source *rest;
 } Post;
@@ -33,30 +32,36 @@ struct PfLookout {
 	Post cgroup_post;
 };
 
-static int on_readable(sd_event_source *source, int fd G_GNUC_UNUSED, uint32_t events G_GNUC_UNUSED,
-		       void *data)
+static void rest(Post *post, int64_t began_ns)
+{
+	const int64_t rest_ns = MAX(SHORTEST_REST_NS, (pf_now_ns() - began_ns) * REST_FACTOR);
+
+	sd_event_source_set_enabled(post->io, SD_EVENT_OFF);
+	sd_event_source_set_time(post->rest,
+				 (uint64_t)((pf_clock_ns(CLOCK_MONOTONIC) + rest_ns) / PF_US));
+	sd_event_source_set_enabled(post->rest, SD_EVENT_ONESHOT);
+}
+
+static int on_readable(sd_event_source *source G_GNUC_UNUSED, int fd G_GNUC_UNUSED,
+		       uint32_t events G_GNUC_UNUSED, void *data)
 {
 	Post *post = data;
 	const int64_t began_ns = pf_now_ns();
 
-	sd_event_source_set_enabled(source, SD_EVENT_OFF);
 	post->read(post->lookout);
-
-	const int64_t rest_ns = MAX(SHORTEST_REST_NS, (pf_now_ns() - began_ns) * REST_FACTOR);
-
-	sd_event_source_set_time(post->rest,
-				 (uint64_t)((pf_clock_ns(CLOCK_MONOTONIC) + rest_ns) / PF_US));
-	sd_event_source_set_enabled(post->rest, SD_EVENT_ONESHOT);
+	rest(post, began_ns);
 	return 0;
 }
 
 static int on_rested(sd_event_source *source G_GNUC_UNUSED, uint64_t now G_GNUC_UNUSED, void *data)
 {
 	Post *post = data;
+	const int64_t began_ns = pf_now_ns();
 
 	/* Starting to poll a perf ring clears its sign of new records, so it is read here too. */
 	sd_event_source_set_enabled(post->io, SD_EVENT_ON);
-	post->read(post->lookout);
+	if (post->read(post->lookout))
+		rest(post, began_ns);
 	return 0;
 }
 
@@ -82,25 +87,28 @@ static bool open_post(Post *post, int fd, GError **error)
 		       g_strerror(-result));
 }
 
-static void read_execs(PfLookout *lookout)
+static bool read_execs(PfLookout *lookout)
 {
 	g_autoptr(GArray) found = g_array_new(FALSE, FALSE, sizeof(PfExec));
 	const int64_t lost = pf_execs_read(lookout->execs, found);
 
-	if (found->len || lost)
-		lookout->sink.execs(found, lost, lookout->sink.data);
+	if (!found->len && !lost)
+		return false;
+	lookout->sink.execs(found, lost, lookout->sink.data);
+	return true;
 }
 
-static void read_cgroups(PfLookout *lookout)
+static bool read_cgroups(PfLookout *lookout)
 {
 	g_autoptr(GError) error = NULL;
 	char events[16384];
 
 	if (read(lookout->inotify_fd, events, sizeof(events)) <= 0)
-		return;
+		return false;
 	if (!pf_cgroup_notify_of_new(lookout->inotify_fd, &error))
 		pf_log(LOG_WARNING, "%s", error->message);
 	lookout->sink.cgroups(lookout->sink.data);
+	return true;
 }
 
 PfLookout *pf_lookout_new(sd_event *loop, const PfLookoutSink *sink)

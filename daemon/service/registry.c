@@ -82,8 +82,7 @@ static bool load_entry(PfRegistry *registry, int64_t id, const char *boot_id, GE
 	pf_target_copy(&entry->target, &summary->subject.target);
 	pf_watch_origin_copy(&entry->origin, &summary->origin);
 	entry->started_wall_ns = summary->subject.started_wall_ns;
-	/* The first release did not record the owner's gid, without which no right can be checked.
-	 */
+	/* The first release did not record the owner's gid, which the check of rights needs. */
 	entry->may_resume = (summary->run.state == PF_STATE_RUNNING ||
 			     summary->run.state == PF_STATE_INTERRUPTED) &&
 			    summary->origin.gid >= 0 && summary->origin.resumed_by == PF_UNKNOWN;

@@ -6,7 +6,9 @@
 #include "daemon/service/rule.h"
 
 enum {
-	MOST_WAITING = 4096,
+	/* Only the first few of those that wait can start, so more would be over the rate anyway.
+	 */
+	MOST_WAITING = 64,
 	MOST_ANCESTORS = 64,
 };
 
@@ -23,25 +25,72 @@ static bool is_owners_live_watch(const PfRule *rule, const PfEntry *entry)
 	       (entry->may_resume || pf_entry_is_running(entry));
 }
 
-/* A rule that has used up its share of watches keeps its newest results. */
-static void make_room(PfRule *rule, const PfUnattended *with)
+static PfMembership check_membership(const PfRule *rule, const PfUnattended *with)
 {
-	const GPtrArray *entries = pf_registry_entries(with->registry);
-	PfQuota *share = pf_quota_rules_share(with->quota);
+	g_autoptr(GArray) groups = g_array_new(FALSE, FALSE, sizeof(gid_t));
 
-	if (pf_quota_room(share, rule->owner.uid, PF_RESOURCE_WATCHES) != 0 ||
-	    pf_quota_room(share, rule->owner.uid, PF_RESOURCE_CAPTURES) <= 0)
-		return;
-	for (guint i = 0; i < entries->len; i++) {
+	return pf_members_check(with->members, with->config->group, rule->owner.uid, groups);
+}
+
+/* Returns how many ended watches the rule has, and the oldest of them. */
+static int64_t count_ended(const PfRule *rule, const PfRegistry *registry, PfEntry **oldest)
+{
+	const GPtrArray *entries = pf_registry_entries(registry);
+	int64_t count = 0;
+
+	for (guint i = entries->len; i-- > 0;) {
 		PfEntry *entry = entries->pdata[i];
 
 		if (pf_rule_made(rule, entry) && !entry->capture && !entry->may_resume &&
 		    !entry->is_unconfirmed) {
-			rule->counts.replaced++;
-			pf_registry_forget(with->registry, entry);
-			return;
+			*oldest = entry;
+			count++;
 		}
 	}
+	return count;
+}
+
+/*
+ * Deletes the oldest ended watch of whichever rule of this user has the most, so that a busy rule
+ * neither shuts out a quiet one nor deletes its results. It deletes nothing unless the user's rules
+ * have all the `needed` ended watches between them.
+ */
+static bool delete_one_watch(const PfUnattended *with, uid_t uid, int64_t needed)
+{
+	PfRule *busiest = NULL;
+	PfEntry *victim = NULL;
+	int64_t most = 0, total = 0;
+
+	for (guint i = 0; i < with->rules->len; i++) {
+		PfRule *rule = with->rules->pdata[i];
+		PfEntry *oldest = NULL;
+		const int64_t count =
+			rule->owner.uid == uid ? count_ended(rule, with->registry, &oldest) : 0;
+
+		total += count;
+		if (count > most) {
+			most = count;
+			busiest = rule;
+			victim = oldest;
+		}
+	}
+	if (!busiest || total < needed)
+		return false;
+	busiest->counts.replaced++;
+	pf_registry_forget(with->registry, victim);
+	return true;
+}
+
+/* Watches by hand can take the count past the rules' share, so more than one may have to go. */
+static void make_room(const PfUnattended *with, uid_t uid)
+{
+	PfQuota *share = pf_quota_rules_share(with->quota);
+	int64_t needed = 1 - pf_quota_room(share, uid, PF_RESOURCE_WATCHES);
+
+	if (pf_quota_room(share, uid, PF_RESOURCE_CAPTURES) <= 0)
+		return;
+	while (needed > 0 && delete_one_watch(with, uid, needed))
+		needed--;
 }
 
 static bool is_within_rate(PfRule *rule)
@@ -64,15 +113,13 @@ static Outcome start(PfRule *rule, const PfUnattended *with, PfRequest *request)
 	}
 
 	g_autoptr(json_object) options = json_object_new_object();
-	g_autoptr(GArray) groups = g_array_new(FALSE, FALSE, sizeof(gid_t));
 	g_autoptr(GError) error = NULL;
 
 	request->owner = rule->owner;
 	request->origin.rule = g_strdup(rule->target.name);
 	pf_options_to_json(&rule->options, options);
-	if (pf_members_check(with->members, with->config->group, rule->owner.uid, groups) ==
-	    PF_MEMBERSHIP_HELD)
-		make_room(rule, with);
+	if (check_membership(rule, with) == PF_MEMBERSHIP_HELD)
+		make_room(with, rule->owner.uid);
 	if (pf_options_from_json(&request->options, options, &error) &&
 	    pf_unattended_start(with, request, &error)) {
 		rule->starts_this_second++;
@@ -130,7 +177,8 @@ static bool is_in_watched_tree(const PfRule *rule, const PfUnattended *with, uin
 	return false;
 }
 
-/* A process that has gone is judged by its parent, so that no member counts another's. */
+/* Whose a process was is unknown once it has gone, so it counts if the owner may trace its parent.
+ */
 static void count_if_missed(PfRule *rule, const PfUnattended *with, const PfExec *exec)
 {
 	if (!pf_rights_check(&rule->owner, exec->parent, NULL) ||
@@ -141,7 +189,8 @@ static void count_if_missed(PfRule *rule, const PfUnattended *with, const PfExec
 	rule->is_due = true;
 }
 
-static void offer(PfRule *rule, const PfUnattended *with, const PfExec *exec, bool is_news)
+/* A match that `is_new` is counted if it gets no watch. Any other has been counted before. */
+static void offer(PfRule *rule, const PfUnattended *with, const PfExec *exec, bool is_new)
 {
 	g_auto(PfRequest) request = { .binary_fd = -1, .log_fd = -1 };
 	g_autoptr(GError) refusal = NULL;
@@ -152,12 +201,12 @@ static void offer(PfRule *rule, const PfUnattended *with, const PfExec *exec, bo
 	request.process = refusal ? NULL : pf_process_from_pid(exec->pid, NULL);
 	if (!request.process || !pf_process_stat(request.process, &stat) ||
 	    (stat.state == 'Z' && stat.threads <= 1)) {
-		if (is_news)
+		if (is_new)
 			count_if_missed(rule, with, exec);
 		return;
 	}
 	if (!pf_census_includes(exec->pid, &stat) ||
-	    is_in_watched_tree(rule, with, exec->pid, !is_news))
+	    is_in_watched_tree(rule, with, exec->pid, !is_new))
 		return;
 	request.target = (PfTarget){ PF_TARGET_TREE, 1, g_new(uint32_t, 1), NULL };
 	request.target.pids[0] = exec->pid;
@@ -165,17 +214,18 @@ static void offer(PfRule *rule, const PfUnattended *with, const PfExec *exec, bo
 
 	const Outcome outcome = start(rule, with, &request);
 
-	if (outcome == STARTED)
-		g_hash_table_insert(rule->served, GUINT_TO_POINTER(exec->pid),
-				    GSIZE_TO_POINTER((gsize)stat.start_ticks));
-	else if (!is_news)
+	if (outcome == STARTED) {
+		pf_rule_note_served(rule, exec->pid, stat.start_ticks);
+	} else if (!is_new) {
 		rule->is_due |= outcome == PENDING;
-	else if (outcome == PENDING && rule->waiting->len < MOST_WAITING)
-		g_array_append_val(rule->waiting, *exec);
-	else if (outcome == OVER_RATE)
-		rule->counts.over_rate++;
-	else
+	} else if (outcome == REFUSED) {
 		rule->counts.refused++;
+	} else if (outcome == PENDING && rule->waiting->len < MOST_WAITING) {
+		g_array_append_val(rule->waiting, *exec);
+	} else {
+		rule->counts.over_rate++;
+		rule->is_due = true;
+	}
 }
 
 void pf_rule_take_exec(PfRule *rule, const PfUnattended *with, const PfExec *exec)
@@ -186,6 +236,9 @@ void pf_rule_take_exec(PfRule *rule, const PfUnattended *with, const PfExec *exe
 
 void pf_rule_take_waiting(PfRule *rule, const PfUnattended *with)
 {
+	if (!rule->waiting->len || check_membership(rule, with) == PF_MEMBERSHIP_PENDING)
+		return;
+
 	g_autoptr(GArray) waiting = rule->waiting;
 
 	rule->waiting = g_array_new(FALSE, FALSE, sizeof(PfExec));
@@ -201,19 +254,45 @@ static gboolean has_gone(void *pid, void *ticks, void *unused G_GNUC_UNUSED)
 	       stat.start_ticks != (int64_t)GPOINTER_TO_SIZE(ticks);
 }
 
-/* The census has parents before their children, so a family gets one watch. */
-void pf_rule_take_census(PfRule *rule, const PfUnattended *with, const GArray *census)
+static bool is_before_pause(const PfRule *rule, const PfCensusRow *row)
 {
-	rule->is_due = false;
+	return rule->paused_pid && (row->stat.start_ticks == rule->paused_ticks
+					    ? row->pid < rule->paused_pid
+					    : row->stat.start_ticks < rule->paused_ticks);
+}
+
+/*
+ * The census has parents before their children, so a family gets one watch. A user can make any
+ * number of matches, so the look pauses after `allowed_ns` to let the service answer its clients.
+ */
+void pf_rule_take_census(PfRule *rule, const PfUnattended *with, const GArray *census,
+			 int64_t allowed_ns)
+{
+	const int64_t deadline_ns = pf_now_ns() + allowed_ns;
+	bool is_late = false;
+
+	if (!rule->has_looked && check_membership(rule, with) == PF_MEMBERSHIP_PENDING)
+		return;
+	if (!rule->paused_pid)
+		rule->is_due = false;
 	g_hash_table_foreach_remove(rule->served, has_gone, NULL);
 	for (guint i = 0; i < census->len; i++) {
 		const PfCensusRow *row = &g_array_index(census, PfCensusRow, i);
 		PfExec exec = { .pid = row->pid, .parent = row->stat.parent };
 
+		if (is_before_pause(rule, row) ||
+		    !pf_comm_matches(rule->target.name, row->stat.comm))
+			continue;
+		if (is_late) {
+			rule->paused_pid = row->pid;
+			rule->paused_ticks = row->stat.start_ticks;
+			return;
+		}
 		g_strlcpy(exec.comm, row->stat.comm, sizeof(exec.comm));
-		if (pf_comm_matches(rule->target.name, exec.comm))
-			offer(rule, with, &exec, !rule->has_looked);
+		offer(rule, with, &exec, !rule->has_looked);
+		is_late = pf_now_ns() > deadline_ns;
 	}
+	rule->paused_pid = 0;
 	rule->has_looked = true;
 }
 
@@ -237,8 +316,7 @@ void pf_rule_take_cgroup(PfRule *rule, const PfUnattended *with)
 	g_auto(PfRequest) request = { .binary_fd = -1, .log_fd = -1 };
 	g_auto(PfCgroup) cgroup = { 0 };
 	g_autoptr(GError) error = NULL;
-	/* A unit's watch goes on through restarts, so it ends in a later cgroup than it began in.
-	 */
+	/* A unit's watch goes on through restarts, so the present cgroup has had it too. */
 	const bool follows_unit = rule->had_watch && rule->target.kind == PF_TARGET_UNIT;
 
 	rule->is_due = false;
@@ -246,7 +324,7 @@ void pf_rule_take_cgroup(PfRule *rule, const PfUnattended *with)
 	rule->had_watch = pf_rule_is_served(rule, with->registry);
 	if (rule->had_watch && rule->served_cgroup)
 		return;
-	if (!pf_cgroup_resolve(&cgroup, &rule->target, rule->owner.uid, &error)) {
+	if (!pf_unattended_find_cgroup(&cgroup, &rule->target, rule->owner.uid, &error)) {
 		pf_rule_set_problem(rule, error);
 		return;
 	}

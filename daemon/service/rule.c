@@ -1,5 +1,7 @@
 #include "daemon/service/rule.h"
 
+#include <string.h>
+
 #include "common/error.h"
 #include "daemon/kernel/proc/cgroup-tree.h"
 
@@ -31,6 +33,13 @@ PfRule *pf_rule_new(const PfOwner *owner, const json_object *json, GError **erro
 		return NULL;
 	}
 	pf_cgroup_complete_name(&rule->target);
+	/* A longer one could be saved, but would make the whole file of rules unreadable. */
+	if (strlen(rule->target.name) > PF_LONGEST_TARGET_NAME) {
+		pf_fail(error, PF_ERROR_USAGE,
+			"written in full, a rule's unit or cgroup may have %d bytes at most",
+			PF_LONGEST_TARGET_NAME);
+		return NULL;
+	}
 	return g_steal_pointer(&rule);
 }
 
@@ -87,6 +96,12 @@ bool pf_rule_made(const PfRule *rule, const PfEntry *entry)
 
 	return entry->uid == rule->owner.uid && kind == rule->target.kind &&
 	       g_strcmp0(entry->origin.rule, rule->target.name) == 0;
+}
+
+void pf_rule_note_served(PfRule *rule, uint32_t pid, int64_t start_ticks)
+{
+	g_hash_table_insert(rule->served, GUINT_TO_POINTER(pid),
+			    GSIZE_TO_POINTER((gsize)start_ticks));
 }
 
 void pf_rule_set_problem(PfRule *rule, const GError *error)

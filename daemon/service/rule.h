@@ -26,13 +26,19 @@ typedef struct {
 	PfRuleCounts counts;
 	char *problem; /* why its last match was refused, or NULL */
 
-	bool is_due;	    /* it should look at what exists now */
-	bool has_looked;    /* later looks do not count the same matches again */
-	GArray *waiting;    /* PfExec; matches that wait for the owner's membership */
-	GHashTable *served; /* the start ticks, by pid, of the processes that it gave a watch */
-	uint64_t served_cgroup;
-	uint64_t refused_cgroup;
-	bool had_watch; /* of its unit or cgroup, at the last look */
+	/* A "look" goes through the processes or cgroups that exist, in search of matches. */
+	bool is_due;	 /* it needs another look */
+	bool has_looked; /* its first look is over; later ones do not count the same matches again
+			  */
+	/* The process at which a look ran out of time, and will go on. The pid is 0 if none did. */
+	uint32_t paused_pid;
+	int64_t paused_ticks;
+
+	GArray *waiting;	/* PfExec; matches that wait for the owner's membership */
+	GHashTable *served;	/* the start ticks, by pid, of the processes that it gave a watch */
+	uint64_t served_cgroup; /* the id of the last cgroup that had its watch */
+	uint64_t refused_cgroup; /* and of the last that was counted as refused */
+	bool had_watch;		 /* of its unit or cgroup, at the last look */
 	int64_t second_began_ns;
 	int starts_this_second;
 } PfRule;
@@ -44,11 +50,14 @@ void pf_rule_free(PfRule *rule);
 json_object *pf_rule_to_json(const PfRule *rule);
 PfRule *pf_rule_from_json(const json_object *json, GError **error);
 bool pf_rule_made(const PfRule *rule, const PfEntry *entry);
+/* Keeps later looks from giving this process another watch once the present one has ended. */
+void pf_rule_note_served(PfRule *rule, uint32_t pid, int64_t start_ticks);
 void pf_rule_set_problem(PfRule *rule, const GError *error);
 
 /* These are in rule-match.c. The first three are for a name, and the last for a unit or cgroup. */
 void pf_rule_take_exec(PfRule *rule, const PfUnattended *with, const PfExec *exec);
-void pf_rule_take_census(PfRule *rule, const PfUnattended *with, const GArray *census);
+void pf_rule_take_census(PfRule *rule, const PfUnattended *with, const GArray *census,
+			 int64_t allowed_ns);
 void pf_rule_take_waiting(PfRule *rule, const PfUnattended *with);
 void pf_rule_take_cgroup(PfRule *rule, const PfUnattended *with);
 /* Whether its unit or cgroup has a running watch. */

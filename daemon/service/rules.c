@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <sys/eventfd.h>
 
 #include "common/error.h"
 #include "daemon/base/clock.h"
@@ -10,6 +11,7 @@
 #include "daemon/service/lookout.h"
 
 #define LOOK_DELAY_NS PF_SECOND
+#define LONGEST_LOOK_NS (250 * PF_MS)
 #define LONGEST_BATCH_NS (50 * PF_MS)
 
 enum {
@@ -21,6 +23,7 @@ struct PfRules {
 	GPtrArray *list;
 	PfLookout *lookout;
 	sd_event_source *timer; /* runs only while a rule is due */
+	int notify_fd;
 	char *path;
 	char *saved;	/* the text that the file holds */
 	GError *damage; /* why the file could not be read; it is then never overwritten */
@@ -135,7 +138,7 @@ static void schedule(PfRules *rules)
 	if (sd_event_source_get_enabled(rules->timer, NULL) > 0)
 		return;
 	for (guint i = 0; i < rules->list->len; i++) {
-		if (rule_at(rules, i)->is_due) {
+		if (rule_at(rules, i)->is_due || rule_at(rules, i)->paused_pid) {
 			sd_event_source_set_time_relative(rules->timer, LOOK_DELAY_NS / PF_US);
 			sd_event_source_set_enabled(rules->timer, SD_EVENT_ONESHOT);
 			return;
@@ -143,26 +146,35 @@ static void schedule(PfRules *rules)
 	}
 }
 
-/* Reading all of /proc is slow, so after its first look a name rule waits for the timer.
- */
-static void look(PfRules *rules, bool all_due)
+/* Reading all of /proc is slow, so only a name rule's first look begins without the timer. */
+static bool needs_look(const PfRule *rule, bool by_timer)
 {
+	if (rule->paused_pid)
+		return by_timer;
+	return !rule->has_looked ||
+	       (rule->is_due && (by_timer || pf_target_is_cgroup(&rule->target)));
+}
+
+static void look(PfRules *rules, bool by_timer)
+{
+	g_autoptr(GPtrArray) looking = g_ptr_array_new();
 	g_autoptr(GArray) census = NULL;
 	g_autoptr(GError) error = NULL;
 
 	/* The lookout comes first, so that nothing can slip in between it and the look. */
 	post_lookout(rules, &error);
-	for (guint i = 0; i < rules->list->len; i++) {
-		PfRule *rule = rule_at(rules, i);
+	for (guint i = 0; i < rules->list->len; i++)
+		if (needs_look(rule_at(rules, i), by_timer))
+			g_ptr_array_add(looking, rule_at(rules, i));
+	for (guint i = 0; i < looking->len; i++) {
+		PfRule *rule = looking->pdata[i];
 
-		if (rule->has_looked &&
-		    !(rule->is_due && (all_due || pf_target_is_cgroup(&rule->target))))
-			continue;
 		if (pf_target_is_cgroup(&rule->target)) {
 			pf_rule_take_cgroup(rule, &rules->with);
 		} else {
 			census = census ? census : pf_census_take();
-			pf_rule_take_census(rule, &rules->with, census);
+			pf_rule_take_census(rule, &rules->with, census,
+					    LONGEST_LOOK_NS / looking->len);
 		}
 		if (error)
 			pf_rule_set_problem(rule, error);
@@ -172,7 +184,11 @@ static void look(PfRules *rules, bool all_due)
 
 static int on_timer(sd_event_source *source G_GNUC_UNUSED, uint64_t now G_GNUC_UNUSED, void *data)
 {
-	look(data, true);
+	PfRules *rules = data;
+
+	look(rules, true);
+	/* An AddRule call may be waiting for the end of this look. */
+	eventfd_write(rules->notify_fd, 1);
 	return 0;
 }
 
@@ -216,22 +232,25 @@ static PfRule *maker_of(const PfRules *rules, const PfEntry *entry)
 	return NULL;
 }
 
-/* Does for a watch that has no client what the end of the Start call does for any other. */
+/* No client waits for this watch, so it is here that it is logged, or removed if it failed to arm.
+ */
 static void confirm(PfRules *rules, PfEntry *entry)
 {
 	const PfAudit audit = { "watch", entry->uid, entry->id, entry->pid };
 	g_autofree char *target = pf_target_describe(&entry->target);
 	g_autoptr(GError) error = NULL;
 	const bool is_sequel = entry->origin.resumes > 0;
-	PfRule *rule = is_sequel ? NULL : maker_of(rules, entry);
+	PfRule *rule = maker_of(rules, entry);
 
 	entry->is_unconfirmed = false;
 	if (pf_entry_check(entry, &error)) {
 		pf_log_audit(LOG_INFO, &audit, "uid %u watches %.200s as capture %" PRId64 ", %s",
 			     entry->uid, target, entry->id,
 			     is_sequel ? "after a restart" : "by a rule");
-		if (rule)
+		if (rule && !is_sequel)
 			rule->counts.started++;
+		else if (rule && entry->pid)
+			pf_rule_note_served(rule, entry->pid, entry->start_ticks);
 		return;
 	}
 	if (is_sequel) {
@@ -299,6 +318,7 @@ static bool renew(PfRule *rule, const PfOptions *asked, GError **error)
 	rule->served_cgroup = 0;
 	rule->had_watch = false;
 	rule->has_looked = false;
+	rule->paused_pid = 0;
 	return true;
 }
 
@@ -377,8 +397,10 @@ PfRules *pf_rules_new(sd_event *loop, const PfStore *store, PfRegistry *registry
 	PfRules *rules = g_new0(PfRules, 1);
 	g_autoptr(GError) error = NULL;
 
-	rules->with = (PfUnattended){ NULL, quota, registry, pf_members_new(notify_fd) };
 	rules->list = g_ptr_array_new_with_free_func((GDestroyNotify)pf_rule_free);
+	rules->with =
+		(PfUnattended){ NULL, quota, registry, pf_members_new(notify_fd), rules->list };
+	rules->notify_fd = notify_fd;
 	rules->lookout = pf_lookout_new(loop, &(PfLookoutSink){ on_execs, on_cgroups, rules });
 	rules->path = pf_store_rules_path(store);
 	sd_event_add_time(loop, &rules->timer, CLOCK_MONOTONIC, 0, 0, on_timer, rules);

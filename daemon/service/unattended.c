@@ -1,13 +1,14 @@
 #include "daemon/service/unattended.h"
 
 #include <inttypes.h>
+#include <sys/stat.h>
 
 #include "common/error.h"
 #include "daemon/base/clock.h"
 #include "daemon/base/log.h"
-#include "daemon/kernel/proc/cgroup-tree.h"
 
-/* Asking first spares each refused match of a flood an id and a log file. */
+/* Without this early check, each refused match of a flood would use up an id and make a log file.
+ */
 static bool check_room(const PfUnattended *with, uid_t uid, GError **error)
 {
 	if (!pf_quota_take(pf_quota_rules_share(with->quota), uid, PF_RESOURCE_CAPTURES, 1, error))
@@ -45,6 +46,28 @@ PfEntry *pf_unattended_start(const PfUnattended *with, PfRequest *request, GErro
 	return entry;
 }
 
+/*
+ * Any user can give a unit of their own any name. A watch stays with the unit that it found, so it
+ * would then miss the real one when that starts.
+ */
+bool pf_unattended_find_cgroup(PfCgroup *cgroup, const PfTarget *target, uid_t uid, GError **error)
+{
+	if (!pf_cgroup_resolve(cgroup, target, uid, error))
+		return false;
+
+	g_autofree char *folder = pf_cgroup_folder(cgroup);
+	g_autofree char *parent = g_path_get_dirname(folder);
+	struct stat info;
+
+	if (target->kind != PF_TARGET_UNIT || stat(parent, &info) < 0 || info.st_uid == 0 ||
+	    info.st_uid == uid)
+		return true;
+	return pf_fail(
+		error, PF_ERROR_NOT_FOUND,
+		"so far only uid %u runs a unit of that name; to watch that one, use --cgroup",
+		info.st_uid);
+}
+
 /* A process that started after the watch did is another one with the same pid. */
 static void keep_survivors(PfRequest *request, const PfEntry *entry, const PfSubject *subject)
 {
@@ -73,10 +96,10 @@ static bool find_target(PfRequest *request, const PfEntry *entry, const PfSubjec
 
 	pf_target_copy(target, &entry->target);
 	if (pf_target_is_cgroup(target))
-		return pf_cgroup_resolve(&cgroup, target, entry->uid, NULL);
+		return pf_unattended_find_cgroup(&cgroup, target, entry->uid, NULL);
 	if (entry->start_ticks == PF_UNKNOWN)
 		return false;
-	/* If the watch left no descendant out, then its whole tree is what it had come to cover. */
+	/* If the watch left no descendant out, it was covering all that are running now. */
 	if (pf_target_is_one_pid(target) && subject->left_out == 0)
 		target->kind = PF_TARGET_TREE;
 	keep_survivors(request, entry, subject);

@@ -135,6 +135,44 @@ def test_rules_leave_half_of_a_quota_and_keep_their_newest_results(folder, name,
             assert rule_of(pfctl)["replaced"] == 1
 
 
+def test_the_busiest_rule_makes_room_even_after_watches_by_hand(folder, name, job):
+    quiet = shutil.copy(job, f"{job}q")
+
+    def run_once(program):
+        with Target("touch", 1, program=program) as target:
+            until(lambda: watched(pfctl) == [target.pid])
+            pfctl("stop", target.pid)
+        return target.pid
+
+    with Daemon(folder, "watches = 8") as daemon, Target("touch", 1) as by_hand:
+        pfctl = daemon.pfctl
+        pfctl("watch", "--name", name)
+        pfctl("watch", "--name", name + "q")
+        pids = [run_once(program) for program in (quiet, job, job, job)]
+        pfctl("watch", by_hand.pid)
+        pfctl("stop", by_hand.pid)
+        last = run_once(quiet)
+        listed = pfctl.json("list")
+    assert [c["pid"] for c in listed["captures"]] == [pids[0], pids[3], by_hand.pid, last]
+    assert [rule["replaced"] for rule in listed["rules"]] == [2, 0]
+
+
+def test_another_users_unit_of_the_same_name_does_not_take_the_rule(own, cgroup, name):
+    theirs, real = cgroup / "theirs" / f"{name}.service", cgroup / f"{name}.service"
+    theirs.parent.mkdir()
+    os.chown(theirs.parent, ALICE, ALICE)
+    theirs.mkdir()
+    try:
+        assert f"only uid {ALICE} runs" in own.pfctl("watch", "--unit", name).stderr
+        real.mkdir()
+        until(lambda: running(own.pfctl))
+        assert rule_of(own.pfctl)["started"] == 1
+        own.pfctl("forget", "--unit", name)
+    finally:
+        for path in filter(Path.exists, (real, theirs, theirs.parent)):
+            path.rmdir()
+
+
 @pytest.mark.parametrize("kind", ["--cgroup", "--unit"])
 def test_a_rule_waits_for_its_cgroup(own, cgroup, name, kind):
     inner, near = cgroup / "later" / f"{name}.service", cgroup / f"{name}x.service"
@@ -219,11 +257,40 @@ def test_an_interrupted_watch_resumes_once(own):
         assert len(in_region(own.pfctl.faults(target.pid))) == PAGES
         (note,) = own.pfctl.diff(target.pid)["notes"]
         assert "after a gap of" in note and "--id 1" in note
-        assert "the watch went on as capture 2." in own.pfctl.diff("--id", 1)["notes"]
+        assert "later part with --id 2" in own.pfctl.diff("--id", 1)["notes"][1]
         own.pfctl("forget", "--id", 2)
         own.stop()
         own.start()
         assert own.pfctl.diff(target.pid)["capture"]["id"] == 1
+
+
+def test_forgetting_a_pid_deletes_every_part_of_its_watch(own):
+    with Target("touch", 1) as target:
+        own.pfctl("watch", target.pid)
+        for _ in range(2):
+            own.stop()
+            own.start()
+            until(lambda: watched(own.pfctl) == [target.pid])
+        own.pfctl("forget", target.pid)
+        assert own.pfctl.json("list")["captures"] == []
+
+
+def test_a_rules_resumed_watch_stays_stopped(own, name, job):
+    with Target("touch", 1, program=job):
+        own.pfctl("watch", "--name", name)
+        own.stop()
+        own.start()
+        until(lambda: running(own.pfctl))
+        own.pfctl("stop", "--name", name)
+        # The rule searches the running processes a second after any watch ends.
+        time.sleep(1.5)
+        assert not running(own.pfctl)
+
+
+@pytest.mark.parametrize("kind", ["--cgroup", "--unit"])
+def test_a_rule_that_could_not_be_loaded_again_is_refused(own, kind):
+    own.pfctl.refuses("watch", kind, "x" * 1024, says="1024 bytes at most", status=2)
+    assert not has_rules(own)
 
 
 def test_rules_of_format_1_still_load(folder):
