@@ -1,4 +1,4 @@
-/* The service's totals in Prometheus's text format. */
+/* The service's totals and its rules' counts in Prometheus's text format. */
 #include <inttypes.h>
 #include <pwd.h>
 #include <stdlib.h>
@@ -11,32 +11,59 @@
 #include "common/error.h"
 #include "common/text.h"
 
+/* Each series reads one key of each item of an array in List's reply. */
 static const struct {
 	const char *name;
 	const char *type;
 	const char *help;
+	const char *array;
 	struct {
-		const char *key; /* in a Total of io.pfdiff.varlink */
+		const char *key;
 		const char *more_labels;
-	} series[2];
+	} series[3];
 } families[] = {
 	{ "pfdiff_faults_total",
 	  "counter",
 	  "Page faults that ftrace or perf recorded.",
+	  "totals",
 	  { { "faults", "" } } },
 	{ "pfdiff_major_faults_total",
 	  "counter",
 	  "Page faults that the kernel counted as major.",
+	  "totals",
 	  { { "major", "" } } },
 	{ "pfdiff_lost_records_total",
 	  "counter",
 	  "Records that the kernel dropped because a buffer was full.",
+	  "totals",
 	  { { "ftrace_lost", ",side=\"ftrace\"" }, { "perf_lost", ",side=\"perf\"" } } },
 	{ "pfdiff_unexplained_faults_total",
 	  "counter",
 	  "Page faults that only one side recorded, for no known cause.",
+	  "totals",
 	  { { "unexplained", "" } } },
-	{ "pfdiff_running_watches", "gauge", "Watches that are recording.", { { "running", "" } } },
+	{ "pfdiff_running_watches",
+	  "gauge",
+	  "Watches that are recording.",
+	  "totals",
+	  { { "running", "" } } },
+	{ "pfdiff_rule_started_watches_total",
+	  "counter",
+	  "Watches that a rule started.",
+	  "rules",
+	  { { "started", "" } } },
+	{ "pfdiff_rule_skipped_matches_total",
+	  "counter",
+	  "Matches of a rule that got no watch when they were found.",
+	  "rules",
+	  { { "too_short", ",reason=\"too_short\"" },
+	    { "over_rate", ",reason=\"over_rate\"" },
+	    { "refused", ",reason=\"refused\"" } } },
+	{ "pfdiff_rule_lost_records_total",
+	  "counter",
+	  "Records of new processes that a rule never saw.",
+	  "rules",
+	  { { "lost", "" } } },
 };
 
 /* A name is used only if it leads back to the uid, so that two owners never share a label. */
@@ -51,7 +78,7 @@ static char *name_user(uid_t uid)
 	return g_strdup_printf("%u", uid);
 }
 
-/* The service has escaped control bytes already; this is the quoting of the format itself. */
+/* Control bytes are escaped already; this is the quoting of the format itself. */
 static void append_label(GString *text, const char *name, const char *value)
 {
 	g_string_append_printf(text, "%s%s=\"", text->len ? "," : "", name);
@@ -63,43 +90,88 @@ static void append_label(GString *text, const char *name, const char *value)
 	g_string_append_c(text, '"');
 }
 
-static char *format_labels(const json_object *total)
+/* A Total has its kind and its escaped target as keys, and a Rule has a Target. */
+static char *format_labels(const json_object *item)
 {
-	g_autofree char *user = name_user((uid_t)pf_json_count(total, "uid"));
+	const json_object *target = pf_json_get(item, "target", json_type_object);
+	const char *value = pf_json_string(target, "value");
+	g_autofree char *escaped = value ? pf_text_escape(value) : NULL;
+	g_autofree char *user = name_user((uid_t)pf_json_count(item, "uid"));
 	GString *text = g_string_new(NULL);
 
 	append_label(text, "user", user);
-	append_label(text, "kind", pf_json_string(total, "kind"));
-	append_label(text, "target", pf_json_string(total, "target"));
+	append_label(text, "kind", pf_json_string(target ? target : item, "kind"));
+	append_label(text, "target", escaped ? escaped : pf_json_string(item, "target"));
 	return g_string_free(text, FALSE);
 }
 
-static char *format_totals(const json_object *reply)
+typedef struct {
+	char *labels;
+	GPtrArray *items;
+} Row;
+
+static void free_row(void *data)
 {
-	g_autoptr(GPtrArray) labels = g_ptr_array_new_with_free_func(g_free);
+	Row *row = data;
+
+	g_free(row->labels);
+	g_ptr_array_unref(row->items);
+	g_free(row);
+}
+
+/* Two rules' names can be the same once escaped, and a repeated series would spoil the file. */
+static GPtrArray *group_by_labels(const json_object *reply, const char *array)
+{
+	g_autoptr(GHashTable) by_labels = g_hash_table_new(g_str_hash, g_str_equal);
+	GPtrArray *rows = g_ptr_array_new_with_free_func(free_row);
+
+	for (size_t i = 0; i < pf_json_length(reply, array); i++) {
+		json_object *item = pf_json_item(reply, array, i);
+		g_autofree char *labels = format_labels(item);
+		Row *row = g_hash_table_lookup(by_labels, labels);
+
+		if (!row) {
+			row = g_new(Row, 1);
+			*row = (Row){ g_steal_pointer(&labels), g_ptr_array_new() };
+			g_hash_table_insert(by_labels, row->labels, row);
+			g_ptr_array_add(rows, row);
+		}
+		g_ptr_array_add(row->items, item);
+	}
+	return rows;
+}
+
+static void append_series(GString *text, const char *name, const Row *row, const char *key,
+			  const char *more_labels)
+{
+	int64_t sum = 0;
+
+	for (guint i = 0; i < row->items->len; i++) {
+		const int64_t value = pf_json_count(row->items->pdata[i], key);
+
+		if (value < 0)
+			return;
+		sum += value;
+	}
+	g_string_append_printf(text, "%s{%s%s} %" PRId64 "\n", name, row->labels, more_labels, sum);
+}
+
+static char *format_metrics(const json_object *reply)
+{
+	g_autoptr(GPtrArray) totals = group_by_labels(reply, "totals");
+	g_autoptr(GPtrArray) rules = group_by_labels(reply, "rules");
 	GString *text = g_string_new(NULL);
 
-	for (size_t t = 0; t < pf_json_length(reply, "totals"); t++)
-		g_ptr_array_add(labels, format_labels(pf_json_item(reply, "totals", t)));
 	for (size_t f = 0; f < G_N_ELEMENTS(families); f++) {
 		const char *name = families[f].name;
+		const GPtrArray *rows = strcmp(families[f].array, "rules") == 0 ? rules : totals;
 
 		g_string_append_printf(text, "# HELP %s %s\n# TYPE %s %s\n", name, families[f].help,
 				       name, families[f].type);
-		for (size_t s = 0; s < G_N_ELEMENTS(families[f].series); s++) {
-			const char *key = families[f].series[s].key;
-
-			for (guint t = 0; key && t < labels->len; t++) {
-				const int64_t value =
-					pf_json_count(pf_json_item(reply, "totals", t), key);
-
-				if (value >= 0)
-					g_string_append_printf(text, "%s{%s%s} %" PRId64 "\n", name,
-							       (const char *)labels->pdata[t],
-							       families[f].series[s].more_labels,
-							       value);
-			}
-		}
+		for (size_t s = 0; s < G_N_ELEMENTS(families[f].series); s++)
+			for (guint r = 0; families[f].series[s].key && r < rows->len; r++)
+				append_series(text, name, rows->pdata[r], families[f].series[s].key,
+					      families[f].series[s].more_labels);
 	}
 	return g_string_free(text, FALSE);
 }
@@ -131,7 +203,7 @@ bool pf_run_metrics(PfArguments *arguments, int *status G_GNUC_UNUSED, GError **
 		return pf_fail(error, PF_ERROR_UNSUPPORTED,
 			       "this pfdiffd is too old to give metrics; upgrade and restart it");
 
-	g_autofree char *text = format_totals(reply);
+	g_autofree char *text = format_metrics(reply);
 
 	if (arguments->output && (stat(arguments->output, &info) < 0 || S_ISREG(info.st_mode)))
 		return replace_file(arguments->output, text, error);

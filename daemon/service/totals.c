@@ -60,15 +60,16 @@ void pf_totals_free(PfTotals *totals)
 }
 
 /*
- * Pids differ from run to run, so those targets go by their first process's name. The name is
- * escaped here, because two names with invalid bytes could become the same in JSON.
+ * Pids differ from run to run, so those targets go by their rule, or by their first process's name.
+ * The name is escaped here, because two names with invalid bytes could become the same in JSON.
  */
 static char *name_target(const PfRequest *request)
 {
+	const char *name = request->origin.rule ? request->origin.rule : request->target.name;
 	PfStat stat;
 
-	if (request->target.name)
-		return pf_text_escape(request->target.name);
+	if (name)
+		return pf_text_escape(name);
 	return pf_text_escape(
 		request->process && pf_process_stat(request->process, &stat) ? stat.comm : "");
 }
@@ -99,11 +100,15 @@ PfShare *pf_share_new(PfTotals *totals, const PfRequest *request)
 		[PF_TARGET_TREE] = "command",  [PF_TARGET_NAME] = "name",
 		[PF_TARGET_CGROUP] = "cgroup", [PF_TARGET_UNIT] = "unit",
 	};
+	/* A name rule watches the tree of each match. */
+	const PfTargetKind kind = request->origin.rule && request->target.pid_count
+					  ? PF_TARGET_NAME
+					  : request->target.kind;
 	g_autofree char *target = name_target(request);
 	PfShare *share = g_new0(PfShare, 1);
 
 	share->totals = totals;
-	share->sum = find_sum(totals, request->owner.uid, kinds[request->target.kind], target);
+	share->sum = find_sum(totals, request->owner.uid, kinds[kind], target);
 	g_ptr_array_add(share->sum->shares, share);
 	return share;
 }

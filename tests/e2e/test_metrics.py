@@ -68,6 +68,47 @@ def test_a_restart_resets_a_counter_wholly(own):
     assert 100 <= metrics(own.pfctl)[FAULTS] < 150
 
 
+def test_a_name_rules_watches_and_skips_go_by_its_pattern(folder):
+    stem = f"metric{os.getpid()}"
+    labels = f'user="root",kind="name",target="{stem}?"'
+    programs = [shutil.copy(WORKLOAD, folder / f"{stem}{letter}") for letter in "ab"]
+    with Daemon(folder, "captures = 2") as daemon:
+        pfctl = daemon.pfctl
+        with Target("touch", 300, program=programs[0]) as first:
+            pfctl("watch", "--name", stem + "?")
+            with Target("touch", 500, program=programs[1]) as second:
+                refused = f'pfdiff_rule_skipped_matches_total{{{labels},reason="refused"}}'
+                until(lambda: metrics(pfctl)[refused] == 1)
+                first.work()
+                pfctl("stop", first.pid)
+                until(lambda: metrics(pfctl)[f"pfdiff_rule_started_watches_total{{{labels}}}"] == 2)
+                second.work()
+                series = metrics(pfctl)
+    assert 800 <= series[f"pfdiff_faults_total{{{labels}}}"] < 850
+    assert all(labels in name for name in series)
+
+
+def test_a_cgroup_and_a_unit_go_by_their_full_names(own, cgroup):
+    name = f"metric{os.getpid()}"
+    unit = cgroup / f"{name}.service"
+    unit.mkdir()
+    try:
+        for target in (("--cgroup", unit), ("--unit", name)):
+            own.pfctl("watch", *target)
+        series = metrics(own.pfctl)
+    finally:
+        unit.rmdir()
+    for kind, target in (("cgroup", f"/{cgroup.name}/{unit.name}"), ("unit", unit.name)):
+        for family in ("running_watches", "rule_started_watches_total"):
+            assert series[f'pfdiff_{family}{{user="root",kind="{kind}",target="{target}"}}'] == 1
+
+
+def test_rules_that_look_alike_once_escaped_share_a_series(own):
+    for name in ("odd\n", "odd\\x0a"):
+        own.pfctl("watch", "--name", name)
+    assert len([name for name in metrics(own.pfctl) if "rule_started" in name]) == 1
+
+
 def test_major_faults_and_losses(own, folder):
     (folder / "data").write_bytes(os.urandom(16 << 20))
     watch_to_its_end(own.pfctl, "evicted", 4096, 64, folder / "data")
@@ -155,6 +196,7 @@ def test_prometheus_scrapes_it_from_node_exporter(own, folder):
             for name in names:
                 (folder / name).symlink_to(WORKLOAD)
                 watch_to_its_end(own.pfctl, "touch", 300, program=folder / name)
+            own.pfctl("watch", "--name", 'no"such\n')
             own.pfctl("metrics", "-o", folder / "pfdiff.prom")
             with open(folder / "pfdiff.prom") as text:
                 assert run("promtool", "check", "metrics", stdin=text).stderr == ""
