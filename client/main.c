@@ -14,7 +14,10 @@ enum {
 	EXIT_USAGE = 2,
 };
 
-#define TARGET "PID,... | -- COMMAND... | -i FILE"
+/* The help puts each of these lines after "pfctl COMMAND [OPTION...]". */
+#define RUNNING "PID,... | --tree PID,... | --name GLOB\n--cgroup PATH | --unit NAME"
+#define WATCHED RUNNING " | --id ID"
+#define TARGET WATCHED "\n-- COMMAND... | -i FILE"
 #define RECORDS_FAULTS                                                                             \
 	(PF_TAKES_STACKS | PF_TAKES_LATENCY | PF_TAKES_FREQUENCY | PF_TAKES_FTRACE_COUNTS)
 /* Every command that reads faults accepts all of these, so that any of them can --save. */
@@ -59,16 +62,16 @@ static const PfCommand commands[] = {
 	{ "stat", TARGET, "What do perf's counters read inside the calls that you name?",
 	  "sudo pfctl stat --syscall read -e page-faults -- ls",
 	  PF_TAKES_SOURCE | PF_TAKES_SCOPE | PF_TAKES_EVENTS | PF_TAKES_JSON, 0, pf_run_stat },
-	{ "watch", "PID", "Have the service keep a capture of this process.",
-	  "pfctl watch --duration 5m 1234",
+	{ "watch", RUNNING, "Have the service keep a capture, or wait for a name or unit to run.",
+	  "pfctl watch --duration 5m --name backup",
 	  PF_TAKES_PID | PF_TAKES_CAPTURE | RECORDS_FAULTS | PF_TAKES_SOCKET | PF_TAKES_JSON, 0,
 	  pf_run_watch },
-	{ "list", "", "List the service's captures.", "pfctl list --json",
+	{ "list", "", "List the service's captures and rules.", "pfctl list --json",
 	  PF_TAKES_SOCKET | PF_TAKES_JSON, 0, pf_run_list },
-	{ "stop", "PID", "End a watch, and keep its result.", "pfctl stop 1234", NAMES_WATCH, 0,
+	{ "stop", WATCHED, "End a watch, and keep its result.", "pfctl stop 1234", NAMES_WATCH, 0,
 	  pf_run_stop },
-	{ "forget", "PID", "End a watch, and delete its result.", "pfctl forget --id 7",
-	  NAMES_WATCH, 0, pf_run_forget },
+	{ "forget", WATCHED, "Remove a rule; or end a watch, and delete its result.",
+	  "pfctl forget --id 7", NAMES_WATCH, 0, pf_run_forget },
 	{ "metrics", "", "Print the watches' counts for Prometheus.",
 	  "pfctl metrics -o pfdiff.prom", PF_TAKES_SOCKET | PF_TAKES_OUTPUT, 0, pf_run_metrics },
 	{ "explain", "[NAME]", "What does this word of the output mean?",

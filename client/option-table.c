@@ -174,8 +174,15 @@ static void print_option(const Option *option)
 
 void pf_option_table_print_help(const PfCommand *command)
 {
-	printf("Usage: pfctl %s [OPTION...]%s%s\n\n%s\n", command->name,
-	       *command->operands ? " " : "", command->operands, command->summary);
+	g_auto(GStrv) forms = g_strsplit(command->operands, "\n", 0);
+
+	printf("Usage: pfctl %s [OPTION...]", command->name);
+	for (char **form = forms; *form; form++) {
+		if (form != forms)
+			printf("\n   or: pfctl %s [OPTION...]", command->name);
+		printf(" %s", *form);
+	}
+	printf("\n\n%s\n", command->summary);
 	for (Group group = 0; group < GROUP_COUNT; group++) {
 		bool has_heading = false;
 

@@ -41,3 +41,10 @@ def test_options_without_effect_are_accepted_but_not_listed(command, expected):
     assert listed(command) & (CAPTURE | VIEW) == expected
     every = "-g --latency -a -l f --perf-freq 9 --ftrace-events all --no-follow --perf-user-only"
     assert run(PFCTL, command, *every.split(), "--help").stdout.startswith("Usage:")
+
+
+@pytest.mark.parametrize("command", ["diff", "top", "stat", "watch", "stop", "forget"])
+def test_the_usage_lines_have_every_target(command):
+    usage = run(PFCTL, command, "--help").stdout.split("\n\n")[0]
+    targets = {"--tree", "--name", "--cgroup", "--unit", "--id"} & listed(command)
+    assert set(re.findall(r"--[a-z]+", usage)) == targets and "--unit" in targets
