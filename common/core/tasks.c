@@ -18,6 +18,8 @@ enum {
 
 struct PfTasks {
 	GHashTable *threads; /* by tid */
+	/* By pid, how many of those are not their process's first. It spares searching them all. */
+	GHashTable *later_threads;
 	PfThread *recent;
 	GQueue dead; /* newest first */
 	PfRetireFunc retire;
@@ -40,6 +42,7 @@ PfTasks *pf_tasks_new(PfPageSizes pages)
 
 	tasks->pool.pages = pages;
 	tasks->threads = g_hash_table_new(g_int_hash, g_int_equal);
+	tasks->later_threads = g_hash_table_new(NULL, NULL);
 	return tasks;
 }
 
@@ -68,11 +71,31 @@ static void mark_alive(PfTasks *tasks, PfThread *thread)
 	thread->gone_link.data = NULL;
 }
 
+static int later_threads_of(const PfTasks *tasks, uint32_t pid)
+{
+	return GPOINTER_TO_INT(g_hash_table_lookup(tasks->later_threads, GUINT_TO_POINTER(pid)));
+}
+
+static void count_thread(PfTasks *tasks, const PfThread *thread, int change)
+{
+	if (!thread->pid || thread->tid == thread->pid)
+		return;
+
+	const int count = later_threads_of(tasks, thread->pid) + change;
+
+	if (count)
+		g_hash_table_insert(tasks->later_threads, GUINT_TO_POINTER(thread->pid),
+				    GINT_TO_POINTER(count));
+	else
+		g_hash_table_remove(tasks->later_threads, GUINT_TO_POINTER(thread->pid));
+}
+
 static void forget(PfTasks *tasks, PfThread *thread)
 {
 	if (thread->user)
 		tasks->retire(thread, tasks->retire_data);
 	mark_alive(tasks, thread);
+	count_thread(tasks, thread, -1);
 	g_hash_table_remove(tasks->threads, &thread->tid);
 	tasks->recent = NULL;
 	pf_space_unref(thread->space);
@@ -100,6 +123,7 @@ void pf_tasks_free(PfTasks *tasks)
 		return;
 	pf_tasks_clear(tasks);
 	g_hash_table_unref(tasks->threads);
+	g_hash_table_unref(tasks->later_threads);
 	g_clear_pointer(&tasks->pool.ended, g_array_unref);
 	g_free(tasks);
 }
@@ -151,6 +175,17 @@ static gboolean is_of_process(void *key G_GNUC_UNUSED, void *value, void *pid)
 	return thread->pid == *(const uint32_t *)pid && thread->space && !thread->exited;
 }
 
+/* The first thread may have exited before the attach, and then any other will do. */
+static const PfThread *find_sibling(PfTasks *tasks, uint32_t pid)
+{
+	PfThread *first = pf_tasks_find(tasks, pid);
+
+	if (first && is_of_process(NULL, first, &pid))
+		return first;
+	return later_threads_of(tasks, pid) ? g_hash_table_find(tasks->threads, is_of_process, &pid)
+					    : NULL;
+}
+
 PfThread *pf_tasks_ensure(PfTasks *tasks, const PfEvent *event)
 {
 	PfThread *thread = pf_tasks_find(tasks, event->tid);
@@ -158,11 +193,10 @@ PfThread *pf_tasks_ensure(PfTasks *tasks, const PfEvent *event)
 	if (!thread)
 		thread = add(tasks, event->tid, 0);
 	if (event->pid && !thread->pid) {
-		/* Not always the first thread: that one may have exited before the attach. */
-		const PfThread *sibling =
-			g_hash_table_find(tasks->threads, is_of_process, (void *)&event->pid);
+		const PfThread *sibling = find_sibling(tasks, event->pid);
 
 		thread->pid = event->pid;
+		count_thread(tasks, thread, 1);
 		if (sibling)
 			join_process(thread, sibling);
 		set_space(thread, sibling ? pf_space_ref(sibling->space)
@@ -238,6 +272,7 @@ static PfThread *add_child(PfTasks *tasks, PfThread *parent, const PfEvent *even
 	child = add(tasks, tid, event->time_ns);
 	parent->last_child = tid;
 	child->pid = is_thread ? parent->pid : tid;
+	count_thread(tasks, child, 1);
 	if (is_thread)
 		join_process(child, parent);
 	set_comm(child, parent->comm);
@@ -307,6 +342,8 @@ static bool end_other_threads(PfTasks *tasks, PfThread *first, int64_t time_ns)
 	GHashTableIter iter;
 	void *value;
 
+	if (first->tid == first->pid && !later_threads_of(tasks, first->pid))
+		return false;
 	g_hash_table_iter_init(&iter, tasks->threads);
 	while (g_hash_table_iter_next(&iter, NULL, &value)) {
 		const PfThread *other = value;
