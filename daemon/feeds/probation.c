@@ -65,8 +65,10 @@ bool pf_probation_withholds(PfProbation *probation, const PfEvent *event)
 	const bool is_over = term && event->time_ns >= term->until_ns;
 	const bool is_within = term && !is_over && event->time_ns >= term->from_ns;
 	const bool has_passed = term && term->until_ns != INT64_MAX;
+	/* If another thread calls exec, the first one exits, and the caller takes over its tid. */
+	const bool may_go_on = !has_passed && event->tid == event->pid;
 
-	if (is_over || event->type == PF_EVENT_EXIT)
+	if (is_over || (event->type == PF_EVENT_EXIT && !may_go_on))
 		g_hash_table_remove(probation->terms, GUINT_TO_POINTER(event->tid));
 	if (event->type == PF_EVENT_FORK)
 		take_birth(probation, event, is_within);
