@@ -23,7 +23,8 @@ char *pf_interval_sentence(const PfInterval *interval, bool timed)
 	else if (interval->lost < 0)
 		g_string_append(text, "; some may be missing");
 	if (interval->late)
-		g_string_append_printf(text, "; %" PRId64 " began earlier", interval->late);
+		g_string_append_printf(text, "; %" PRId64 " of the faults began earlier",
+				       interval->late);
 	return g_string_free(text, FALSE);
 }
 
