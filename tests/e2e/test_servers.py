@@ -74,12 +74,21 @@ def check_against_proc(pfctl, folder, cgroup, master, load):
     assert f"{len(workers)} running descendants" in warning and f"--tree {master}" in warning
 
 
+def copy_postgresql(folder):
+    """It refuses to run as root, and the tree where it is unpacked may be closed to other users."""
+    found = Path(shutil.which("postgres") or max(Path("/usr/lib/postgresql").glob("*/bin/postgres")))
+    usr, version = found.parents[4], found.parents[1].name
+    for part in (f"lib/postgresql/{version}", f"share/postgresql/{version}"):
+        shutil.copytree(usr / part, folder / part, ignore=shutil.ignore_patterns("bitcode", "man"))
+    return folder / found.parent.relative_to(usr)
+
+
 def test_postgresql_under_pgbench(pfctl, folder, cgroup, join):
-    programs = max(Path("/usr/lib/postgresql").glob("*/bin"))
+    programs = copy_postgresql(folder)
     home = folder / "home"
     home.mkdir()
-    shutil.chown(home, "postgres")
-    user = ("setpriv", "--reuid=postgres", "--regid=postgres", "--clear-groups")
+    shutil.chown(home, "nobody")
+    user = ("setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups")
     run(*user, programs / "initdb", "--no-sync", "--no-locale", "-U", "root", home / "data", cwd=home)
     server = (*user, programs / "postgres", "-D", home / "data", "-k", home, "-h", "", "-F")
     pgbench = (programs / "pgbench", "-h", home, "postgres")
