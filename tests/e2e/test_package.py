@@ -72,6 +72,7 @@ def workload():
         "/run/pfdiff",
         "/usr/bin/pfctl",
         "/etc/systemd/system/sockets.target.wants/pfdiffd.socket",
+        "/etc/systemd/system/multi-user.target.wants/pfdiffd-rules.service",
     ):
         assert not os.path.lexists(path)
 
@@ -168,7 +169,26 @@ def test_a_real_unit_is_watched_through_a_restart(workload, folder):
         assert [(f["pid"], f["cause"], f["stack"][-1]) for f in faults] == [
             (pid, None, "_start") for pid in pids for _ in range(40)
         ]
+        client("forget", "--unit", "server")
         client("forget", "--id", number)
+
+
+def test_the_boot_starts_the_service_only_if_it_has_rules(workload):
+    def boot():
+        run("systemctl", "stop", "pfdiffd.service")
+        run("systemctl", "start", "pfdiffd-rules.service")
+
+    assert Path("/etc/systemd/system/multi-user.target.wants/pfdiffd-rules.service").exists()
+    alice = pfctl_of("alice")
+    alice("watch", "--name", "workload")
+    boot()
+    until(lambda: service("ActiveState") == "active", "the service to start with no client")
+    with Target("touch", 1, prefix=as_user("alice"), program=workload) as target:
+        until(lambda: alice.json("list")["rules"][0]["started"] == 1, "the rule's watch")
+        alice("forget", "--name", "workload")
+        alice("forget", target.pid)
+    boot()
+    assert service("Job") == "" and service("ActiveState") == "inactive"
 
 
 def test_scopes_work_in_the_sandbox(workload):
@@ -223,21 +243,25 @@ def test_two_users_through_reload_restart_and_kill(workload):
         his.work()
         assert [(c["pid"], c["running"]) for c in bob.json("list")["captures"]] == [(his.pid, True)]
 
-        run("systemctl", "restart", "pfdiffd")
-        assert not kernel_state()
-        assert (
-            len(in_region(alice.faults(hers.pid))) == 100
-            and len(in_region(bob.faults(his.pid))) == 200
-        )
+        first = [client.diff(t.pid)["capture"]["id"] for client, t in ((alice, hers), (bob, his))]
 
-        bob("watch", his.pid)
-        killed = service("MainPID")
+        def states():
+            return [c["state"] for c in bob.json("list")["captures"]]
+
+        before = set(kernel_state())
+        run("systemctl", "restart", "pfdiffd")
+        until(lambda: states() == ["interrupted", "running"])
+        assert before and not before & set(kernel_state())
+        assert len(in_region(alice.faults("--id", first[0]))) == 100
+        assert len(in_region(bob.faults("--id", first[1]))) == 200
+
+        killed, before = service("MainPID"), set(kernel_state())
         run("systemctl", "kill", "--signal=KILL", "pfdiffd")
         until(
             lambda: service("MainPID") not in ("0", killed) and service("ActiveState") == "active"
         )
-        assert not kernel_state()
-        assert [c["state"] for c in bob.json("list")["captures"]] == ["interrupted"] * 2
+        until(lambda: states() == ["interrupted", "interrupted", "running"])
+        assert before and not before & set(kernel_state())
 
 
 def test_the_security_score_is_the_documented_one(workload):
