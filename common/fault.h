@@ -98,6 +98,13 @@ typedef struct {
 	PfRelease released_by;
 	PfBlindSpot blind_spot; /* only if the reason is unknown */
 	bool is_repeat;		/* its page has had a reported fault in this address space */
+	/* Only its times and its data's address differ from those of the fault just before it. */
+	bool is_like_previous;
+	/*
+	 * Such faults share this number if their reason and range agree too, and no change came
+	 * between them. What follows from the rest of a fault is worked out once for a streak.
+	 */
+	uint32_t streak;
 	const struct PfMappedRange
 		*range; /* NULL if unknown; valid only as the fault is handed on */
 } PfFault;
@@ -113,6 +120,15 @@ static inline bool pf_is_reported(const PfFault *fault)
 static inline bool pf_lacks_address(const PfFault *fault)
 {
 	return fault->data_hidden && fault->seen_by == PF_SEEN_PERF;
+}
+
+/* Whether the fault is of the streak in *latest, which becomes its own. 0 is no streak. */
+static inline bool pf_continues_streak(const PfFault *fault, uint32_t *latest)
+{
+	if (fault->streak && fault->streak == *latest)
+		return true;
+	*latest = fault->streak;
+	return false;
 }
 
 PfStack *pf_stack_new(uint32_t depth);

@@ -12,6 +12,9 @@ struct PfAdviser {
 	PfAdviceContext context;
 	GPtrArray *states; /* one for each finder */
 	PfFaultSet unknown;
+	uint32_t streak;
+	size_t *concerned; /* the numbers of the finders that this streak concerns */
+	size_t concerned_count;
 	bool has_changes;
 	PfAssessment assessment;
 };
@@ -31,6 +34,7 @@ PfAdviser *pf_adviser_new(const PfSummary *summary, PfSymbols *symbols)
 	adviser->states = g_ptr_array_new_with_free_func(g_free);
 	for (size_t i = 0; pf_finders[i]; i++)
 		g_ptr_array_add(adviser->states, g_malloc0(pf_finders[i]->state_size));
+	adviser->concerned = g_new(size_t, adviser->states->len);
 	return adviser;
 }
 
@@ -44,8 +48,21 @@ void pf_adviser_free(PfAdviser *adviser)
 	g_ptr_array_unref(adviser->context.findings);
 	pf_allocators_free(adviser->context.allocators);
 	pf_callers_free(adviser->context.callers);
+	g_free(adviser->concerned);
 	g_free(adviser->assessment.doubt);
 	g_free(adviser);
+}
+
+static void begin_streak(PfAdviser *adviser, const PfFault *fault)
+{
+	adviser->concerned_count = 0;
+	for (size_t i = 0; pf_finders[i]; i++) {
+		if (pf_finders[i]->see_streak)
+			pf_finders[i]->see_streak(adviser->states->pdata[i], &adviser->context,
+						  fault);
+		if (pf_finders[i]->concerns(fault))
+			adviser->concerned[adviser->concerned_count++] = i;
+	}
 }
 
 void pf_adviser_take_fault(const PfFault *fault, void *data)
@@ -58,14 +75,16 @@ void pf_adviser_take_fault(const PfFault *fault, void *data)
 		return;
 	pf_fault_set_count(&context->total, fault);
 	pf_allocators_see_fault(context->allocators, fault);
-	for (size_t i = 0; pf_finders[i]; i++)
-		if (pf_finders[i]->see_fault)
-			pf_finders[i]->see_fault(states[i], context, fault);
+	if (!pf_continues_streak(fault, &adviser->streak))
+		begin_streak(adviser, fault);
 	if (fault->reason == PF_REASON_UNKNOWN)
 		pf_fault_set_count(&adviser->unknown, fault);
-	for (size_t i = 0; pf_finders[i]; i++)
-		if (pf_finders[i]->claim(states[i], context, fault))
+	for (size_t i = 0; i < adviser->concerned_count; i++) {
+		const size_t number = adviser->concerned[i];
+
+		if (pf_finders[number]->claim(states[number], context, fault))
 			return;
+	}
 }
 
 void pf_adviser_take_change(const PfChange *change, void *data)

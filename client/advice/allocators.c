@@ -51,7 +51,10 @@ struct PfAllocators {
 	uint32_t latest_space;
 	Space *latest;
 	Judgement judgements[JUDGEMENTS]; /* of recent mappings */
-	Use use;			  /* of the latest fault's memory */
+	uint32_t streak;
+	bool is_settled;       /* the rest of that streak can show nothing new */
+	Use use;	       /* of the latest fault's memory */
+	PfAllocator allocator; /* likewise */
 
 	uint64_t kept_bytes; /* the most that one process would have to keep */
 	uint64_t largest_block;
@@ -244,9 +247,10 @@ static Use use_of(PfAllocators *self, Space *space, const PfFault *fault)
 	return known->use;
 }
 
-void pf_allocators_see_fault(PfAllocators *self, const PfFault *fault)
+static void judge_fault(PfAllocators *self, const PfFault *fault)
 {
 	self->use = USE_OTHER;
+	self->is_settled = true;
 	if (!fault->range || fault->range->mapping->backing != PF_BACKING_ANONYMOUS)
 		return;
 
@@ -255,6 +259,8 @@ void pf_allocators_see_fault(PfAllocators *self, const PfFault *fault)
 	self->use = use_of(self, space, fault);
 	if (self->use == USE_HEAP && !space->has_glibc_heap)
 		space->has_glibc_heap = is_by_glibc_malloc(self, fault);
+	/* These two go by each fault's address. */
+	self->is_settled = self->use == USE_HEAP ? space->has_glibc_heap : self->use != USE_ARENA;
 	if (fault->reason != PF_REASON_GIVEN_BACK)
 		return;
 	if (self->use == USE_ARENA) {
@@ -269,7 +275,7 @@ void pf_allocators_see_fault(PfAllocators *self, const PfFault *fault)
 	note_kept(self, space);
 }
 
-PfAllocator pf_allocator_of(PfAllocators *self, const PfFault *fault)
+static PfAllocator find_allocator(PfAllocators *self, const PfFault *fault)
 {
 	if (!fault->range || fault->range->mapping->backing != PF_BACKING_ANONYMOUS ||
 	    (fault->data.object && fault->data.object->type == PF_OBJECT_BSS))
@@ -287,6 +293,19 @@ PfAllocator pf_allocator_of(PfAllocators *self, const PfFault *fault)
 	if (space->runtime == PF_ALLOCATOR_JEMALLOC && space->has_glibc_heap)
 		return PF_ALLOCATOR_OTHER;
 	return space->runtime;
+}
+
+void pf_allocators_see_fault(PfAllocators *self, const PfFault *fault)
+{
+	if (pf_continues_streak(fault, &self->streak) && self->is_settled)
+		return;
+	judge_fault(self, fault);
+	self->allocator = find_allocator(self, fault);
+}
+
+PfAllocator pf_allocators_owner(const PfAllocators *self)
+{
+	return self->allocator;
 }
 
 bool pf_allocators_in_heap(const PfAllocators *self)

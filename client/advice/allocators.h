@@ -23,7 +23,7 @@ void pf_allocators_see_change(PfAllocators *self, const PfChange *change);
 void pf_allocators_see_fault(PfAllocators *self, const PfFault *fault);
 
 /* These four are about the fault that was seen last, and its memory. */
-PfAllocator pf_allocator_of(PfAllocators *self, const PfFault *fault);
+PfAllocator pf_allocators_owner(const PfAllocators *self);
 /* Whether it is in the heap that brk moves. */
 bool pf_allocators_in_heap(const PfAllocators *self);
 bool pf_allocators_in_thread_stack(const PfAllocators *self);

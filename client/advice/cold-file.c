@@ -32,14 +32,16 @@ static void see_change(void *state, PfAdviceContext *context G_GNUC_UNUSED, cons
 	}
 }
 
+static bool concerns(const PfFault *fault)
+{
+	return fault->data.object && fault->data.object->type == PF_OBJECT_FILE &&
+	       fault->reason != PF_REASON_USERFAULTFD;
+}
+
 static bool claim(void *state, PfAdviceContext *context, const PfFault *fault)
 {
 	const PfObject *object = fault->data.object;
 	const bool waits = fault->kind == PF_KIND_DISK;
-
-	if (!object || object->type != PF_OBJECT_FILE || fault->reason == PF_REASON_USERFAULTFD)
-		return false;
-
 	File *file = waits ? pf_by_file_get(state, object, sizeof(File))
 			   : pf_by_file_find(state, object);
 
@@ -158,6 +160,7 @@ const PfFinder pf_cold_file_finder = {
 	.price = "The whole file is read, and must fit in memory.",
 	.state_size = sizeof(PfByFile),
 	.see_change = see_change,
+	.concerns = concerns,
 	.claim = claim,
 	.finish = finish,
 	.clear = clear,

@@ -51,15 +51,17 @@ void pf_fault_set_count(PfFaultSet *set, const PfFault *fault)
 {
 	set->faults++;
 	set->major += fault->outcome == PF_OUTCOME_MAJOR;
-	set->timed += fault->latency_ns >= 0;
-	set->latency_ns += MAX(fault->latency_ns, 0);
+	if (fault->latency_ns >= 0) {
+		set->timed++;
+		set->latency_ns += fault->latency_ns;
+	}
 }
 
-void pf_fault_set_add(PfFaultSet *set, PfSymbols *symbols, PfCallers *callers, const PfFault *fault)
+static void find_counts(PfFaultSet *set, PfSymbols *symbols, PfCallers *callers,
+			const PfFault *fault)
 {
 	PfObject *object = fault->data.object;
 
-	pf_fault_set_count(set, fault);
 	if (!is_from_latest_code(set, fault)) {
 		g_clear_pointer(&set->latest_stack, pf_stack_unref);
 		set->latest_stack = fault->stack ? g_rc_box_acquire(fault->stack) : NULL;
@@ -73,6 +75,13 @@ void pf_fault_set_add(PfFaultSet *set, PfSymbols *symbols, PfCallers *callers, c
 		set->latest_memory =
 			count_of(&set->memory, object ? pf_object_mapping(object) : "[unmapped]");
 	}
+}
+
+void pf_fault_set_add(PfFaultSet *set, PfSymbols *symbols, PfCallers *callers, const PfFault *fault)
+{
+	if (!pf_continues_streak(fault, &set->streak))
+		find_counts(set, symbols, callers, fault);
+	pf_fault_set_count(set, fault);
 	set->named++;
 	++*set->latest_code;
 	++*set->latest_memory;

@@ -14,6 +14,7 @@ typedef struct {
 	GHashTable *memory; /* likewise */
 
 	/* Faults come in runs from one place, so the latest counts are kept at hand. */
+	uint32_t streak;
 	PfStack *latest_stack;
 	uint64_t latest_address;
 	uint32_t latest_space;

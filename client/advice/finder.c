@@ -18,6 +18,11 @@ bool pf_claim(PfFaultSet *set, PfAdviceContext *context, const PfFault *fault)
 	return true;
 }
 
+bool pf_claim_all(void *set, PfAdviceContext *context, const PfFault *fault)
+{
+	return pf_claim(set, context, fault);
+}
+
 static int64_t weigh(const PfFaultSet *set)
 {
 	return set->faults + (MAJOR_WEIGHT - 1) * set->major;

@@ -53,10 +53,11 @@ struct PfFinder {
 	size_t state_size;
 	/* Optional. Gets every change. */
 	void (*see_change)(void *state, PfAdviceContext *context, const PfChange *change);
-	/* Optional. Gets every fault, before any finder claims it. */
-	void (*see_fault)(void *state, PfAdviceContext *context, const PfFault *fault);
-	/* Gets the faults that no earlier finder has claimed, and may count only those it claims.
-	 */
+	/* Optional. Gets the first fault of every streak, before any finder claims it. */
+	void (*see_streak)(void *state, PfAdviceContext *context, const PfFault *fault);
+	/* Whether it may claim such a fault. It is asked once for a streak. */
+	bool (*concerns)(const PfFault *fault);
+	/* Gets those that no earlier finder has claimed, and may count only those it claims. */
 	bool (*claim)(void *state, PfAdviceContext *context, const PfFault *fault);
 	/* Yields the findings with pf_finding_add. */
 	void (*finish)(void *state, PfAdviceContext *context);
@@ -69,6 +70,8 @@ extern const PfFinder *const pf_finders[];
 /* NULL if none has this id. */
 const PfFinder *pf_finder_find(const char *id);
 
+/* A `claim` for a finder whose state is one PfFaultSet, and that takes all that concerns it. */
+bool pf_claim_all(void *set, PfAdviceContext *context, const PfFault *fault);
 /* Adds a fault to a set, and returns true so that `claim` can end with it. */
 bool pf_claim(PfFaultSet *set, PfAdviceContext *context, const PfFault *fault);
 /* The one rule for what is too small to report. */

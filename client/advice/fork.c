@@ -48,7 +48,7 @@ static void see_change(void *state, PfAdviceContext *context G_GNUC_UNUSED, cons
 }
 
 /* A child has called exec if its pid turns up in a space that no fork made. */
-static void see_fault(void *state, PfAdviceContext *context G_GNUC_UNUSED, const PfFault *fault)
+static void see_streak(void *state, PfAdviceContext *context G_GNUC_UNUSED, const PfFault *fault)
 {
 	Forks *self = state;
 	void *pid = GUINT_TO_POINTER(fault->pid), *space = GUINT_TO_POINTER(fault->space);
@@ -77,13 +77,18 @@ static bool is_shell(const char *name)
 	return g_strv_contains(shells, name);
 }
 
+static bool concerns(const PfFault *fault)
+{
+	return fault->reason == PF_REASON_AFTER_FORK && !is_shell(fault->process) &&
+	       !(fault->code.object && is_shell(pf_short_name(fault->code.object->name)));
+}
+
 static bool claim(void *state, PfAdviceContext *context, const PfFault *fault)
 {
 	const Forks *self = state;
 	void *space = GUINT_TO_POINTER(fault->space);
 
-	if (fault->reason != PF_REASON_AFTER_FORK || !self->families || is_shell(fault->process) ||
-	    (fault->code.object && is_shell(pf_short_name(fault->code.object->name))))
+	if (!self->families)
 		return false;
 
 	Family *family = g_hash_table_lookup(self->families, space);
@@ -200,7 +205,8 @@ const PfFinder pf_fork_finder = {
 	.price = "The child no longer has a copy of the memory to itself.",
 	.state_size = sizeof(Forks),
 	.see_change = see_change,
-	.see_fault = see_fault,
+	.see_streak = see_streak,
+	.concerns = concerns,
 	.claim = claim,
 	.finish = finish,
 	.clear = clear,

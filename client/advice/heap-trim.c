@@ -17,14 +17,15 @@ static void see_change(void *state, PfAdviceContext *context G_GNUC_UNUSED, cons
 	self->largest_bytes = MAX(self->largest_bytes, change->length);
 }
 
+static bool concerns(const PfFault *fault)
+{
+	return fault->released_by == PF_RELEASE_BRK;
+}
+
 static bool claim(void *state, PfAdviceContext *context, const PfFault *fault)
 {
 	HeapTrim *self = state;
-
-	if (fault->released_by != PF_RELEASE_BRK)
-		return false;
-
-	const bool by_malloc = pf_allocator_of(context->allocators, fault) == PF_ALLOCATOR_GLIBC;
+	const bool by_malloc = pf_allocators_owner(context->allocators) == PF_ALLOCATOR_GLIBC;
 
 	return pf_claim(by_malloc ? &self->by_malloc : &self->by_program, context, fault);
 }
@@ -81,6 +82,7 @@ const PfFinder pf_heap_trim_finder = {
 	.price = "The heap stays at its peak size.",
 	.state_size = sizeof(HeapTrim),
 	.see_change = see_change,
+	.concerns = concerns,
 	.claim = claim,
 	.finish = finish,
 	.clear = clear,

@@ -143,15 +143,16 @@ static bool lacks_only_advice(PfAdviceContext *context, const PfFault *fault, Pf
 	       range->end - start >= bytes;
 }
 
+static bool concerns(const PfFault *fault)
+{
+	return fault->reason == PF_REASON_FIRST_TOUCH && fault->access == PF_ACCESS_WRITE &&
+	       fault->range;
+}
+
 static bool claim(void *state, PfAdviceContext *context, const PfFault *fault)
 {
 	HugePages *self = state;
-
-	if (fault->reason != PF_REASON_FIRST_TOUCH || fault->access != PF_ACCESS_WRITE ||
-	    !fault->range)
-		return false;
-
-	const PfAllocator by = pf_allocator_of(context->allocators, fault);
+	const PfAllocator by = pf_allocators_owner(context->allocators);
 
 	if (!lacks_only_advice(context, fault, by))
 		return false;
@@ -240,6 +241,7 @@ const PfFinder pf_huge_pages_finder = {
 		 "takes far longer.",
 	.state_size = sizeof(HugePages),
 	.see_change = see_change,
+	.concerns = concerns,
 	.claim = claim,
 	.finish = finish,
 	.clear = clear,

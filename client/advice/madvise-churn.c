@@ -35,11 +35,11 @@ static const struct {
 		    "The pages count as resident until the kernel needs them." },
 };
 
-static Releaser find_releaser(PfAdviceContext *context, const PfFault *fault)
+static Releaser find_releaser(const PfAdviceContext *context)
 {
 	if (pf_allocators_in_thread_stack(context->allocators))
 		return BY_THREAD_EXIT;
-	switch (pf_allocator_of(context->allocators, fault)) {
+	switch (pf_allocators_owner(context->allocators)) {
 	case PF_ALLOCATOR_GLIBC:
 		if (pf_allocators_in_arena(context->allocators))
 			return BY_ARENA;
@@ -54,12 +54,16 @@ static Releaser find_releaser(PfAdviceContext *context, const PfFault *fault)
 	}
 }
 
+static bool concerns(const PfFault *fault)
+{
+	return fault->released_by == PF_RELEASE_MADVISE;
+}
+
 static bool claim(void *state, PfAdviceContext *context, const PfFault *fault)
 {
 	PfFaultSet *sets = state;
 
-	return fault->released_by == PF_RELEASE_MADVISE &&
-	       pf_claim(&sets[find_releaser(context, fault)], context, fault);
+	return pf_claim(&sets[find_releaser(context)], context, fault);
 }
 
 static void finish(void *state, PfAdviceContext *context)
@@ -106,6 +110,7 @@ const PfFinder pf_madvise_churn_finder = {
 		  "In your own code, use MADV_FREE or keep them.",
 	.price = "Free memory stays resident for longer.",
 	.state_size = BY_COUNT * sizeof(PfFaultSet),
+	.concerns = concerns,
 	.claim = claim,
 	.finish = finish,
 	.clear = clear,

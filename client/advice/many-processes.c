@@ -65,7 +65,7 @@ static bool claim(void *state, PfAdviceContext *context, const PfFault *fault)
 		self->repeats ? g_hash_table_lookup(self->repeats, GUINT_TO_POINTER(fault->space))
 			      : NULL;
 
-	if (!program || !is_start_up(fault))
+	if (!program)
 		return false;
 	program->faults++;
 	if (!self->costliest || program->faults > self->costliest->faults)
@@ -128,6 +128,7 @@ const PfFinder pf_many_processes_finder = {
 	.price = "The inputs share one process, so they no longer run side by side or fail apart.",
 	.state_size = sizeof(ManyProcesses),
 	.see_change = see_change,
+	.concerns = is_start_up,
 	.claim = claim,
 	.finish = finish,
 	.clear = clear,

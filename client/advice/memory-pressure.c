@@ -25,13 +25,14 @@ static void see_change(void *state, PfAdviceContext *context G_GNUC_UNUSED, cons
 		g_hash_table_remove(self->paging_out, GUINT_TO_POINTER(change->space));
 }
 
+static bool concerns(const PfFault *fault)
+{
+	return fault->reason == PF_REASON_RECLAIMED;
+}
+
 static bool claim(void *state, PfAdviceContext *context, const PfFault *fault)
 {
 	MemoryPressure *self = state;
-
-	if (fault->reason != PF_REASON_RECLAIMED)
-		return false;
-
 	const bool is_asked_for =
 		self->paging_out &&
 		g_hash_table_contains(self->paging_out, GUINT_TO_POINTER(fault->space));
@@ -104,6 +105,7 @@ const PfFinder pf_memory_pressure_finder = {
 	.price = "Other programs have that much less memory.",
 	.state_size = sizeof(MemoryPressure),
 	.see_change = see_change,
+	.concerns = concerns,
 	.claim = claim,
 	.finish = finish,
 	.clear = clear,

@@ -21,15 +21,17 @@ static void see_change(void *state, PfAdviceContext *context G_GNUC_UNUSED, cons
 	pf_spares_see_change(self->spares, change);
 }
 
+static bool concerns(const PfFault *fault)
+{
+	return fault->range &&
+	       (fault->released_by == PF_RELEASE_MUNMAP || fault->reason == PF_REASON_FIRST_TOUCH);
+}
+
 static bool claim(void *state, PfAdviceContext *context, const PfFault *fault)
 {
 	MmapChurn *self = state;
 	const bool is_again = fault->released_by == PF_RELEASE_MUNMAP;
-
-	if (!fault->range || !(is_again || fault->reason == PF_REASON_FIRST_TOUCH))
-		return false;
-
-	const bool by_malloc = pf_allocator_of(context->allocators, fault) == PF_ALLOCATOR_GLIBC;
+	const bool by_malloc = pf_allocators_owner(context->allocators) == PF_ALLOCATOR_GLIBC;
 	/* malloc leaves the address to the kernel, which gives out the same one again. */
 	const bool had_spare = !by_malloc && self->spares &&
 			       pf_mapping_is_private_anonymous(fault->range->mapping) &&
@@ -99,6 +101,7 @@ const PfFinder pf_mmap_churn_finder = {
 	.price = "The memory stays resident between uses.",
 	.state_size = sizeof(MmapChurn),
 	.see_change = see_change,
+	.concerns = concerns,
 	.claim = claim,
 	.finish = finish,
 	.clear = clear,

@@ -1,8 +1,8 @@
 #include "client/advice/finders.h"
 
-static bool claim(void *state, PfAdviceContext *context, const PfFault *fault)
+static bool concerns(const PfFault *fault)
 {
-	return fault->reason == PF_REASON_NUMA_HINT && pf_claim(state, context, fault);
+	return fault->reason == PF_REASON_NUMA_HINT;
 }
 
 static void finish(void *state, PfAdviceContext *context)
@@ -40,7 +40,8 @@ const PfFinder pf_numa_balancing_finder = {
 	.price = "A page stays on the node that first touched it. If the threads move to another "
 		 "node, their slower accesses can cost more than the faults did.",
 	.state_size = sizeof(PfFaultSet),
-	.claim = claim,
+	.concerns = concerns,
+	.claim = pf_claim_all,
 	.finish = finish,
 	.clear = clear,
 };

@@ -5,14 +5,13 @@ enum {
 	LEAST_MAPPING_BYTES = 128 * 1024,
 };
 
-static bool claim(void *state, PfAdviceContext *context, const PfFault *fault)
+static bool concerns(const PfFault *fault)
 {
 	const PfMapping *mapping = fault->range ? fault->range->mapping : NULL;
 
 	/* A page of a file has to be copied, whether or not it was read first. */
 	return fault->reason == PF_REASON_READ_THEN_WRITE && mapping &&
-	       pf_mapping_is_private_anonymous(mapping) && mapping->bytes >= LEAST_MAPPING_BYTES &&
-	       pf_claim(state, context, fault);
+	       pf_mapping_is_private_anonymous(mapping) && mapping->bytes >= LEAST_MAPPING_BYTES;
 }
 
 static void finish(void *state, PfAdviceContext *context)
@@ -49,7 +48,8 @@ const PfFinder pf_read_then_write_finder = {
 	.remedy = "Write to the memory when it is allocated.",
 	.price = "Pages that would never have been written take memory too.",
 	.state_size = sizeof(PfFaultSet),
-	.claim = claim,
+	.concerns = concerns,
+	.claim = pf_claim_all,
 	.finish = finish,
 	.clear = clear,
 };

@@ -86,15 +86,16 @@ static void note_write(Relocations *self, File *file, const PfFault *fault)
 	file->is_program = pf_by_file_find(&self->files, program) == file;
 }
 
+static bool concerns(const PfFault *fault)
+{
+	return fault->range && fault->data.object && fault->data.object->type == PF_OBJECT_FILE &&
+	       fault->access != PF_ACCESS_EXEC && pf_is_loader(fault->code.object);
+}
+
 static bool claim(void *state, PfAdviceContext *context, const PfFault *fault)
 {
 	Relocations *self = state;
 	const PfObject *object = fault->data.object;
-
-	if (!fault->range || !object || object->type != PF_OBJECT_FILE ||
-	    fault->access == PF_ACCESS_EXEC || !pf_is_loader(fault->code.object))
-		return false;
-
 	const bool writes = fault->access == PF_ACCESS_WRITE;
 	const bool is_large =
 		fault->range->end - fault->range->start >= LEAST_PAGES * context->page_bytes;
@@ -177,6 +178,7 @@ const PfFinder pf_relocations_finder = {
 	.price = "The program's address is no longer random, which makes exploits easier.",
 	.state_size = sizeof(Relocations),
 	.see_change = see_change,
+	.concerns = concerns,
 	.claim = claim,
 	.finish = finish,
 	.clear = clear,

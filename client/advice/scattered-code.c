@@ -28,15 +28,17 @@ static bool runs_on(const File *file, const PfAdviceContext *context, const PfFa
 	       fault->data.address % window_bytes < context->page_bytes;
 }
 
+static bool concerns(const PfFault *fault)
+{
+	return fault->access == PF_ACCESS_EXEC && fault->kind == PF_KIND_PAGE_CACHE &&
+	       fault->reason == PF_REASON_FIRST_TOUCH && fault->range && fault->data.object &&
+	       !fault->range->mapping->shared &&
+	       fault->range->end - fault->range->start >= LEAST_CODE_BYTES &&
+	       !pf_is_runtime_object(fault->data.object);
+}
+
 static bool claim(void *state, PfAdviceContext *context, const PfFault *fault)
 {
-	if (fault->access != PF_ACCESS_EXEC || fault->kind != PF_KIND_PAGE_CACHE ||
-	    fault->reason != PF_REASON_FIRST_TOUCH || !fault->range || !fault->data.object ||
-	    fault->range->mapping->shared ||
-	    fault->range->end - fault->range->start < LEAST_CODE_BYTES ||
-	    pf_is_runtime_object(fault->data.object))
-		return false;
-
 	File *file = pf_by_file_get(state, fault->data.object, sizeof(File));
 	const bool is_in_order = runs_on(file, context, fault);
 
@@ -95,6 +97,7 @@ const PfFinder pf_scattered_code_finder = {
 		  "--format order' gives.",
 	.price = "The list suits this kind of run, and must be renewed as the code changes.",
 	.state_size = sizeof(PfByFile),
+	.concerns = concerns,
 	.claim = claim,
 	.finish = finish,
 	.clear = clear,

@@ -1,8 +1,8 @@
 #include "client/advice/finders.h"
 
-static bool claim(void *state, PfAdviceContext *context, const PfFault *fault)
+static bool concerns(const PfFault *fault)
 {
-	return fault->reason == PF_REASON_AFTER_WRITEBACK && pf_claim(state, context, fault);
+	return fault->reason == PF_REASON_AFTER_WRITEBACK;
 }
 
 static void finish(void *state, PfAdviceContext *context)
@@ -42,7 +42,8 @@ const PfFinder pf_writeback_finder = {
 	.price = "pwrite costs a system call for each write, which is slower if a page gets many "
 		 "small ones. A file in /dev/shm takes memory or swap until it is removed.",
 	.state_size = sizeof(PfFaultSet),
-	.claim = claim,
+	.concerns = concerns,
+	.claim = pf_claim_all,
 	.finish = finish,
 	.clear = clear,
 };

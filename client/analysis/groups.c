@@ -464,7 +464,7 @@ static const Rows *rows_by_traits(PfGroups *groups, const PfFault *fault)
 	return rows;
 }
 
-static void add_to_row(PfGroup *row, const PfFault *fault)
+void pf_group_count(PfGroup *row, const PfFault *fault)
 {
 	row->faults++;
 	row->released_by[fault->released_by]++;
@@ -488,10 +488,10 @@ void pf_groups_add_to_all(const PfFault *fault, PfGroups *const *all, size_t cou
 		const Rows *rows = all[i]->recent_rows;
 
 		for (size_t row = 0; row < rows->count; row++)
-			add_to_row(rows->rows[row], fault);
+			pf_group_count(rows->rows[row], fault);
 		if (rows->without_line)
 			++*rows->without_line;
-		add_to_row(&all[i]->total, fault);
+		pf_group_count(&all[i]->total, fault);
 	}
 }
 
@@ -500,6 +500,27 @@ void pf_groups_add(const PfFault *fault, void *data)
 	PfGroups *groups = data;
 
 	pf_groups_add_to_all(fault, &groups, 1);
+}
+
+static void add_counts(PfGroup *row, const PfGroup *more)
+{
+	row->faults += more->faults;
+	row->major += more->major;
+	for (PfRelease by = 0; by < PF_RELEASE_COUNT; by++)
+		row->released_by[by] += more->released_by[by];
+	if (!__builtin_add_overflow(row->latency_ns, more->latency_ns, &row->latency_ns))
+		row->timed += more->timed;
+}
+
+void pf_groups_add_to_latest(PfGroups *groups, const PfGroup *more)
+{
+	const Rows *rows = groups->recent_rows;
+
+	for (size_t row = 0; row < rows->count; row++)
+		add_counts(rows->rows[row], more);
+	if (rows->without_line)
+		*rows->without_line += more->faults;
+	add_counts(&groups->total, more);
 }
 
 void pf_groups_forget_objects(PfGroups *groups)

@@ -60,6 +60,10 @@ void pf_groups_add(const PfFault *fault, void *data);
  * get the same faults.
  */
 void pf_groups_add_to_all(const PfFault *fault, PfGroups *const *all, size_t count);
+/* Counts a fault in a row. */
+void pf_group_count(PfGroup *row, const PfFault *fault);
+/* Adds the counts of `more` to the rows of the fault that was added last. */
+void pf_groups_add_to_latest(PfGroups *groups, const PfGroup *more);
 /* Call this before adding more, if the objects of earlier faults may have been freed. */
 void pf_groups_forget_objects(PfGroups *groups);
 /* Returns the PfGroup rows, largest first. The array is borrowed. */

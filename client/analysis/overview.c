@@ -37,6 +37,17 @@ void pf_overview_free(PfOverview *overview)
 	g_free(overview);
 }
 
+void pf_overview_flush(PfOverview *overview)
+{
+	if (!overview->pending.faults)
+		return;
+	for (PfSide side = 0; side < PF_SIDE_COUNT; side++)
+		pf_groups_add_to_latest(overview->sides[side], &overview->pending);
+	if (overview->callers)
+		pf_groups_add_to_latest(overview->callers, &overview->pending);
+	overview->pending = (PfGroup){ 0 };
+}
+
 void pf_overview_add(const PfFault *fault, void *data)
 {
 	PfOverview *overview = data;
@@ -44,10 +55,15 @@ void pf_overview_add(const PfFault *fault, void *data)
 	pf_stack_quality_add(&overview->stacks, fault);
 	if (!pf_is_reported(fault))
 		return;
+	overview->repeats += fault->is_repeat;
+	if (pf_continues_streak(fault, &overview->streak)) {
+		pf_group_count(&overview->pending, fault);
+		return;
+	}
+	pf_overview_flush(overview);
 	pf_groups_add_to_all(fault, overview->sides, PF_SIDE_COUNT);
 	if (overview->callers)
 		pf_groups_add(fault, overview->callers);
-	overview->repeats += fault->is_repeat;
 }
 
 const char *pf_side_title(PfSide side)

@@ -21,6 +21,8 @@ typedef struct {
 	PfGroups *callers; /* NULL unless they were added */
 	PfStackQuality stacks;
 	int64_t repeats; /* faults on a page that had faulted before in that address space */
+	uint32_t streak;
+	PfGroup pending; /* the faults of that streak that are not in the groups yet */
 } PfOverview;
 
 PfOverview *pf_overview_new(PfSymbols *symbols);
@@ -29,6 +31,8 @@ void pf_overview_add_callers(PfOverview *overview);
 void pf_overview_free(PfOverview *overview);
 /* A PfFaultFunc. */
 void pf_overview_add(const PfFault *fault, void *data);
+/* Call this after the last fault, before the groups are read. */
+void pf_overview_flush(PfOverview *overview);
 const char *pf_side_title(PfSide side);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfOverview, pf_overview_free)

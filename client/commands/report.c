@@ -231,6 +231,8 @@ bool pf_run_report(PfArguments *arguments, int *status, GError **error)
 	report.adviser = adviser;
 	if (!pf_source_replay_log(source, &(PfLogSink){ add_fault, add_change, &report }, error))
 		return false;
+	if (overview)
+		pf_overview_flush(overview);
 	report.assessment = adviser ? pf_adviser_finish(adviser) : NULL;
 	pf_source_warn(source);
 	if (arguments->view.no_follow || arguments->view.perf_user_only)

@@ -202,6 +202,7 @@ bool pf_export_html(PfOutput *output, PfSource *source, const PfArguments *argum
 		pf_overview_add_callers(overview);
 	if (!pf_source_replay_log(source, &(PfLogSink){ measure, take_change, &pass }, error))
 		return false;
+	pf_overview_flush(overview);
 	pf_plots_lay_out(plots);
 	if (!pf_source_replay(source, pf_plots_draw, plots, error))
 		return false;

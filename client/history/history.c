@@ -18,8 +18,7 @@ enum {
 
 	/* This holds the history of about 1.5 TiB of pages that were used. */
 	MOST_BYTES = 512 << 20,
-	/* Each record of the log earns some work, so that the time to read it follows its length.
-	 */
+	/* Each record pays for some steps, so the time to read a log follows its length. */
 	FREE_STEPS = 1 << 25,
 	STEPS_PER_RECORD = 256,
 };
@@ -36,6 +35,13 @@ typedef struct {
 	bool present;
 } Latest;
 
+/* What the latest fault did to its page. A like fault will do the same to a page in that state. */
+typedef struct {
+	PfPageBlock *block; /* NULL if the next fault has to be judged afresh */
+	uint8_t before;
+	uint8_t after;
+} Precedent;
+
 struct PfPageHistories {
 	PfLogSink out;
 	bool has_changes;
@@ -51,6 +57,10 @@ struct PfPageHistories {
 	GHashTable *spaces;
 	uint32_t recent_space;
 	PfMemory *recent;
+	PfFault fault; /* the one that was last handed on */
+	Precedent precedent;
+	uint32_t streaks;
+	bool ends_streak;	       /* a change has come since that fault */
 	Latest latest[RECENT_THREADS]; /* by tid */
 };
 
@@ -110,7 +120,8 @@ static bool is_in_loss(PfPageHistories *self, int64_t time_ns)
 	return self->lost_until_ns >= 0;
 }
 
-/* Past a limit, all history is dropped. It starts anew once the work done has been earned. */
+/* Past a limit, all history is dropped. It starts anew when later records have paid for the work.
+ */
 static bool can_afford_record(PfPageHistories *self)
 {
 	self->earned_steps += STEPS_PER_RECORD;
@@ -118,7 +129,7 @@ static bool can_afford_record(PfPageHistories *self)
 		return true;
 	g_hash_table_remove_all(self->spaces);
 	self->recent = NULL;
-	self->has_hit_limit = true;
+	self->has_hit_limit = self->ends_streak = true;
 	return false;
 }
 
@@ -168,6 +179,7 @@ static void take_change(const PfChange *change, void *data)
 {
 	PfPageHistories *self = data;
 
+	self->ends_streak = true;
 	if (can_afford_record(self))
 		apply_change(self, change);
 	if (self->out.change)
@@ -218,8 +230,7 @@ static void mark_window(const PfPageHistories *self, PfPageBlock *block, const P
 		uint8_t *old = &block->pages[page % PF_BLOCK_PAGES];
 		const uint8_t fate = *old & (uint8_t)(UINT8_MAX << PF_PAGE_FATE_SHIFT);
 
-		/* A read may have skipped this neighbour, so how it last went away still matters.
-		 */
+		/* A read may have skipped this page, so how it last went away still matters. */
 		if (state == PF_PAGE_AROUND && fate)
 			*old = state | (*old & PF_PAGE_HAD ? *old : fate);
 		else if (!(*old & (PF_PAGE_HAD | PF_PAGE_AROUND)) || fate)
@@ -243,8 +254,11 @@ static bool has_mapped_twin(const PfPageBlock *block, uint64_t page)
 	return block->pages[(page ^ 1) % PF_BLOCK_PAGES] & PF_PAGE_HAD;
 }
 
-/* Notes the pages that a fault on an absent page brought in along with its own. */
-static void mark_neighbours(const PfPageHistories *self, PfPageBlock *block, const PfFault *fault,
+/*
+ * Notes the pages that a fault on an absent page brought in along with its own. Returns false if
+ * there can be none.
+ */
+static bool mark_neighbours(const PfPageHistories *self, PfPageBlock *block, const PfFault *fault,
 			    uint8_t state)
 {
 	const PfMappedRange *range = fault->range;
@@ -256,9 +270,13 @@ static void mark_neighbours(const PfPageHistories *self, PfPageBlock *block, con
 	else if (!fault->page_shift && may_get_huge_pages(self, range))
 		block->may_be_huge =
 			!has_mapped_twin(block, fault->data.address >> self->page_shift);
+	else
+		return false;
+	return true;
 }
 
-static void record_fault(const PfPageHistories *self, PfPageBlock *block, PfMappedRange *range,
+/* Returns whether it may have changed the record of other pages too. */
+static bool record_fault(const PfPageHistories *self, PfPageBlock *block, PfMappedRange *range,
 			 const PfFault *fault)
 {
 	const bool writes = fault->access == PF_ACCESS_WRITE;
@@ -267,19 +285,22 @@ static void record_fault(const PfPageHistories *self, PfPageBlock *block, PfMapp
 
 	if (fault->access == PF_ACCESS_UNKNOWN) {
 		*state = PF_PAGE_HAD | PF_PAGE_WRITTEN;
-		return;
+		return false;
 	}
 	if (range)
 		range->has_copies |= writes && !range->mapping->shared;
 	/* A fault that only finds the page again leaves it as writable as it was. */
 	if (!writes && (fault->present || fault->in_page_table)) {
 		*state |= PF_PAGE_HAD;
-		return;
+		return false;
 	}
 	block->has_read |= !writes;
-	if (range && !fault->present && !fault->in_page_table)
-		mark_neighbours(self, block, fault, next);
+
+	const bool has_neighbours = range && !fault->present && !fault->in_page_table &&
+				    mark_neighbours(self, block, fault, next);
+
 	*state = next;
+	return has_neighbours;
 }
 
 /* The stack grows inside the fault that needs it, so the log has the new range only afterwards. */
@@ -321,7 +342,7 @@ static void explain(PfPageHistories *self, PfFault *fault, PfPageBlock *block, P
 	fault->range = range;
 	if (range)
 		note_touch(range->mapping, fault);
-	/* This is how a child shows whose fork was lost. */
+	/* If the record of a fork was lost, the child faults in mappings that are not known. */
 	else if (self->has_lost && fault->data.object && !history.grows_stack)
 		memory->lacks_mappings = true;
 	if (self->lost_until_ns >= 0)
@@ -335,7 +356,8 @@ static void explain(PfPageHistories *self, PfFault *fault, PfPageBlock *block, P
 		*state |= fault->access == PF_ACCESS_WRITE ? PF_PAGE_WRITTEN : 0;
 	} else {
 		pf_find_reason(fault, &history);
-		record_fault(self, block, range, fault);
+		if (!record_fault(self, block, range, fault) && range && !was_just_served)
+			self->precedent = (Precedent){ block, history.state, *state };
 	}
 	remember_latest(self, fault);
 }
@@ -370,18 +392,63 @@ static PfBlindSpot find_blind_spot(const PfPageHistories *self, const PfFault *f
 	return lacks_history && self->has_lost ? PF_BLIND_LOSS : PF_BLIND_NO_RECORD;
 }
 
+/* Most faults of a busy program come this way, which takes a quarter of the time. */
+static bool follow_precedent(PfPageHistories *self, const PfFault *logged)
+{
+	const Precedent *precedent = &self->precedent;
+	PfFault *fault = &self->fault;
+	const uint64_t address = logged->data.address, page = address >> self->page_shift;
+
+	if (!logged->is_like_previous || self->ends_streak || !precedent->block ||
+	    logged->time_ns < fault->time_ns || address < fault->range->start ||
+	    address >= fault->range->end ||
+	    page / PF_BLOCK_PAGES != (fault->data.address >> self->page_shift) / PF_BLOCK_PAGES ||
+	    precedent->block->pages[page % PF_BLOCK_PAGES] != precedent->before)
+		return false;
+	self->earned_steps += STEPS_PER_RECORD;
+	precedent->block->pages[page % PF_BLOCK_PAGES] = precedent->after;
+	fault->time_ns = logged->time_ns;
+	fault->skew_ns = logged->skew_ns;
+	fault->latency_ns = logged->latency_ns;
+	fault->data.address = address;
+	fault->data.offset = logged->data.offset;
+	fault->is_repeat =
+		pf_is_reported(fault) && pf_block_note_fault(precedent->block, fault->space, page);
+	remember_latest(self, fault);
+	return true;
+}
+
+static void judge_afresh(PfPageHistories *self, const PfFault *logged)
+{
+	PfFault *fault = &self->fault;
+	const PfMappedRange *range = fault->range;
+	const PfReason reason = fault->reason;
+	const PfRelease released_by = fault->released_by;
+	const PfBlindSpot blind_spot = fault->blind_spot;
+
+	*fault = *logged;
+	fault->is_like_previous = false; /* A selection may drop the previous one. */
+	self->precedent.block = NULL;
+	if (can_afford_record(self) && fault->space && !fault->data_hidden)
+		follow_page(self, fault);
+	if (fault->outcome == PF_OUTCOME_FAILED)
+		fault->reason = PF_REASON_REFUSED;
+	else if (fault->reason == PF_REASON_UNKNOWN)
+		fault->blind_spot = find_blind_spot(self, fault);
+	self->streaks += !logged->is_like_previous || self->ends_streak || fault->range != range ||
+			 fault->reason != reason || fault->released_by != released_by ||
+			 fault->blind_spot != blind_spot;
+	fault->streak = self->streaks;
+	self->ends_streak = false;
+}
+
 static void take_fault(const PfFault *logged, void *data)
 {
 	PfPageHistories *self = data;
-	PfFault fault = *logged;
 
-	if (can_afford_record(self) && fault.space && !fault.data_hidden)
-		follow_page(self, &fault);
-	if (fault.outcome == PF_OUTCOME_FAILED)
-		fault.reason = PF_REASON_REFUSED;
-	else if (fault.reason == PF_REASON_UNKNOWN)
-		fault.blind_spot = find_blind_spot(self, &fault);
-	self->out.fault(&fault, self->out.data);
+	if (!follow_precedent(self, logged))
+		judge_afresh(self, logged);
+	self->out.fault(&self->fault, self->out.data);
 }
 
 PfLogSink pf_histories_sink(PfPageHistories *self)

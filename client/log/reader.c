@@ -321,14 +321,17 @@ bool pf_reader_follow(PfReader *reader, const PfLogSink *sink, PfBlockFunc copy,
 typedef struct {
 	GArray *late; /* PfFault, by time */
 	guint given;
+	guint given_by_previous; /* when the previous fault that is not late was given */
 	PfLogSink sink;
 } Replay;
 
 static void keep_late(const PfFault *fault, void *data)
 {
 	GArray *late = g_array_set_size(data, ((GArray *)data)->len + 1);
+	PfFault *kept = &g_array_index(late, PfFault, late->len - 1);
 
-	pf_fault_copy(&g_array_index(late, PfFault, late->len - 1), fault);
+	pf_fault_copy(kept, fault);
+	kept->is_like_previous = false;
 }
 
 static int by_time(const void *a, const void *b)
@@ -354,7 +357,16 @@ static void give_in_order(const PfFault *fault, void *data)
 	Replay *replay = data;
 
 	give_late(replay, fault->time_ns);
-	replay->sink.fault(fault, replay->sink.data);
+	if (replay->given == replay->given_by_previous) {
+		replay->sink.fault(fault, replay->sink.data);
+		return;
+	}
+
+	PfFault after_late = *fault;
+
+	after_late.is_like_previous = false;
+	replay->given_by_previous = replay->given;
+	replay->sink.fault(&after_late, replay->sink.data);
 }
 
 static void give_change(const PfChange *change, void *data)
@@ -369,7 +381,7 @@ static void give_change(const PfChange *change, void *data)
 bool pf_reader_replay(PfReader *reader, const PfLogSink *sink, GError **error)
 {
 	g_autoptr(GArray) late = g_array_new(FALSE, FALSE, sizeof(PfFault));
-	Replay replay = { late, 0, *sink };
+	Replay replay = { .late = late, .sink = *sink };
 	Pass pass = begin_pass(reader, PF_FILE_HEADER_SIZE);
 
 	g_array_set_clear_func(late, (GDestroyNotify)pf_fault_clear);
@@ -378,9 +390,13 @@ bool pf_reader_replay(PfReader *reader, const PfLogSink *sink, GError **error)
 			load_faults(&pass, &(PfLogSink){ keep_late, NULL, late });
 	g_array_sort(late, by_time);
 	pass.next = PF_FILE_HEADER_SIZE;
+
+	/* Few logs have late faults, and the rest need no merging. */
+	const PfLogSink merged = { give_in_order, give_change, &replay };
+
 	while (next_block(&pass))
 		if (pass.class == PF_BLOCK_FAULTS)
-			load_faults(&pass, &(PfLogSink){ give_in_order, give_change, &replay });
+			load_faults(&pass, late->len ? &merged : sink);
 	if (!pass.error)
 		give_late(&replay, INT64_MAX);
 	return end_pass(&pass, error);

@@ -149,8 +149,8 @@ bool pf_may_be_generated(const PfPlace *place)
 	const PfObject *object = place->object;
 
 	return object && (object->type == PF_OBJECT_ANONYMOUS || object->type == PF_OBJECT_BSS ||
-			  g_str_has_prefix(object->name, "/memfd:") ||
-			  g_str_has_prefix(object->name, "/dev/zero"));
+			  !strncmp(object->name, "/memfd:", strlen("/memfd:")) ||
+			  !strncmp(object->name, "/dev/zero", strlen("/dev/zero")));
 }
 
 static void prepare(PfSymbols *symbols, const PfPlace *place, uint32_t pid)

@@ -59,6 +59,8 @@ struct PfUnnamed {
 	PfSymbols *symbols;
 	GHashTable *origins;
 	int64_t total;
+	uint32_t streak;
+	Origin *generated, *file; /* what the faults of that streak count for, or NULL */
 };
 
 static guint hash_origin(const void *data)
@@ -84,9 +86,9 @@ PfUnnamed *pf_unnamed_new(PfSymbols *symbols)
 {
 	PfUnnamed *unnamed = g_new(PfUnnamed, 1);
 
-	*unnamed = (PfUnnamed){
-		symbols, g_hash_table_new_full(hash_origin, equal_origins, free_origin, NULL), 0
-	};
+	*unnamed = (PfUnnamed){ .symbols = symbols,
+				.origins = g_hash_table_new_full(hash_origin, equal_origins,
+								 free_origin, NULL) };
 	return unnamed;
 }
 
@@ -96,7 +98,7 @@ void pf_unnamed_free(PfUnnamed *unnamed)
 	g_free(unnamed);
 }
 
-static void count(PfUnnamed *unnamed, const char *name, bool is_generated, PfFileState state)
+static Origin *origin_of(PfUnnamed *unnamed, const char *name, bool is_generated, PfFileState state)
 {
 	const Origin key = { (char *)name, is_generated, state, 0 };
 	Origin *origin = g_hash_table_lookup(unnamed->origins, &key);
@@ -106,7 +108,7 @@ static void count(PfUnnamed *unnamed, const char *name, bool is_generated, PfFil
 		*origin = (Origin){ g_strdup(name), is_generated, state, 0 };
 		g_hash_table_add(unnamed->origins, origin);
 	}
-	origin->faults++;
+	return origin;
 }
 
 static bool is_unnamed_generated(PfUnnamed *unnamed, const PfPlace *place, uint32_t pid)
@@ -115,26 +117,37 @@ static bool is_unnamed_generated(PfUnnamed *unnamed, const PfPlace *place, uint3
 }
 
 /* Callers count only if they are generated. Nearly every stack has one in a stripped library. */
-void pf_unnamed_add(PfUnnamed *unnamed, const PfFault *fault)
+static void find_origins(PfUnnamed *unnamed, const PfFault *fault)
 {
 	const PfPlace *code = &fault->code;
-
-	if (!pf_is_reported(fault))
-		return;
-	unnamed->total++;
-
 	bool generated = is_unnamed_generated(unnamed, code, fault->pid);
 
 	for (uint32_t i = 0; !generated && fault->stack && i < fault->stack->depth; i++)
 		generated = is_unnamed_generated(unnamed, &fault->stack->frames[i], fault->pid);
+	unnamed->generated = unnamed->file = NULL;
 	if (generated)
-		count(unnamed, *fault->process ? fault->process : fault->comm, true,
-		      PF_FILE_UNKNOWN);
+		unnamed->generated =
+			origin_of(unnamed, *fault->process ? fault->process : fault->comm, true,
+				  PF_FILE_UNKNOWN);
 	if (code->object && code->object->type == PF_OBJECT_FILE && !pf_may_be_generated(code) &&
 	    !pf_symbols_code(unnamed->symbols, code, fault->pid))
-		count(unnamed, code->object->name, false,
-		      pf_known_file_state(pf_catalog_find(pf_symbols_catalog(unnamed->symbols),
-							  code->object, fault->pid)));
+		unnamed->file = origin_of(
+			unnamed, code->object->name, false,
+			pf_known_file_state(pf_catalog_find(pf_symbols_catalog(unnamed->symbols),
+							    code->object, fault->pid)));
+}
+
+void pf_unnamed_add(PfUnnamed *unnamed, const PfFault *fault)
+{
+	if (!pf_is_reported(fault))
+		return;
+	if (!pf_continues_streak(fault, &unnamed->streak))
+		find_origins(unnamed, fault);
+	unnamed->total++;
+	if (unnamed->generated)
+		unnamed->generated->faults++;
+	if (unnamed->file)
+		unnamed->file->faults++;
 }
 
 static int by_faults(const void *a, const void *b)

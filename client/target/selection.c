@@ -19,6 +19,8 @@ typedef struct {
 	int64_t last_ns;
 	/* Whether any fault matched this selector by itself. */
 	bool has_mapping, has_comm, has_pid, has_time;
+	uint32_t streak;
+	bool in_mapping, of_comm; /* whether the names of that streak match */
 } Counts;
 
 struct PfSelection {
@@ -105,8 +107,12 @@ bool pf_selection_take(PfSelection *self, const PfSummary *summary, const PfFaul
 	counts->position++;
 	if (!filter->text)
 		return true;
+	if (!pf_continues_streak(fault, &counts->streak)) {
+		counts->in_mapping = matches_mapping(self, fault);
+		counts->of_comm = matches_comm(self, fault);
+	}
 
-	const bool mapping = matches_mapping(self, fault), comm = matches_comm(self, fault);
+	const bool mapping = counts->in_mapping, comm = counts->of_comm;
 	/* A trace.dat has only the ids of threads. */
 	const bool pid = pf_filter_has_pid(filter, fault->pid ? fault->pid : fault->tid);
 	const bool time = (!filter->from_ns || fault->time_ns >= filter->from_ns) &&

@@ -1,5 +1,10 @@
 #include "common/recording/decoder.h"
 
+enum {
+	/* Each column is read this many rows at a time. */
+	BATCH_ROWS = 128,
+};
+
 typedef struct {
 	PfObject *object;
 	uint64_t bias;
@@ -21,9 +26,12 @@ typedef struct {
 	guint changes_given;
 	uint64_t count;
 	PfCursor columns[PF_COLUMN_COUNT];
-	uint64_t row[PF_COLUMN_COUNT];
-	PfColumn varying[PF_COLUMN_COUNT];
-	size_t varying_count;
+	bool varies[PF_COLUMN_COUNT];
+	uint64_t batch[PF_COLUMN_COUNT][BATCH_ROWS];
+	/* Not 0 if the row differs from the one before in more than its times and data's address.
+	 */
+	uint64_t news[BATCH_ROWS];
+	Site *data_site; /* of the previous fault */
 	uint64_t last_traits;
 } Block;
 
@@ -140,17 +148,10 @@ static bool take_record(Block *block, uint64_t type, PfCursor *body)
 	}
 }
 
-static inline bool get_place(Block *block, uint64_t index, uint64_t step, bool is_code,
-			     PfPlace *place)
+static inline PfPlace step_in(Site *site, uint64_t step, bool is_code)
 {
-	if (index >= block->sites->len)
-		return false;
-
-	Site *site = &g_array_index(block->sites, Site, index);
-
 	site->last_offset[is_code] += pf_unzigzag(step);
-	*place = place_at(site, site->last_offset[is_code]);
-	return true;
+	return place_at(site, site->last_offset[is_code]);
 }
 
 /* Most columns of a busy block hold one number over and over, and need reading only once. */
@@ -162,56 +163,108 @@ static void find_varying(Block *block)
 
 		if (!start && c == PF_COLUMN_READ_PAGES)
 			continue;
-		block->row[c] = pf_get_number(&rest);
 
+		const uint64_t first = pf_get_number(&rest);
 		const size_t width = (size_t)(rest.at - start), size = (size_t)(rest.end - start);
 
-		if (!start || rest.overrun || size / width != block->count ||
-		    memcmp(start, rest.at, size - width) != 0)
-			block->varying[block->varying_count++] = c;
+		block->varies[c] = !start || rest.overrun || size / width != block->count ||
+				   memcmp(start, rest.at, size - width) != 0;
+		for (size_t row = 0; row < BATCH_ROWS; row++)
+			block->batch[c][row] = first;
 	}
 }
 
-/* Updates `fault`, which holds the previous fault of the block. */
-static bool get_fault(Block *block, PfFault *fault)
+static bool read_numbers(PfCursor *column, uint64_t *numbers, size_t count)
 {
-	uint64_t *row = block->row;
-	bool overrun = false;
+	PfCursor cursor = *column;
+	size_t i = 0;
 
-	for (size_t i = 0; i < block->varying_count; i++) {
-		const PfColumn c = block->varying[i];
-
-		row[c] = pf_get_number(&block->columns[c]);
-		overrun |= block->columns[c].overrun;
+	/* Most numbers have one or two bytes. A longer one is read with all the checks. */
+	for (; i < count && cursor.end - cursor.at >= 2; i++) {
+		if (cursor.at[0] < 0x80) {
+			numbers[i] = *cursor.at++;
+		} else if (cursor.at[1] < 0x80) {
+			numbers[i] = (cursor.at[0] & 0x7fU) | (uint64_t)cursor.at[1] << 7;
+			cursor.at += 2;
+		} else {
+			numbers[i] = pf_get_number(&cursor);
+		}
 	}
-	if (overrun || row[PF_COLUMN_THREAD] >= block->threads->len ||
-	    row[PF_COLUMN_STACK] > block->stacks->len)
+	for (; i < count; i++)
+		numbers[i] = pf_get_number(&cursor);
+	*column = cursor;
+	return !cursor.overrun;
+}
+
+static bool read_batch(Block *block, size_t rows)
+{
+	memset(block->news, 0, sizeof(block->news));
+	for (PfColumn c = 0; c < PF_COLUMN_COUNT; c++) {
+		const uint64_t *numbers = block->batch[c];
+		uint64_t before = numbers[BATCH_ROWS - 1];
+
+		if (block->varies[c] && !read_numbers(&block->columns[c], block->batch[c], rows))
+			return false;
+		/* This column holds steps, so the code stays the same only where it has 0. */
+		if (c == PF_COLUMN_CODE_OFFSET && (block->varies[c] || before)) {
+			for (size_t row = 0; row < BATCH_ROWS; row++)
+				block->news[row] |= numbers[row];
+		} else if (block->varies[c] && c != PF_COLUMN_TIME && c != PF_COLUMN_SKEW &&
+			   c != PF_COLUMN_LATENCY && c != PF_COLUMN_DATA_OFFSET) {
+			for (size_t row = 0; row < rows; before = numbers[row++])
+				block->news[row] |= numbers[row] ^ before;
+		}
+	}
+	return true;
+}
+
+/* Sets the parts of a fault that seldom change from one to the next. */
+static bool get_circumstances(Block *block, size_t row, PfFault *fault)
+{
+	const uint64_t thread_index = block->batch[PF_COLUMN_THREAD][row];
+	const uint64_t stack = block->batch[PF_COLUMN_STACK][row];
+	const uint64_t traits = block->batch[PF_COLUMN_TRAITS][row];
+	const uint64_t data_site = block->batch[PF_COLUMN_DATA_SITE][row];
+	const uint64_t code_site = block->batch[PF_COLUMN_CODE_SITE][row];
+
+	if (thread_index >= block->threads->len || stack > block->stacks->len ||
+	    data_site >= block->sites->len || code_site >= block->sites->len)
 		return false;
 
-	const PfThreadRecord *thread =
-		&g_array_index(block->threads, PfThreadRecord, row[PF_COLUMN_THREAD]);
+	const PfThreadRecord *thread = &g_array_index(block->threads, PfThreadRecord, thread_index);
 
-	fault->time_ns = (int64_t)(((uint64_t)fault->time_ns + pf_unzigzag(row[PF_COLUMN_TIME])) &
-				   LONGEST_TIME);
-	fault->skew_ns = (int64_t)(row[PF_COLUMN_SKEW] & LONGEST_TIME);
-	fault->latency_ns = (int64_t)(row[PF_COLUMN_LATENCY] & LONGEST_TIME) - 1;
 	fault->pid = thread->pid;
 	fault->tid = thread->tid;
 	fault->space = thread->space;
 	memcpy(fault->comm, thread->comm, sizeof(fault->comm));
 	memcpy(fault->process, thread->process, sizeof(fault->process));
-	fault->read_pages = (uint32_t)row[PF_COLUMN_READ_PAGES];
-	fault->cpu = (uint32_t)row[PF_COLUMN_CPU];
-	fault->stack = row[PF_COLUMN_STACK] ? block->stacks->pdata[row[PF_COLUMN_STACK] - 1] : NULL;
+	fault->read_pages = (uint32_t)block->batch[PF_COLUMN_READ_PAGES][row];
+	fault->cpu = (uint32_t)block->batch[PF_COLUMN_CPU][row];
+	fault->stack = stack ? block->stacks->pdata[stack - 1] : NULL;
+	fault->code = step_in(&g_array_index(block->sites, Site, code_site),
+			      block->batch[PF_COLUMN_CODE_OFFSET][row], true);
+	block->data_site = &g_array_index(block->sites, Site, data_site);
 	/* Packed traits of 0 unpack to a zeroed fault, so these two starting values agree. */
-	if (row[PF_COLUMN_TRAITS] != block->last_traits &&
-	    !pf_fault_unpack(fault, row[PF_COLUMN_TRAITS]))
+	if (traits != block->last_traits && !pf_fault_unpack(fault, traits))
 		return false;
-	block->last_traits = row[PF_COLUMN_TRAITS];
-	return get_place(block, row[PF_COLUMN_DATA_SITE], row[PF_COLUMN_DATA_OFFSET], false,
-			 &fault->data) &&
-	       get_place(block, row[PF_COLUMN_CODE_SITE], row[PF_COLUMN_CODE_OFFSET], true,
-			 &fault->code);
+	block->last_traits = traits;
+	return true;
+}
+
+/* Updates `fault`, which holds the previous fault of the block. */
+static bool get_fault(Block *block, size_t row, PfFault *fault)
+{
+	const uint64_t step_ns = pf_unzigzag(block->batch[PF_COLUMN_TIME][row]);
+	const bool is_like_previous = block->data_site && !block->news[row];
+
+	if (!is_like_previous && !get_circumstances(block, row, fault))
+		return false;
+	fault->is_like_previous = is_like_previous;
+	fault->time_ns = (int64_t)(((uint64_t)fault->time_ns + step_ns) & LONGEST_TIME);
+	fault->skew_ns = (int64_t)(block->batch[PF_COLUMN_SKEW][row] & LONGEST_TIME);
+	fault->latency_ns = (int64_t)(block->batch[PF_COLUMN_LATENCY][row] & LONGEST_TIME) - 1;
+	fault->data = step_in(block->data_site, block->batch[PF_COLUMN_DATA_OFFSET][row], false);
+	return true;
 }
 
 static inline void give_changes(Block *block, uint64_t faults_before, const PfLogSink *sink)
@@ -251,7 +304,10 @@ bool pf_decode_faults(PfCursor records, GHashTable *objects, const PfLogSink *si
 		return false;
 	find_varying(&block);
 	for (uint64_t i = 0; i < block.count; i++) {
-		if (!get_fault(&block, &fault))
+		const size_t row = i % BATCH_ROWS;
+
+		if ((!row && !read_batch(&block, MIN(block.count - i, BATCH_ROWS))) ||
+		    !get_fault(&block, row, &fault))
 			return false;
 		give_changes(&block, i, sink);
 		sink->fault(&fault, sink->data);
