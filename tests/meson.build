@@ -103,14 +103,10 @@ foreach name : ['attach', 'history', 'ledger', 'meter', 'perf-record', 'reconcil
     )
     test(name, unit)
 endforeach
-test(
-    'runtime',
-    executable('test-runtime', 'unit/test-runtime.c', c_args: strict, dependencies: [cmocka, client]),
-)
-test(
-    'reasons',
-    executable('test-reasons', 'unit/test-reasons.c', c_args: strict, dependencies: [cmocka, client]),
-)
+foreach name : ['reader', 'reasons', 'runtime']
+    unit = executable('test-' + name, 'unit/test-@0@.c'.format(name), c_args: strict, dependencies: [cmocka, client])
+    test(name, unit)
+endforeach
 executable('vast-log', 'vast-log.c', c_args: strict, dependencies: common)
 
 foreach name, side : {

@@ -8,6 +8,14 @@
 #include "common/fd.h"
 #include "common/recording/origin.h"
 
+enum {
+	/* For each of the two things that a reader keeps: objects, and late faults. */
+	MOST_KEPT_MIB = 256,
+	MOST_KEPT_BYTES = MOST_KEPT_MIB << 20,
+	OBJECT_BYTES = 192, /* with its place in the table, but without its names */
+	WEIGH_EVERY_BYTES = 4 << 20,
+};
+
 struct PfReader {
 	int fd;
 	char *name;
@@ -21,6 +29,8 @@ struct PfReader {
 	PfBlockCodec *codec;
 	GByteArray *block; /* the last one loaded, with its header */
 	GHashTable *objects;
+	size_t unweighed_bytes; /* unpacked since the objects' memory was last added up */
+	bool had_bytes;		/* the file is known to have had some */
 };
 
 /* One pass over the blocks that were whole when it began. */
@@ -64,6 +74,15 @@ void pf_reader_free(PfReader *reader)
 void pf_reader_end_at(PfReader *reader, int64_t size)
 {
 	reader->limit = size < 0 ? INT64_MAX : size;
+	reader->had_bytes |= size > 0;
+}
+
+static bool emptied(Pass *pass)
+{
+	return pf_fail(
+		&pass->error, PF_ERROR_FAILED,
+		"%s was emptied or cut while pfctl read it, as a long watch's log is from time to time; run the command again",
+		pass->reader->name);
 }
 
 static Pass begin_pass(PfReader *reader, int64_t offset)
@@ -71,7 +90,13 @@ static Pass begin_pass(PfReader *reader, int64_t offset)
 	struct stat info = { 0 };
 
 	fstat(reader->fd, &info);
-	return (Pass){ .reader = reader, .end = MIN(info.st_size, reader->limit), .next = offset };
+
+	Pass pass = { .reader = reader, .end = MIN(info.st_size, reader->limit), .next = offset };
+
+	if (reader->had_bytes && !info.st_size)
+		emptied(&pass);
+	reader->had_bytes |= info.st_size > 0;
+	return pass;
 }
 
 static bool end_pass(Pass *pass, GError **error)
@@ -96,9 +121,10 @@ static bool read_bytes(Pass *pass, size_t size)
 	GByteArray *block = g_byte_array_set_size(pass->reader->block, (guint)size);
 	const ssize_t got = pread(pass->reader->fd, block->data, size, pass->at);
 
-	return got == (ssize_t)size ||
-	       pf_fail(&pass->error, PF_ERROR_FAILED, "cannot read %s: %s", pass->reader->name,
-		       got < 0 ? g_strerror(errno) : "it shrank meanwhile");
+	if (got < 0)
+		return pf_fail(&pass->error, PF_ERROR_FAILED, "cannot read %s: %s",
+			       pass->reader->name, g_strerror(errno));
+	return got == (ssize_t)size || emptied(pass);
 }
 
 static bool next_block(Pass *pass)
@@ -117,15 +143,52 @@ static bool next_block(Pass *pass)
 	return true;
 }
 
+static bool too_large(Pass *pass, const char *what)
+{
+	return pf_fail(
+		&pass->error, PF_ERROR_LIMIT,
+		"%s has more %s than fit in %d MiB; capture a shorter time, or keep the first part with 'head -c %" PRId64
+		"'",
+		pass->reader->name, what, MOST_KEPT_MIB, pass->at);
+}
+
+static void add_weight(void *key, void *value G_GNUC_UNUSED, void *bytes)
+{
+	const PfObject *object = key;
+
+	*(size_t *)bytes += OBJECT_BYTES + strlen(object->name) + strlen(object->build_id);
+}
+
+/* A few packed bytes can name a great many objects. */
+static bool has_room_for_objects(PfReader *reader)
+{
+	size_t bytes = 0;
+
+	if (reader->unweighed_bytes < WEIGH_EVERY_BYTES)
+		return true;
+	g_hash_table_foreach(reader->objects, add_weight, &bytes);
+	if (bytes > MOST_KEPT_BYTES)
+		return false;
+	reader->unweighed_bytes = 0;
+	return true;
+}
+
 static bool load(Pass *pass, PfCursor *records)
 {
+	PfReader *reader = pass->reader;
 	const size_t size = (size_t)(pass->next - pass->at);
 
-	return read_bytes(pass, size) &&
-	       (pf_block_unpack(pass->reader->codec,
-				pass->reader->block->data + PF_BLOCK_HEADER_SIZE,
-				size - PF_BLOCK_HEADER_SIZE, records) ||
-		damaged(pass));
+	if (!has_room_for_objects(reader)) {
+		too_large(pass, "mapped files");
+		return false;
+	}
+	if (!read_bytes(pass, size))
+		return false;
+	if (!pf_block_unpack(reader->codec, reader->block->data + PF_BLOCK_HEADER_SIZE,
+			     size - PF_BLOCK_HEADER_SIZE, records))
+		return damaged(pass);
+	reader->unweighed_bytes += (size_t)(records->end - records->at);
+	return true;
 }
 
 static bool load_faults(Pass *pass, const PfLogSink *sink)
@@ -245,6 +308,7 @@ int64_t pf_reader_change_file(PfReader *reader, int fd)
 {
 	pf_close(&reader->fd);
 	reader->fd = fd;
+	reader->had_bytes = true; /* A replacement begins with its origin. */
 	reader->followed = reader->named = PF_FILE_HEADER_SIZE;
 
 	const PfOrigin origin = read_origin(reader);
@@ -320,6 +384,7 @@ bool pf_reader_follow(PfReader *reader, const PfLogSink *sink, PfBlockFunc copy,
 
 typedef struct {
 	GArray *late; /* PfFault, by time */
+	size_t late_bytes;
 	guint given;
 	guint given_by_previous; /* when the previous fault that is not late was given */
 	PfLogSink sink;
@@ -327,7 +392,14 @@ typedef struct {
 
 static void keep_late(const PfFault *fault, void *data)
 {
-	GArray *late = g_array_set_size(data, ((GArray *)data)->len + 1);
+	Replay *replay = data;
+
+	replay->late_bytes +=
+		sizeof(*fault) + (fault->stack ? fault->stack->depth * sizeof(PfPlace) : 0);
+	if (replay->late_bytes > MOST_KEPT_BYTES)
+		return;
+
+	GArray *late = g_array_set_size(replay->late, replay->late->len + 1);
 	PfFault *kept = &g_array_index(late, PfFault, late->len - 1);
 
 	pf_fault_copy(kept, fault);
@@ -386,8 +458,10 @@ bool pf_reader_replay(PfReader *reader, const PfLogSink *sink, GError **error)
 
 	g_array_set_clear_func(late, (GDestroyNotify)pf_fault_clear);
 	while (next_block(&pass))
-		if (pass.class == PF_BLOCK_LATE_FAULTS)
-			load_faults(&pass, &(PfLogSink){ keep_late, NULL, late });
+		if (pass.class == PF_BLOCK_LATE_FAULTS &&
+		    load_faults(&pass, &(PfLogSink){ keep_late, NULL, &replay }) &&
+		    replay.late_bytes > MOST_KEPT_BYTES)
+			too_large(&pass, "faults that took very long");
 	g_array_sort(late, by_time);
 	pass.next = PF_FILE_HEADER_SIZE;
 

@@ -1,0 +1,232 @@
+/* The reader and the page histories, on logs that a real capture would hardly make. */
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "client/history/history.h"
+#include "client/log/reader.h"
+#include "common/recording/encoder.h"
+#include "tests/unit/rig.h"
+
+enum {
+	PAGE = 4096,
+};
+
+typedef struct {
+	int fd;
+	PfBlockCodec *codec;
+	PfReader *reader;
+} Log;
+
+static Log open_log(void)
+{
+	const int fd = memfd_create("log", MFD_CLOEXEC);
+
+	assert_int_equal(write(fd, pf_file_header, PF_FILE_HEADER_SIZE), PF_FILE_HEADER_SIZE);
+	return (Log){ fd, pf_block_codec_new(), pf_reader_new(fd, "log") };
+}
+
+static void close_log(Log *log)
+{
+	pf_reader_free(log->reader);
+	pf_block_codec_free(log->codec);
+}
+
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Log, close_log)
+
+static void write_block(const Log *log, PfEncoder *encoder)
+{
+	g_autoptr(GByteArray) block = g_byte_array_new();
+
+	pf_encoder_finish(encoder, log->codec, block);
+	assert_int_equal(write(log->fd, block->data, block->len), block->len);
+}
+
+static void write_fault(const Log *log, PfEncoder *encoder, const PfFault *fault)
+{
+	if (pf_encoder_add(encoder, fault))
+		write_block(log, encoder);
+}
+
+static void ignore(const PfFault *fault G_GNUC_UNUSED, void *data G_GNUC_UNUSED)
+{
+}
+
+static void expect_refusal(const Log *log, const char *says)
+{
+	g_autoptr(GError) error = NULL;
+
+	assert_false(pf_reader_replay(log->reader, &(PfLogSink){ ignore, NULL, NULL }, &error));
+	assert_non_null(strstr(error->message, says));
+}
+
+TEST(a_log_that_is_emptied_between_two_passes_is_not_taken_for_a_short_one)
+{
+	g_auto(Log) log = open_log();
+
+	assert_true(pf_reader_replay(log.reader, &(PfLogSink){ ignore, NULL, NULL }, NULL));
+	assert_int_equal(ftruncate(log.fd, 0), 0);
+	expect_refusal(&log, "was emptied");
+}
+
+TEST(late_faults_are_limited)
+{
+	g_auto(Log) log = open_log();
+	g_autoptr(PfEncoder) encoder = pf_encoder_new(PF_BLOCK_LATE_FAULTS);
+
+	for (size_t i = 0; i <= (256 << 20) / sizeof(PfFault); i++)
+		write_fault(&log, encoder, &(PfFault){ .tid = 1 });
+	write_block(&log, encoder);
+	expect_refusal(&log, "faults that took very long");
+}
+
+TEST(objects_are_limited)
+{
+	g_auto(Log) log = open_log();
+	g_autoptr(PfEncoder) encoder = pf_encoder_new(PF_BLOCK_FAULTS);
+	g_autofree char *name = g_strnfill(1 << 20, '/');
+
+	for (uint64_t inode = 0; inode < 270; inode++) {
+		g_autoptr(PfObject) file = pf_object_new(PF_OBJECT_FILE, name, "", inode, 0);
+
+		pf_encoder_add(encoder, &(PfFault){ .data.object = file });
+		write_block(&log, encoder);
+	}
+	expect_refusal(&log, "mapped files");
+}
+
+/* Runs of like faults over two mappings, between releases, forks and faults that are late. */
+static void write_runs(const Log *log)
+{
+	const uint64_t start = UINT64_C(1) << 32, pages = 1500;
+	g_autoptr(GRand) random = g_rand_new_with_seed(1);
+	g_autoptr(PfEncoder) encoder = pf_encoder_new(PF_BLOCK_FAULTS);
+	g_autoptr(PfEncoder) late = pf_encoder_new(PF_BLOCK_LATE_FAULTS);
+	g_autoptr(PfObject) memory = pf_object_new_named(PF_OBJECT_ANONYMOUS, "[anon]");
+	PfFault fault = { .latency_ns = 15, .space = 1, .outcome = PF_OUTCOME_MINOR };
+
+	pf_encoder_add_change(encoder, &(PfChange){ .type = PF_CHANGE_START, .length = PAGE });
+	for (uint64_t at = start; at < start + pages * PAGE; at += pages / 2 * PAGE)
+		pf_encoder_add_change(
+			encoder, &(PfChange){ .type = PF_CHANGE_MAP,
+					      .space = 1,
+					      .start = { at, at, memory },
+					      .length = pages / 2 * PAGE,
+					      .value = at == start ? PROT_WRITE
+								   : PROT_WRITE | PF_MAP_FOUND });
+	for (uint32_t run = 0; run < 500; run++) {
+		uint64_t address = start + g_rand_int(random) % pages * PAGE;
+
+		fault.tid = 1 + g_rand_int(random) % 2;
+		fault.code.address = fault.code.offset = g_rand_int(random) % 2;
+		fault.access = g_rand_boolean(random) ? PF_ACCESS_WRITE : PF_ACCESS_READ;
+		fault.present = g_rand_int(random) % 4 == 0;
+		for (uint32_t i = g_rand_int(random) % 200; i > 0; i--, address += PAGE) {
+			const uint32_t luck = g_rand_int(random) % 300;
+
+			fault.time_ns += 10;
+			fault.data = (PfPlace){ address, address, memory };
+			if (luck < 3)
+				pf_encoder_add_change(encoder,
+						      &(PfChange){ .type = luck ? PF_CHANGE_ADVISE
+										: PF_CHANGE_FORK,
+								   .time_ns = fault.time_ns,
+								   .space = luck ? 1 : 2,
+								   .other = 1,
+								   .start = fault.data,
+								   .length = UINT64_C(100) * PAGE,
+								   .value = PF_ADVICE_DROP });
+			if (luck == 3)
+				write_fault(log, late,
+					    &(PfFault){ .time_ns = fault.time_ns, .tid = 3 });
+			write_fault(log, encoder, &fault);
+		}
+	}
+	write_block(log, encoder);
+	write_block(log, late);
+}
+
+typedef struct {
+	PfLogSink quick, slow;
+	PfFault by_quick, previous;
+	int64_t faults, in_streaks;
+} Twins;
+
+static void keep(const PfFault *fault, void *data)
+{
+	((Twins *)data)->by_quick = *fault;
+}
+
+static void expect_alike(const PfFault *a, const PfFault *b)
+{
+	assert_int_equal(a->tid, b->tid);
+	assert_int_equal(a->code.offset, b->code.offset);
+	assert_int_equal(pf_fault_pack(a), pf_fault_pack(b));
+	assert_int_equal(a->reason, b->reason);
+	assert_int_equal(a->released_by, b->released_by);
+	assert_int_equal(a->blind_spot, b->blind_spot);
+}
+
+static void compare(const PfFault *fault, void *data)
+{
+	Twins *twins = data;
+	const PfFault *quick = &twins->by_quick;
+
+	expect_alike(quick, fault);
+	assert_memory_equal(quick, fault, offsetof(PfFault, code));
+	assert_int_equal(quick->is_repeat, fault->is_repeat);
+	assert_int_equal(quick->range ? quick->range->start : 0,
+			 fault->range ? fault->range->start : 0);
+	if (quick->streak == twins->previous.streak) {
+		expect_alike(quick, &twins->previous);
+		assert_ptr_equal(quick->range, twins->previous.range);
+		twins->in_streaks++;
+	}
+	twins->previous = *quick;
+	twins->faults++;
+}
+
+static void give_fault(const PfFault *fault, void *data)
+{
+	const Twins *twins = data;
+	PfFault unlike = *fault;
+
+	unlike.is_like_previous = false;
+	twins->quick.fault(fault, twins->quick.data);
+	twins->slow.fault(&unlike, twins->slow.data);
+}
+
+static void give_change(const PfChange *change, void *data)
+{
+	const Twins *twins = data;
+
+	twins->quick.change(change, twins->quick.data);
+	twins->slow.change(change, twins->slow.data);
+}
+
+TEST(a_fault_in_a_streak_gets_what_it_would_get_alone)
+{
+	g_auto(Log) log = open_log();
+	Twins twins = { 0 };
+	g_autoptr(PfPageHistories) quick = pf_histories_new(&(PfLogSink){ keep, NULL, &twins });
+	g_autoptr(PfPageHistories) slow = pf_histories_new(&(PfLogSink){ compare, NULL, &twins });
+
+	twins.quick = pf_histories_sink(quick);
+	twins.slow = pf_histories_sink(slow);
+	write_runs(&log);
+	assert_true(pf_reader_replay(log.reader, &(PfLogSink){ give_fault, give_change, &twins },
+				     NULL));
+	assert_true(twins.in_streaks > twins.faults / 2);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(
+			a_log_that_is_emptied_between_two_passes_is_not_taken_for_a_short_one),
+		cmocka_unit_test(late_faults_are_limited),
+		cmocka_unit_test(objects_are_limited),
+		cmocka_unit_test(a_fault_in_a_streak_gets_what_it_would_get_alone),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
