@@ -21,7 +21,10 @@ static void add_row(PfComparison *self, const PfGroup *before, const PfGroup *af
 		       ABS(row.after.major - row.before.major));
 	row.time_ns = self->is_timed ? ABS(row.after.latency_ns - row.before.latency_ns) : 0;
 
-	/* Time always differs a little. It must double or halve, by a tenth of a run's total. */
+	/*
+	 * Time always differs a little. To count, a row's time must double or halve, and move by a
+	 * tenth of the slower run's total.
+	 */
 	const int64_t total_ns = MAX(self->total.before.latency_ns, self->total.after.latency_ns);
 
 	row.is_distinct =
@@ -84,10 +87,11 @@ static void check_whole(PfComparison *self, const PfComparedRun *run)
 		add(self->obstacles,
 		    "%s is not whole: it lost %s. Record it again with a larger --buffer-size.",
 		    run->path, pf_format_count(lost, "record").text);
-	if (summary->run.state == PF_STATE_INTERRUPTED || summary->log.end_reason ||
-	    summary->log.start_ns > 0)
+	if (summary->run.state == PF_STATE_INTERRUPTED || summary->log.end_reason)
 		add(self->obstacles, "%s is not whole: its log ends before the run did.",
 		    run->path);
+	if (summary->log.start_ns > 0)
+		add(self->obstacles, "%s is not whole: its oldest faults were dropped.", run->path);
 	if (summary->pairing.unlogged > 0)
 		add(self->obstacles, "%s is not whole: its log lacks %s. Record it as root.",
 		    run->path, pf_format_count(summary->pairing.unlogged, "fault").text);
@@ -151,7 +155,7 @@ static void check_captures(PfComparison *self, const PfComparedRun *before,
 		  "was taken with -g, which slows the program" },
 		{ both_stacks && a->options.call_graph == PF_CALL_GRAPH_DWARF,
 		  both_stacks && b->options.call_graph == PF_CALL_GRAPH_DWARF,
-		  "has unwound stacks, so callers can differ for that alone" },
+		  "was taken with --call-graph dwarf, which finds callers that the other misses" },
 		{ uses_history && before->has_history, uses_history && after->has_history,
 		  "has the history of its mappings, so the other lacks most reasons and regions" },
 	};
@@ -161,7 +165,8 @@ static void check_captures(PfComparison *self, const PfComparedRun *before,
 			add(self->caveats, "The runs were captured differently: only %s %s.",
 			    traits[i].before ? before->path : after->path, traits[i].what);
 	if (selects_reasons && before->has_history != after->has_history)
-		add(self->obstacles, "%s is too old to select by reason. Record it again.",
+		add(self->obstacles,
+		    "%s has no history of its mappings, which --reason needs. Record it again, with ftrace.",
 		    before->has_history ? after->path : before->path);
 }
 

@@ -87,8 +87,7 @@ static bool open_side(Side *side, const PfArguments *given, const char *path,
 	side->stacks.symbols = pf_source_symbols(side->source);
 	side->run.path = path;
 	side->run.summary = pf_source_summary(side->source);
-	/* A selection could hide one of two files with the same name, and so match the wrong pair.
-	 */
+	/* All files are listed: a selection could hide one of two that have the same name. */
 	return !(pf_grouping_has(grouping, PF_KEY_FILE) ||
 		 pf_grouping_has(grouping, PF_KEY_REGION)) ||
 	       pf_source_scan(side->source, add_file, side->files, error);
@@ -161,7 +160,7 @@ static char *describe_matches(GHashTable *renamed)
 	g_autoptr(GList) paths = sorted_paths(renamed);
 	const char *first = paths->data;
 	const guint others = g_hash_table_size(renamed) - 1;
-	g_autofree char *more = g_strdup_printf(" So it is with %s, which --json lists.",
+	g_autofree char *more = g_strdup_printf(" --json lists %s matched in this way.",
 						pf_format_count(others, "more file").text);
 
 	return g_strdup_printf("The first run's %s is counted as %s.%s", first,
@@ -242,6 +241,21 @@ static void print_result(PfOutput *output, const PfArguments *arguments,
 	print_sentences(output, "Note: ", notes);
 }
 
+static void check_selectors(PfComparison *comparison, const Side *before, const Side *after)
+{
+	const char *stray = pf_selection_find_stray(pf_source_selection(before->source),
+						    pf_source_selection(after->source));
+
+	if (stray)
+		g_ptr_array_add(
+			comparison->obstacles,
+			g_strdup_printf(
+				"%s %s.", stray,
+				g_str_equal(stray, "--pid")
+					? "must name a process of each run; --comm selects by name"
+					: "matches no fault in either run; check its value"));
+}
+
 static bool judge(const PfArguments *arguments, const Limit *limit, const PfComparison *comparison,
 		  int *status, GError **error)
 {
@@ -287,6 +301,7 @@ bool pf_run_compare(PfArguments *arguments, int *status, GError **error)
 	    !read_side(&after, grouping, NULL, error))
 		return false;
 	pf_comparison_init(&comparison, &before.run, &after.run, arguments->filter.reasons != 0);
+	check_selectors(&comparison, &before, &after);
 	print_result(output, arguments, &comparison, &before, &after);
 	return pf_output_flush(output, error) &&
 	       (!arguments->fail_over || judge(arguments, &limit, &comparison, status, error));

@@ -143,6 +143,23 @@ int64_t pf_selection_position(const PfSelection *self)
 	return self->counts.position;
 }
 
+const char *pf_selection_find_stray(const PfSelection *before, const PfSelection *after)
+{
+	const PfFilter *filter = before->filter;
+	const Counts *a = &before->counts, *b = &after->counts;
+
+	if (filter->mappings && !a->has_mapping && !b->has_mapping)
+		return "--mapping";
+	if (filter->comms && !a->has_comm && !b->has_comm)
+		return "--comm";
+	/* A process has another id in each run, so one that is missing has not stopped faulting. */
+	if (filter->pids && (!a->has_pid || !b->has_pid))
+		return "--pid";
+	if ((filter->from_ns || filter->to_ns) && !a->has_time && !b->has_time)
+		return filter->from_ns ? "--from" : "--to";
+	return NULL;
+}
+
 static void append_near(GString *text, const char *typed, GHashTable *names, const char *key)
 {
 	g_autofree const char **all = (const char **)g_hash_table_get_keys_as_array(names, NULL);

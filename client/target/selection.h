@@ -17,8 +17,13 @@ bool pf_selection_take(PfSelection *self, const PfSummary *summary, const PfFaul
 /* The latest fault's place in the whole log, counted from 1. */
 int64_t pf_selection_position(const PfSelection *self);
 
-/* Says what was selected and of how many, or why nothing was. Not escaped; NULL with no selector.
+/*
+ * Returns an option, such as "--mapping", whose value names nothing in two runs that are compared,
+ * or NULL. That is most likely a typo, whereas a run may well have no fault of some kind.
  */
+const char *pf_selection_find_stray(const PfSelection *before, const PfSelection *after);
+
+/* Says how many were selected, or why none was. It is not escaped, and NULL with no selector. */
 char *pf_selection_sentence(const PfSelection *self);
 /* Sets `key` to an object that says the same, unless there is no selector. */
 void pf_json_set_selection(json_object *result, const char *key, const PfSelection *self);

@@ -70,6 +70,20 @@ def test_the_gate_fails_only_beyond_its_limit(pfctl, runs):
         pfctl.refuses("compare", f"--fail-over={limit}", OLD, OLD, says="500 or 10%", status=2)
 
 
+def test_the_gate_does_not_pass_on_a_selector_that_names_nothing(pfctl, runs):
+    pair = runs / "small", runs / "large"
+    first_pid = pfctl.faults("-i", pair[0])[-1]["pid"]
+    for option, value in [
+        ("--mapping", "worklaod"),
+        ("--comm", "worklaod"),
+        ("--from", "1h"),
+        ("--pid", first_pid),
+    ]:
+        done = pfctl("compare", "--fail-over", 0, option, value, *pair, status=1)
+        assert f"cannot judge these runs. {option} " in done.stderr
+    pfctl("compare", "--fail-over", 0, "--comm", "workload", "--kind", "swap", *pair)
+
+
 @pytest.mark.parametrize("name, says", [("crash", "ended differently"), ("cut", "is not whole")])
 def test_a_run_that_ended_early_is_no_improvement(pfctl, runs, name, says):
     pair = runs / "large", runs / name
@@ -97,7 +111,7 @@ def test_different_captures_and_cut_stacks_are_pointed_out(pfctl, runs):
 
     assert f"only {runs}/crash was taken with -g" in notes(runs / "small", runs / "crash")
     assert "are whole" in notes("--by", "caller", runs / "crash", runs / "crash")
-    assert "too old to select by reason" in notes("--reason", "first-touch", OLD, runs / "small")
+    assert "which --reason needs" in notes("--reason", "first-touch", OLD, runs / "small")
     row = pfctl.json("compare", "--by", "reason,symbol", runs / "small", runs / "large")["rows"][0]
     assert (row["key"], row["after"] - row["before"]) == ("first-touch | touch_pages", 500)
 
