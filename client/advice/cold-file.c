@@ -2,7 +2,6 @@
 
 #include "client/advice/by-file.h"
 #include "client/advice/finders.h"
-#include "common/text.h"
 
 typedef struct {
 	PfFaultSet waits;   /* its major faults */
@@ -110,7 +109,6 @@ static void add_others(PfAdviceContext *context, const Others *others)
 		return;
 
 	g_autofree char *code = pf_fault_set_subject(&others->waits);
-	g_autofree char *cat = pf_text_command((const char *[]){ "cat", finding->where, NULL });
 	g_autofree char *rest = g_strdup_printf(
 		" and %s were", pf_format_count(others->count - 1, "other file").text);
 
@@ -119,10 +117,12 @@ static void add_others(PfAdviceContext *context, const Others *others)
 		finding->where, others->count > 1 ? rest : " was", code,
 		pf_format_bytes(others->read_pages * context->page_bytes).text);
 	finding->remedy = g_strdup_printf(
-		"read %s before the program needs %s: %s >/dev/null",
+		"read %s before the program needs %s",
 		others->count > 1 ? "the files that 'pfctl report --major --by file' lists"
 				  : "the file",
-		others->count > 1 ? "them, as in" : "it", cat);
+		others->count > 1 ? "them, as in" : "it");
+	pf_finding_add_command(finding, (const char *[]){ "cat", finding->where, NULL },
+			       " >/dev/null");
 	finding->price = g_strdup("All of a file is read and cached, also what is never used. The "
 				  "major faults become minor ones.");
 }

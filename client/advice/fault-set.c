@@ -53,7 +53,7 @@ void pf_fault_set_count(PfFaultSet *set, const PfFault *fault)
 	set->major += fault->outcome == PF_OUTCOME_MAJOR;
 	if (fault->latency_ns >= 0) {
 		set->timed++;
-		set->latency_ns += fault->latency_ns;
+		set->latency_ns = pf_add_times(set->latency_ns, fault->latency_ns);
 	}
 }
 
@@ -98,7 +98,7 @@ void pf_fault_set_merge(PfFaultSet *set, const PfFaultSet *other)
 	set->major += other->major;
 	set->timed += other->timed;
 	set->named += other->named;
-	set->latency_ns += other->latency_ns;
+	set->latency_ns = pf_add_times(set->latency_ns, other->latency_ns);
 	if (other->code)
 		g_hash_table_foreach(other->code, add_count, (void *)&set->code);
 	if (other->memory)

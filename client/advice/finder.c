@@ -1,6 +1,9 @@
 #include "client/advice/finder.h"
 
 #include <inttypes.h>
+#include <string.h>
+
+#include "common/text.h"
 
 /*
  * The rule goes by counts and not by time, so that a busy machine gets the same findings as an idle
@@ -60,6 +63,15 @@ void pf_finding_set_environment(PfFinding *finding, const char *variable, const 
 	finding->remedy = g_strconcat(variable, "=", value, NULL);
 }
 
+void pf_finding_add_command(PfFinding *finding, const char *const *argv, const char *tail)
+{
+	g_autofree char *words = finding->remedy;
+	g_autofree char *command = pf_text_command(argv);
+
+	finding->remedy = g_strconcat(words, ": ", command, tail, NULL);
+	finding->command_bytes = strlen(command) + strlen(tail);
+}
+
 void pf_finding_free(PfFinding *finding)
 {
 	g_free(finding->where);
@@ -93,7 +105,8 @@ PfLabel pf_format_bytes(uint64_t bytes)
 	size_t unit = 0;
 	PfLabel label;
 
-	for (; value >= 1000 && unit + 1 < G_N_ELEMENTS(units); unit++)
+	/* From 999.5 on, three digits would be printed as 1e+03. */
+	for (; value >= 999.5 && unit + 1 < G_N_ELEMENTS(units); unit++)
 		value /= 1024;
 	g_snprintf(label.text, sizeof(label.text), "%.*g %s", value < 10 ? 2 : 3, value,
 		   units[unit]);

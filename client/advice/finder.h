@@ -20,7 +20,8 @@ typedef struct {
 	char *where;
 	char *code;
 	char *why;
-	char *remedy; /* it follows "Try: " */
+	char *remedy;	      /* it follows "Try: " */
+	size_t command_bytes; /* of a command line at the end of the remedy, or 0 */
 	char *price;
 	/* If setting one environment variable is the whole remedy; otherwise NULL. */
 	char *variable;
@@ -83,6 +84,8 @@ bool pf_is_worth_reporting(const PfAdviceContext *context, const PfFaultSet *set
 PfFinding *pf_finding_add(PfAdviceContext *context, const PfFaultSet *set);
 /* Sets the remedy too. Copies both strings, which must need no quotes in a shell. */
 void pf_finding_set_environment(PfFinding *finding, const char *variable, const char *value);
+/* Ends the remedy with a colon and a command line: `argv` in quotes, then `tail` as it is. */
+void pf_finding_add_command(PfFinding *finding, const char *const *argv, const char *tail);
 void pf_finding_free(PfFinding *finding);
 
 /* "22,176" */

@@ -9,7 +9,7 @@ enum {
 
 typedef struct {
 	int64_t faults;
-	/* These are of the faults that came before it was dense. */
+	/* The times of its faults until it became dense, which is when half its pages had one. */
 	int64_t timed;
 	int64_t latency_ns;
 } Window;
@@ -165,7 +165,7 @@ static bool claim(void *state, PfAdviceContext *context, const PfFault *fault)
 	growth->windows += !window->faults;
 	if (++window->faults < dense) {
 		window->timed += fault->latency_ns >= 0;
-		window->latency_ns += MAX(fault->latency_ns, 0);
+		window->latency_ns = pf_add_times(window->latency_ns, MAX(fault->latency_ns, 0));
 		return true;
 	}
 	if (window->faults == dense) {

@@ -21,7 +21,7 @@ static void finish(void *state, PfAdviceContext *context)
 		"touched them.",
 		finding->where, code);
 	finding->remedy = g_strdup("start the program with 'numactl --localalloc'. Balancing "
-				   "leaves memory alone that has a policy of its own.");
+				   "skips memory that has a policy of its own.");
 	finding->price = g_strdup(pf_numa_balancing_finder.price);
 }
 

@@ -1,7 +1,6 @@
 #include "client/advice/by-file.h"
 #include "client/advice/finders.h"
 #include "client/symbols/runtime.h"
-#include "common/text.h"
 
 enum {
 	/* Less code than this takes too few faults in one run for its order to matter. */
@@ -56,18 +55,16 @@ static void judge_file(void *entry, void *context)
 
 	if (!finding)
 		return;
-
-	g_autofree char *export = pf_text_command((const char *[]){
-		"pfctl", "export", "--format", "order", "--mapping", finding->where, NULL });
-
 	finding->why = g_strdup_printf(
 		"The functions that ran are spread over the %s of code in %s. Each of these faults "
 		"jumped into a part that had not run yet, such as %s.",
 		pf_format_bytes(file->code_bytes).text, finding->where, finding->code);
-	finding->remedy = g_strdup_printf(
-		"compile with -ffunction-sections, and link with lld's --symbol-ordering-file and "
-		"the list from: %s -- COMMAND",
-		export);
+	finding->remedy = g_strdup(
+		"compile with -ffunction-sections, and link with lld's --symbol-ordering-file and the list from");
+	pf_finding_add_command(finding,
+			       (const char *[]){ "pfctl", "export", "--format", "order",
+						 "--mapping", finding->where, NULL },
+			       " -- COMMAND");
 	finding->price = g_strdup(pf_scattered_code_finder.price);
 }
 

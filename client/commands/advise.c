@@ -3,7 +3,7 @@
 #include "client/render/ledger.h"
 #include "client/render/notes.h"
 
-static void print_json(PfOutput *output, const PfAssessment *assessment, const PfSummary *summary)
+static void print_json(PfOutput *output, const PfAssessment *assessment, const PfSource *source)
 {
 	g_autoptr(json_object) result = pf_json_new_result();
 
@@ -12,12 +12,14 @@ static void print_json(PfOutput *output, const PfAssessment *assessment, const P
 	pf_json_set_count(result, "unknown", assessment->unknown);
 	pf_json_set_string(result, "doubt", assessment->doubt);
 	pf_json_set_findings(result, assessment, SIZE_MAX);
-	pf_json_set_capture(result, summary);
+	pf_json_set_capture(result, pf_source_summary(source));
+	pf_json_set_selection(result, "selection", pf_source_selection(source));
 	pf_print_json(output, result);
 }
 
-static void print_text(PfOutput *output, const PfAssessment *assessment, const PfSummary *summary)
+static void print_text(PfOutput *output, const PfAssessment *assessment, PfSource *source)
 {
+	const PfSummary *summary = pf_source_summary(source);
 	g_autofree char *headline = pf_headline(summary);
 	g_autofree char *total = g_strdup_printf(
 		"%s fault%s%s%s", pf_format_grouped(assessment->faults).text,
@@ -27,6 +29,7 @@ static void print_text(PfOutput *output, const PfAssessment *assessment, const P
 	const bool has_findings = assessment->findings->len;
 
 	pf_print(output, "%s%s%s\n", headline, fits ? "; " : "\n", total);
+	pf_source_print_selection(source, output);
 	pf_print_findings(output, assessment, SIZE_MAX);
 	if (assessment->doubt) {
 		pf_print(output, "\n");
@@ -63,9 +66,14 @@ bool pf_run_advise(PfArguments *arguments, int *status, GError **error)
 	if (!pf_source_replay_log(source, &sink, error))
 		return false;
 	pf_source_warn(source);
+
+	PfAssessment assessment = *pf_adviser_finish(adviser);
+
+	if (arguments->filter.text && !assessment.faults)
+		assessment.doubt = (char *)"No fault was selected.";
 	if (arguments->json)
-		print_json(output, pf_adviser_finish(adviser), summary);
+		print_json(output, &assessment, source);
 	else
-		print_text(output, pf_adviser_finish(adviser), summary);
+		print_text(output, &assessment, source);
 	return pf_source_finish(source, output, status, error);
 }

@@ -1,5 +1,7 @@
 #include "client/render/findings.h"
 
+#include <string.h>
+
 #include "common/text.h"
 
 enum {
@@ -9,10 +11,12 @@ enum {
 char *pf_finding_title(const PfFinding *finding, const PfAssessment *assessment)
 {
 	GString *text = g_string_new(NULL);
+	const double percent = 100.0 * (double)finding->faults / (double)assessment->faults;
 
-	g_string_printf(text, "%s: %s faults (%.0f%%)", finding->finder->id,
-			pf_format_grouped(finding->faults).text,
-			100.0 * (double)finding->faults / (double)assessment->faults);
+	/* Rounding must not turn a few into none, or nearly all into all. */
+	g_string_printf(text, "%s: %s faults (%s%.0f%%)", finding->finder->id,
+			pf_format_grouped(finding->faults).text, percent < 1 ? "under " : "",
+			finding->faults < assessment->faults ? CLAMP(percent, 1, 99) : percent);
 	if (finding->major)
 		g_string_append_printf(text, ", %s major", pf_format_grouped(finding->major).text);
 	if (finding->latency_ns >= 0)
@@ -28,6 +32,18 @@ static void print_part(PfOutput *output, const char *label, const char *text)
 	pf_print_wrapped(output, *label ? PF_STYLE_STRONG : PF_STYLE_PLAIN, lead, INDENT, safe);
 }
 
+/* A command has a line of its own and is never wrapped, because half of one may do harm. */
+static void print_remedy(PfOutput *output, const PfFinding *finding)
+{
+	const size_t length = strlen(finding->remedy) - finding->command_bytes;
+	g_autofree char *words = g_strchomp(g_strndup(finding->remedy, length));
+	g_autofree char *command = pf_text_escape(finding->remedy + length);
+
+	print_part(output, "Try: ", words);
+	if (*command)
+		pf_print(output, "%*s%s\n", 2 * INDENT, "", command);
+}
+
 void pf_print_findings(PfOutput *output, const PfAssessment *assessment, size_t most)
 {
 	for (guint i = 0; i < MIN(assessment->findings->len, most); i++) {
@@ -39,7 +55,7 @@ void pf_print_findings(PfOutput *output, const PfAssessment *assessment, size_t 
 		pf_print(output, "\n%s%u. %s%s\n", pf_style(output, PF_STYLE_STRONG), i + 1, title,
 			 pf_style(output, PF_STYLE_PLAIN));
 		print_part(output, "", finding->why);
-		print_part(output, "Try: ", finding->remedy);
+		print_remedy(output, finding);
 		if (finding->avoidable >= 0)
 			print_part(output, "Saves: ", saving);
 		print_part(output, "Price: ", finding->price);

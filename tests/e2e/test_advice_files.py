@@ -1,6 +1,8 @@
 """The findings about files, code and the kernel's own doings. Each remedy is applied."""
 
+import json
 import os
+import re
 import shlex
 import shutil
 import tempfile
@@ -25,6 +27,11 @@ IDS = {
 
 def advise(pfctl, *command, **options):
     return pfctl.json("advise", "--", *command, **options)
+
+
+def advise_briefly(pfctl, *command):
+    """A report has the same findings, and takes no stacks, which are slow under emulation."""
+    return pfctl.json("report", "--", *command)
 
 
 def found(advice):
@@ -55,17 +62,22 @@ def evict(path):
 
 
 @pytest.fixture
-def data(folder):
-    """A file on a disk. A guest's own files are in memory, so there it gets a disk of its own."""
+def on_disk(folder):
+    """A path on a disk. A guest's own files are in memory, so there it gets a disk of its own."""
     disk = folder / "disk"
     disk.mkdir()
     if IN_GUEST:
         run("modprobe", "-a", "loop", "ext4", "crc32c_generic")
         run("mkfs.ext4", "-q", "-b", PAGE, folder / "image", "32M")
         run("mount", "-o", "loop", folder / "image", disk)
-    yield write_by_page(disk / "it's data", b"x" * PAGE * PAGES)
+    yield disk / "it's data"
     if IN_GUEST:
         run("umount", disk)
+
+
+@pytest.fixture
+def data(on_disk):
+    return write_by_page(on_disk, b"x" * PAGE * PAGES)
 
 
 @pytest.mark.parametrize(
@@ -83,6 +95,11 @@ def data(folder):
 def test_an_ordinary_program_gets_none(pfctl, command):
     run(*command)  # Otherwise it might be a cold file.
     assert found(advise(pfctl, *command)) == set()
+
+
+def test_a_selector_that_matches_nothing_is_no_all_clear(pfctl):
+    advice = pfctl.json("advise", "--mapping", "typo", "--", "true")
+    assert advice["doubt"] and advice["selection"]["selected"] == 0
 
 
 def test_relocations_in_the_program(pfctl):
@@ -118,6 +135,8 @@ def test_a_cold_file_that_is_read_in_part(pfctl, data):
     remedy = finding["remedy"].partition(": ")[2]
     assert shlex.split(remedy) == ["cat", str(data), ">/dev/null"]
     evict(data)
+    assert remedy in map(str.strip, pfctl("advise", "--", *command).stdout.splitlines())
+    evict(data)
     run("bash", "-c", remedy)
     assert found(advise(pfctl, *command)) == set()
 
@@ -152,8 +171,8 @@ def test_many_processes(pfctl, folder):
     assert found(after) == set() and before["total"] - after["total"] > finding["faults"]
 
 
-def test_writeback(pfctl, data):
-    write_by_page(data, b"x" * PAGE * 64)
+def test_writeback(pfctl, on_disk):
+    data = write_by_page(on_disk, b"x" * PAGE * 64)
     before = advise(pfctl, PAGING, "update", 21, data)
     finding = the("writeback", before)
     assert (finding["faults"], finding["where"]) == (20 * 64, str(data))
@@ -165,32 +184,34 @@ def test_writeback(pfctl, data):
 
 
 @pytest.mark.guest
-def test_pages_that_the_program_pages_out(pfctl, data):
-    write_by_page(data, b"x" * PAGE * 256)
+def test_pages_that_the_program_pages_out(pfctl, on_disk):
+    data = write_by_page(on_disk, b"x" * PAGE * 128)
     # The kernel cannot page out what is still in another CPU's batch of new pages.
     scan = ("taskset", "-c", 0, PAGING, "scan", 3, data, "random")
     evict(data)
-    before = advise(pfctl, *scan, "page-out")
+    before = advise_briefly(pfctl, *scan, "page-out")
     assert "MADV_COLD" in the("memory-pressure", before)["remedy"]
     evict(data)
-    keeps_promise("memory-pressure", before, advise(pfctl, *scan, "cold"))
+    keeps_promise("memory-pressure", before, advise_briefly(pfctl, *scan, "cold"))
 
 
 @pytest.mark.guest
-def test_memory_pressure(pfctl, data, cgroup):
+def test_memory_pressure(pfctl, on_disk, cgroup):
     (cgroup.parent / "cgroup.subtree_control").write_text("+memory")
     enter = ("sh", "-c", 'echo 0 >"$0" && exec "$@"', cgroup / "cgroup.procs")
+    pages = 512
+    data = write_by_page(on_disk, b"x" * PAGE * pages)
     run(PAGING, "scan", 1, data)
 
     def under(limit):
         (cgroup / "memory.max").write_text(str(limit))
-        return advise(pfctl, *enter, PAGING, "scan", 2, evict(data), "random")
+        return advise_briefly(pfctl, *enter, PAGING, "scan", 2, evict(data), "random")
 
-    before = under(PAGES * PAGE // 2)
+    before = under(pages * PAGE // 2)
     finding = the("memory-pressure", before)
     assert finding["where"] == str(data) and "memory.max" in finding["remedy"]
-    assert PAGES // 2 <= finding["faults"] <= PAGES
-    keeps_promise("memory-pressure", before, under(4 * PAGES * PAGE))
+    assert pages // 2 <= finding["faults"] <= pages
+    keeps_promise("memory-pressure", before, under(4 * pages * PAGE))
 
 
 @pytest.fixture
@@ -212,9 +233,14 @@ def balancing():
 
 @pytest.mark.guest
 def test_numa_balancing(pfctl, balancing):
+    def busy(policy, milliseconds):
+        done = pfctl("advise", "--json", "--", "numactl", policy, PAGING, "busy", milliseconds)
+        return json.loads(done.stdout), int(re.search(r"busy for (\d+) ms", done.stderr)[1])
+
     # With no option, numactl refuses to run a program. This one sets no memory policy.
-    before = advise(pfctl, "numactl", "--cpunodebind=0", PAGING, "busy", 2000)
+    before, took = busy("--cpunodebind=0", 20000)
     finding = the("numa-balancing", before)
     assert finding["code"].startswith("write_pages") and "--localalloc" in finding["remedy"]
-    after = advise(pfctl, "numactl", "--localalloc", PAGING, "busy", 2000)
+    # The scans come less and less often, so the next one may be twice as far off.
+    after, _ = busy("--localalloc", 2 * took + 500)
     keeps_promise("numa-balancing", before, after)

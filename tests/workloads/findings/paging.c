@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -13,7 +14,7 @@
 
 enum {
 	PAGE = 4096,
-	BUSY_PAGES = 2000,
+	BUSY_PAGES = 600,
 };
 
 typedef struct {
@@ -102,7 +103,23 @@ static void *rest(void *unused)
 	return unused;
 }
 
-/* NUMA balancing goes by CPU time, and leaves a lone thread's local pages alone. */
+static long minor_faults(void)
+{
+	struct rusage usage;
+
+	getrusage(RUSAGE_SELF, &usage);
+	return usage.ru_minflt;
+}
+
+static long cpu_ms(void)
+{
+	return clock() / (CLOCKS_PER_SEC / 1000);
+}
+
+/*
+ * Writes its pages until as many have faulted a second time or the time is up, and prints how long
+ * that took. NUMA balancing goes by CPU time, and leaves a lone thread's local pages alone.
+ */
 static void stay_busy(long milliseconds)
 {
 	const size_t bytes = (size_t)BUSY_PAGES * PAGE;
@@ -112,8 +129,13 @@ static void stay_busy(long milliseconds)
 
 	advise(memory, bytes, MADV_NOHUGEPAGE);
 	pthread_create(&thread, NULL, rest, NULL);
-	while (clock() < milliseconds * (CLOCKS_PER_SEC / 1000))
+	write_pages(memory, bytes);
+
+	const long began_ms = cpu_ms(), enough = minor_faults() + BUSY_PAGES;
+
+	while (minor_faults() < enough && cpu_ms() - began_ms < milliseconds)
 		write_pages(memory, bytes);
+	warnx("busy for %ld ms", cpu_ms() - began_ms);
 }
 
 int main(int argc, char **argv)
