@@ -40,7 +40,7 @@ static const PfCommand commands[] = {
 	  PF_TAKES_SOURCE | PF_TAKES_STACKS | PF_TAKES_LATENCY | PF_TAKES_FILTER | PF_TAKES_BY |
 		  PF_TAKES_JSON,
 	  FAULT_OPTIONS, pf_run_report },
-	{ "top", TARGET, "Where do they come from right now?",
+	{ "top", TARGET, "Where do the faults come from right now?",
 	  "sudo pfctl top --by symbol --name postgres",
 	  PF_TAKES_SOURCE | PF_TAKES_STACKS | PF_TAKES_FILTER | PF_TAKES_BY | PF_TAKES_INTERVAL |
 		  PF_TAKES_JSON,

@@ -1,10 +1,12 @@
 """Standing rules, and watches that resume. Each name is unique, so only a test's own programs match."""
 
+import contextlib
 import json
 import os
 import secrets
 import shutil
 import signal
+import subprocess
 import time
 from pathlib import Path
 
@@ -116,6 +118,24 @@ def test_a_flood_is_counted_and_leaves_room(folder, name):
         assert rule["started"] <= 10 * (time.monotonic() - began + 1)
         assert "skipped, " in daemon.pfctl("list").stdout
         assert daemon.pfctl.diff("--", WORKLOAD, "touch", PAGES)["both"] >= PAGES
+
+
+@pytest.mark.native
+def test_a_search_that_pauses_counts_each_match_once(folder):
+    """The rules share the time for one search, which is too short for this many matches."""
+    stem, count = secrets.token_hex(3), 100
+    program = shutil.copy("/bin/sleep", folder / stem)
+    globs = [f"{stem[:-1]}[{stem[-1]}z{number}]" for number in range(64)]
+    with contextlib.ExitStack() as stack:
+        for _ in range(count):
+            stack.callback(stack.enter_context(subprocess.Popen([program, "600"])).kill)
+        with Daemon(folder, "captures = 1\nwatch_names = " + " ".join(globs)) as daemon:
+
+            def skipped():
+                return [rule["skipped"] for rule in daemon.pfctl.json("list")["rules"]]
+
+            until(lambda: min(skipped()) >= count)
+            assert skipped() == [count] * len(globs)
 
 
 def test_rules_leave_half_of_a_quota_and_keep_their_newest_results(folder, name, job):
