@@ -67,14 +67,19 @@ const GArray *pf_callers_list(PfCallers *callers, const PfFault *fault)
 	 * the names. Only a signal leads from there back to the program's own code.
 	 */
 	const PfObject *serving = NULL;
+	const PfObject *object = NULL; /* of the previous frame, which the next one mostly shares */
+	bool is_runtime = true;
 
 	g_array_set_size(callers->frames, 0);
 	for (uint32_t i = fault->stack ? fault->stack->depth : 1; i-- > 0;) {
 		const PfPlace *place = fault->stack ? &fault->stack->frames[i] : &fault->code;
 		const PfFrame frame = { place,
 					pf_symbols_code(callers->symbols, place, fault->pid) };
-		const bool is_runtime = !place->object || pf_is_runtime_object(place->object);
 
+		if (place->object != object) {
+			object = place->object;
+			is_runtime = !object || pf_is_runtime_object(object);
+		}
 		if (serving && (place->object != serving || !g_strcmp0(frame.name, "__restore_rt")))
 			serving = NULL;
 		if (!is_runtime && role_of(callers, frame.name) == PF_ROLE_SERVICE)

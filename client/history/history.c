@@ -392,7 +392,7 @@ static PfBlindSpot find_blind_spot(const PfPageHistories *self, const PfFault *f
 	return lacks_history && self->has_lost ? PF_BLIND_LOSS : PF_BLIND_NO_RECORD;
 }
 
-/* Most faults of a busy program come this way, which takes a quarter of the time. */
+/* A shortcut for a fault that is like the previous one, as most of a busy loop's are. */
 static bool follow_precedent(PfPageHistories *self, const PfFault *logged)
 {
 	const Precedent *precedent = &self->precedent;

@@ -120,10 +120,19 @@ static bool is_unnamed_generated(PfUnnamed *unnamed, const PfPlace *place, uint3
 static void find_origins(PfUnnamed *unnamed, const PfFault *fault)
 {
 	const PfPlace *code = &fault->code;
+	const PfObject *compiled = NULL; /* the latest object that holds no generated code */
 	bool generated = is_unnamed_generated(unnamed, code, fault->pid);
 
-	for (uint32_t i = 0; !generated && fault->stack && i < fault->stack->depth; i++)
-		generated = is_unnamed_generated(unnamed, &fault->stack->frames[i], fault->pid);
+	for (uint32_t i = 0; !generated && fault->stack && i < fault->stack->depth; i++) {
+		const PfPlace *frame = &fault->stack->frames[i];
+
+		if (frame->object == compiled)
+			continue;
+		if (pf_may_be_generated(frame))
+			generated = !pf_symbols_code(unnamed->symbols, frame, fault->pid);
+		else
+			compiled = frame->object;
+	}
 	unnamed->generated = unnamed->file = NULL;
 	if (generated)
 		unnamed->generated =
