@@ -102,7 +102,10 @@ static const CodeFile *find_match(const Uses *uses, const char *glob, GError **e
 
 	g_hash_table_iter_init(&iter, uses->files);
 	while (g_hash_table_iter_next(&iter, &path, &file)) {
-		if (fnmatch(glob, path, 0) != 0 && fnmatch(glob, pf_short_name(path), 0) != 0)
+		/* A finding offers the path itself, which may not match when it is read as a glob.
+		 */
+		if (strcmp(glob, path) != 0 && fnmatch(glob, path, 0) != 0 &&
+		    fnmatch(glob, pf_short_name(path), 0) != 0)
 			continue;
 		if (found) {
 			pf_fail(error, PF_ERROR_USAGE,

@@ -142,7 +142,7 @@ def test_a_cold_file_that_is_read_in_part(pfctl, data):
 
 
 def test_scattered_code(pfctl, folder):
-    program = link("scattered", folder / "program")
+    program = link("scattered", folder / "program[1]")
     command = repeated(5, program)
     before = advise(pfctl, *command)
     finding = the("scattered-code", before)
