@@ -53,7 +53,7 @@ static const PfCommand commands[] = {
 	  "pfctl compare --by symbol before.pfd after.pfd",
 	  PF_TAKES_WORDS | PF_TAKES_LIMIT | PF_TAKES_FILTER | PF_TAKES_BY | PF_TAKES_JSON, 0,
 	  pf_run_compare },
-	{ "export", TARGET, "Write the faults for a flame graph, Perfetto or a browser.",
+	{ "export", TARGET, "Write the faults for a flame graph, Perfetto, pprof or a browser.",
 	  "sudo pfctl export --format html -o faults.html -- ls",
 	  PF_TAKES_SOURCE | FAULT_OPTIONS | PF_TAKES_FILTER | PF_TAKES_FORMAT, 0, pf_run_export },
 	{ "latency", TARGET, "How long do the faults take, or the calls that you name?",

@@ -51,6 +51,8 @@ sources = files(
     'export/html.c',
     'export/order.c',
     'export/plots.c',
+    'export/pprof.c',
+    'export/profile.c',
     'export/tree.c',
     'filter.c',
     'history/history.c',
@@ -140,6 +142,7 @@ needs = [
     dependency('libtracecmd', include_type: 'system'),
     dependency('ncursesw', include_type: 'system'),
     dependency('smartcols', include_type: 'system'),
+    dependency('zlib', include_type: 'system'),
 ]
 
 library = static_library(

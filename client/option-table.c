@@ -106,7 +106,7 @@ static const Option options[] = {
 	{ GROUP_SELECT, PF_TAKES_FILTER, "to", 0, TEXT(filter.to), "T",
 	  "Only before this time, such as 250ms or 2s" },
 	{ GROUP_OUTPUT, PF_TAKES_FORMAT, "format", 0, TEXT(format), "FORMAT",
-	  "folded, chrome, chrome-full, html or order" },
+	  "folded, chrome, chrome-full, html, pprof, order" },
 	{ GROUP_OUTPUT, PF_TAKES_BY, "by", 0, TEXT(by), "KEY,...",
 	  "caller, line, symbol, file, region, reason, ..." },
 	{ GROUP_OUTPUT, PF_TAKES_BY, "children", 0, FLAG(children), NULL,

@@ -28,6 +28,11 @@ json_object *pf_imported_to_json(const PfImported *imported)
 	pf_json_set_bool(json, "same_run", imported->same_run);
 	pf_json_set_bool(json, "clocks_agree", imported->clocks_agree);
 	pf_json_set_bool(json, "has_majors", imported->has_majors);
+	pf_json_set_bool(json, "is_sampled", imported->is_sampled);
+	pf_json_set_bool(json, "lacks_addresses", imported->lacks_addresses);
+	pf_json_set_bool(json, "lacks_user_mode", imported->lacks_user_mode);
+	pf_json_set_bool(json, "lacks_kernel_mode", imported->lacks_kernel_mode);
+	pf_json_set_bool(json, "lacks_children", imported->lacks_children);
 	pf_json_set_counts(json, counts, imported);
 	pf_json_set_strv(json, "limits", (const char *const *)imported->limits);
 	pf_json_set_strv(json, "notes", (const char *const *)imported->notes);
@@ -46,6 +51,11 @@ PfImported *pf_imported_from_json(const json_object *json)
 				  .same_run = pf_json_bool(json, "same_run"),
 				  .clocks_agree = pf_json_bool(json, "clocks_agree"),
 				  .has_majors = pf_json_bool(json, "has_majors"),
+				  .is_sampled = pf_json_bool(json, "is_sampled"),
+				  .lacks_addresses = pf_json_bool(json, "lacks_addresses"),
+				  .lacks_user_mode = pf_json_bool(json, "lacks_user_mode"),
+				  .lacks_kernel_mode = pf_json_bool(json, "lacks_kernel_mode"),
+				  .lacks_children = pf_json_bool(json, "lacks_children"),
 				  .limits = pf_json_strv(json, "limits"),
 				  .notes = pf_json_strv(json, "notes") };
 	pf_json_get_counts(json, counts, imported);

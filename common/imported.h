@@ -10,6 +10,12 @@ typedef struct {
 	bool same_run;
 	bool clocks_agree;
 	bool has_majors; /* every major fault is marked as one */
+	bool is_sampled; /* the log has only perf's samples, and perf was not asked for every fault
+			  */
+	bool lacks_addresses; /* or the mappings that they lie in */
+	bool lacks_user_mode;
+	bool lacks_kernel_mode;
+	bool lacks_children; /* and new threads */
 	int64_t skipped; /* the target's faults between perf's samples, by the samples' periods */
 
 	/* Records of the trace.dat that are not faults. */

@@ -155,6 +155,12 @@ static inline bool pf_summary_has_majors(const PfSummary *summary)
 	return !summary->imported || summary->imported->has_majors;
 }
 
+/* Whether the log has only some of the faults, because perf was asked for no more. */
+static inline bool pf_summary_is_sampled(const PfSummary *summary)
+{
+	return summary->imported && summary->imported->is_sampled;
+}
+
 /* As a shell reports it, or PF_UNKNOWN. */
 int64_t pf_summary_exit_status(const PfSummary *summary);
 

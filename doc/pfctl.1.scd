@@ -103,9 +103,10 @@ _PID_[,_PID_...]
 	change first. Faults are grouped by file unless *--by* is given. A warning
 	says if the runs ended or were captured differently, or if one is not whole.
 
-*export* *--format* folded|chrome|chrome-full|html|order _TARGET_
-	Write folded stacks for a flame graph, a trace for Perfetto, one HTML page, or
-	the program's functions in the order of their first use, for a linker. For
+*export* *--format* folded|chrome|chrome-full|html|pprof|order _TARGET_
+	Write folded stacks for a flame graph, a trace for Perfetto, one HTML page, a
+	profile for pprof, or the program's functions in the order of their first use,
+	for a linker. A profile is binary, and is not written to a terminal. For
 	*order*, which implies *-g*, *--mapping* names another file than the program.
 
 *latency* [_SCOPE_] _TARGET_

@@ -3,9 +3,10 @@
 
 build_packages=(gcc libc6-dev meson ninja-build pkg-config libglib2.0-dev libjson-c-dev
 	libzstd-dev libtracefs-dev libtraceevent-dev libtracecmd-dev libsystemd-dev libinih-dev libdw-dev
-	libsmartcols-dev libcapstone-dev libiberty-dev libseccomp-dev libncurses-dev libdebuginfod1 scdoc)
+	libsmartcols-dev libcapstone-dev libiberty-dev libseccomp-dev libncurses-dev libdebuginfod1 scdoc
+	zlib1g-dev)
 build_libraries=(glib-2.0 json-c libzstd libtracefs libtraceevent libtracecmd libsystemd inih libdw smartcols
-	capstone libseccomp ncursesw)
+	capstone libseccomp ncursesw zlib)
 
 # Installs those of the given Debian packages that are missing. Prints to standard error only.
 install_packages() {

@@ -1,5 +1,8 @@
+#include <unistd.h>
+
 #include "client/commands/commands.h"
 #include "client/export/formats.h"
+#include "client/symbols/lines.h"
 #include "common/error.h"
 
 static const struct {
@@ -11,6 +14,7 @@ static const struct {
 	{ "chrome", pf_export_chrome },
 	{ "chrome-full", pf_export_chrome_full },
 	{ "html", pf_export_html },
+	{ "pprof", pf_export_pprof },
 	{ "order", pf_export_order },
 };
 
@@ -22,15 +26,25 @@ bool pf_run_export(PfArguments *arguments, int *status, GError **error)
 	       g_ascii_strcasecmp(arguments->format, formats[format].name) != 0)
 		format++;
 	if (!arguments->format || format == G_N_ELEMENTS(formats))
-		return pf_fail(error, PF_ERROR_USAGE,
-			       "export needs --format folded, chrome, chrome-full, html or order");
+		return pf_fail(
+			error, PF_ERROR_USAGE,
+			"export needs --format folded, chrome, chrome-full, html, pprof or order");
 	if (formats[format].write == pf_export_order)
 		arguments->options.stacks = true;
 
 	g_autoptr(PfOutput) output = pf_output_open(arguments->output, error);
 	g_autoptr(PfSource) source = pf_source_new(arguments);
 
-	if (!output || !pf_source_run(source, &(PfNeeds){ .faults = true }, status, error))
+	if (!output)
+		return false;
+	if (formats[format].write == pf_export_pprof) {
+		if (isatty(fileno(output->file)))
+			return pf_fail(
+				error, PF_ERROR_USAGE,
+				"a pprof profile is binary; name a file with -o, or pipe it");
+		pf_lines_want(pf_symbols_lines(pf_source_symbols(source)));
+	}
+	if (!pf_source_run(source, &(PfNeeds){ .faults = true }, status, error))
 		return false;
 	output->colour = false;
 	pf_source_warn(source);

@@ -11,5 +11,7 @@ bool pf_export_chrome_full(PfOutput *output, PfSource *source, const PfArguments
 			   GError **error);
 bool pf_export_order(PfOutput *output, PfSource *source, const PfArguments *arguments,
 		     GError **error);
+bool pf_export_pprof(PfOutput *output, PfSource *source, const PfArguments *arguments,
+		     GError **error);
 bool pf_export_html(PfOutput *output, PfSource *source, const PfArguments *arguments,
 		    GError **error);

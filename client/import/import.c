@@ -52,7 +52,14 @@ static PfImported *describe_files(const PfFileCauses *causes)
 		.perf_name = perf ? g_strdup(perf->name) : NULL,
 		.same_run = causes->alignment.same_run,
 		.clocks_agree = causes->alignment.same_run && causes->alignment.clocks_agree,
-		.has_majors = perf && perf->recorded.major_ends,
+		.has_majors = perf && perf->recorded.major_ends && !perf->lost,
+		.is_sampled = perf && !trace && !pf_recorded_every_fault(&perf->recorded),
+		.lacks_addresses = !perf || !perf->recorded.addresses,
+		.lacks_user_mode = !(trace && trace->recorded.user_mode) &&
+				   !(perf && perf->recorded.user_mode),
+		.lacks_kernel_mode = !(trace && trace->recorded.kernel_mode) &&
+				     !(perf && perf->recorded.kernel_mode),
+		.lacks_children = perf && !trace && !perf->recorded.children,
 		.skipped = perf ? pf_survey_totals(perf).skipped : PF_UNKNOWN,
 		.functions = trace ? trace->extras.functions : PF_UNKNOWN,
 		.stacks = trace ? trace->extras.stacks : PF_UNKNOWN,

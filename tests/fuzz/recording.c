@@ -40,6 +40,7 @@ static void run_commands(const char *path, size_t choice)
 		{ pf_run_export, "folded" },
 		{ pf_run_export, "chrome" },
 		{ pf_run_export, "html" },
+		{ pf_run_export, "pprof" },
 		{ pf_run_latency, NULL, PF_SCOPE_SYSCALL },
 		{ pf_run_stat, NULL, PF_SCOPE_SYSCALL },
 	};
