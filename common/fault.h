@@ -50,6 +50,9 @@ typedef enum {
 	PF_STACK_END_COUNT,
 } PfStackEnd;
 
+/* perf records no CPU unless it is asked to. */
+#define PF_UNKNOWN_CPU UINT32_MAX
+
 enum {
 	PF_COMM_SIZE = 16,
 	PF_MAX_FRAMES = 512,
@@ -74,7 +77,7 @@ typedef struct {
 	uint32_t pid;	/* 0 if unknown */
 	uint32_t tid;
 	uint32_t space; /* numbers the address spaces: a fork or an exec makes a new one */
-	uint32_t cpu;
+	uint32_t cpu;	/* or PF_UNKNOWN_CPU */
 	char comm[PF_COMM_SIZE];
 	char process[PF_COMM_SIZE]; /* the name of the process's first thread; empty if unknown */
 	PfSeenBy seen_by;

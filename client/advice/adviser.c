@@ -118,6 +118,8 @@ static const char *why_reasons_are_unknown(const PfAdviser *adviser, bool has_lo
 {
 	const PfSummary *summary = adviser->context.summary;
 
+	if (summary->imported)
+		return " Other tools' files do not tell what had happened to each page, which most findings need; run the program with 'pfctl advise -- COMMAND'.";
 	if (summary->kernel.ftrace_unavailable)
 		return " Reasons need ftrace; see 'pfctl doctor'.";
 	if (has_lost)
@@ -142,6 +144,9 @@ static char *find_doubt(const PfAdviser *adviser)
 				       pf_format_grouped(adviser->unknown.faults).text,
 				       pf_format_grouped(context->total.faults).text,
 				       why_reasons_are_unknown(adviser, has_lost));
+	if (summary->imported)
+		return g_strdup(
+			"Other tools' files have too little for most findings; run the program with 'pfctl advise -- COMMAND'.");
 	if (has_lost)
 		return g_strdup("Records were lost; raise --buffer-size.");
 	if (summary->log.end_reason || summary->log.start_ns > 0 ||

@@ -47,7 +47,8 @@ PfFinding *pf_finding_add(PfAdviceContext *context, const PfFaultSet *set)
 
 	*finding = (PfFinding){ .finder = context->finishing,
 				.faults = set->faults,
-				.major = set->major,
+				.major = pf_summary_has_majors(context->summary) ? set->major
+										 : PF_UNKNOWN,
 				.avoidable = PF_UNKNOWN,
 				.latency_ns = set->timed ? set->latency_ns : PF_UNKNOWN,
 				.where = g_strdup(pf_fault_set_memory(set, NULL)),

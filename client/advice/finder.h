@@ -14,7 +14,7 @@ typedef struct PfFinder PfFinder;
 typedef struct {
 	const PfFinder *finder;
 	int64_t faults;
-	int64_t major;
+	int64_t major;	    /* or PF_UNKNOWN */
 	int64_t avoidable;  /* what the remedy should save, or PF_UNKNOWN */
 	int64_t latency_ns; /* or PF_UNKNOWN */
 	char *where;

@@ -18,7 +18,7 @@ static void add_row(PfComparison *self, const PfGroup *before, const PfGroup *af
 	if (after)
 		row.after = *after;
 	row.size = MAX(ABS(row.after.faults - row.before.faults),
-		       ABS(row.after.major - row.before.major));
+		       self->has_majors ? ABS(row.after.major - row.before.major) : 0);
 	row.time_ns = self->is_timed ? ABS(row.after.latency_ns - row.before.latency_ns) : 0;
 
 	/*
@@ -84,9 +84,18 @@ static void check_whole(PfComparison *self, const PfComparedRun *run)
 		if (counts[i] > 0 && __builtin_add_overflow(lost, counts[i], &lost))
 			lost = INT64_MAX;
 	if (lost)
+		add(self->obstacles, "%s is not whole: it lost %s. Record it again with %s.",
+		    run->path, pf_format_count(lost, "record").text,
+		    summary->imported ? "larger buffers" : "a larger --buffer-size");
+	else if (summary->imported && summary->imported->trace_name &&
+		 summary->kernel.ftrace_lost < 0)
 		add(self->obstacles,
-		    "%s is not whole: it lost %s. Record it again with a larger --buffer-size.",
-		    run->path, pf_format_count(lost, "record").text);
+		    "%s is not whole: it lost records. Record it again with larger buffers.",
+		    run->path);
+	if (pf_summary_is_sampled(summary))
+		add(self->obstacles,
+		    "%s is not whole: it has only samples of the faults. Record it again with -c 1.",
+		    run->path);
 	if (summary->run.state == PF_STATE_INTERRUPTED || summary->log.end_reason)
 		add(self->obstacles, "%s is not whole: its log ends before the run did.",
 		    run->path);
@@ -110,6 +119,18 @@ static char *describe_end(const PfSummary *summary)
 	return g_strdup_printf("exited with %d", WEXITSTATUS(status));
 }
 
+static bool is_only_trace(const PfSummary *summary)
+{
+	return summary->imported && !summary->imported->perf_name;
+}
+
+/* A trace.dat need not have a record of the exit. */
+static bool may_have_succeeded(const PfSummary *summary)
+{
+	return is_only_trace(summary) ||
+	       (summary->run.state == PF_STATE_EXITED && summary->run.wait_status <= 0);
+}
+
 static void check_ends(PfComparison *self, const PfComparedRun *before, const PfComparedRun *after)
 {
 	const PfRun *first = &before->summary->run, *second = &after->summary->run;
@@ -119,7 +140,11 @@ static void check_ends(PfComparison *self, const PfComparedRun *before, const Pf
 	/* A recording that is cut short does not say how its run ended. */
 	if (first->state == PF_STATE_INTERRUPTED || second->state == PF_STATE_INTERRUPTED)
 		return;
-	if (strcmp(old_end, new_end) != 0)
+	if ((before->summary->imported || after->summary->imported) &&
+	    may_have_succeeded(before->summary) && may_have_succeeded(after->summary))
+		add(self->caveats,
+		    "Other tools' files have no exit status, so a run may have failed unnoticed.");
+	else if (strcmp(old_end, new_end) != 0)
 		add(self->obstacles,
 		    "The runs ended differently, so they may not have done the same work: the first %s, and the second %s.",
 		    old_end, new_end);
@@ -170,6 +195,47 @@ static void check_captures(PfComparison *self, const PfComparedRun *before,
 		    before->has_history ? after->path : before->path);
 }
 
+/* What other tools' files leave out would pass for a change. A capture leaves out none of it. */
+static void check_files(PfComparison *self, const PfComparedRun *before, const PfComparedRun *after)
+{
+	static const PfImported whole = { 0 };
+	const PfImported *a = before->summary->imported ? before->summary->imported : &whole;
+	const PfImported *b = after->summary->imported ? after->summary->imported : &whole;
+	const PfGrouping *grouping = pf_groups_grouping(before->groups);
+	const bool by_memory =
+		pf_grouping_has(grouping, PF_KEY_FILE) || pf_grouping_has(grouping, PF_KEY_REGION);
+	const bool by_code = pf_grouping_has(grouping, PF_KEY_SYMBOL);
+	const bool by_kind = pf_grouping_has(grouping, PF_KEY_KIND);
+	const bool a_is_trace = is_only_trace(before->summary),
+		   b_is_trace = is_only_trace(after->summary);
+	const struct {
+		bool before, after;
+		GPtrArray *sentences;
+		const char *what;
+	} lacks[] = {
+		{ a->lacks_user_mode, b->lacks_user_mode, self->obstacles,
+		  "leaves out the faults in user mode" },
+		{ a->lacks_kernel_mode, b->lacks_kernel_mode, self->obstacles,
+		  "leaves out the faults in kernel mode" },
+		{ a->lacks_children, b->lacks_children, self->obstacles,
+		  "leaves out new threads and children" },
+		{ a_is_trace && !before->summary->subject.launched,
+		  b_is_trace && !after->summary->subject.launched, self->caveats,
+		  "may include the faults of a launcher" },
+		{ by_memory && a->lacks_addresses, by_memory && b->lacks_addresses, self->caveats,
+		  "does not tell what memory faulted, so compare the totals and not the rows" },
+		{ by_code && a_is_trace, by_code && b_is_trace, self->caveats,
+		  "does not tell what code faulted, so compare the totals and not the rows" },
+		{ by_kind && a != &whole, by_kind && b != &whole, self->caveats,
+		  "lacks the evidence for some kinds, so compare the totals and not the rows" },
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(lacks); i++)
+		if (lacks[i].before != lacks[i].after)
+			add(lacks[i].sentences, "Unlike the other run, %s %s.",
+			    lacks[i].before ? before->path : after->path, lacks[i].what);
+}
+
 void pf_comparison_init(PfComparison *self, const PfComparedRun *before, const PfComparedRun *after,
 			bool selects_reasons)
 {
@@ -177,6 +243,8 @@ void pf_comparison_init(PfComparison *self, const PfComparedRun *before, const P
 		.rows = g_array_new(FALSE, FALSE, sizeof(PfRowChange)),
 		.total = { .before = *pf_groups_total(before->groups),
 			   .after = *pf_groups_total(after->groups) },
+		.has_majors = pf_summary_has_majors(before->summary) &&
+			      pf_summary_has_majors(after->summary),
 		.is_timed = before->summary->options.latency && after->summary->options.latency,
 		.obstacles = g_ptr_array_new_with_free_func(g_free),
 		.caveats = g_ptr_array_new_with_free_func(g_free),
@@ -186,6 +254,7 @@ void pf_comparison_init(PfComparison *self, const PfComparedRun *before, const P
 	check_whole(self, after);
 	check_ends(self, before, after);
 	check_captures(self, before, after, selects_reasons);
+	check_files(self, before, after);
 }
 
 void pf_comparison_clear(PfComparison *self)

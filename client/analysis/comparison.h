@@ -25,6 +25,7 @@ typedef struct {
 typedef struct {
 	GArray *rows; /* of PfRowChange, the largest change first */
 	PfRowChange total;
+	bool has_majors;      /* both runs tell which faults were major */
 	bool is_timed;	      /* both runs took the time of each fault */
 	GPtrArray *obstacles; /* sentences that say why the counts cannot be compared */
 	GPtrArray *caveats;   /* and what else differs between the runs; neither is escaped */

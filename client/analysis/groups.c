@@ -328,7 +328,7 @@ static char *spell(PfGroups *groups, PfKey key, const PfFault *fault, const PfFr
 	} else {
 		g_string_append(out,
 				key == PF_KEY_THREAD ? fault->comm : process_name(groups, fault));
-		if (!groups->grouping.without_ids)
+		if (!groups->grouping.without_ids && (key == PF_KEY_THREAD || fault->pid))
 			g_string_append_printf(out, " (%u)",
 					       key == PF_KEY_THREAD ? fault->tid : fault->pid);
 	}

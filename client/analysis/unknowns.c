@@ -20,7 +20,7 @@ static const char *const explanations[PF_BLIND_COUNT] = {
 	[PF_BLIND_LIMIT] = "the pages' history grew past pfctl's limits; capture a shorter time",
 };
 
-char *pf_unknowns_sentence(const PfUnknowns *unknowns)
+char *pf_unknowns_sentence(const PfUnknowns *unknowns, const PfSummary *summary)
 {
 	int64_t all = 0;
 
@@ -28,6 +28,10 @@ char *pf_unknowns_sentence(const PfUnknowns *unknowns)
 		all += unknowns->unknown[spot];
 	if (!all || all * 100 < unknowns->faults * LEAST_PER_CENT)
 		return NULL;
+	if (summary->imported)
+		return g_strdup_printf(
+			"The reason is unknown for %s, because other tools' files do not tell what had happened to each page; run the program under pfctl.",
+			pf_format_count(all, "fault").text);
 
 	GString *text = g_string_new(NULL);
 

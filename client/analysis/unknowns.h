@@ -1,7 +1,7 @@
 /* Counts the faults whose reason is unknown, so that a result can say why they are. */
 #pragma once
 
-#include "common/fault.h"
+#include "common/summary.h"
 
 typedef struct {
 	int64_t faults;
@@ -18,4 +18,4 @@ static inline void pf_unknowns_add(PfUnknowns *unknowns, const PfFault *fault)
 }
 
 /* NULL unless many are unknown. The text needs no escaping. */
-char *pf_unknowns_sentence(const PfUnknowns *unknowns);
+char *pf_unknowns_sentence(const PfUnknowns *unknowns, const PfSummary *summary);

@@ -22,7 +22,8 @@ static void print_text(PfOutput *output, const PfAssessment *assessment, PfSourc
 	const PfSummary *summary = pf_source_summary(source);
 	g_autofree char *headline = pf_headline(summary);
 	g_autofree char *total = g_strdup_printf(
-		"%s fault%s%s%s", pf_format_grouped(assessment->faults).text,
+		"%s %s%s%s%s", pf_format_grouped(assessment->faults).text,
+		pf_summary_is_sampled(summary) ? "sample" : "fault",
 		assessment->faults == 1 ? "" : "s", assessment->latency_ns < 0 ? "" : " took ",
 		assessment->latency_ns < 0 ? "" : pf_format_time(assessment->latency_ns).text);
 	const bool fits = pf_width(headline) + 2 + pf_width(total) <= PF_WIDTH;
@@ -40,7 +41,7 @@ static void print_text(PfOutput *output, const PfAssessment *assessment, PfSourc
 	} else if (!has_findings) {
 		pf_print(output, "\nNothing worth changing was found.\n");
 	}
-	if (has_findings && !summary->options.stacks)
+	if (has_findings && !summary->options.stacks && !summary->imported)
 		pf_print(output, "\nWith -g, a capture names the callers and tells allocators "
 				 "apart better.\n");
 }

@@ -120,7 +120,9 @@ static bool read_side(Side *side, PfGrouping grouping, GHashTable *renamed, GErr
 /* Takes over the sentence, which may be NULL. */
 static void add_note(GPtrArray *notes, const Side *side, char *sentence)
 {
-	if (sentence)
+	if (sentence && side->run.summary->imported && g_str_has_prefix(sentence, side->run.path))
+		g_ptr_array_add(notes, g_strdup(sentence));
+	else if (sentence)
 		g_ptr_array_add(notes, g_strdup_printf("%s: %s", side->run.path, sentence));
 	g_free(sentence);
 }
@@ -280,8 +282,9 @@ bool pf_run_compare(PfArguments *arguments, int *status, GError **error)
 	Limit limit = { 0 };
 
 	if (g_strv_length(arguments->words) != 2)
-		return pf_fail(error, PF_ERROR_USAGE,
-			       "compare takes two recordings, each made with --save");
+		return pf_fail(
+			error, PF_ERROR_USAGE,
+			"compare takes two recordings, each made with --save or by perf or trace-cmd");
 	if (!pf_grouping_parse(&grouping, arguments->by, arguments->children, error) ||
 	    (arguments->fail_over && !parse_limit(arguments->fail_over, &limit, error)))
 		return false;

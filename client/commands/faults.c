@@ -64,9 +64,9 @@ static bool flush(void *data, GError **error)
 	return pf_output_flush(log->output, error);
 }
 
-static void say_unknowns(const PfUnknowns *unknowns)
+static void say_unknowns(const PfUnknowns *unknowns, const PfSummary *summary)
 {
-	g_autofree char *sentence = pf_unknowns_sentence(unknowns);
+	g_autofree char *sentence = pf_unknowns_sentence(unknowns, summary);
 
 	if (sentence)
 		pf_say("%s", sentence);
@@ -95,7 +95,7 @@ bool pf_run_faults(PfArguments *arguments, int *status, GError **error)
 		pf_say("taking stacks caused %s; --cause observer lists them",
 		       pf_format_count(log.left_out, "more fault").text);
 	if (!arguments->json)
-		say_unknowns(&log.unknowns);
+		say_unknowns(&log.unknowns, pf_source_summary(source));
 	pf_source_warn(source);
 	return pf_source_finish(source, output, status, error);
 }

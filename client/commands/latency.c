@@ -214,7 +214,7 @@ static int64_t lost_samples(const PfSummary *summary)
 {
 	return summary->kernel.perf_lost < 0
 		       ? PF_UNKNOWN
-		       : summary->kernel.perf_lost + summary->kernel.outcomes_lost;
+		       : summary->kernel.perf_lost + MAX(summary->kernel.outcomes_lost, 0);
 }
 
 static void print_faults_json(PfOutput *output, const PfSummary *summary, const Timings *timings,

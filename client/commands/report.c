@@ -8,6 +8,7 @@
 #include "client/render/notes.h"
 #include "client/render/paging-notes.h"
 #include "client/render/table.h"
+#include "client/render/totals.h"
 #include "client/symbols/lines.h"
 #include "client/symbols/unnamed.h"
 #include "common/text.h"
@@ -81,14 +82,16 @@ static void print_json(PfOutput *output, const Report *report, const PfSource *s
 {
 	const PfSummary *summary = pf_source_summary(source);
 	g_autoptr(json_object) result = pf_json_new_result();
-	const bool timed = summary->options.latency;
 
 	pf_json_set_string(result, "by", by);
 	pf_json_set_count(result, "total", pf_groups_total(report->groups)->faults);
-	pf_json_set_count(result, "other_profiler",
-			  summary->kernel.ftrace_unavailable ? PF_UNKNOWN
-							     : report->stacks->other_profiler);
-	pf_json_set_groups(result, "rows", report->groups, most, timed);
+	pf_json_set_count(
+		result, "other_profiler",
+		summary->kernel.ftrace_unavailable ||
+				(summary->imported && summary->imported->lacks_kernel_mode)
+			? PF_UNKNOWN
+			: report->stacks->other_profiler);
+	pf_json_set_groups(result, "rows", report->groups, most, summary);
 	pf_json_set_capture(result, summary);
 	set_notes(result, summary);
 	pf_json_set_selection(result, "selection", pf_source_selection(source));
@@ -102,12 +105,14 @@ static void print_json(PfOutput *output, const Report *report, const PfSource *s
 		json_object *sides = pf_json_set_object(result, "overview");
 
 		pf_json_set_findings(result, report->assessment, PF_OVERVIEW_FINDINGS);
-		pf_json_set_count(result, "repeats", report->overview->repeats);
+		pf_json_set_count(result, "repeats",
+				  pf_known_repeats(summary, report->overview->repeats));
 		if (report->overview->callers)
-			pf_json_set_groups(sides, "caller", report->overview->callers, most, timed);
+			pf_json_set_groups(sides, "caller", report->overview->callers, most,
+					   summary);
 		for (PfSide side = 0; side < PF_SIDE_COUNT; side++)
 			pf_json_set_groups(sides, pf_side_title(side),
-					   report->overview->sides[side], most, timed);
+					   report->overview->sides[side], most, summary);
 	}
 	pf_print_json(output, result);
 }
@@ -152,20 +157,20 @@ static void print_text(PfOutput *output, const Report *report, PfSource *source,
 {
 	const PfSummary *summary = pf_source_summary(source);
 	const PfGroup *total = pf_groups_total(report->groups);
-	const bool timed = summary->options.latency;
 	g_autofree char *headline = pf_headline(summary);
+	g_autofree char *counts = pf_describe_total(summary, total);
 	g_autofree char *stacks = pf_stack_quality_sentence(report->stacks);
 	g_autofree char *lines = pf_groups_lines_sentence(report->groups);
 	g_autofree char *safe_lines = lines ? pf_text_escape(lines) : NULL;
 	g_autofree char *unknown =
-		shows_reasons(report) ? pf_unknowns_sentence(&report->unknowns) : NULL;
+		shows_reasons(report) ? pf_unknowns_sentence(&report->unknowns, summary) : NULL;
 	g_autofree char *beside = pf_other_profiler_sentence(report->stacks->other_profiler);
 
 	pf_print(output, "%s\n", headline);
 	pf_source_print_selection(source, output);
-	pf_print(output, "%s, %" PRId64 " major", pf_format_count(total->faults, "fault").text,
-		 total->major);
-	if (report->overview && total->faults)
+	pf_print(output, "%s", counts);
+	if (report->overview && total->faults &&
+	    pf_known_repeats(summary, report->overview->repeats) >= 0)
 		pf_print(output, "; %" PRId64 " (%s) hit a page that had faulted before",
 			 report->overview->repeats,
 			 pf_cell_share(report->overview->repeats, total->faults).text);
@@ -174,14 +179,14 @@ static void print_text(PfOutput *output, const Report *report, PfSource *source,
 		pf_print(output, "\n");
 		if (report->overview)
 			pf_print_overview(output, report->overview, most ? most : OVERVIEW_ROWS,
-					  timed);
+					  summary);
 		else
-			pf_print_groups(output, report->groups, most, timed);
+			pf_print_groups(output, report->groups, most, summary);
 	}
 	if (report->assessment)
 		pf_print_findings_briefly(output, report->assessment, PF_OVERVIEW_FINDINGS);
 	print_paging(output, summary);
-	if (report->ftrace_only)
+	if (report->ftrace_only && (!summary->imported || summary->imported->perf_name))
 		print_ftrace_only(output, report->ftrace_only);
 	if (unknown)
 		pf_print_wrapped(output, PF_STYLE_STRONG, "Note: ", 2, unknown);

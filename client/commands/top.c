@@ -31,14 +31,16 @@ static void show_interval(PfInterval *taken, void *data)
 
 	/* A capture that has ended tells how much it lost, but not when. */
 	if ((!following.is_live && following.lost) ||
+	    (summary->imported && summary->imported->trace_name &&
+	     summary->kernel.ftrace_lost < 0) ||
 	    (summary->log.end_reason && summary->log.end_ns < interval->end_ns))
 		interval->lost = PF_UNKNOWN;
 	if (top->screen)
 		pf_screen_show(top->screen, g_steal_pointer(&interval));
 	else if (top->arguments->json)
-		pf_print_interval_json(top->output, interval, rows, summary->options.latency);
+		pf_print_interval_json(top->output, interval, rows, summary);
 	else
-		pf_print_interval(top->output, interval, rows, summary->options.latency);
+		pf_print_interval(top->output, interval, rows, summary);
 }
 
 /* With every key counted at once, the keyboard can switch between them without a wait. */

@@ -103,8 +103,9 @@ static void append_places(Trace *trace, const PfFault *fault)
 /* Leaves out what the event itself says, and each key that has its usual value. */
 static void append_brief_args(Trace *trace, const PfFault *fault, PfCause cause)
 {
-	g_string_append_printf(trace->text, "{\"seq\":%" PRId64 ",\"cpu\":%u", trace->seq,
-			       fault->cpu);
+	g_string_append_printf(trace->text, "{\"seq\":%" PRId64, trace->seq);
+	if (fault->cpu != PF_UNKNOWN_CPU)
+		g_string_append_printf(trace->text, ",\"cpu\":%u", fault->cpu);
 	append_places(trace, fault);
 	append_text(trace, ",\"access\":", pf_access_name(fault->access));
 	append_text(trace, ",\"reason\":", pf_reason_info(fault->reason)->id);

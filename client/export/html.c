@@ -11,6 +11,7 @@
 #include "client/render/ledger.h"
 #include "client/render/notes.h"
 #include "client/render/table.h"
+#include "client/render/totals.h"
 #include "client/symbols/unnamed.h"
 
 enum {
@@ -102,13 +103,15 @@ static void print_ledger(PfOutput *output, const PfSource *source, const PfView 
 		 escaped);
 }
 
-static void print_table(PfOutput *output, PfGroups *groups, const char *title, bool timed)
+static void print_table(PfOutput *output, PfGroups *groups, const char *title,
+			const PfSummary *summary)
 {
+	const bool timed = summary->options.latency;
 	const GPtrArray *rows = pf_groups_rows(groups);
 	const int64_t total = pf_groups_total(groups)->faults;
 
-	pf_print(output, "<table><tr><th>By %s<th>faults<th>share<th>major%s\n", title,
-		 timed ? "<th>time" : "");
+	pf_print(output, "<table><tr><th>By %s<th>%s<th>share<th>major%s\n", title,
+		 pf_counted_things(summary), timed ? "<th>time" : "");
 	for (guint i = 0; i < MIN(rows->len, TABLE_ROWS); i++) {
 		const PfGroup *row = rows->pdata[i];
 		g_autofree char *text = pf_grouping_has(pf_groups_grouping(groups), PF_KEY_REASON)
@@ -118,9 +121,9 @@ static void print_table(PfOutput *output, PfGroups *groups, const char *title, b
 		const PfLabel share = pf_cell_share(row->faults, total);
 
 		pf_print(output,
-			 "<tr><td style=\"--share:%s\" title=\"%s\">%s<td>%" PRId64
-			 "<td>%s<td>%" PRId64,
-			 share.text, key, key, row->faults, share.text, row->major);
+			 "<tr><td style=\"--share:%s\" title=\"%s\">%s<td>%" PRId64 "<td>%s<td>%s",
+			 share.text, key, key, row->faults, share.text,
+			 pf_cell_count(pf_known_majors(summary, row)).text);
 		if (timed)
 			pf_print(output, "<td>%s",
 				 row->timed ? pf_format_time(row->latency_ns).text : "n/a");
@@ -131,9 +134,9 @@ static void print_table(PfOutput *output, PfGroups *groups, const char *title, b
 	pf_print(output, "</table>\n");
 }
 
-static void print_unknowns(PfOutput *output, const PfUnknowns *unknowns)
+static void print_unknowns(PfOutput *output, const PfUnknowns *unknowns, const PfSummary *summary)
 {
-	g_autofree char *sentence = pf_unknowns_sentence(unknowns);
+	g_autofree char *sentence = pf_unknowns_sentence(unknowns, summary);
 
 	if (sentence)
 		pf_print(output, "<p>%s</p>\n", sentence);
@@ -145,6 +148,7 @@ static void print_head(PfOutput *output, const PfSummary *summary, const PfOverv
 	const bool has_flame = summary->options.stacks;
 	g_autofree char *policy = has_flame ? pf_flame_policy() : g_strdup("");
 	g_autofree char *headline = pf_headline(summary);
+	g_autofree char *counts = pf_describe_total(summary, total);
 	g_autofree char *title = g_markup_escape_text(headline, -1);
 	g_autofree char *stacks = pf_stack_quality_sentence(&overview->stacks);
 	g_autofree char *other_profiler =
@@ -156,11 +160,12 @@ static void print_head(PfOutput *output, const PfSummary *summary, const PfOverv
 		"<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'%s\">\n"
 		"<meta name=\"viewport\" content=\"width=device-width\">\n<title>pfdiff: %s</title>\n"
 		"<style>%s%s</style>\n<h1>%s</h1>\n"
-		"<p>%s, %" PRId64 " major; %" PRId64
-		" hit a page that had faulted before. %s</p>\n",
-		policy, title, style, has_flame ? pf_flame_style : "", title,
-		pf_format_count(total->faults, "fault").text, total->major, overview->repeats,
-		stacks ? stacks : "");
+		"<p>%s",
+		policy, title, style, has_flame ? pf_flame_style : "", title, counts);
+	if (pf_known_repeats(summary, overview->repeats) >= 0)
+		pf_print(output, "; %" PRId64 " hit a page that had faulted before",
+			 overview->repeats);
+	pf_print(output, ". %s</p>\n", stacks ? stacks : "");
 	if (other_profiler)
 		pf_print(output, "<p>%s</p>\n", other_profiler);
 }
@@ -221,12 +226,11 @@ bool pf_export_html(PfOutput *output, PfSource *source, const PfArguments *argum
 	pf_plots_print(plots, output);
 	pf_print(output, "<h2>Where the faults come from</h2>\n<div class=\"tables\">\n");
 	if (overview->callers)
-		print_table(output, overview->callers, "caller", summary->options.latency);
+		print_table(output, overview->callers, "caller", summary);
 	for (PfSide side = 0; side < PF_SIDE_COUNT; side++)
-		print_table(output, overview->sides[side], pf_side_title(side),
-			    summary->options.latency);
+		print_table(output, overview->sides[side], pf_side_title(side), summary);
 	pf_print(output, "</div>\n");
-	print_unknowns(output, &unknowns);
+	print_unknowns(output, &unknowns, summary);
 	pf_print(output, "</html>\n");
 	return true;
 }

@@ -97,12 +97,11 @@ static PfSummary *new_summary(const PfFileCauses *causes)
 static bool read_faults(PfFileCauses *causes, PfSummary *summary, int log_fd, GError **error)
 {
 	g_autoptr(PfLogWriter) log = log_fd >= 0 ? pf_log_writer_new(log_fd) : NULL;
-	const PfFaultSink sink =
-		log && !pf_is_two_runs(summary->imported) ? pf_log_writer_add : NULL;
+	PfLogWriter *faults = pf_is_two_runs(summary->imported) ? NULL : log;
 
 	for (PfTool tool = causes->alignment.same_run ? PF_TOOL_PERF : 0; tool < PF_TOOL_COUNT;
 	     tool++)
-		if (causes->files[tool] && !pf_import_run(causes, tool, summary, sink, log, error))
+		if (causes->files[tool] && !pf_import_run(causes, tool, summary, faults, error))
 			return false;
 	return !log || pf_log_writer_finish(log, error);
 }

@@ -281,7 +281,8 @@ static bool decode(PerfEvents *self, const struct perf_event_header *record,
 	event->time_ns = (int64_t)CLAMP(fields->time, 1, INT64_MAX / 4);
 	event->pid = fields->pid;
 	event->tid = fields->tid;
-	event->cpu = fields->cpu;
+	event->cpu =
+		fields->type->attr.sample_type & PERF_SAMPLE_CPU ? fields->cpu : PF_UNKNOWN_CPU;
 	/* perf makes up the records of the processes that it finds running, and gives them no time.
 	 */
 	event->from_proc = fields->time == 0;

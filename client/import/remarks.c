@@ -80,6 +80,7 @@ static void remark_on_perf(GPtrArray *notes, const PfFileCauses *causes)
 static void remark_on_pairing(GPtrArray *notes, const PfFileCauses *causes)
 {
 	const PfAlignment *alignment = &causes->alignment;
+	const PfSurvey *perf = causes->files[PF_TOOL_PERF];
 
 	if (!alignment->same_run && alignment->shares_faults)
 		add(notes,
@@ -87,7 +88,7 @@ static void remark_on_pairing(GPtrArray *notes, const PfFileCauses *causes)
 	if (alignment->same_run && !alignment->clocks_agree)
 		add(notes,
 		    "The two files have different clocks, so faults were paired by each thread's order.");
-	if (alignment->same_run && !causes->files[PF_TOOL_PERF]->recorded.addresses)
+	if (alignment->same_run && perf && !perf->recorded.addresses)
 		add(notes,
 		    "Without -d, perf has no addresses, so faults were paired by thread, order, mode and code address.");
 }
@@ -111,6 +112,9 @@ static void remark_on_perfs_limits(GPtrArray *limits, const PfSurvey *perf, bool
 	if (skipped && !has_trace)
 		add(limits, "these are samples, and perf skipped %s between them; record with -c 1",
 		    pf_format_count(skipped, "fault").text);
+	else if (!has_trace && !pf_recorded_every_fault(&perf->recorded))
+		add(limits,
+		    "these are samples, and perf may have skipped faults; record with -c 1");
 	if (!perf->recorded.addresses)
 		add(limits, "%s does not say what memory faulted; record with -d", perf->name);
 	if (!perf->recorded.major_ends)
@@ -134,7 +138,7 @@ char **pf_remark_on_limits(const PfFileCauses *causes)
 	if (!perf)
 		add(limits,
 		    "a trace.dat has no mappings and does not say how a fault ended, so files, functions, kinds and major faults are unknown; add a perf.data of the same run");
-	if (alignment->same_run && !alignment->same_rate)
+	if (trace && alignment->same_run && !alignment->same_rate)
 		add(limits,
 		    "the clock of %s does not count nanoseconds, so the times show only the order",
 		    trace->name);

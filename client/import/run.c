@@ -1,5 +1,7 @@
 #include "client/import/run.h"
 
+#include <sys/mman.h>
+
 #include "common/core/merge.h"
 #include "common/core/reconciler.h"
 
@@ -91,17 +93,37 @@ static void take_event(const PfEvent *event, void *data)
 static PfSight sight_of(const Run *run, PfFileCauses *causes, PfObject *unknown_place)
 {
 	const PfRecorded *recorded = &run->leader->recorded;
-	const bool is_whole = !run->leader->lost;
+	const bool has_all = !run->leader->lost;
 
 	return (PfSight){
 		.tracepoints = run->trace || run->leader->tool == PF_TOOL_TRACE_CMD,
 		.starts_at_exec = run->leader->is_launched,
-		.minor_ends = recorded->minor_ends && is_whole,
+		.minor_ends = recorded->minor_ends && has_all,
 		.stack_walks = recorded->stacks,
 		.pages = smallest_pages,
 		.files = { pf_explain_from_files, causes, unknown_place,
-			   recorded->major_ends && is_whole },
+			   recorded->major_ends && has_all },
 	};
+}
+
+/*
+ * A file has no releases, so its mappings of data would give pages a false history. Its mappings of
+ * code still show which programs ran.
+ */
+static void log_programs(const PfChange *change, void *log)
+{
+	const PfObject *object = change->start.object;
+
+	if (change->type == PF_CHANGE_END ||
+	    (change->type == PF_CHANGE_MAP && change->value & PROT_EXEC && object &&
+	     object->type == PF_OBJECT_FILE))
+		pf_log_writer_add_change(log, change);
+}
+
+static bool is_whole(const Run *run)
+{
+	return !run->leader->lost &&
+	       !(run->trace && (run->trace->lost || run->trace->extras.lost_uncounted));
 }
 
 static void summarize(const Run *run, PfSummary *summary)
@@ -125,8 +147,8 @@ static bool check(const PfForeign *file, const PfSurvey *survey, GError **error)
 	return false;
 }
 
-bool pf_import_run(PfFileCauses *causes, PfTool tool, PfSummary *summary, PfFaultSink sink,
-		   void *sink_data, GError **error)
+bool pf_import_run(PfFileCauses *causes, PfTool tool, PfSummary *summary, PfLogWriter *log,
+		   GError **error)
 {
 	const bool has_both = causes->alignment.same_run;
 	Run run = { .leader = causes->files[has_both ? PF_TOOL_PERF : tool],
@@ -151,8 +173,12 @@ bool pf_import_run(PfFileCauses *causes, PfTool tool, PfSummary *summary, PfFaul
 	if (trace)
 		g_ptr_array_add(cursors, &trace->cursor);
 
-	const PfReconcilerSetup setup = { feed.sight, pf_policy_for(0), run.leader->root->tid, sink,
-					  sink_data };
+	const PfReconcilerSetup setup = { feed.sight,
+					  pf_policy_for(0),
+					  run.leader->root->tid,
+					  log ? pf_log_writer_add : NULL,
+					  log,
+					  log && is_whole(&run) ? log_programs : NULL };
 	g_autoptr(PfTasks) tasks = run.tasks = pf_tasks_new(feed.sight.pages);
 	g_autoptr(PfReconciler) reconciler = run.reconciler = pf_reconciler_new(&setup, tasks);
 	g_autoptr(PfMerge) merge = pf_merge_new(&feed, take_event, &run);

@@ -2,12 +2,12 @@
 #pragma once
 
 #include "client/import/causes.h"
-#include "common/core/queue.h"
+#include "client/log/writer.h"
 #include "common/summary.h"
 
 /*
  * Reads the file of `tool`, and the other one too if it is of the same run. It adds to the
- * summary's tally, and sets its `run`. `sink` may be NULL.
+ * summary's tally, and sets its `run`. `log` may be NULL.
  */
-bool pf_import_run(PfFileCauses *causes, PfTool tool, PfSummary *summary, PfFaultSink sink,
-		   void *sink_data, GError **error);
+bool pf_import_run(PfFileCauses *causes, PfTool tool, PfSummary *summary, PfLogWriter *log,
+		   GError **error);

@@ -53,6 +53,12 @@ void pf_log_writer_add(const PfFault *fault, bool late, void *data)
 		write_block(writer, late);
 }
 
+void pf_log_writer_add_change(PfLogWriter *writer, const PfChange *change)
+{
+	if (pf_encoder_add_change(writer->encoders[false], change))
+		write_block(writer, false);
+}
+
 bool pf_log_writer_finish(PfLogWriter *writer, GError **error)
 {
 	write_block(writer, true);

@@ -1,6 +1,7 @@
 /* Writes faults into a log, as the daemon does, for files that other tools have made. */
 #pragma once
 
+#include "common/change.h"
 #include "common/fault.h"
 
 typedef struct PfLogWriter PfLogWriter;
@@ -11,6 +12,7 @@ void pf_log_writer_free(PfLogWriter *writer);
 
 /* A PfFaultSink. pf_log_writer_finish reports any failure. */
 void pf_log_writer_add(const PfFault *fault, bool late, void *data);
+void pf_log_writer_add_change(PfLogWriter *writer, const PfChange *change);
 bool pf_log_writer_finish(PfLogWriter *writer, GError **error);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfLogWriter, pf_log_writer_free)

@@ -6,6 +6,7 @@
 #include "client/render/groups.h"
 #include "client/render/keys.h"
 #include "client/render/table.h"
+#include "client/render/totals.h"
 
 enum {
 	LEAST_KEY_WIDTH = 16,
@@ -34,7 +35,7 @@ static PfLabel time_of(const PfGroup *row)
 	return row->timed ? pf_format_time(row->latency_ns) : (PfLabel){ "n/a" };
 }
 
-static Cells cells_of(const PfRowChange *row)
+static Cells cells_of(const PfComparison *comparison, const PfRowChange *row)
 {
 	const PfGroup *before = &row->before, *after = &row->after;
 	Cells cells = { { "0" } };
@@ -45,7 +46,9 @@ static Cells cells_of(const PfRowChange *row)
 			   after->faults - before->faults);
 	g_strlcpy(cells.text[CELL_BEFORE], pf_cell_count(before->faults).text, size);
 	g_strlcpy(cells.text[CELL_AFTER], pf_cell_count(after->faults).text, size);
-	if (before->major == after->major)
+	if (!comparison->has_majors)
+		g_strlcpy(cells.text[CELL_MAJOR], pf_cell_count(PF_UNKNOWN).text, size);
+	else if (before->major == after->major)
 		g_strlcpy(cells.text[CELL_MAJOR], pf_cell_count(after->major).text, size);
 	else
 		g_snprintf(cells.text[CELL_MAJOR], size, "%" PRId64 " -> %" PRId64, before->major,
@@ -98,7 +101,7 @@ static guint list_lines(const PfComparison *comparison, const PfGrouping *groupi
 
 	for (guint i = 0; i < most; i++) {
 		const PfRowChange *row = &g_array_index(comparison->rows, PfRowChange, i);
-		const Cells cells = cells_of(row);
+		const Cells cells = cells_of(comparison, row);
 
 		if (!row->is_distinct)
 			break;
@@ -108,8 +111,8 @@ static guint list_lines(const PfComparison *comparison, const PfGrouping *groupi
 	}
 
 	/* Rows that overlap have no meaningful sum. */
-	const Cells last[] = { grouping->children ? (Cells){ { "" } } : cells_of(&rest),
-			       cells_of(&comparison->total) };
+	const Cells last[] = { grouping->children ? (Cells){ { "" } } : cells_of(comparison, &rest),
+			       cells_of(comparison, &comparison->total) };
 
 	g_array_append_vals(lines, last, 2);
 	return lines->len - 2;
@@ -158,8 +161,8 @@ static void set_counts(json_object *json, const PfRowChange *row, const PfCompar
 {
 	pf_json_set_count(json, "before", row->before.faults);
 	pf_json_set_count(json, "after", row->after.faults);
-	pf_json_set_count(json, "before_major", row->before.major);
-	pf_json_set_count(json, "after_major", row->after.major);
+	pf_json_set_count(json, "before_major", pf_known_majors(before->summary, &row->before));
+	pf_json_set_count(json, "after_major", pf_known_majors(after->summary, &row->after));
 	pf_json_set_count(json, "before_ns",
 			  before->summary->options.latency ? pf_group_time_ns(&row->before)
 							   : PF_UNKNOWN);

@@ -197,7 +197,7 @@ void pf_fault_append_json(PfFaultPrinter *printer, GString *out, const PfFault *
 	json_number(out, ",\"pid\":", fault->pid, fault->pid != 0);
 	json_number(out, ",\"tid\":", fault->tid, true);
 	json_string(printer, out, ",\"comm\":", fault->pid || *fault->comm ? fault->comm : NULL);
-	json_number(out, ",\"cpu\":", fault->cpu, true);
+	json_number(out, ",\"cpu\":", fault->cpu, fault->cpu != PF_UNKNOWN_CPU);
 	json_places(printer, out, fault);
 	put(out, fault->kernel_mode ? ",\"mode\":\"kernel\"" : ",\"mode\":\"user\"");
 	json_string(printer, out, ",\"access\":", pf_access_name(fault->access));

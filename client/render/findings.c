@@ -17,7 +17,7 @@ char *pf_finding_title(const PfFinding *finding, const PfAssessment *assessment)
 	g_string_printf(text, "%s: %s faults (%s%.0f%%)", finding->finder->id,
 			pf_format_grouped(finding->faults).text, percent < 1 ? "under " : "",
 			finding->faults < assessment->faults ? CLAMP(percent, 1, 99) : percent);
-	if (finding->major)
+	if (finding->major > 0)
 		g_string_append_printf(text, ", %s major", pf_format_grouped(finding->major).text);
 	if (finding->latency_ns >= 0)
 		g_string_append_printf(text, ", %s", pf_format_time(finding->latency_ns).text);

@@ -2,6 +2,7 @@
 
 #include "client/render/keys.h"
 #include "client/render/table.h"
+#include "client/render/totals.h"
 
 enum {
 	TABLE_ROWS = 30,
@@ -12,26 +13,30 @@ enum {
 	TIME_WIDTH = 9,
 };
 
-static size_t key_width(bool timed)
+static size_t key_width(const PfSummary *summary)
 {
-	return timed ? KEY_WIDTH - TIME_WIDTH : KEY_WIDTH;
+	return summary->options.latency ? KEY_WIDTH - TIME_WIDTH : KEY_WIDTH;
 }
 
-static PfTable *new_table(const PfOutput *output, const char *title, bool timed)
+static PfTable *new_table(const PfOutput *output, const char *title, const PfSummary *summary)
 {
-	return timed ? pf_table_new(output,
-				    PF_CELLS(">faults", ">major", ">time", ">share", "", title))
-		     : pf_table_new(output, PF_CELLS(">faults", ">major", ">share", "", title));
+	g_autofree char *counted = g_strconcat(">", pf_counted_things(summary), NULL);
+
+	return summary->options.latency
+		       ? pf_table_new(output,
+				      PF_CELLS(counted, ">major", ">time", ">share", "", title))
+		       : pf_table_new(output, PF_CELLS(counted, ">major", ">share", "", title));
 }
 
 static void add_row(PfTable *table, PfStyle style, const PfGroup *row, int64_t total,
-		    const char *key, bool timed)
+		    const char *key, const PfSummary *summary)
 {
-	const PfLabel faults = pf_cell_count(row->faults), major = pf_cell_count(row->major);
+	const PfLabel faults = pf_cell_count(row->faults),
+		      major = pf_cell_count(pf_known_majors(summary, row));
 	const PfLabel share = pf_cell_share(row->faults, total),
 		      bar = pf_cell_bar(row->faults, total, BAR);
 
-	if (timed)
+	if (summary->options.latency)
 		pf_table_add(table, style,
 			     PF_CELLS(faults.text, major.text,
 				      row->timed ? pf_format_time(row->latency_ns).text : "n/a",
@@ -42,7 +47,7 @@ static void add_row(PfTable *table, PfStyle style, const PfGroup *row, int64_t t
 }
 
 /* Returns how many of the rows it has added one by one. */
-static size_t add_rows(PfTable *table, PfGroups *groups, size_t most, bool timed)
+static size_t add_rows(PfTable *table, PfGroups *groups, size_t most, const PfSummary *summary)
 {
 	const GPtrArray *rows = pf_groups_rows(groups);
 	const int64_t total = pf_groups_total(groups)->faults;
@@ -53,9 +58,9 @@ static size_t add_rows(PfTable *table, PfGroups *groups, size_t most, bool timed
 	for (size_t i = 0; i < shown; i++) {
 		const PfGroup *row = rows->pdata[i];
 		g_autofree char *key =
-			pf_fit_key(pf_groups_grouping(groups), row, key_width(timed));
+			pf_fit_key(pf_groups_grouping(groups), row, key_width(summary));
 
-		add_row(table, PF_STYLE_PLAIN, row, total, key, timed);
+		add_row(table, PF_STYLE_PLAIN, row, total, key, summary);
 		rest.faults -= row->faults;
 		rest.major -= row->major;
 		rest.timed -= row->timed;
@@ -67,28 +72,28 @@ static size_t add_rows(PfTable *table, PfGroups *groups, size_t most, bool timed
 		/* Rows that overlap have no meaningful sum. */
 		if (pf_groups_grouping(groups)->children)
 			pf_table_add(table, PF_STYLE_FAINT,
-				     timed ? PF_CELLS("", "", "", "", "", key)
-					   : PF_CELLS("", "", "", "", key));
+				     summary->options.latency ? PF_CELLS("", "", "", "", "", key)
+							      : PF_CELLS("", "", "", "", key));
 		else
-			add_row(table, PF_STYLE_FAINT, &rest, total, key, timed);
+			add_row(table, PF_STYLE_FAINT, &rest, total, key, summary);
 	}
 	return shown;
 }
 
-void pf_print_groups(PfOutput *output, PfGroups *groups, size_t top, bool timed)
+void pf_print_groups(PfOutput *output, PfGroups *groups, size_t top, const PfSummary *summary)
 {
 	const PfGrouping *grouping = pf_groups_grouping(groups);
 	g_autofree char *by = pf_grouping_name(grouping);
 	g_autofree char *title = g_strconcat(by, grouping->children ? ", with children" : "", NULL);
-	g_autofree char *heading = pf_fit(title, key_width(timed), false);
-	g_autoptr(PfTable) table = new_table(output, heading, timed);
+	g_autofree char *heading = pf_fit(title, key_width(summary), false);
+	g_autoptr(PfTable) table = new_table(output, heading, summary);
 	g_autoptr(GPtrArray) below = g_ptr_array_new_with_free_func(g_free);
-	const size_t shown = add_rows(table, groups, pf_rows_to_show(grouping, top), timed);
+	const size_t shown = add_rows(table, groups, pf_rows_to_show(grouping, top), summary);
 	const GPtrArray *rows = pf_groups_rows(groups);
 
 	for (size_t i = 0; i < shown; i++)
 		g_ptr_array_add(below,
-				pf_fit_rest(grouping, rows->pdata[i], key_width(timed), top > 0));
+				pf_fit_rest(grouping, rows->pdata[i], key_width(summary), top > 0));
 	pf_table_print_with(table, output, below);
 }
 
@@ -99,23 +104,25 @@ size_t pf_rows_to_show(const PfGrouping *grouping, size_t top)
 	return pf_grouping_has(grouping, PF_KEY_STACK) ? STACK_ROWS : TABLE_ROWS;
 }
 
-static void add_side(PfTable *table, const char *name, PfGroups *groups, size_t most, bool timed)
+static void add_side(PfTable *table, const char *name, PfGroups *groups, size_t most,
+		     const PfSummary *summary)
 {
 	/* Padded, because its column is aligned to the right. */
 	g_autofree char *title = g_strdup_printf("By %-7s", name);
 
 	pf_table_add(table, PF_STYLE_STRONG, PF_CELLS(title, "", "", "", "", ""));
-	add_rows(table, groups, most, timed);
+	add_rows(table, groups, most, summary);
 }
 
-void pf_print_overview(PfOutput *output, PfOverview *overview, size_t most, bool timed)
+void pf_print_overview(PfOutput *output, PfOverview *overview, size_t most,
+		       const PfSummary *summary)
 {
-	g_autoptr(PfTable) table = new_table(output, "", timed);
+	g_autoptr(PfTable) table = new_table(output, "", summary);
 
 	if (overview->callers)
-		add_side(table, "caller", overview->callers, most, timed);
+		add_side(table, "caller", overview->callers, most, summary);
 	for (PfSide side = 0; side < PF_SIDE_COUNT; side++)
-		add_side(table, pf_side_title(side), overview->sides[side], most, timed);
+		add_side(table, pf_side_title(side), overview->sides[side], most, summary);
 	pf_table_print(table, output);
 }
 
@@ -128,7 +135,7 @@ static void set_releases(json_object *item, const PfGroup *row)
 }
 
 void pf_json_set_groups(json_object *result, const char *key, PfGroups *groups, size_t most,
-			bool timed)
+			const PfSummary *summary)
 {
 	const GPtrArray *rows = pf_groups_rows(groups);
 	json_object *array = pf_json_set_array(result, key);
@@ -139,7 +146,7 @@ void pf_json_set_groups(json_object *result, const char *key, PfGroups *groups, 
 
 		pf_json_set_string(item, "key", row->key);
 		pf_json_set_count(item, "faults", row->faults);
-		pf_json_set_count(item, "major", row->major);
+		pf_json_set_count(item, "major", pf_known_majors(summary, row));
 		if (row->parts[1])
 			pf_json_set_strv(item, "keys", (const char *const *)row->parts);
 		if (pf_grouping_has(pf_groups_grouping(groups), PF_KEY_REASON) &&
@@ -149,7 +156,7 @@ void pf_json_set_groups(json_object *result, const char *key, PfGroups *groups, 
 			pf_json_set_string(item, "cut", pf_cut_name(row->cut));
 		if (row->function)
 			pf_json_set_string(item, "function", row->function);
-		if (timed)
+		if (summary->options.latency)
 			pf_json_set_count(item, "latency_ns",
 					  row->timed ? row->latency_ns : PF_UNKNOWN);
 	}

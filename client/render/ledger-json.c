@@ -37,6 +37,8 @@ void pf_json_set_capture(json_object *result, const PfSummary *summary)
 	pf_json_set_string(capture, "state", pf_state_name(summary->run.state));
 	pf_json_set_count(capture, "log_start_ns", summary->log.start_ns);
 	pf_json_set_count(capture, "log_end_ns", summary->log.end_ns);
+	if (pf_summary_is_sampled(summary))
+		pf_json_set_bool(capture, "sampled", true);
 }
 
 static void set_equivalent(json_object *side, char **words)

@@ -139,9 +139,8 @@ static void draw(PfScreen *screen, const PfSummary *summary)
 {
 	const PfInterval *interval = screen->interval;
 	g_autofree char *headline = pf_headline(summary);
-	g_autofree char *sentence =
-		interval ? pf_interval_sentence(interval, summary->options.latency)
-			 : g_strdup("Waiting for the first interval.");
+	g_autofree char *sentence = interval ? pf_interval_sentence(interval, summary)
+					     : g_strdup("Waiting for the first interval.");
 	g_autofree char *lost = g_strdup_printf("%s lost so far; raise --buffer-size.",
 						pf_format_count(screen->lost, "record").text);
 	g_autofree char *by = pf_grouping_name(&screen->groupings.each[screen->grouping]);

@@ -81,6 +81,8 @@ bool pf_source_check_options(const PfSource *source, GError **error)
 	/* The calls of a scope are always timed. */
 	asked.latency = asked.latency && !taken->scope && !source->needs.can_lack_latency;
 	asked.stacks = asked.stacks && !source->needs.can_lack_stacks;
+	if (source->summary->imported && !pf_source_check_evidence(source, &asked, error))
+		return false;
 
 	const char *missing = pf_options_find_missing(&asked, taken);
 

@@ -55,6 +55,8 @@ extern const PfSourceKind pf_live_source;
 G_GNUC_PRINTF(2, 3) void pf_source_add_warning(PfSource *source, const char *format, ...);
 /* Fails if the command line asks an existing capture for something that it did not record. */
 bool pf_source_check_options(const PfSource *source, GError **error);
+/* A part of that, for a summary of other tools' files. `asked` is what the command must have. */
+bool pf_source_check_evidence(const PfSource *source, const PfOptions *asked, GError **error);
 /* Whether the command will call pf_source_replay. */
 bool pf_source_will_replay(const PfSource *source);
 /* Whether the command or --save needs single faults, and not only their counts. */

@@ -509,7 +509,7 @@ PfReconciler *pf_reconciler_new(const PfReconcilerSetup *setup, PfTasks *tasks)
 		self->stacks = pf_stacks_new(&setup->unwinder, &self->setup.sight.kernel,
 					     &self->queue, &self->tally);
 	/* Without ftrace, nothing tells of releases, and a part of the changes would mislead. */
-	if (setup->change_sink && setup->sight.tracepoints) {
+	if (setup->change_sink && (setup->sight.tracepoints || setup->sight.files.explain)) {
 		self->changes = (PfChangeLog){ &self->queue, tasks, &self->setup.policy };
 		if (setup->sight.registrations.read)
 			self->changes.registrations =
