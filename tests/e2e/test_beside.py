@@ -184,6 +184,7 @@ def test_another_tools_stack_copies_stay_out_of_reports(pfctl, folder, first, st
 
 
 @pytest.mark.kernels
+@pytest.mark.oldest
 def test_three_captures_tell_their_own_copies_from_the_others(pfctl, folder):
     with shallow_target() as target:
         work_under(
@@ -206,6 +207,7 @@ def test_a_write_that_runs_off_its_buffer_is_no_profiler(pfctl):
 
 
 @pytest.mark.kernels
+@pytest.mark.oldest
 def test_a_scope_beside_a_profiler_of_context_switches(pfctl, folder, join):
     program = shutil.copy(BUILD / "tests/calls-O2", folder)
     with Target("hops", program=program, preexec_fn=join) as target:

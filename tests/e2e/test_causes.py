@@ -76,6 +76,7 @@ KERNEL = ("both", "kernel", None)
     ],
     ids=lambda value: value[0] if isinstance(value, tuple) else "",
 )
+@pytest.mark.oldest
 def test_faults_by_construction(pfctl, folder, job, expected):
     ledger, faults = record(pfctl, folder, "--", WORKLOAD, *job)
     assert sorts(faults) == expected
@@ -125,6 +126,7 @@ def test_perf_sampled(pfctl):
     assert "-F 100" in ledger["perf"]["equivalent"]
 
 
+@pytest.mark.oldest
 def test_observer(pfctl, folder):
     _, faults = record(pfctl, folder, "--call-graph=fp", "--", WORKLOAD, "bad-frame", N)
     assert sorts(faults) == {USER: N, ("ftrace", "kernel", "observer"): N}
@@ -164,6 +166,7 @@ def test_other_profiler_on_a_timer(pfctl, folder):
     assert sorts(faults) == {("ftrace", "kernel", "other-profiler"): samples.count("bad_frame")}
 
 
+@pytest.mark.oldest
 def test_setuid_exec(pfctl, folder):
     program = shutil.copy(WORKLOAD, folder / "setuid")
     os.chown(program, 65534, 65534)
@@ -199,6 +202,7 @@ def test_window_edge(pfctl):
 
 
 @pytest.mark.parametrize("stacks, cause", [((), "ftrace-lost"), (("--call-graph=fp",), "perf-lost")])
+@pytest.mark.oldest
 def test_loss_is_exact(folder, stacks, cause):
     """perf keeps the oldest records and ftrace the newest, so in a stall both causes show."""
     with Daemon(folder) as daemon, Target("touch", 5000) as target:

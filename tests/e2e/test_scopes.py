@@ -54,6 +54,7 @@ def whole(result):
 
 
 @pytest.mark.parametrize("scope", scopes("nanosleep", user("sleep_3ms")))
+@pytest.mark.oldest
 def test_sleeps_fall_in_their_bucket_or_above(pfctl, scope):
     """Forty at once are more than a default return probe follows."""
     result = whole(pfctl.json("latency", *scope, "--", WORKLOAD, "sleeps", 5, 40))

@@ -30,6 +30,7 @@ def function_rows(ledger):
     return {row["name"]: row for row in ledger["functions"]}
 
 
+@pytest.mark.oldest
 def test_the_question(pfctl):
     ledger = pfctl.diff("-a", "-l", "handle_mm_fault", "--", TWOPAGE)
     row = function_rows(ledger)["handle_mm_fault"]
@@ -39,6 +40,7 @@ def test_the_question(pfctl):
 
 
 @pytest.mark.parametrize("mode, outside", [("mlock", 300), ("touch", 0), ("children", 0)])
+@pytest.mark.oldest
 def test_calls_are_faults_retries_or_neither(pfctl, mode, outside):
     with Target(mode, 300, 1) as target:
         ledger = balanced(
@@ -75,6 +77,7 @@ def test_a_filter_that_matches_nothing_traces_nothing(pfctl):
     assert (TRACING / "enabled_functions").read_text() == ""
 
 
+@pytest.mark.oldest
 def test_the_top_level_buffer_keeps_its_default_size(pfctl):
     """It reads "1408" or so once it has grown, and "7 (expanded: 1408)" while it still can."""
     pfctl.diff("--", TWOPAGE)

@@ -76,6 +76,7 @@ def test_vdso(pfctl):
 
 
 @kernels
+@pytest.mark.oldest
 def test_kernel_mode(pfctl):
     fault = region_fault(pfctl, STACKS, "in_kernel")
     assert fault["mode"] == "kernel" and "do_syscall_64" in fault["stack"]
