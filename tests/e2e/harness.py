@@ -84,12 +84,19 @@ def is_unused(instance):
     return False
 
 
+def is_service(pid):
+    """Whether a test or systemd started this daemon. One that pfctl started keeps no instance."""
+    with contextlib.suppress(OSError):
+        return pid in STARTED or "/pfdiffd.service\n" in Path(f"/proc/{pid}/cgroup").read_text()
+    return False
+
+
 def kernel_state():
     """All of kernel_objects() but the one unused instance that a running service may keep."""
     names, spares = kernel_objects(), {}
     for name in names:
         found = re.match(r"pfdiff-(\d+)-", name)
-        if found and int(found[1]) in STARTED and is_alive(int(found[1])) and is_unused(name):
+        if found and is_service(int(found[1])) and is_alive(int(found[1])) and is_unused(name):
             spares[found[1]] = name
     return [name for name in names if name not in spares.values()]
 
