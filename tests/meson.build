@@ -113,6 +113,7 @@ foreach name, side : {
     'config': daemon,
     'go-table': elf_names,
     'message': daemon,
+    'perf-data': client,
     'perf-ring': daemon,
     'recording': client,
     'stack-sample': daemon,

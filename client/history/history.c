@@ -372,8 +372,18 @@ static void follow_page(PfPageHistories *self, PfFault *fault)
 	PfPageBlock *block = pf_pages_block(memory->pages, page);
 
 	fault->is_repeat = pf_is_reported(fault) && pf_block_note_fault(block, fault->space, page);
-	if (fault->outcome != PF_OUTCOME_FAILED)
+	if (fault->outcome == PF_OUTCOME_FAILED)
+		return;
+	if (self->has_changes || fault->access != PF_ACCESS_UNKNOWN) {
 		explain(self, fault, block, memory);
+		return;
+	}
+
+	/* No reason can be found for a bare sample, as from a perf.data, so none is looked for. */
+	const uint8_t before = block->pages[page % PF_BLOCK_PAGES];
+
+	record_fault(self, block, NULL, fault);
+	self->precedent = (Precedent){ block, before, block->pages[page % PF_BLOCK_PAGES] };
 }
 
 static PfBlindSpot find_blind_spot(const PfPageHistories *self, const PfFault *fault)
@@ -400,8 +410,8 @@ static bool follow_precedent(PfPageHistories *self, const PfFault *logged)
 	const uint64_t address = logged->data.address, page = address >> self->page_shift;
 
 	if (!logged->is_like_previous || self->ends_streak || !precedent->block ||
-	    logged->time_ns < fault->time_ns || address < fault->range->start ||
-	    address >= fault->range->end ||
+	    logged->time_ns < fault->time_ns ||
+	    (fault->range && (address < fault->range->start || address >= fault->range->end)) ||
 	    page / PF_BLOCK_PAGES != (fault->data.address >> self->page_shift) / PF_BLOCK_PAGES ||
 	    precedent->block->pages[page % PF_BLOCK_PAGES] != precedent->before)
 		return false;

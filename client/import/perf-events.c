@@ -14,6 +14,9 @@ enum {
 	BUILD_ID_BYTES = 20,
 	/* With this in a mapping's `misc`, it has a build-id in place of the device and inode. */
 	MAP_HAS_BUILD_ID = 1 << 14,
+	/* Older headers have no name for this flag of an attribute. */
+	ATTR_FLAGS_OFFSET = 40,
+	DEFERS_CALLCHAIN_BIT = 38,
 };
 
 typedef struct {
@@ -50,6 +53,7 @@ typedef struct {
 	const PfPerfEventType *minor;
 	const PfPerfEventType *major;
 	PfObject *kernel;
+	PfFaultEvent blank; /* copying it is quicker than the compiler's way to clear one */
 	char build_id[2 * BUILD_ID_BYTES + 1];
 } PerfEvents;
 
@@ -105,10 +109,31 @@ static bool fail_no_faults(const PfPerfHeader *header, GError **error)
 		       shown);
 }
 
-static bool has_all_modes(const PerfEvents *self, const PfPerfEventType *end)
+static bool ends_every_fault(const PerfEvents *self, const PfPerfEventType *end)
 {
-	return end && !(end->attr.exclude_user && self->by_mode[false]) &&
+	const PfPerfEventType *faults = self->by_mode[self->by_mode[false] == NULL];
+	const uint64_t keys = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR;
+
+	return end && !((end->attr.sample_type ^ faults->attr.sample_type) & keys) &&
+	       end->attr.inherit == faults->attr.inherit &&
+	       !(end->attr.exclude_user && self->by_mode[false]) &&
 	       !(end->attr.exclude_kernel && self->by_mode[true]);
+}
+
+static bool is_recorded_alike(const PfPerfEventType *a, const PfPerfEventType *b)
+{
+	return a->attr.sample_type == b->attr.sample_type && a->attr.freq == b->attr.freq &&
+	       a->attr.sample_period == b->attr.sample_period;
+}
+
+/* From Linux 6.19, the user's frames can come later, in records that are not read here. */
+static bool has_user_frames(const PfPerfEventType *type)
+{
+	uint64_t flags;
+
+	memcpy(&flags, (const uint8_t *)&type->attr + ATTR_FLAGS_OFFSET, sizeof(flags));
+	return (type->attr.sample_type & PERF_SAMPLE_CALLCHAIN) &&
+	       !type->attr.exclude_callchain_user && !(flags >> DEFERS_CALLCHAIN_BIT & 1);
 }
 
 static bool describe(PerfEvents *self, GError **error)
@@ -127,17 +152,24 @@ static bool describe(PerfEvents *self, GError **error)
 			error, PF_ERROR_UNSUPPORTED,
 			"the samples in this perf.data lack their times, threads or code "
 			"addresses; record them with 'perf record -c 1 -d -T -e page-faults COMMAND'");
-	/* An end cannot be matched with its fault unless every fault is there. */
-	if (!takes_all(type) || !has_all_modes(self, self->major))
+	if (type->attr.write_backward)
+		return pf_fail(
+			error, PF_ERROR_UNSUPPORTED,
+			"perf record --overwrite keeps only the last samples, and does not count the others; record again without it");
+	if (self->by_mode[true] && !is_recorded_alike(type, self->by_mode[true]))
+		return pf_fail(
+			error, PF_ERROR_UNSUPPORTED,
+			"this perf.data has page-faults with different settings for user and kernel mode; record both with 'perf record -c 1 -d -e page-faults COMMAND'");
+	/* An end is matched with its fault by address, and only if every fault is there. */
+	if (!takes_all(type) || !ends_every_fault(self, self->major))
 		self->major = NULL;
-	if (!self->major || !has_all_modes(self, self->minor))
+	if (!self->major || !ends_every_fault(self, self->minor))
 		self->minor = NULL;
 	self->base.recorded = (PfRecorded){
 		.user_mode = self->by_mode[false] != NULL,
 		.kernel_mode = self->by_mode[true] != NULL,
 		.addresses = type->attr.sample_type & PERF_SAMPLE_ADDR,
-		.stacks = (type->attr.sample_type & PERF_SAMPLE_CALLCHAIN) &&
-			  !type->attr.exclude_callchain_user,
+		.stacks = has_user_frames(type),
 		.copies_stacks = type->attr.sample_type & PERF_SAMPLE_STACK_USER,
 		.children = type->attr.inherit,
 		.major_ends = self->major != NULL,
@@ -158,7 +190,12 @@ static bool decode_sample(PerfEvents *self, const struct perf_event_header *reco
 	const bool kernel_mode =
 		(record->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
 
-	event->fault = pf_x86_fault(fields->address, fields->ip, PF_FOREIGN_USER_LIMIT);
+	event->fault = self->blank;
+	event->fault.address = fields->address;
+	event->fault.ip = fields->ip;
+	event->fault.kernel_address =
+		pf_x86_is_kernel_address(fields->address, PF_FOREIGN_USER_LIMIT);
+	event->fault.kernel_ip = pf_x86_is_kernel_address(fields->ip, PF_FOREIGN_USER_LIMIT);
 	event->fault.kernel_mode = kernel_mode;
 	event->fault.lacks_address = !(fields->type->attr.sample_type & PERF_SAMPLE_ADDR);
 	if (fields->type == self->minor || fields->type == self->major) {
@@ -283,8 +320,7 @@ static bool decode(PerfEvents *self, const struct perf_event_header *record,
 	event->tid = fields->tid;
 	event->cpu =
 		fields->type->attr.sample_type & PERF_SAMPLE_CPU ? fields->cpu : PF_UNKNOWN_CPU;
-	/* perf makes up the records of the processes that it finds running, and gives them no time.
-	 */
+	/* perf makes up records for the processes that it finds running, with no time. */
 	event->from_proc = fields->time == 0;
 	switch (record->type) {
 	case PERF_RECORD_SAMPLE:
@@ -311,11 +347,11 @@ static bool next(PfEventCursor *cursor, PfEvent *event)
 {
 	PerfEvents *self = (PerfEvents *)cursor;
 	const struct perf_event_header *record;
-	PfPerfFields fields;
+	const PfPerfFields *fields;
 
 	while (!self->base.error &&
 	       (record = pf_perf_order_next(self->order, &fields, &self->base.error)))
-		if (decode(self, record, &fields, event))
+		if (decode(self, record, fields, event))
 			return true;
 	return false;
 }

@@ -10,7 +10,7 @@
 enum {
 	PIPE_HEADER_BYTES = 16,
 	FEATURE_BITS = 256,
-	BUFFER_BYTES = 1 << 20,
+	BUFFER_BYTES = 1 << 17, /* it stays in the CPU's cache, and holds the largest record */
 	LARGEST_SECTION = 64 << 20,
 	LARGEST_RECORD = 1 << 16,
 };
@@ -216,7 +216,7 @@ static void compact(Buffer *buffer)
 }
 
 /* NULL if the buffer has no whole record. One that is too short to be real is taken as it is. */
-static const struct perf_event_header *take_record(PfPerfFile *file, Buffer *buffer)
+static inline const struct perf_event_header *take_record(PfPerfFile *file, Buffer *buffer)
 {
 	const uint8_t *start = buffer->bytes + buffer->start;
 	struct perf_event_header header;
@@ -291,7 +291,7 @@ static bool skip(PfPerfFile *file, uint64_t bytes)
 /* The record may be overwritten before all of it has been unpacked, so its bytes are kept. */
 static bool begin_unpacking(PfPerfFile *file, const uint8_t *bytes, size_t size)
 {
-	if (file->may_unpack_more)
+	if (file->may_unpack_more || !size)
 		return false;
 	memcpy((void *)file->packed.src, bytes, size);
 	file->packed.size = size;
@@ -344,7 +344,8 @@ const struct perf_event_header *pf_perf_file_next(PfPerfFile *file, GError **err
 	if (file->first)
 		return g_steal_pointer(&file->first);
 	for (;;) {
-		const struct perf_event_header *record = next_unpacked(file, error);
+		const struct perf_event_header *record =
+			file->packed.size ? next_unpacked(file, error) : NULL;
 
 		if (!record && !*error)
 			record = next_plain(file, error);

@@ -24,7 +24,6 @@ typedef struct {
 	GHashTable *types_by_id; /* by the ids in records */
 	GHashTable *build_ids;	 /* in hex, by path */
 	char **command_line;
-	char *architecture;
 } PfPerfHeader;
 
 typedef struct PfPerfFile PfPerfFile;

@@ -33,7 +33,6 @@ void pf_perf_header_clear(PfPerfHeader *header)
 	g_hash_table_unref(header->types_by_id);
 	g_hash_table_unref(header->build_ids);
 	g_strfreev(header->command_line);
-	g_free(header->architecture);
 }
 
 static size_t left(const PfCursor *bytes)
@@ -155,10 +154,6 @@ bool pf_perf_header_add_feature(PfPerfHeader *header, uint64_t feature, PfCursor
 	switch (feature) {
 	case PF_PERF_FEATURE_BUILD_IDS:
 		return read_build_ids(header, &bytes);
-	case PF_PERF_FEATURE_ARCHITECTURE:
-		g_free(header->architecture);
-		header->architecture = take_string(&bytes);
-		return !bytes.overrun;
 	case PF_PERF_FEATURE_COMMAND_LINE:
 		return read_command_line(header, &bytes);
 	case PF_PERF_FEATURE_EVENT_NAMES:

@@ -1,3 +1,7 @@
+/*
+ * Each ring's records are in order already, so nothing is sorted: the records are kept as runs of
+ * rising times, and the runs are merged.
+ */
 #include "client/import/perf-order.h"
 
 #include <string.h>
@@ -5,24 +9,41 @@
 #include "common/error.h"
 
 enum {
+	CHUNK_BYTES = 1 << 18,
+	PREFETCH_BYTES = 1024,
 	/* Two rounds of 128 CPUs with 4 MiB rings. */
-	MOST_WAITING_BYTES = 1 << 30,
+	MOST_CHUNKS = (1 << 30) / CHUNK_BYTES,
 };
 
+/* A record that waits. Of a sample's body, only the callchain is kept. */
 typedef struct {
-	uint64_t time;
-	size_t offset;
-} Waiting;
+	PfPerfFields fields;
+	struct perf_event_header record;
+} Entry;
+
+typedef struct {
+	size_t users; /* its runs, and 1 while it is being filled */
+	size_t used;
+	uint8_t bytes[CHUNK_BYTES + PREFETCH_BYTES];
+} Chunk;
+
+/* Entries that follow each other in one chunk, and in time. */
+typedef struct {
+	const Entry *first;
+	const Entry *last;
+	Chunk *chunk;
+	uint64_t number; /* in the file; it orders records that have the same time */
+} Run;
 
 struct PfPerfOrder {
 	PfPerfFile *file;
-	GByteArray *records;
-	GByteArray *spare;
-	GArray *waiting;
-	guint given;
-	guint ready; /* the first so many are in their final order */
+	GPtrArray *chunks; /* owns them all */
+	GPtrArray *spare;
+	Run filling;  /* `first` is NULL if it is empty */
+	GArray *heap; /* of Run, earliest first */
 	uint64_t newest;
 	uint64_t newest_of_last_round;
+	uint64_t final_until; /* no record can still come that is older */
 	bool has_ended;
 };
 
@@ -30,8 +51,10 @@ PfPerfOrder *pf_perf_order_new(PfPerfFile *file)
 {
 	PfPerfOrder *order = g_new(PfPerfOrder, 1);
 
-	*order = (PfPerfOrder){ file, g_byte_array_new(), g_byte_array_new(),
-				g_array_new(FALSE, FALSE, sizeof(Waiting)) };
+	*order = (PfPerfOrder){ .file = file,
+				.chunks = g_ptr_array_new_with_free_func(g_free),
+				.spare = g_ptr_array_new(),
+				.heap = g_array_new(FALSE, FALSE, sizeof(Run)) };
 	return order;
 }
 
@@ -39,107 +62,170 @@ void pf_perf_order_free(PfPerfOrder *order)
 {
 	if (!order)
 		return;
-	g_byte_array_unref(order->records);
-	g_byte_array_unref(order->spare);
-	g_array_unref(order->waiting);
+	g_ptr_array_unref(order->chunks);
+	g_ptr_array_unref(order->spare);
+	g_array_unref(order->heap);
 	g_free(order);
 }
 
-/* Keeps the first `size` bytes of a record, on a multiple of 8, and returns their offset. */
-static size_t keep(GByteArray *records, const struct perf_event_header *record, size_t size)
+static size_t size_of(const Entry *entry)
 {
-	const guint offset = records->len;
-
-	g_byte_array_set_size(records, offset + (((guint)size + 7U) & ~7U));
-	memcpy(records->data + offset, record, size);
-	((struct perf_event_header *)(records->data + offset))->size = (uint16_t)size;
-	return offset;
+	return offsetof(Entry, record) + ((entry->record.size + 7U) & ~7U);
 }
 
-static void drop_given(PfPerfOrder *order)
+static bool is_before(const Run *a, const Run *b)
 {
-	GByteArray *old = order->records;
+	if (a->first->fields.time != b->first->fields.time)
+		return a->first->fields.time < b->first->fields.time;
+	return a->number < b->number;
+}
 
-	if (!order->given)
+static void swap(Run *a, Run *b)
+{
+	const Run old = *a;
+
+	*a = *b;
+	*b = old;
+}
+
+static void end_run(PfPerfOrder *order)
+{
+	if (!order->filling.first)
 		return;
-	g_array_remove_range(order->waiting, 0, order->given);
-	order->records = g_byte_array_set_size(order->spare, 0);
-	order->spare = old;
-	order->given = order->ready = 0;
-	for (guint i = 0; i < order->waiting->len; i++) {
-		Waiting *waiting = &g_array_index(order->waiting, Waiting, i);
-		const struct perf_event_header *record =
-			(const void *)(old->data + waiting->offset);
+	g_array_append_val(order->heap, order->filling);
+	order->filling.first = NULL;
+	order->filling.number++;
 
-		waiting->offset = keep(order->records, record, record->size);
+	Run *heap = (Run *)order->heap->data;
+
+	for (size_t at = order->heap->len - 1; at && is_before(&heap[at], &heap[(at - 1) / 2]);
+	     at = (at - 1) / 2)
+		swap(&heap[at], &heap[(at - 1) / 2]);
+}
+
+static void sift_down(Run *heap, size_t count)
+{
+	for (size_t at = 0, child; (child = 2 * at + 1) < count; at = child) {
+		child += child + 1 < count && is_before(&heap[child + 1], &heap[child]);
+		if (!is_before(&heap[child], &heap[at]))
+			return;
+		swap(&heap[at], &heap[child]);
 	}
 }
 
-static int by_time(const void *a, const void *b)
+static void release(PfPerfOrder *order, Chunk *chunk)
 {
-	const Waiting *x = a, *y = b;
-
-	return (x->time > y->time) - (x->time < y->time);
+	if (chunk && --chunk->users == 0)
+		g_ptr_array_add(order->spare, chunk);
 }
 
-/* Nothing after the callchain is read, and with --call-graph dwarf that is nearly all. */
-static size_t needed_size(const struct perf_event_header *record, const PfPerfFields *fields)
+/* NULL if too many are in use. */
+static Chunk *begin_chunk(PfPerfOrder *order)
 {
-	if (!fields->callchain)
-		return record->size;
-	return (size_t)(fields->callchain + 1 + fields->callchain[0] - (const uint64_t *)record) *
-	       sizeof(uint64_t);
+	Chunk *chunk;
+
+	end_run(order);
+	release(order, g_steal_pointer(&order->filling.chunk));
+	if (order->spare->len) {
+		chunk = g_ptr_array_steal_index(order->spare, order->spare->len - 1);
+	} else if (order->chunks->len < MOST_CHUNKS) {
+		chunk = g_new(Chunk, 1);
+		g_ptr_array_add(order->chunks, chunk);
+	} else {
+		return NULL;
+	}
+	chunk->users = 1;
+	chunk->used = 0;
+	return order->filling.chunk = chunk;
+}
+
+static void copy_body(Entry *entry, const struct perf_event_header *record)
+{
+	const uint64_t *callchain = entry->fields.callchain;
+	uint64_t *body = (uint64_t *)(entry + 1);
+
+	entry->record = *record;
+	if (record->type != PERF_RECORD_SAMPLE) {
+		memcpy(body, record + 1, record->size - sizeof(*record));
+		return;
+	}
+
+	const size_t size = callchain ? (1 + callchain[0]) * sizeof(*callchain) : 0;
+
+	entry->record.size = (uint16_t)(sizeof(*record) + size);
+	if (callchain)
+		entry->fields.callchain = memcpy(body, callchain, size);
+}
+
+static bool keep(PfPerfOrder *order, const PfPerfHeader *header,
+		 const struct perf_event_header *record, GError **error)
+{
+	Run *run = &order->filling;
+	Chunk *chunk = run->chunk;
+
+	if (!chunk || CHUNK_BYTES - chunk->used < sizeof(Entry) + record->size)
+		chunk = begin_chunk(order);
+	if (!chunk)
+		return pf_fail(error, PF_ERROR_LIMIT,
+			       "this perf.data has over 1 GiB of records that are out of order; "
+			       "record it again with a smaller -m");
+
+	Entry *entry = (Entry *)(chunk->bytes + chunk->used);
+
+	if (!pf_perf_fields_read(header, record, &entry->fields))
+		return pf_fail(error, PF_ERROR_DAMAGED,
+			       "this perf.data has a record that fits none of its events; copy "
+			       "it again, or record it again");
+	__builtin_prefetch((uint8_t *)entry + PREFETCH_BYTES, true);
+	copy_body(entry, record);
+	chunk->used += size_of(entry);
+	if (run->first && entry->fields.time < run->last->fields.time)
+		end_run(order);
+	if (!run->first) {
+		run->first = entry;
+		chunk->users++;
+	}
+	run->last = entry;
+	order->newest = MAX(order->newest, entry->fields.time);
+	return true;
 }
 
 static bool read_round(PfPerfOrder *order, GError **error)
 {
+	const PfPerfHeader *header = pf_perf_file_header(order->file);
 	const struct perf_event_header *record;
-	bool is_sorted = true;
-	PfPerfFields fields;
 
-	drop_given(order);
 	while ((record = pf_perf_file_next(order->file, error)) &&
-	       record->type != PF_PERF_FINISHED_ROUND) {
-		if (!pf_perf_fields_read(pf_perf_file_header(order->file), record, &fields))
-			return pf_fail(
-				error, PF_ERROR_DAMAGED,
-				"this perf.data has a record that fits none of its events; copy "
-				"it again, or record it again");
-		if (order->records->len > MOST_WAITING_BYTES)
-			return pf_fail(
-				error, PF_ERROR_LIMIT,
-				"this perf.data has over 1 GiB of records that are out of order; "
-				"record it again with a smaller -m");
-
-		const Waiting waiting = { fields.time, keep(order->records, record,
-							    needed_size(record, &fields)) };
-
-		is_sorted &= fields.time >= order->newest;
-		order->newest = MAX(order->newest, fields.time);
-		g_array_append_val(order->waiting, waiting);
-	}
-	/* This sort keeps the order of records with the same time. */
-	if (!is_sorted)
-		g_array_sort(order->waiting, by_time);
+	       record->type != PF_PERF_FINISHED_ROUND)
+		if (!keep(order, header, record, error))
+			return false;
+	end_run(order);
 	order->has_ended = !record;
-	while (order->ready < order->waiting->len &&
-	       (order->has_ended || g_array_index(order->waiting, Waiting, order->ready).time <=
-					    order->newest_of_last_round))
-		order->ready++;
+	order->final_until = order->has_ended ? UINT64_MAX : order->newest_of_last_round;
 	order->newest_of_last_round = order->newest;
 	return !*error;
 }
 
-const struct perf_event_header *pf_perf_order_next(PfPerfOrder *order, PfPerfFields *fields,
+const struct perf_event_header *pf_perf_order_next(PfPerfOrder *order, const PfPerfFields **fields,
 						   GError **error)
 {
-	while (order->given == order->ready)
+	while (!order->heap->len ||
+	       g_array_index(order->heap, Run, 0).first->fields.time > order->final_until)
 		if (order->has_ended || !read_round(order, error))
 			return NULL;
 
-	const size_t offset = g_array_index(order->waiting, Waiting, order->given++).offset;
-	const struct perf_event_header *record = (const void *)(order->records->data + offset);
+	Run *heap = (Run *)order->heap->data;
+	const Entry *entry = heap->first;
 
-	pf_perf_fields_read(pf_perf_file_header(order->file), record, fields);
-	return record;
+	if (entry == heap->last) {
+		release(order, heap->chunk);
+		g_array_remove_index_fast(order->heap, 0);
+	} else {
+		heap->first = (const Entry *)((const uint8_t *)entry + size_of(entry));
+	}
+	sift_down(heap, order->heap->len);
+	/* A round is larger than the CPU's cache. */
+	__builtin_prefetch((const uint8_t *)entry + PREFETCH_BYTES);
+	*fields = &entry->fields;
+	return &entry->record;
 }

@@ -12,6 +12,9 @@ typedef struct PfPerfOrder PfPerfOrder;
 PfPerfOrder *pf_perf_order_new(PfPerfFile *file);
 void pf_perf_order_free(PfPerfOrder *order);
 
-/* The record is valid until the next call. NULL at the end, or with `error` set. */
-const struct perf_event_header *pf_perf_order_next(PfPerfOrder *order, PfPerfFields *fields,
+/*
+ * Both results are valid until the next call. A sample has only its header, as the rest is in
+ * `fields`. NULL at the end, or with `error` set.
+ */
+const struct perf_event_header *pf_perf_order_next(PfPerfOrder *order, const PfPerfFields **fields,
 						   GError **error);

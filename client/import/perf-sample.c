@@ -17,7 +17,7 @@ static size_t count_bits(uint64_t bits)
 	return (size_t)__builtin_popcountll(bits);
 }
 
-static void skip(Words *words, uint64_t count)
+static inline void skip(Words *words, uint64_t count)
 {
 	words->overrun |= count > (uint64_t)(words->end - words->at);
 	words->at += words->overrun ? 0 : count;
@@ -27,8 +27,10 @@ static inline uint64_t take(Words *words, uint64_t field)
 {
 	if (!(words->present & field))
 		return 0;
-	skip(words, 1);
-	return words->overrun ? 0 : words->at[-1];
+	if (G_LIKELY(words->at != words->end))
+		return *words->at++;
+	words->overrun = true;
+	return 0;
 }
 
 /* perf gives all events of a file a layout in which the id is at the same place. */
@@ -56,7 +58,7 @@ static const PfPerfEventType *find_type(const PfPerfHeader *header, Words words,
 	return id ? g_hash_table_lookup(header->types_by_id, GSIZE_TO_POINTER(id)) : first;
 }
 
-static void skip_counter_values(Words *words, uint64_t format)
+static inline void skip_counter_values(Words *words, uint64_t format)
 {
 	const uint64_t count = format & PERF_FORMAT_GROUP ? take(words, PERF_SAMPLE_READ) : 1;
 
@@ -66,7 +68,7 @@ static void skip_counter_values(Words *words, uint64_t format)
 			    (1 + count_bits(format & (PERF_FORMAT_ID | PERF_FORMAT_LOST))));
 }
 
-static void take_sample_end(Words *words, PfPerfFields *fields)
+static inline void take_sample_end(Words *words, PfPerfFields *fields)
 {
 	const struct perf_event_attr *attr = &fields->type->attr;
 

@@ -2,19 +2,6 @@
 
 #include <sys/mman.h>
 
-PfPlace pf_place_in_region(const PfRegion *region, uint64_t address)
-{
-	if (!region)
-		return (PfPlace){ address, address, NULL };
-	return (PfPlace){ address, address - region->start + region->offset,
-			  pf_object_ref(region->object) };
-}
-
-PfPlace pf_place_in_space(PfSpace *space, uint64_t address)
-{
-	return pf_place_in_region(space ? pf_space_find(space, address) : NULL, address);
-}
-
 PfPlace pf_place_in_kernel(const PfKernelNames *kernel, uint64_t address)
 {
 	PfPlace place = { 0 };

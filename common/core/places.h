@@ -5,8 +5,19 @@
 #include "common/fault.h"
 
 /* Each result holds a reference to its object. `region` and `space` may be NULL. */
-PfPlace pf_place_in_region(const PfRegion *region, uint64_t address);
-PfPlace pf_place_in_space(PfSpace *space, uint64_t address);
+static inline PfPlace pf_place_in_region(const PfRegion *region, uint64_t address)
+{
+	if (!region)
+		return (PfPlace){ address, address, NULL };
+	return (PfPlace){ address, address - region->start + region->offset,
+			  pf_object_ref(region->object) };
+}
+
+static inline PfPlace pf_place_in_space(PfSpace *space, uint64_t address)
+{
+	return pf_place_in_region(space ? pf_space_find(space, address) : NULL, address);
+}
+
 PfPlace pf_place_in_kernel(const PfKernelNames *kernel, uint64_t address);
 
 /* The kernel's frames, and then the user's. NULL if there are none. */

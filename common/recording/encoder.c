@@ -5,6 +5,9 @@
 
 enum {
 	MOST_FAULTS = 32768,
+	/* The extra bytes keep columns that grow in step from competing for one set of the cache.
+	 */
+	COLUMN_BYTES = MOST_FAULTS * PF_LONGEST_NUMBER + 320,
 	MOST_DEFINITION_BYTES = 1 << 20,
 	/* A column shorter than this is not worth compressing with its own statistics. */
 	OWN_STATISTICS_BYTES = 512,
@@ -122,8 +125,9 @@ PfEncoder *pf_encoder_new(PfBlockClass class)
 	encoder->threads = g_hash_table_new_full(hash_thread, equal_threads, g_free, NULL);
 	encoder->stacks = g_hash_table_new_full(hash_stack, g_bytes_equal,
 						(GDestroyNotify)g_bytes_unref, NULL);
-	for (size_t i = 0; i < PF_COLUMN_COUNT; i++)
-		encoder->columns[i] = g_malloc((size_t)MOST_FAULTS * PF_LONGEST_NUMBER);
+	encoder->columns[0] = g_malloc((size_t)PF_COLUMN_COUNT * COLUMN_BYTES);
+	for (size_t i = 1; i < PF_COLUMN_COUNT; i++)
+		encoder->columns[i] = encoder->columns[i - 1] + COLUMN_BYTES;
 	reset(encoder);
 	return encoder;
 }
@@ -139,8 +143,7 @@ void pf_encoder_free(PfEncoder *encoder)
 	g_hash_table_unref(encoder->objects);
 	g_hash_table_unref(encoder->threads);
 	g_hash_table_unref(encoder->stacks);
-	for (size_t i = 0; i < PF_COLUMN_COUNT; i++)
-		g_free(encoder->columns[i]);
+	g_free(encoder->columns[0]);
 	g_free(encoder);
 }
 

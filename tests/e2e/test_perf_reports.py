@@ -22,7 +22,8 @@ def record(path, *options, job=TOUCH):
 def script(path, event="page-faults"):
     """The samples of one event, as perf itself reads them."""
     lines = run("perf", "script", "-F", "event,tid", "-i", path).stdout.splitlines()
-    return sum(line.split()[-1] == event + ":" for line in lines if line.strip())
+    names = [line.split()[-1] for line in lines if line.strip()]
+    return sum(name.removesuffix(":").split("/")[0] == event for name in names)
 
 
 def by_symbol(path):

@@ -1,0 +1,82 @@
+"""The reader of perf.data, on each layout that perf writes, against perf's own count."""
+
+import subprocess
+
+import pytest
+from harness import PAGE, REGION, WORKLOAD, in_region
+from test_perf_reports import EVERY, PAGES, TOUCH, by_symbol, reader, record, script
+
+LAYOUTS = {
+    "plain": (*EVERY, "-d"),
+    "packed": (*EVERY, "-d", "-z"),
+    "other events": ("-e", "cpu-clock/freq=5000/", "-e", "page-faults/period=1/", "-d"),
+    "every field": (*EVERY, "-d", "-g", "-P", "-W", "--sample-cpu", "--phys-data", "-I"),
+    "copies of stacks": (*EVERY, "-d", "--call-graph", "dwarf,1024", "-m", "4M"),
+    "values of a group": ("-c", "1", "-d", "-e", "{page-faults,task-clock}:S", "--no-inherit"),
+    "another clock": (*EVERY, "-d", "-k", "CLOCK_MONOTONIC"),
+}
+
+
+def pages_touched(path):
+    return [(int(f["address"], 16) - REGION) // PAGE for f in in_region(reader.faults("-i", path))]
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_each_layout_gives_every_fault_in_order(folder, layout):
+    data = record(folder / "data", *LAYOUTS[layout])
+    assert pages_touched(data) == list(range(PAGES))
+    assert reader.json("report", "-i", data)["total"] == script(data)
+
+
+@pytest.mark.parametrize("options", [(), ("-z",)])
+def test_a_pipe(folder, options):
+    argv = ["perf", "record", "-q", "--no-bpf-event", "-o", "-", *EVERY, "-d", *options, *TOUCH]
+    with subprocess.Popen(list(map(str, argv)), stdout=subprocess.PIPE) as perf:
+        faults = in_region(reader.faults("-i", "-", stdin=perf.stdout))
+    assert len(faults) == PAGES and perf.returncode == 0
+
+
+@pytest.mark.parametrize("options", [(), ("-z",)])
+def test_the_rings_of_all_cpus_are_merged_by_time(folder, options):
+    count = 15000
+    job = ("sh", "-c", f"for i in 1 2 3; do {WORKLOAD} storm {count} & done; wait")
+    data = record(folder / "data", *EVERY, "-d", "-m", "4M", *options, job=job)
+    faults = reader.faults("-i", data)
+    assert len(faults) == script(data) and len(in_region(faults)) == 3 * count
+    pages = {}
+    for fault in in_region(faults):
+        pages.setdefault(fault["pid"], []).append((int(fault["address"], 16) - REGION) // PAGE)
+    assert list(pages.values()) == [list(range(1000)) * (count // 1000)] * 3
+
+
+def test_one_event_for_each_mode(folder):
+    data = record(folder / "data", "-c", "1", "-e", "page-faults:u,page-faults:k")
+    modes = [fault["mode"] for fault in reader.faults("-i", data)]
+    assert modes.count("user") == script(data, "page-faults:u")
+    assert modes.count("kernel") == script(data, "page-faults:k") > 0
+    assert by_symbol(data)["touch_pages"]["faults"] == PAGES
+
+
+@pytest.mark.parametrize(
+    "options, says",
+    [
+        (("-e", "cpu-clock"), "holds cpu-clock, and no samples of page-faults"),
+        ((*EVERY, "--overwrite"), "--overwrite keeps only the last samples"),
+        (("-e", "page-faults/period=1/u,page-faults/period=9/k"), "different settings"),
+    ],
+)
+def test_a_file_that_would_mislead_is_refused(folder, options, says):
+    reader.refuses("report", "-i", record(folder / "data", *options), says=says)
+
+
+def test_a_damaged_file_is_refused(folder):
+    whole, path = record(folder / "data", *EVERY).read_bytes(), folder / "damaged"
+    for damaged, says in (
+        (whole[:50], "cut short"),
+        (whole[: len(whole) // 2], "cut short"),
+        (whole[:-100], "cut short"),
+        (whole[7::-1] + whole[8:], "byte order"),
+        (b"PERFFILE" + whole[8:], "version"),
+    ):
+        path.write_bytes(damaged)
+        reader.refuses("report", "-i", path, says=says)
