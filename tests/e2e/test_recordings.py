@@ -46,7 +46,7 @@ def test_a_damaged_foreign_or_newer_file_is_refused(pfctl, saved):
         (data[:21] + b"\x7f" + data[22:], "damaged"),
         (data + b"more", "damaged"),
         (data[:8] + b"\x02" + data[9:], "upgrade"),
-        (b"PERFILE2" + data, "perf's data"),
+        (b"PERFILE2" + data, "perf.data has a version"),
         (b"text\n", "not a pfdiff recording"),
         (b"", "empty"),
     ):
