@@ -87,7 +87,7 @@ static void print_usage(FILE *out)
 		(void)fprintf(out, "  %-9s %s\n", commands[i].name, commands[i].summary);
 	(void)fputs(
 		"\nTARGET is PID,..., --tree PID,..., --name GLOB, --cgroup PATH or --unit NAME;\n"
-		"or -- and a command to run; or -i and a file made with --save:\n"
+		"or -- and a command to run; or -i and a saved file, trace.dat or perf.data:\n"
 		"  sudo pfctl diff -- ls\n\n"
 		"'pfctl COMMAND --help' lists the options; 'pfctl --version' gives the version.\n",
 		out);

@@ -16,6 +16,10 @@ static const PfCauseInfo causes[PF_CAUSE_COUNT] = {
 		.kernel_function = "trace_event_ignore_this_pid",
 		.evidence = "The thread is outside the tree that the fork records describe.",
 		.recipe = "With -a, let an unrelated process touch N fresh pages.",
+		.in_files = {
+			.why = "These faults are of tasks outside the target. The notes say how they came to be recorded.",
+			.remedy = "have each tool start the program itself, with trace-cmd -F -c and without perf -a.",
+		},
 	},
 	[PF_CAUSE_BEFORE_EXEC] = {
 		.id = "before-exec",
@@ -31,6 +35,10 @@ static const PfCauseInfo causes[PF_CAUSE_COUNT] = {
 		.kernel_function = "begin_new_exec",
 		.evidence = "The fault is earlier than the command's first exec record.",
 		.recipe = "In a launcher, touch N fresh pages just before execve.",
+		.in_files = {
+			.why = "ftrace, like perf with -a, is already on while the launcher prepares execve. Plain perf starts inside it.",
+			.remedy = "drop the events that carry the launcher's name.",
+		},
 	},
 	[PF_CAUSE_WINDOW_EDGE] = {
 		.id = "window-edge",
@@ -162,6 +170,7 @@ static const PfCauseInfo causes[PF_CAUSE_COUNT] = {
 		.brief = "perf's buffer was full",
 		.why = "perf counted these faults, but its buffer had no room for their samples.",
 		.remedy = "raise --buffer-size (perf record -m).",
+		.in_files = { .remedy = "give perf record a larger -m." },
 		.mechanism = "A full perf ring drops new records, and counts them.",
 		.kernel_function = "__perf_output_begin",
 		.evidence = "A perf ring was full between this fault and the thread's next, and "
@@ -175,6 +184,11 @@ static const PfCauseInfo causes[PF_CAUSE_COUNT] = {
 		.brief = "ftrace's buffer was overwritten",
 		.why = "ftrace recorded these faults, but overwrote them before they were read.",
 		.remedy = "raise --buffer-size (trace-cmd record -b).",
+		.in_files = {
+			.brief = "ftrace's record did not reach the file",
+			.why = "ftrace dropped or overwrote records at that time, or trace-cmd did not read them.",
+			.remedy = "give trace-cmd record a larger -b.",
+		},
 		.mechanism = "A full ftrace ring overwrites its oldest page, and counts an "
 			     "overrun for each event on it.",
 		.kernel_function = "rb_move_tail",
@@ -196,6 +210,11 @@ static const PfCauseInfo causes[PF_CAUSE_COUNT] = {
 		.evidence = "With --no-follow: both sides saw the fault, in a thread other than "
 			    "the first.",
 		.recipe = "With --no-follow, let a child touch N fresh pages.",
+		.in_files = {
+			.brief = "in a thread or child that one left out",
+			.why = "One tool followed the target's other threads and children, and the other has no record of them.",
+			.remedy = "give trace-cmd -c, and perf neither --no-inherit nor -t.",
+		},
 	},
 	[PF_CAUSE_KERNEL_MODE] = {
 		.id = "kernel-mode",
@@ -225,6 +244,9 @@ static const PfCauseInfo causes[PF_CAUSE_COUNT] = {
 		.evidence = "With --perf-freq: the period-1 event sampled the fault and the "
 			    "frequency event did not.",
 		.recipe = "With --perf-freq 100, touch N fresh pages at full speed.",
+		.in_files = {
+			.why = "perf record takes a sample for only some faults, unless it is told to take all.",
+		},
 	},
 	[PF_CAUSE_UNEXPLAINED] = {
 		.id = "unexplained",
@@ -238,6 +260,9 @@ static const PfCauseInfo causes[PF_CAUSE_COUNT] = {
 		.kernel_function = "none",
 		.evidence = "No other cause has evidence.",
 		.recipe = "None is known.",
+		.in_files = {
+			.remedy = "a filter such as trace-cmd's -f leaves no sign in a file. If there was none, run the program under 'pfctl diff'.",
+		},
 	},
 	[PF_CAUSE_OTHER_PROFILER] = {
 		.id = "other-profiler",
@@ -291,6 +316,16 @@ static const PfCauseInfo causes[PF_CAUSE_COUNT] = {
 const PfCauseInfo *pf_cause_info(PfCause cause)
 {
 	return &causes[cause];
+}
+
+PfCauseWords pf_cause_words(PfCause cause, bool in_files)
+{
+	const PfCauseInfo *info = &causes[cause];
+	const PfCauseWords other = in_files ? info->in_files : (PfCauseWords){ NULL };
+
+	return (PfCauseWords){ other.brief ? other.brief : info->brief,
+			       other.why ? other.why : info->why,
+			       other.remedy ? other.remedy : info->remedy };
 }
 
 PfCause pf_cause_stand_in(PfCause cause)

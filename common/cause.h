@@ -35,6 +35,12 @@ typedef enum {
 } PfCause;
 
 typedef struct {
+	const char *brief;
+	const char *why;
+	const char *remedy;
+} PfCauseWords;
+
+typedef struct {
 	const char *id;
 	const char *side;  /* who counts it */
 	const char *brief; /* for the ledger's table: 42 columns at most */
@@ -44,11 +50,14 @@ typedef struct {
 	const char *kernel_function;
 	const char *evidence;
 	const char *recipe;
-	PfCause stand_in; /* for a newer cause: the nearest one that the first release knows */
+	PfCauseWords in_files; /* those that differ for a trace.dat or a perf.data */
+	PfCause stand_in;      /* for a newer cause: the nearest one that the first release knows */
 } PfCauseInfo;
 
 /* For PF_CAUSE_NONE every member is NULL. */
 const PfCauseInfo *pf_cause_info(PfCause cause);
+/* What a ledger says of it. */
+PfCauseWords pf_cause_words(PfCause cause, bool in_files);
 /* What the first release is told: the cause itself, or its stand-in. */
 PfCause pf_cause_stand_in(PfCause cause);
 bool pf_cause_parse(const char *id, PfCause *cause, GError **error);

@@ -27,6 +27,7 @@ json_object *pf_imported_to_json(const PfImported *imported)
 	pf_json_set_string(json, "perf_name", imported->perf_name);
 	pf_json_set_bool(json, "same_run", imported->same_run);
 	pf_json_set_bool(json, "clocks_agree", imported->clocks_agree);
+	pf_json_set_bool(json, "attached", imported->attached);
 	pf_json_set_bool(json, "has_majors", imported->has_majors);
 	pf_json_set_bool(json, "is_sampled", imported->is_sampled);
 	pf_json_set_bool(json, "lacks_addresses", imported->lacks_addresses);
@@ -50,6 +51,7 @@ PfImported *pf_imported_from_json(const json_object *json)
 				  .perf_name = g_strdup(pf_json_string(json, "perf_name")),
 				  .same_run = pf_json_bool(json, "same_run"),
 				  .clocks_agree = pf_json_bool(json, "clocks_agree"),
+				  .attached = pf_json_bool(json, "attached"),
 				  .has_majors = pf_json_bool(json, "has_majors"),
 				  .is_sampled = pf_json_bool(json, "is_sampled"),
 				  .lacks_addresses = pf_json_bool(json, "lacks_addresses"),

@@ -9,6 +9,7 @@ typedef struct {
 	char *perf_name;
 	bool same_run;
 	bool clocks_agree;
+	bool attached;	 /* perf's target was running already */
 	bool has_majors; /* every major fault is marked as one */
 	bool is_sampled; /* the log has only perf's samples, and perf was not asked for every fault
 			  */

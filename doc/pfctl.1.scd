@@ -70,6 +70,12 @@ _PID_[,_PID_...]
 	copied whole into *$TMPDIR*, up to 64 GiB. The first Ctrl-C is left to the
 	pipe's writer, and what has come by then is read.
 
+	_FILE_ may also be a trace.dat or a perf.data, which are told by their content.
+	Give *-i* twice for one of each. Files of one run are paired fault by fault.
+	For two runs, *diff* shows what each file proves by itself and what is left to
+	compare. If the files do not show which program is meant, *--comm* or *--pid*
+	chooses it, in *diff* too. See other-tools.md.
+
 *--id* _ID_
 	A capture in *pfctl list*.
 

@@ -1,12 +1,10 @@
 #include "client/import/align.h"
 
 #include "client/import/choose.h"
-#include "common/units.h"
+#include "client/import/clocks.h"
 
-/* The kernel takes the sample right after the tracepoint, unless the thread is preempted. */
-#define USUAL_SKEW_NS (200 * PF_US)
-/* Only address randomisation gives addresses this high, and never the same ones twice. */
-#define LOWEST_RANDOM_ADDRESS (UINT64_C(1) << 40)
+/* The offsets of one run lie this close together, and those of a repeated piece of work do not. */
+#define TIGHT_SPREAD_NS (20 * PF_US)
 
 enum {
 	/* One sample can stand for this many faults, or follow a loss of so many. */
@@ -14,7 +12,9 @@ enum {
 	/* A fault that fits a sample is only known to be its own if none of the next ones does. */
 	LEAST_AHEAD = 1 << 12,
 	MOST_ANCHORS = 4096,
-	LEAST_ANCHORS = 3,
+	LEAST_ANCHORS = 16,
+	/* NTP changes the rate of a clock by less than one part in so many. */
+	RATE_PARTS = 1000,
 };
 
 typedef struct {
@@ -196,19 +196,18 @@ static Position *position_of(Aligned *self, uint32_t tid)
 	return position;
 }
 
-static bool could_be_traced(const Aligned *self, const PfEvent *sample)
+/* Address randomisation puts code high up, and never in the same place twice. */
+static bool is_random(uint64_t ip)
 {
-	const PfSurveyed *thread = pf_survey_find(self->traced, sample->tid);
-	const PfRecorded *recorded = &self->traced->recorded;
+	const bool is_fixed_program = ip >> 24 == 0x555555, is_fixed_library = ip >> 28 == 0x7ffff;
 
-	return thread && thread->faults &&
-	       (sample->fault.kernel_mode ? recorded->kernel_mode : recorded->user_mode);
+	return ip >> 40 && !is_fixed_program && !is_fixed_library;
 }
 
 static bool pair(Aligned *self, PfEvent *sample)
 {
 	Position *position = position_of(self, sample->tid);
-	const bool is_candidate = could_be_traced(self, sample);
+	const bool is_candidate = pf_could_be_traced(self->traced, sample);
 	const Traced *partner = is_candidate ? find_partner(self, sample, position) : NULL;
 
 	self->candidates += is_candidate;
@@ -216,8 +215,7 @@ static bool pair(Aligned *self, PfEvent *sample)
 	if (!partner)
 		return false;
 	self->paired++;
-	self->has_random_address |=
-		!sample->fault.kernel_mode && sample->fault.ip >= LOWEST_RANDOM_ADDRESS;
+	self->has_random_address |= !sample->fault.kernel_mode && is_random(sample->fault.ip);
 	self->last_paired = MAX(self->last_paired, partner->number);
 	position->number = partner->number;
 	sample->fault.address = partner->address;
@@ -272,8 +270,7 @@ PfForeign *pf_aligned_open(const PfAlignment *alignment, const PfSurvey *trace,
 	*base = (PfForeign){ .cursor = { next, PF_STREAM_FAULTS }, .free = free_aligned };
 	self->traced = trace;
 	self->alignment = *alignment;
-	/* With clocks of different rates, what comes before the first pair goes just ahead of it.
-	 */
+	/* If the rates differ, whatever comes before the first pair goes just ahead of it. */
 	self->time_ns = alignment->same_rate ? 1 : MAX(alignment->first_pair_ns - 1, 1);
 	self->ahead = g_new0(Traced, MOST_AHEAD);
 	self->alike = g_hash_table_new_full(hash_key, equal_keys, g_free, NULL);
@@ -292,24 +289,25 @@ static int by_offset(const void *a, const void *b)
 	return (x_ns > y_ns) - (x_ns < y_ns);
 }
 
-/* One run keeps one offset, give or take what NTP does to a clock. Two runs drift apart. */
-static void compare_clocks(PfAlignment *alignment, GArray *anchors)
+/* How the two clocks relate at the anchors. */
+typedef struct {
+	int64_t offset_ns;
+	int64_t spread_ns; /* of the offsets, without those that preemption may have stretched */
+	int64_t span_ns;
+} Fit;
+
+static Fit fit_clocks(GArray *anchors)
 {
 	const Anchor *all = &g_array_index(anchors, Anchor, 0);
 	const guint count = anchors->len;
 	const int64_t span_ns = all[count - 1].perf_ns - all[0].perf_ns;
 
-	alignment->first_pair_ns = all[0].trace_ns;
 	g_array_sort(anchors, by_offset);
 
 	const Anchor *low = &all[count / 10], *high = &all[count - 1 - count / 4];
-	const int64_t low_ns = low->perf_ns - low->trace_ns,
-		      high_ns = high->perf_ns - high->trace_ns;
+	const int64_t low_ns = low->perf_ns - low->trace_ns;
 
-	alignment->clocks_agree = low_ns >= 0 && high_ns < USUAL_SKEW_NS;
-	alignment->same_rate =
-		alignment->clocks_agree || high_ns - low_ns < USUAL_SKEW_NS + span_ns / 1000;
-	alignment->offset_ns = alignment->clocks_agree ? 0 : low_ns;
+	return (Fit){ low_ns, high->perf_ns - high->trace_ns - low_ns, span_ns };
 }
 
 static bool has_name(const PfSurvey *survey, const char *comm)
@@ -333,31 +331,74 @@ static bool saw_launch(const PfSurvey *perf)
 	return false;
 }
 
+/* Two boots can give a program the same pid, and a static one the same addresses too. */
+static bool is_one_launch(const Aligned *trial, const PfAlignment *alignment, const PfSurvey *perf)
+{
+	const PfSurvey *trace = trial->traced;
+
+	return trial->has_random_address ||
+	       (2 * trial->paired > trial->candidates &&
+		(alignment->same_rate || trace->recorded.counts_ticks) &&
+		(has_name(trace, "perf") || has_name(perf, "trace-cmd")));
+}
+
+/* A process that repeats its work takes the same faults again, so only the times are proof. */
+static bool is_one_attach(const Aligned *trial, const Fit *fit, bool overlap)
+{
+	return overlap || (trial->anchors->len >= LEAST_ANCHORS &&
+			   fit->spread_ns < MIN(TIGHT_SPREAD_NS, fit->span_ns / RATE_PARTS));
+}
+
 bool pf_alignment_find(PfAlignment *alignment, const PfSurvey *trace, const PfSurvey *perf,
 		       GError **error)
 {
-	g_autoptr(PfForeign) trial = pf_aligned_open(&(PfAlignment){ 0 }, trace, perf, error);
-	const Aligned *self = (const Aligned *)trial;
-	const bool overlap = trace->first_ns <= perf->last_ns && perf->first_ns <= trace->last_ns;
+	static const PfAlignment one_clock = {
+		.same_run = true, .shares_faults = true, .clocks_agree = true, .same_rate = true
+	};
+	const bool has_ns = !trace->recorded.counts_ticks;
+	const bool overlap =
+		has_ns && trace->first_ns <= perf->last_ns && perf->first_ns <= trace->last_ns;
+	bool agree = false;
+
+	if (overlap && !pf_clocks_compare(trace, perf, &agree, error))
+		return false;
+	*alignment = one_clock;
+	if (agree && perf->recorded.addresses)
+		return true;
+
+	g_autoptr(PfForeign) file = pf_aligned_open(&(PfAlignment){ 0 }, trace, perf, error);
+	const Aligned *trial = (const Aligned *)file;
+	Fit fit = { 0 };
 	PfEvent event;
 
-	if (!trial)
+	if (!file)
 		return false;
-	while (self->anchors->len < MOST_ANCHORS && pf_foreign_next(trial, &event))
+	while (trial->anchors->len < MOST_ANCHORS && pf_foreign_next(file, &event))
 		continue;
-	*alignment = (PfAlignment){ .shares_faults = self->paired > 0, .same_rate = overlap };
-	if (self->anchors->len)
-		compare_clocks(alignment, self->anchors);
-	while (self->paired && !alignment->same_rate && pf_foreign_next(trial, &event))
+
+	const int64_t first_pair_ns =
+		trial->anchors->len ? g_array_index(trial->anchors, Anchor, 0).trace_ns : 0;
+
+	if (trial->anchors->len)
+		fit = fit_clocks(trial->anchors);
+	/* Without addresses, a loop's samples fit its faults on any clock. */
+	if (agree && fit.offset_ns >= 0 && fit.offset_ns < PF_USUAL_SKEW_NS)
+		return true;
+	*alignment = (PfAlignment){
+		.shares_faults = trial->paired > 0,
+		.same_rate = trial->anchors->len
+				     ? has_ns && fit.spread_ns <
+							 PF_USUAL_SKEW_NS + fit.span_ns / RATE_PARTS
+				     : overlap,
+		.offset_ns = fit.offset_ns,
+		.first_pair_ns = first_pair_ns,
+	};
+	while (trial->paired && !alignment->same_rate && pf_foreign_next(file, &event))
 		continue;
-	alignment->last_pair_ns = self->time_ns;
-	/* Two boots can give a program the same pid, and a static one the same addresses too. */
-	if (saw_launch(perf) && 2 * self->paired > self->candidates)
-		alignment->same_run = self->has_random_address || has_name(trace, "perf") ||
-				      has_name(perf, "trace-cmd");
-	if (self->paired && (alignment->clocks_agree || (alignment->same_rate && overlap)))
-		alignment->same_run = true;
-	if (alignment->same_rate && self->anchors->len >= LEAST_ANCHORS && !saw_launch(perf))
-		alignment->same_run = true;
+	alignment->last_pair_ns = trial->time_ns;
+	alignment->same_run =
+		trial->paired &&
+		(saw_launch(perf) ? is_one_launch(trial, alignment, perf)
+				  : alignment->same_rate && is_one_attach(trial, &fit, overlap));
 	return true;
 }

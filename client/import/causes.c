@@ -77,7 +77,7 @@ PfCause pf_explain_from_files(const PfFault *fault, int64_t time_ns, void *cause
 
 	if (other && !has_mode(other, fault))
 		return PF_CAUSE_KERNEL_MODE;
-	if (!self->alignment.same_run)
+	if (!other || !self->alignment.same_run)
 		return PF_CAUSE_NONE;
 	return is_traced ? why_not_sampled(self, fault, time_ns)
 			 : why_not_traced(self, fault, time_ns);

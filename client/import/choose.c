@@ -1,10 +1,10 @@
 #include "client/import/choose.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 #include "common/error.h"
 #include "common/text.h"
+#include "common/units.h"
 
 enum {
 	MOST_CANDIDATES = 6,
@@ -12,19 +12,21 @@ enum {
 	MOST_GENERATIONS = 4096,
 };
 
-bool pf_is_tool_name(const char *comm)
+static bool is_tool_name(const char *comm)
 {
-	static const char *const names[] = { "perf", "perf-exec", "trace-cmd", NULL };
-
-	return g_strv_contains(names, comm) || g_str_has_prefix(comm, "perf_");
+	return pf_is_perfs_name(comm) || g_str_equal(comm, "trace-cmd");
 }
 
 size_t pf_find_command(char *const *command_line, const char *comm)
 {
-	for (size_t i = 1; command_line && command_line[0] && command_line[i]; i++) {
-		const char *slash = strrchr(command_line[i], '/');
+	/* The output file is often named after the program. */
+	static const char *const before_output[] = { "-o", "--output", NULL };
 
-		if (strncmp(slash ? slash + 1 : command_line[i], comm, PF_COMM_SIZE - 1) == 0)
+	for (size_t i = 1; command_line && command_line[0] && command_line[i]; i++) {
+		const char *word = command_line[i], *slash = strrchr(word, '/');
+
+		if (*word != '-' && !g_strv_contains(before_output, command_line[i - 1]) &&
+		    strncmp(slash ? slash + 1 : word, comm, PF_COMM_SIZE - 1) == 0)
 			return i;
 	}
 	return 0;
@@ -37,7 +39,7 @@ static PfSurveyed *thread_at(const PfSurvey *survey, guint index)
 
 static bool is_candidate(const PfSurveyed *thread)
 {
-	return thread->faults && !pf_is_tool_name(thread->comm);
+	return thread->faults && !is_tool_name(thread->comm);
 }
 
 static bool descends_from_target(const PfSurvey *survey, const PfSurveyed *thread)
@@ -80,7 +82,7 @@ static PfSurveyed *find_perfs_command(const PfSurvey *survey)
 	for (guint i = 0; i < survey->threads->len; i++) {
 		PfSurveyed *thread = thread_at(survey, i);
 
-		if (thread->exec_ns && !pf_is_tool_name(thread->exec_comm) &&
+		if (thread->exec_ns && !is_tool_name(thread->exec_comm) &&
 		    pf_find_command(survey->recorded.command_line, thread->exec_comm) &&
 		    (!first || thread->exec_ns < first->exec_ns))
 			first = thread;
@@ -88,11 +90,13 @@ static PfSurveyed *find_perfs_command(const PfSurvey *survey)
 	return first;
 }
 
-static bool has_option(char *const *words, const char *const *options)
+/* The options of the command that perf has started do not count. */
+static bool has_option(const PfSurvey *survey, const char *const *options)
 {
-	for (; words && *words; words++)
+	for (char **word = survey->recorded.command_line;
+	     word && *word && !g_str_equal(*word, "--"); word++)
 		for (const char *const *option = options; *option; option++)
-			if (g_str_has_prefix(*words, *option))
+			if (g_str_has_prefix(*word, *option))
 				return true;
 	return false;
 }
@@ -104,7 +108,7 @@ static bool has_only_its_target(const PfSurvey *survey)
 					       "-u", "--uid", "-G", NULL };
 
 	if (survey->tool == PF_TOOL_PERF)
-		return has_option(survey->recorded.command_line, targets);
+		return has_option(survey, targets);
 	for (guint i = 0; i < survey->threads->len; i++)
 		if (thread_at(survey, i)->faults &&
 		    strcmp(thread_at(survey, i)->comm, "trace-cmd") == 0)
@@ -145,30 +149,60 @@ static PfSurveyed *find_only_exec(const PfSurvey *survey)
 	return found;
 }
 
+static GHashTable *names_of_target(const PfSurvey *survey)
+{
+	GHashTable *names = g_hash_table_new(g_str_hash, g_str_equal);
+
+	for (guint i = 0; i < survey->threads->len; i++)
+		if (thread_at(survey, i)->is_target && *thread_at(survey, i)->comm)
+			g_hash_table_add(names, thread_at(survey, i)->comm);
+	return names;
+}
+
+bool pf_targets_share_name(const PfSurvey *a, const PfSurvey *b)
+{
+	g_autoptr(GHashTable) names = names_of_target(a);
+
+	for (guint i = 0; i < b->threads->len; i++)
+		if (thread_at(b, i)->is_target &&
+		    g_hash_table_contains(names, thread_at(b, i)->comm))
+			return true;
+	return false;
+}
+
 static void mark_like_other(PfSurvey *survey, const PfSurvey *other, bool same_run)
 {
-	g_autoptr(GHashTable) names = g_hash_table_new(g_str_hash, g_str_equal);
+	g_autoptr(GHashTable) names = names_of_target(other);
 
-	for (guint i = 0; i < other->threads->len; i++)
-		if (thread_at(other, i)->is_target)
-			g_hash_table_add(names, thread_at(other, i)->comm);
 	for (guint i = 0; i < survey->threads->len; i++) {
 		PfSurveyed *thread = thread_at(survey, i);
 		const PfSurveyed *twin = pf_survey_find(other, thread->tid);
 
-		thread->is_target = same_run ? twin && twin->is_target
-					     : g_hash_table_contains(names, thread->comm);
+		thread->is_target |= same_run ? twin && twin->is_target
+					      : g_hash_table_contains(names, thread->comm);
 	}
+}
+
+/* In a recording of the whole machine, sleep only sets how long it lasts. */
+static PfSurveyed *unless_timer(const PfSurvey *survey, PfSurveyed *command)
+{
+	const bool is_sleep = command && g_str_equal(command->comm, "sleep");
+
+	return is_sleep && !has_one_program(survey) ? NULL : command;
 }
 
 static void mark_by_itself(PfSurvey *survey)
 {
-	PfSurveyed *command = survey->tool == PF_TOOL_PERF ? find_perfs_command(survey) : NULL;
+	PfSurveyed *command = survey->tool == PF_TOOL_PERF
+				      ? unless_timer(survey, find_perfs_command(survey))
+				      : NULL;
 	const bool takes_all = !command && (has_only_its_target(survey) || has_one_program(survey));
 
 	if (!command && !takes_all && survey->tool == PF_TOOL_TRACE_CMD)
-		command = find_only_exec(survey);
+		command = unless_timer(survey, find_only_exec(survey));
 	survey->root = command;
+	survey->is_guessed =
+		takes_all && survey->tool == PF_TOOL_TRACE_CMD && !has_one_program(survey);
 	for (guint i = 0; i < survey->threads->len; i++) {
 		PfSurveyed *thread = thread_at(survey, i);
 
@@ -183,25 +217,26 @@ static int most_faults_first(const void *a, const void *b)
 	return (x->faults < y->faults) - (x->faults > y->faults);
 }
 
-static bool fail_ambiguous(PfSurvey *survey, bool is_chosen, GError **error)
+static bool fail_ambiguous(const PfSurvey *survey, bool is_chosen, GError **error)
 {
+	g_autoptr(GPtrArray) threads = g_ptr_array_new();
 	g_autoptr(GString) list = g_string_new(NULL);
-	guint shown = 0;
 
-	g_ptr_array_sort(survey->threads, most_faults_first);
-	for (guint i = 0; i < survey->threads->len && thread_at(survey, i)->faults; i++) {
-		const PfSurveyed *thread = thread_at(survey, i);
+	for (guint i = 0; i < survey->threads->len; i++)
+		if (thread_at(survey, i)->faults)
+			g_ptr_array_add(threads, thread_at(survey, i));
+	g_ptr_array_sort(threads, most_faults_first);
+	for (guint i = 0; i < MIN(threads->len, MOST_CANDIDATES); i++) {
+		const PfSurveyed *thread = threads->pdata[i];
 		g_autofree char *comm = pf_text_escape(*thread->comm ? thread->comm : "unnamed");
 
-		if (shown++ == MOST_CANDIDATES) {
-			g_string_append(list, ", and more");
-			break;
-		}
-		g_string_append_printf(list, "%s%s (pid %u, %" PRId64 " faults)", i ? ", " : "",
-				       comm, thread->pid ? thread->pid : thread->tid,
-				       thread->faults);
+		g_string_append_printf(list, "%s%s (pid %u, %s)", i ? ", " : "", comm,
+				       thread->pid ? thread->pid : thread->tid,
+				       pf_format_count(thread->faults, "fault").text);
 	}
-	if (!shown)
+	if (threads->len > MOST_CANDIDATES)
+		g_string_append(list, ", and more");
+	if (!threads->len)
 		return pf_fail(
 			error, PF_ERROR_NOT_FOUND,
 			"the event was on, but no fault was recorded; record a program that faults");
@@ -214,14 +249,13 @@ static bool fail_ambiguous(PfSurvey *survey, bool is_chosen, GError **error)
 bool pf_choose_target(PfSurvey *survey, const PfFilter *filter, const PfSurvey *other,
 		      bool same_run, GError **error)
 {
-	const bool is_chosen = filter->comms || filter->pids;
+	const bool is_chosen = survey->is_chosen = filter->comms || filter->pids;
 
-	if (is_chosen) {
-		for (guint i = 0; i < survey->threads->len; i++)
-			thread_at(survey, i)->is_target = is_selected(thread_at(survey, i), filter);
-	} else if (other && (same_run || !has_only_its_target(survey))) {
+	for (guint i = 0; is_chosen && i < survey->threads->len; i++)
+		thread_at(survey, i)->is_target = is_selected(thread_at(survey, i), filter);
+	/* A trace does not say which threads a pid has, and another run has other pids. */
+	if (other && (same_run || (is_chosen ? !conclude(survey) : !has_only_its_target(survey))))
 		mark_like_other(survey, other, same_run);
-	}
 	if (!conclude(survey) && !is_chosen)
 		mark_by_itself(survey);
 	if (!conclude(survey))

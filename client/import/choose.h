@@ -12,7 +12,7 @@
 bool pf_choose_target(PfSurvey *survey, const PfFilter *filter, const PfSurvey *other,
 		      bool same_run, GError **error);
 
-/* Whether a name is that of perf or trace-cmd itself. */
-bool pf_is_tool_name(const char *comm);
+/* Whether the two targets have a program's name in common. */
+bool pf_targets_share_name(const PfSurvey *a, const PfSurvey *b);
 /* The index of the word on perf's command line that names this program, or 0. */
 size_t pf_find_command(char *const *command_line, const char *comm);

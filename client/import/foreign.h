@@ -22,6 +22,7 @@ typedef struct {
 	bool children;	    /* perf's events were inherited */
 	bool major_ends;    /* each fault that ends as major has a record of that */
 	bool minor_ends;
+	bool counts_ticks;    /* its clock does not count nanoseconds */
 	int64_t frequency_hz; /* 0 unless perf aimed at so many samples a second */
 	int64_t period;	      /* otherwise, it took one sample for so many faults */
 	char **command_line;  /* NULL if the file does not have it */
@@ -29,7 +30,8 @@ typedef struct {
 
 /* What the file has held so far, besides faults. */
 typedef struct {
-	int64_t lost_in_all;	    /* perf's own total of dropped samples, if it has written one */
+	int64_t lost_in_all;	    /* the tool's own total of dropped records, if it has one */
+	int64_t unread;		    /* the part of that which trace-cmd left in the kernel */
 	bool lost_uncounted;	    /* the kernel dropped records, and could not say how many */
 	int64_t in_other_instances; /* faults that were left out, as they may be there twice */
 	int64_t functions;	    /* records of the function tracers */
@@ -39,8 +41,7 @@ typedef struct {
 
 typedef struct PfForeign PfForeign;
 struct PfForeign {
-	/* It yields events in time order. It ends early, with `error` set, if the file is damaged.
-	 */
+	/* It yields events in time order. On damage it ends early, with `error` set. */
 	PfEventCursor cursor;
 	void (*free)(PfForeign *file);
 	/* The last name that the file has for a thread, or NULL. May itself be NULL. */

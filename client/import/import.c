@@ -52,6 +52,7 @@ static PfImported *describe_files(const PfFileCauses *causes)
 		.perf_name = perf ? g_strdup(perf->name) : NULL,
 		.same_run = causes->alignment.same_run,
 		.clocks_agree = causes->alignment.same_run && causes->alignment.clocks_agree,
+		.attached = perf && !perf->root->exec_ns,
 		.has_majors = perf && perf->recorded.major_ends && !perf->lost,
 		.is_sampled = perf && !trace && !pf_recorded_every_fault(&perf->recorded),
 		.lacks_addresses = !perf || !perf->recorded.addresses,
@@ -88,8 +89,9 @@ static PfSummary *new_summary(const PfFileCauses *causes)
 		summary->options.stacks = perf->recorded.stacks;
 		summary->options.call_graph =
 			perf->recorded.stacks ? PF_CALL_GRAPH_FP : PF_CALL_GRAPH_DEFAULT;
-		summary->options.latency = perf->recorded.minor_ends && !perf->lost &&
-					   (!trace || causes->alignment.same_rate);
+		summary->options.latency =
+			perf->recorded.minor_ends && !perf->lost &&
+			(!causes->alignment.same_run || causes->alignment.same_rate);
 	}
 	return summary;
 }

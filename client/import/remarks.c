@@ -18,16 +18,31 @@ G_GNUC_PRINTF(2, 3) static void add(GPtrArray *remarks, const char *format, ...)
 static void remark_on_others(GPtrArray *notes, const PfSurvey *file)
 {
 	const PfSurveyTotals totals = pf_survey_totals(file);
+	const bool is_perfs = file->tool == PF_TOOL_PERF;
+	const char *tool = is_perfs ? "perf" : "trace-cmd";
+	const char *hint =
+		is_perfs ? " With -a, it records the whole machine even if it is given a command."
+			 : " Without -F or -P, it records the whole machine.";
 
-	if (!totals.of_others)
-		return;
-	add(notes, "%s recorded more than the target: %s of %s. %s",
-	    file->tool == PF_TOOL_PERF ? "perf" : "trace-cmd",
-	    pf_format_count(totals.of_others, "fault").text,
-	    pf_format_count(totals.other_threads, "other task").text,
-	    file->tool == PF_TOOL_PERF
-		    ? "With -a it records the whole machine, even if it is given a command."
-		    : "Without -F it records the whole machine, and with -c all that its command starts.");
+	if (totals.of_perf && !is_perfs)
+		add(notes,
+		    "trace-cmd recorded %s of perf itself, as it does when it starts perf or has no pid filter.",
+		    pf_format_count(totals.of_perf, "fault").text);
+	else if (totals.of_perf)
+		add(notes, "perf recorded %s of perf itself.%s",
+		    pf_format_count(totals.of_perf, "fault").text, totals.of_others ? "" : hint);
+	if (totals.of_others)
+		add(notes, "%s recorded %s of %s%s%s", tool,
+		    pf_format_count(totals.of_others, "fault").text,
+		    pf_format_count(totals.other_threads, "other task").text,
+		    file->is_chosen ? ", which --comm or --pid left out." : ".",
+		    file->is_chosen ? "" : hint);
+	if (file->is_guessed)
+		add(notes,
+		    "The trace has several programs, and all are taken as the target, as after -F -c. Choose fewer with --comm or --pid.");
+	if (!file->recorded.user_mode)
+		add(notes, "%s recorded only the kernel's accesses, and not the program's own.",
+		    tool);
 }
 
 static void remark_on_trace(GPtrArray *notes, const PfFileCauses *causes)
@@ -80,8 +95,13 @@ static void remark_on_perf(GPtrArray *notes, const PfFileCauses *causes)
 static void remark_on_pairing(GPtrArray *notes, const PfFileCauses *causes)
 {
 	const PfAlignment *alignment = &causes->alignment;
-	const PfSurvey *perf = causes->files[PF_TOOL_PERF];
+	const PfSurvey *trace = causes->files[PF_TOOL_TRACE_CMD],
+		       *perf = causes->files[PF_TOOL_PERF];
 
+	if (trace && perf && !alignment->same_run && !pf_targets_share_name(trace, perf))
+		add(notes,
+		    "The files may be of different programs: the trace's target is called %s, and perf's %s.",
+		    *trace->root->comm ? trace->root->comm : "nothing", perf->root->comm);
 	if (!alignment->same_run && alignment->shares_faults)
 		add(notes,
 		    "Some faults look alike in both files, but nothing proves that they are of one run.");
@@ -116,14 +136,30 @@ static void remark_on_perfs_limits(GPtrArray *limits, const PfSurvey *perf, bool
 		add(limits,
 		    "these are samples, and perf may have skipped faults; record with -c 1");
 	if (!perf->recorded.addresses)
-		add(limits, "%s does not say what memory faulted; record with -d", perf->name);
+		add(limits, "the perf.data does not say what memory faulted; record with -d");
 	if (!perf->recorded.major_ends)
 		add(limits,
-		    "%s does not say how each fault ended, so kinds and major faults are unknown; record with -c 1 -e page-faults,minor-faults,major-faults",
-		    perf->name);
+		    "the perf.data does not say how each fault ended, so kinds and major faults are unknown; record with -c 1 -e page-faults,minor-faults,major-faults");
 	if (perf->recorded.copies_stacks)
 		add(limits,
-		    "pfctl does not unwind the copies of stacks that --call-graph dwarf made; use 'pfctl report -g -- COMMAND'");
+		    "the copies of stacks that --call-graph dwarf made are not unwound; use 'pfctl report -g -- COMMAND'");
+}
+
+static void remark_on_loss(GPtrArray *limits, const PfSurvey *file)
+{
+	const bool is_perfs = file->tool == PF_TOOL_PERF;
+	const int64_t dropped = file->lost - file->extras.unread;
+
+	if (dropped > 0 || file->extras.lost_uncounted)
+		add(limits, "the %s lacks %s, because buffers overflowed; record with a larger %s",
+		    is_perfs ? "perf.data" : "trace.dat",
+		    file->extras.lost_uncounted ? "an unknown number of records"
+						: pf_format_count(dropped, "record").text,
+		    is_perfs ? "-m" : "-b");
+	if (file->extras.unread)
+		add(limits,
+		    "the trace.dat lacks at least %s that the kernel had, as can happen when a command ends before trace-cmd's readers have started; record it again",
+		    pf_format_count(file->extras.unread, "record").text);
 }
 
 char **pf_remark_on_limits(const PfFileCauses *causes)
@@ -137,21 +173,15 @@ char **pf_remark_on_limits(const PfFileCauses *causes)
 		remark_on_perfs_limits(limits, perf, trace != NULL);
 	if (!perf)
 		add(limits,
-		    "a trace.dat has no mappings and does not say how a fault ended, so files, functions, kinds and major faults are unknown; add a perf.data of the same run");
-	if (trace && alignment->same_run && !alignment->same_rate)
+		    "the trace.dat has no mappings and does not say how a fault ended, so files, functions, kinds and major faults are unknown; add a perf.data of the same run");
+	if (trace &&
+	    (trace->recorded.counts_ticks || (alignment->same_run && !alignment->same_rate)))
 		add(limits,
-		    "the clock of %s does not count nanoseconds, so the times show only the order",
-		    trace->name);
-	for (PfTool tool = 0; tool < PF_TOOL_COUNT; tool++) {
-		const PfSurvey *file = causes->files[tool];
-
-		if (file && (file->lost || file->extras.lost_uncounted))
-			add(limits, "buffers overflowed, and %s lacks %s; record with a larger %s",
-			    file->name,
-			    file->extras.lost_uncounted
-				    ? "an unknown number of records"
-				    : pf_format_count(file->lost, "record").text,
-			    tool == PF_TOOL_PERF ? "-m" : "-b");
-	}
+		    "the clock of the trace.dat does not %s, so its times show only the order; record with -C perf",
+		    trace->recorded.counts_ticks ? "count nanoseconds" : "keep step with perf's");
+	if (trace)
+		remark_on_loss(limits, trace);
+	if (perf)
+		remark_on_loss(limits, perf);
 	return pf_strings_end(limits);
 }

@@ -126,15 +126,17 @@ static bool is_whole(const Run *run)
 	       !(run->trace && (run->trace->lost || run->trace->extras.lost_uncounted));
 }
 
-static void summarize(const Run *run, PfSummary *summary)
+static void summarize(const Run *run, const PfAlignment *alignment, PfSummary *summary)
 {
+	const bool has_ns = run->trace ? alignment->same_rate : !run->leader->recorded.counts_ticks;
 	g_autoptr(PfSummary) part = pf_summary_new();
 
 	pf_reconciler_summarize(run->reconciler, &part->pairing);
 	pf_tally_merge(&summary->pairing.tally, &part->pairing.tally);
 	summary->pairing.mappings_dropped |= part->pairing.mappings_dropped;
 	summary->run.state = run->leader->root->has_exited ? PF_STATE_EXITED : PF_STATE_STOPPED;
-	summary->run.duration_ns = pf_tasks_last_ns(run->tasks) - pf_tasks_start_ns(run->tasks);
+	summary->run.duration_ns =
+		has_ns ? pf_tasks_last_ns(run->tasks) - pf_tasks_start_ns(run->tasks) : PF_UNKNOWN;
 	if (run->leader->tool == PF_TOOL_PERF)
 		summary->run.processes = pf_tasks_processes(run->tasks);
 }
@@ -185,6 +187,6 @@ bool pf_import_run(PfFileCauses *causes, PfTool tool, PfSummary *summary, PfLogW
 
 	pf_merge_drain(merge);
 	pf_reconciler_finish(reconciler);
-	summarize(&run, summary);
+	summarize(&run, &causes->alignment, summary);
 	return check(leader, run.leader, error) && check(trace, run.trace, error);
 }

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "client/import/trace-events.h"
 #include "common/error.h"
 
 enum {
@@ -106,8 +107,7 @@ static bool read_all(PfSurvey *survey, PfForeign *file, GError **error)
 
 	while (pf_foreign_next(file, &event)) {
 		if (event.type == PF_EVENT_GAP) {
-			/* perf's samples need not name their CPU, so its gap may go back any way.
-			 */
+			/* perf's samples need not name their CPU, so a gap has no known start. */
 			const int64_t from_ns = survey->tool == PF_TOOL_PERF
 							? 0
 							: last_on_cpu_ns[event.cpu % MOST_CPUS];
@@ -133,6 +133,9 @@ static bool read_all(PfSurvey *survey, PfForeign *file, GError **error)
 
 PfSurvey *pf_survey_take(const char *name, int fd, PfTool tool, GError **error)
 {
+	if (tool == PF_TOOL_TRACE_CMD && !pf_trace_events_try(fd, error))
+		return NULL;
+
 	g_autoptr(PfForeign) file = pf_foreign_open(fd, tool, error);
 	g_autoptr(PfSurvey) survey = g_new(PfSurvey, 1);
 
@@ -153,7 +156,7 @@ PfSurvey *pf_survey_take(const char *name, int fd, PfTool tool, GError **error)
 	survey->recorded = file->recorded;
 	survey->recorded.command_line = g_strdupv(file->recorded.command_line);
 	survey->extras = file->extras;
-	/* The last loss in a ring has no record of its own, if nothing was written after it. */
+	/* Some losses have no record of their own, such as the last one in a ring. */
 	if (survey->extras.lost_in_all > survey->lost)
 		note_gap(survey, (PfDropped){ 0, INT64_MAX },
 			 survey->extras.lost_in_all - survey->lost);
@@ -169,6 +172,8 @@ PfSurveyTotals pf_survey_totals(const PfSurvey *survey)
 
 		if (thread->is_target) {
 			totals.skipped += thread->skipped;
+		} else if (pf_is_perfs_name(thread->comm)) {
+			totals.of_perf += thread->faults;
 		} else if (thread->faults) {
 			totals.of_others += thread->faults;
 			totals.other_threads++;

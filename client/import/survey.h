@@ -39,11 +39,14 @@ typedef struct {
 
 	/* pf_choose_target sets these, and `is_target`. */
 	const PfSurveyed *root;
+	bool is_chosen;	  /* with --pid or --comm */
+	bool is_guessed;  /* several programs were all taken, for want of a sign against it */
 	bool is_launched; /* the tool started the root, whose exec is on record */
 } PfSurvey;
 
 typedef struct {
-	int64_t of_others; /* faults of threads that are not the target's */
+	int64_t of_perf;   /* faults of perf itself */
+	int64_t of_others; /* and of the other threads that are not the target's */
 	int64_t other_threads;
 	int64_t skipped; /* in the target's threads */
 } PfSurveyTotals;
@@ -56,6 +59,13 @@ void pf_survey_free(PfSurvey *survey);
 PfSurveyTotals pf_survey_totals(const PfSurvey *survey);
 /* Whether the kernel may have dropped a record with that time. */
 bool pf_survey_lost_at(const PfSurvey *survey, int64_t time_ns);
+
+/* Debian's perf has had its version in its name. */
+static inline bool pf_is_perfs_name(const char *comm)
+{
+	return g_str_equal(comm, "perf") || g_str_equal(comm, "perf-exec") ||
+	       (g_str_has_prefix(comm, "perf_") && g_ascii_isdigit(comm[sizeof("perf_") - 1]));
+}
 
 static inline PfSurveyed *pf_survey_find(const PfSurvey *survey, uint32_t tid)
 {

@@ -1,16 +1,19 @@
 #include "client/import/trace-events.h"
 
+#include <fcntl.h>
 #include <string.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
 #include <trace-cmd.h>
 #include <unistd.h>
 
+#include "client/import/trace-header.h"
 #include "common/error.h"
+#include "common/fd.h"
 #include "common/kernel/tracepoints.h"
 #include "common/text.h"
 
 enum {
-	MAGIC_BYTES = 10,
-	MOST_CPUS = 8192,
 	MOST_NAMED_EVENTS = 8,
 };
 
@@ -23,7 +26,8 @@ typedef struct {
 
 typedef struct {
 	PfForeign base;
-	GPtrArray *buffers; /* the top-level one, and then each instance's */
+	PfTraceHeader *header; /* its `least_records` count down as records are read */
+	GPtrArray *buffers;    /* the top-level one, and then each instance's */
 	struct tep_handle *tep;
 	PfTraceFormats *formats;
 	GArray *rings;
@@ -34,28 +38,6 @@ typedef struct {
 	int64_t time_ns;
 } TraceEvents;
 
-/* The magic is followed by the version as a string, and then by a byte for the byte order. */
-static bool check_start(int fd, GError **error)
-{
-	char start[MAGIC_BYTES + 8] = { 0 };
-	const ssize_t size = pread(fd, start, sizeof(start) - 1, 0);
-	const char *version = start + MAGIC_BYTES;
-	g_autofree char *shown = pf_text_escape(version);
-
-	if (size < (ssize_t)sizeof(start) - 1)
-		return pf_fail(error, PF_ERROR_DAMAGED,
-			       "this trace.dat is cut short; copy it again, or record it again");
-	if (strcmp(version, "6") != 0 && strcmp(version, "7") != 0)
-		return pf_fail(error, PF_ERROR_UNSUPPORTED,
-			       "this trace.dat has version %s, and pfctl reads 6 and 7; convert it "
-			       "with 'trace-cmd convert --file-version 7'",
-			       shown);
-	return version[2] == (G_BYTE_ORDER == G_BIG_ENDIAN) ||
-	       pf_fail(error, PF_ERROR_UNSUPPORTED,
-		       "this trace.dat is from a machine with the other byte order, which has no "
-		       "page-fault tracepoints; record there with 'perf record -e page-faults'");
-}
-
 static struct tep_event *find_format(const char *name, void *tep)
 {
 	g_auto(GStrv) parts = g_strsplit(name, "/", 2);
@@ -65,7 +47,7 @@ static struct tep_event *find_format(const char *name, void *tep)
 
 static void add_rings(TraceEvents *self, struct tracecmd_input *buffer)
 {
-	for (int cpu = 0; cpu < MOST_CPUS; cpu++) {
+	for (int cpu = 0; cpu < PF_TRACE_MOST_CPUS; cpu++) {
 		const Ring ring = { buffer, cpu, tracecmd_read_data(buffer, cpu) };
 
 		if (ring.record)
@@ -92,9 +74,7 @@ static bool open_buffers(TraceEvents *self, int fd, GError **error)
 		add_rings(self, buffer);
 	}
 	if (!top)
-		return pf_fail(
-			error, PF_ERROR_DAMAGED,
-			"this trace.dat is cut short or damaged; copy it again, or record it again");
+		return pf_trace_fail_damaged(error);
 	self->tep = tracecmd_get_tep(top);
 	self->formats = pf_trace_formats_new(find_format, self->tep, PF_FOREIGN_USER_LIMIT);
 	return true;
@@ -141,7 +121,7 @@ static bool decode(TraceEvents *self, const Ring *ring, PfEvent *event)
 /* A page of the ring says how many records were overwritten before it, if it has room to. */
 static void decode_gap(TraceEvents *self, struct tep_record *record, PfEvent *event)
 {
-	self->base.extras.lost_uncounted |= record->missed_events < 0;
+	self->base.extras.lost_uncounted |= record->missed_events < 0 && !self->header->dropped;
 	event->type = PF_EVENT_GAP;
 	event->gap.stream = PF_STREAM_FTRACE;
 	event->gap.until_ns = event->time_ns;
@@ -171,6 +151,17 @@ static void fail_no_faults(TraceEvents *self)
 		shown);
 }
 
+/* trace-cmd does not wait for its readers to start, so after a short run they may read nothing. */
+static void count_missing(TraceEvents *self)
+{
+	PfExtras *extras = &self->base.extras;
+
+	extras->unread = 0;
+	for (int cpu = 0; cpu < PF_TRACE_MOST_CPUS; cpu++)
+		extras->unread += MAX(self->header->least_records[cpu], 0);
+	extras->lost_in_all = self->header->dropped + extras->unread;
+}
+
 static bool next(PfEventCursor *cursor, PfEvent *event)
 {
 	TraceEvents *self = (TraceEvents *)cursor;
@@ -191,6 +182,7 @@ static bool next(PfEventCursor *cursor, PfEvent *event)
 
 		const bool is_wanted = decode(self, ring, event);
 
+		self->header->least_records[ring->cpu]--;
 		tracecmd_free_record(ring->record);
 		ring->record = tracecmd_read_data(ring->buffer, ring->cpu);
 		if (!ring->record)
@@ -198,6 +190,7 @@ static bool next(PfEventCursor *cursor, PfEvent *event)
 		if (is_wanted)
 			return true;
 	}
+	count_missing(self);
 	if (!self->by_mode[false] && !self->by_mode[true] && !self->base.error)
 		fail_no_faults(self);
 	return false;
@@ -245,6 +238,7 @@ static void free_events(PfForeign *base)
 	g_hash_table_unref(self->functions);
 	g_hash_table_unref(self->other_events);
 	pf_trace_formats_free(self->formats);
+	g_free(self->header);
 	g_free(self);
 }
 
@@ -262,6 +256,62 @@ PfForeign *pf_trace_events_open(int fd, GError **error)
 	self->rings = g_array_new(FALSE, FALSE, sizeof(Ring));
 	self->functions = g_hash_table_new_full(NULL, NULL, NULL, unref_object);
 	self->other_events = g_hash_table_new(g_str_hash, g_str_equal);
-	return check_start(fd, error) && open_buffers(self, fd, error) ? g_steal_pointer(&base)
-								       : NULL;
+	self->header = pf_trace_header_read(fd, error);
+	if (!self->header || !open_buffers(self, fd, error))
+		return NULL;
+	base->recorded.counts_ticks = self->header->counts_ticks;
+	return g_steal_pointer(&base);
+}
+
+/* It ends by writing a zero byte. Whatever the library prints comes ahead of that. */
+G_GNUC_NORETURN static void read_in_child(int fd, int verdict)
+{
+	PfEvent event;
+
+	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
+	dup2(verdict, STDOUT_FILENO);
+	dup2(verdict, STDERR_FILENO);
+
+	PfForeign *file = pf_trace_events_open(fd, NULL);
+
+	if (!file)
+		_exit(1);
+	/* Opening warns of harmless things too, such as an option from a newer trace-cmd. */
+	tracecmd_set_loglevel(TEP_LOG_WARNING);
+	tep_set_loglevel(TEP_LOG_NONE);
+	while (pf_foreign_next(file, &event))
+		continue;
+	tracecmd_set_loglevel(TEP_LOG_NONE);
+	pf_foreign_free(file);
+	_exit(write(verdict, "", 1) != 1);
+}
+
+/*
+ * On damage, libtracecmd may crash, print to standard output, or warn and take a bad page for the
+ * end of a CPU's records. So a child reads the file first.
+ */
+bool pf_trace_events_try(int fd, GError **error)
+{
+	g_autofree PfTraceHeader *header = pf_trace_header_read(fd, error);
+	int ends[2] = { -1, -1 };
+
+	if (!header)
+		return false;
+
+	const pid_t child = pipe2(ends, O_CLOEXEC) < 0 ? -1 : fork();
+	pf_autofd int verdict = ends[0];
+	char first = 1, rest[256];
+
+	if (child == 0)
+		read_in_child(fd, ends[1]);
+	pf_close(&ends[1]);
+	if (child < 0)
+		return pf_fail(error, PF_ERROR_FAILED,
+			       "cannot start a process to read it: %s; try again",
+			       g_strerror(errno));
+	if (read(verdict, &first, 1) == 1)
+		while (read(verdict, rest, sizeof(rest)) > 0)
+			continue;
+	waitpid(child, NULL, 0);
+	return first == 0 || pf_trace_fail_damaged(error);
 }

@@ -35,6 +35,9 @@ static void add_command(GPtrArray *words, const PfSummary *summary, bool brief)
 		total += pf_width(quoted) + 1;
 		longest = MAX(longest, pf_width(quoted));
 	}
+	/* Of other tools' files, only a perf.data has the command line. */
+	if (summary->imported && !(summary->imported->perf_name && summary->subject.launched))
+		total = 0;
 	if (!total || (brief && (total > LONGEST_COMMAND || longest > LONGEST_WORD))) {
 		pf_strings_add(words, "COMMAND");
 		return;
@@ -55,7 +58,8 @@ static bool has_other_threads(const PfSummary *summary)
 /* A recording that was cut short near its start does not name its target. */
 static bool is_command(const PfSummary *summary)
 {
-	return summary->subject.launched || summary->subject.pid < 0;
+	return summary->subject.launched || summary->subject.pid < 0 ||
+	       (summary->imported && !summary->imported->attached);
 }
 
 /* trace-cmd has no filter for cgroups, so it gets the threads that are in one at its start. */

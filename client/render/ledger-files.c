@@ -26,7 +26,7 @@ static void list_uncounted(const PfSummary *summary, Uncounted *rows)
 			       is_alone ? files->skipped : 0 };
 	rows[1] = (Uncounted){ "perf-lost", "records that the kernel dropped", true,
 			       is_alone ? summary->kernel.perf_lost : 0 };
-	rows[2] = (Uncounted){ "ftrace-lost", "records that the kernel dropped", false,
+	rows[2] = (Uncounted){ "ftrace-lost", "records that did not reach the file", false,
 			       is_alone ? summary->kernel.ftrace_lost : 0 };
 	rows[3] = (Uncounted){ "functions", "records of kernel functions, not faults", false,
 			       files->functions };
@@ -64,7 +64,7 @@ void pf_print_two_run_verdict(PfOutput *output, const PfSummary *summary, const 
 				       ", which the files do not explain fault by fault.",
 				       ABS(left->ftrace - left->perf));
 	if (!is_whole)
-		g_string_append(text, " They do show that faults are missing from them, below.");
+		g_string_append(text, " The files are not complete, though; see below.");
 	else if (left->ftrace != left->perf)
 		g_string_append(text, " Two runs can really differ.");
 	pf_print_wrapped(output, PF_STYLE_PLAIN, "", 0, text->str);

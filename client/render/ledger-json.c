@@ -84,13 +84,15 @@ static void set_causes(json_object *result, const PfSource *source, const PfLedg
 		if (!row->ftrace && !row->perf)
 			continue;
 
+		const PfCauseWords words =
+			pf_cause_words(cause, pf_source_summary(source)->imported);
 		json_object *item = pf_json_append_object(causes);
 
 		pf_json_set_string(item, "id", pf_cause_info(cause)->id);
 		pf_json_set_count(item, "ftrace", row->ftrace);
 		pf_json_set_count(item, "perf", row->perf);
-		pf_json_set_string(item, "why", pf_cause_info(cause)->why);
-		pf_json_set_string(item, "remedy", pf_cause_info(cause)->remedy);
+		pf_json_set_string(item, "why", words.why);
+		pf_json_set_string(item, "remedy", words.remedy);
 
 		json_object *examples = pf_json_set_array(item, "examples");
 

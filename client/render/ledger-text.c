@@ -40,14 +40,17 @@ static void print_counts(PfOutput *output, const PfSummary *summary, const PfLed
 				      pf_cell_count(ledger->both).text));
 	else if (summary->imported)
 		pf_table_add(table, PF_STYLE_PLAIN,
-			     PF_CELLS("left to compare", "",
+			     PF_CELLS(pf_is_two_runs(summary->imported) ? "left to compare"
+									: "the target's",
+				      "",
 				      ledger->ftrace < 0 ? "-" : pf_cell_count(left->ftrace).text,
 				      ledger->perf < 0 ? "-" : pf_cell_count(left->perf).text));
 	for (PfCause cause = PF_CAUSE_NONE + 1; cause < PF_CAUSE_COUNT; cause++)
 		if (has_faults(ledger, cause))
 			pf_table_add(table,
 				     cause == PF_CAUSE_UNEXPLAINED ? PF_STYLE_BAD : PF_STYLE_PLAIN,
-				     PF_CELLS(pf_cause_info(cause)->id, pf_cause_info(cause)->brief,
+				     PF_CELLS(pf_cause_info(cause)->id,
+					      pf_cause_words(cause, summary->imported).brief,
 					      count_or_dash(ledger->rows[cause].ftrace).text,
 					      count_or_dash(ledger->rows[cause].perf).text));
 	pf_table_add(table, PF_STYLE_STRONG,
@@ -80,23 +83,24 @@ static void print_verdict(PfOutput *output, const PfLedger *ledger)
 			 plain);
 }
 
-static void print_cause(PfOutput *output, PfSymbols *symbols, const PfLedgerRow *row, PfCause cause)
+static void print_cause(PfOutput *output, const PfSource *source, const PfLedgerRow *row,
+			PfCause cause)
 {
 	static const char example[] = "  For example: ";
-	const PfCauseInfo *info = pf_cause_info(cause);
-	g_autofree char *lead = g_strconcat(info->id, ": ", NULL);
+	const PfCauseWords words = pf_cause_words(cause, pf_source_summary(source)->imported);
+	g_autofree char *lead = g_strconcat(pf_cause_info(cause)->id, ": ", NULL);
 
-	pf_print_wrapped(output, PF_STYLE_STRONG, lead, 2, info->why);
+	pf_print_wrapped(output, PF_STYLE_STRONG, lead, 2, words.why);
 	if (row->example_count) {
-		g_autofree char *text =
-			pf_fault_describe(symbols, row->examples[0], PF_WIDTH - strlen(example));
+		g_autofree char *text = pf_fault_describe(
+			pf_source_symbols(source), row->examples[0], PF_WIDTH - strlen(example));
 
 		pf_print(output, "%s%s\n", example, text);
 	}
 	pf_print_wrapped(
 		output, PF_STYLE_PLAIN,
 		cause == PF_CAUSE_UNEXPLAINED ? "  What to do: " : "  To make them agree: ", 4,
-		info->remedy);
+		words.remedy);
 }
 
 static int by_calls(const void *a, const void *b)
@@ -194,7 +198,7 @@ void pf_print_ledger(PfOutput *output, const PfSource *source, const PfView *vie
 		print_functions(output, summary, view);
 	for (PfCause cause = PF_CAUSE_NONE + 1; cause < PF_CAUSE_COUNT; cause++)
 		if (has_faults(&ledger, cause))
-			print_cause(output, pf_source_symbols(source), &ledger.rows[cause], cause);
+			print_cause(output, source, &ledger.rows[cause], cause);
 	if (!summary->imported)
 		pf_print_wrapped(output, PF_STYLE_STRONG, "getrusage, time -v: ", 2, accounting);
 	for (guint i = 0; i < notes->len; i++) {
@@ -204,7 +208,7 @@ void pf_print_ledger(PfOutput *output, const PfSource *source, const PfView *vie
 	}
 	pf_print(output, "\n");
 	if (summary->imported)
-		pf_print(output, "These two commands count the same faults:\n");
+		pf_print(output, "To record with both tools so that their counts agree:\n");
 	print_command(output, summary->imported ? " " : "ftrace as in:", ftrace);
 	print_command(output, summary->imported ? " " : "perf as in:  ", perf);
 }

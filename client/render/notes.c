@@ -19,6 +19,9 @@ static char *describe_end(const PfSummary *summary)
 {
 	const int status = (int)summary->run.wait_status;
 
+	if (summary->imported && summary->run.duration_ns < 0 &&
+	    summary->run.state != PF_STATE_INTERRUPTED)
+		return g_strdup(summary->run.state == PF_STATE_EXITED ? "exited" : "was traced");
 	if (summary->run.state == PF_STATE_RUNNING)
 		return g_strdup("has been watched for");
 	if (summary->run.state == PF_STATE_STOPPED)
@@ -178,15 +181,25 @@ static void add_fewer_than_pages(GPtrArray *notes, const PfSummary *summary, con
 		    ledger->accounting.prefaulted);
 }
 
+/* A warning is written to follow "pfctl: ". If it starts with a name, that keeps its case. */
+static void add_warning(GPtrArray *notes, const char *warning)
+{
+	const bool is_word = g_str_has_prefix(warning, "the ") ||
+			     g_str_has_prefix(warning, "this ") ||
+			     g_str_has_prefix(warning, "these ");
+
+	add(notes, "%s%s.", is_word ? "T" : "", warning + is_word);
+}
+
 GPtrArray *pf_ledger_notes(const PfSummary *summary, const PfLedger *ledger,
 			   const GPtrArray *warnings)
 {
 	GPtrArray *notes = g_ptr_array_new_with_free_func(g_free);
 
 	for (guint i = 0; i < warnings->len; i++)
-		add(notes, "%s.", (const char *)warnings->pdata[i]);
+		add_warning(notes, warnings->pdata[i]);
 	if (summary->imported) {
-		for (char **note = summary->imported->notes; *note; note++)
+		for (char **note = summary->imported->notes; note && *note; note++)
 			add(notes, "%s", *note);
 		return notes;
 	}

@@ -25,7 +25,7 @@ static bool import(PfSource *source, const PfForeignFile *files, GError **error)
 	pf_catalog_search_by_build_id(pf_symbols_catalog(source->symbols));
 	if (wants_log) {
 		source->reader = pf_reader_new(log_fd, pf_input_name(source->arguments->input));
-		log_fd = -1;
+		log_fd = -1; // NOLINT(clang-analyzer-deadcode.DeadStores): its cleanup reads it
 	}
 	if (source->saver && pf_is_two_runs(source->summary->imported))
 		pf_say("a recording of two runs keeps only their ledger; save each file by itself to keep its faults");

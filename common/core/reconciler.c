@@ -301,6 +301,10 @@ static void feed_sample(PfReconciler *self, ThreadState *state, const PfEvent *e
 		pending->fault.cause = PF_CAUSE_NONE;
 		pending->fault.skew_ns = MAX(event->time_ns - pending->began_ns, 0);
 	}
+	/* perf record -a is on before its command's exec. */
+	if (self->setup.sight.files.explain && self->setup.sight.starts_at_exec &&
+	    !pf_tasks_saw_exec(self->tasks))
+		pending->fault.cause = PF_CAUSE_BEFORE_EXEC;
 	if (thread->attachment == PF_ATTACHED_NOT)
 		thread->attachment = PF_ATTACHED_PERHAPS;
 	thread->exited = false;

@@ -24,6 +24,18 @@ static void touch(const Job *job)
 	touch_pages(region, job->n);
 }
 
+/* The same N faults each time that it passes the gate, until it is killed. */
+static void again(const Job *job)
+{
+	char *region = fresh(job->n, WRITABLE);
+
+	for (;;) {
+		touch_pages(region, job->n);
+		madvise(region, job->n * PAGE, MADV_DONTNEED);
+		gate();
+	}
+}
+
 /* N faults at full speed; with N = 0, until killed. With M, reads: the quickest there are. */
 static void storm(const Job *job)
 {
@@ -242,6 +254,7 @@ static void on_cpu(const Job *job)
 
 const Mode cause_modes[] = {
 	{ "touch", touch },
+	{ "again", again },
 	{ "storm", storm },
 	{ "segv", segv },
 	{ "bus", bus },
