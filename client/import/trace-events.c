@@ -139,6 +139,11 @@ static void fail_no_faults(TraceEvents *self)
 	g_autoptr(GList) names = g_list_sort(g_hash_table_get_keys(self->other_events), by_name);
 	g_autoptr(GString) list = g_string_new(names ? "" : "no records");
 
+	/* Faults are among the other events only if their format could not be used. */
+	if (g_hash_table_contains(self->other_events, "page_fault_user")) {
+		pf_trace_fail_damaged(&self->base.error);
+		return;
+	}
 	for (const GList *item = names; item; item = item->next)
 		g_string_append_printf(list, "%s%s", item == names ? "" : ", ",
 				       (const char *)item->data);

@@ -261,6 +261,7 @@ def test_a_trace_of_another_kind_is_refused(convert):
     for before, after, words in (
         (b"tracing6\0\0", b"tracing8\0\0", "version 8"),
         (b"tracing6\0\0", b"tracing6\0\1", "byte order"),
+        (b"long error_code;", b"long error_c0de;", "damaged"),
         (b"flyrecord\0", b"latency  \0", "latency tracer"),
         (b"name: page_fault_user", b"name: other_than_user", ["other_than_user", "trace-cmd record"]),
     ):
