@@ -28,13 +28,11 @@ static uint32_t get_u32(const uint8_t *at)
 
 bool pf_file_header_check(const uint8_t *header, size_t size, GError **error)
 {
-	if (size >= MAGIC_SIZE && memcmp(header, "PERFILE2", MAGIC_SIZE) == 0)
-		return pf_fail(error, PF_ERROR_DAMAGED,
-			       "this is perf's data, not a pfdiff recording; make one with --save");
 	if (size == 0 || memcmp(header, pf_file_header, MIN(size, MAGIC_SIZE)) != 0)
-		return pf_fail(error, PF_ERROR_DAMAGED,
-			       "%snot a pfdiff recording; make one with --save",
-			       size ? "" : "empty, so ");
+		return pf_fail(
+			error, PF_ERROR_DAMAGED,
+			"%snot a pfdiff recording, a trace.dat or a perf.data; make one with --save",
+			size ? "" : "empty, so ");
 	if (size < PF_FILE_HEADER_SIZE)
 		return pf_fail(error, PF_ERROR_DAMAGED,
 			       "the recording is cut inside its header; copy or record it again");
