@@ -11,6 +11,10 @@ A comment runs from # or ; to the end of the line. Letter case in keys and units
 spaces, line ends and [section] lines make no difference. A key may stand only
 once. The file can be up to 1M long, and a line up to 4094 bytes.
 
+A value, or each word of a list, may stand in single or double quotes. They
+change nothing, so a comment can start between them too. Curly quotes and
+no-break spaces count as plain ones.
+
 Sizes take K, M, G or T, which are powers of 1024. Times take ms, s, m, h or d.
 
 *pfdiffd --check-config* checks the file, and *systemctl reload pfdiffd* applies
@@ -34,8 +38,10 @@ it. A lower limit applies to new requests only.
 
 *watch_names*, *watch_units*, *watch_cgroups*
 	Rules, as root would set with *pfctl watch --name*, *--unit* and *--cgroup*.
-	Each key takes a list in ASCII, between spaces or commas, with no quotes. In
-	a name, ? stands for any one byte, such as a space. There are none by default.
+	Each key takes a list in ASCII, between spaces or commas. In a name, ? stands
+	for any one byte, such as a space. A space or a comma between quotes is
+	refused in names and cgroups, where it could mean one rule or two. There are
+	no rules by default.
 
 *retention* = 7d
 	A watch is deleted this long after it has ended.

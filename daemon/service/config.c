@@ -11,9 +11,10 @@
 
 enum {
 	LARGEST_FILE = 1 << 20,
-	LONGEST_LINE = 4096,
+	LONGEST_LINE = 4094,
 };
 
+#define SEPARATORS ", \t"
 #define COUNT(most)                                                                                \
 	{                                                                                          \
 		PF_UNIT_COUNT, 1, most                                                             \
@@ -65,10 +66,17 @@ static const struct {
 	{ "watch_cgroups", PF_TARGET_CGROUP },
 };
 
+/* A value with its quotes taken off. */
+typedef struct {
+	const char *text;
+	bool has_quoted_separator;
+} Value;
+
 typedef struct {
 	PfConfig *config;
 	char **lines;
-	int line; /* the one last given to inih */
+	int line;   /* the one last given to inih */
+	char *text; /* all of that line, cleaned */
 	GHashTable *lines_by_key;
 	GError *error;
 } Parse;
@@ -121,7 +129,7 @@ static bool set_group(PfConfig *config, const char *value, GError **error)
 {
 	if (!pf_text_is_name(value, "_.-@ "))
 		return pf_fail(error, PF_ERROR_USAGE,
-			       "'%s' is not a group name: letters, digits and _.-@, with no quotes",
+			       "'%s' is not a group name, which has letters, digits and _.-@",
 			       value);
 	g_free(config->group);
 	config->group = g_strdup(value);
@@ -130,16 +138,15 @@ static bool set_group(PfConfig *config, const char *value, GError **error)
 
 static bool set_functions(PfConfig *config, const char *value, GError **error)
 {
-	g_auto(GStrv) words = g_strsplit_set(value, ", \t", 0);
+	g_auto(GStrv) words = g_strsplit_set(value, SEPARATORS, 0);
 	g_autoptr(GPtrArray) names = pf_strings_new();
 
 	for (char **word = words; *word; word++) {
 		if (**word && !pf_text_is_name(*word, "_."))
-			return pf_fail(
-				error, PF_ERROR_USAGE,
-				"'%s' is not a function name; list exact names, with no globs "
-				"or quotes, between spaces or commas",
-				*word);
+			return pf_fail(error, PF_ERROR_USAGE,
+				       "'%s' is not a function name; list exact names, with no "
+				       "globs, between spaces or commas",
+				       *word);
 		if (**word)
 			pf_strings_add(names, *word);
 	}
@@ -148,15 +155,22 @@ static bool set_functions(PfConfig *config, const char *value, GError **error)
 	return true;
 }
 
-static bool add_rules(PfConfig *config, PfTargetKind kind, const char *value, GError **error)
+static bool add_rules(PfConfig *config, PfTargetKind kind, const Value *list, GError **error)
 {
-	g_auto(GStrv) words = g_strsplit_set(value, ", \t", 0);
+	const char *value = list->text;
+	g_auto(GStrv) words = g_strsplit_set(value, SEPARATORS, 0);
 
-	/* Curly quotes and no-break spaces would make a rule that silently never matches. */
-	if (strpbrk(value, "\"'") || !g_str_is_ascii(value))
+	/* Unlike a unit's name, the others may hold a space. */
+	if (list->has_quoted_separator && kind != PF_TARGET_UNIT)
 		return pf_fail(error, PF_ERROR_USAGE,
-			       "list them in ASCII with no quotes, between spaces or commas; in a "
-			       "name, ? stands for any one byte");
+			       "quotes around a space or a comma could mean one rule or several; "
+			       "quote each by itself, and write ? for a space in a name");
+	/* A stray quote or an invisible character would make a rule that silently never matches. */
+	if (strpbrk(value, "\"'") || !g_str_is_ascii(value))
+		return pf_fail(
+			error, PF_ERROR_USAGE,
+			"list them in ASCII, with no quote inside a word; in a name, ? stands "
+			"for any one byte");
 	for (char **word = words; *word; word++) {
 		if (!**word)
 			continue;
@@ -182,19 +196,19 @@ static bool set_number(PfConfig *config, const Number *number, const char *value
 	return pf_parse_quantity(value, &number->range, target, error);
 }
 
-static bool set_key(PfConfig *config, const char *key, const char *value, GError **error)
+static bool set_key(PfConfig *config, const char *key, const Value *value, GError **error)
 {
 	const char *keys[G_N_ELEMENTS(numbers) + G_N_ELEMENTS(rule_keys) + 3] = {
 		"group", "member_functions"
 	};
 
 	if (g_str_equal(key, keys[0]))
-		return set_group(config, value, error);
+		return set_group(config, value->text, error);
 	if (g_str_equal(key, keys[1]))
-		return set_functions(config, value, error);
+		return set_functions(config, value->text, error);
 	for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++) {
 		if (g_str_equal(key, numbers[i].key))
-			return set_number(config, &numbers[i], value, error);
+			return set_number(config, &numbers[i], value->text, error);
 		keys[i + 2] = numbers[i].key;
 	}
 	for (size_t i = 0; i < G_N_ELEMENTS(rule_keys); i++) {
@@ -209,27 +223,78 @@ static bool set_key(PfConfig *config, const char *key, const char *value, GError
 		       *near ? near : "; see pfdiffd.conf(5)");
 }
 
-/* Key names are unique, so [section] lines are accepted and ignored. */
+/* Quotes may stand around the whole value, or around each of its words. It changes `text`. */
+static bool unquote(char *text, Value *value, GError **error)
+{
+	for (char *at = text; *at; at++) {
+		if (!strchr("\"'", *at) || (at > text && !strchr(SEPARATORS, at[-1])))
+			continue;
+
+		char *end = strchr(at + 1, *at);
+
+		if (!end || !strchr(SEPARATORS, end[1]))
+			return pf_fail(error, PF_ERROR_USAGE,
+				       "close the quote at the end of a word; # and ; start a "
+				       "comment even between quotes");
+		value->has_quoted_separator |= strcspn(at, SEPARATORS) < (size_t)(end - at);
+		*at = *end = ' ';
+		at = end;
+	}
+	value->text = g_strstrip(text);
+	return true;
+}
+
+/*
+ * Key names are unique, so [section] lines are accepted and ignored. inih has seen only the start
+ * of a long line, so the value is taken from the whole one.
+ */
 static int take_key(void *data, const char *section G_GNUC_UNUSED, const char *name,
-		    const char *value)
+		    const char *start_of_value G_GNUC_UNUSED)
 {
 	Parse *parse = data;
 	char *key = g_strdelimit(g_ascii_strdown(name, -1), "- ", '_');
 	const int earlier = GPOINTER_TO_INT(g_hash_table_lookup(parse->lines_by_key, key));
+	char *rest = parse->text + strcspn(parse->text, "=:");
+	Value value = { "", false };
 
 	g_hash_table_replace(parse->lines_by_key, key, GINT_TO_POINTER(parse->line));
 	if (earlier)
 		pf_fail(&parse->error, PF_ERROR_USAGE,
 			"already set on line %d; keep one of the two", earlier);
-	else
-		set_key(parse->config, key, value, &parse->error);
+	else if (unquote(*rest ? rest + 1 : rest, &value, &parse->error))
+		set_key(parse->config, key, &value, &parse->error);
 	g_prefix_error(&parse->error, "%s: ", name);
 	return !parse->error;
 }
 
+/* Text that is pasted from a web page or a document has no-break spaces and curly quotes. */
+static char plain_form(gunichar c)
+{
+	if (g_unichar_isspace(c) || c == u'\ufeff')
+		return ' ';
+	if (c >= u'\u2018' && c <= u'\u201f')
+		return c < u'\u201c' ? '\'' : '"';
+	return '\0';
+}
+
+static void make_plain(char *text)
+{
+	char *out = text;
+
+	for (const char *at = text, *next; *at; at = next) {
+		const char plain = plain_form(g_utf8_get_char(at));
+		const size_t size = plain ? 1 : (size_t)(g_utf8_next_char(at) - at);
+
+		next = g_utf8_next_char(at);
+		memmove(out, plain ? &plain : at, size);
+		out += size;
+	}
+	*out = '\0';
+}
+
 /*
  * Cleans each line for inih, which would take an indented line as a continuation, and '#' as a
- * comment only at the start of a line.
+ * comment only at the start of a line. Its buffer has 200 bytes unless it was built with more.
  */
 static char *next_line(char *line, int size, void *data)
 {
@@ -240,10 +305,20 @@ static char *next_line(char *line, int size, void *data)
 		return NULL;
 	parse->line++;
 	text[strcspn(text, "#;")] = '\0';
-	if (g_strlcpy(line, g_strstrip(text), (gsize)size) < (gsize)size - 1)
-		return line;
-	pf_fail(&parse->error, PF_ERROR_USAGE, "the line is longer than %d bytes", size - 2);
-	return NULL;
+	if (!g_utf8_validate(text, -1, NULL)) {
+		pf_fail(&parse->error, PF_ERROR_USAGE, "the line is not UTF-8; save it as UTF-8");
+		return NULL;
+	}
+	make_plain(text);
+	parse->text = g_strstrip(text);
+	if (strlen(text) > LONGEST_LINE) {
+		pf_fail(&parse->error, PF_ERROR_USAGE, "the line is longer than %d bytes",
+			LONGEST_LINE);
+		return NULL;
+	}
+	/* A full buffer would tell inih that the line goes on. */
+	g_strlcpy(line, text, (gsize)size - 1);
+	return line;
 }
 
 static char **split_lines(const char *text, size_t size)
@@ -261,18 +336,23 @@ PfConfig *pf_config_parse(const char *name, const char *text, size_t size, GErro
 	g_autoptr(GHashTable) lines_by_key =
 		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	g_auto(GStrv) lines = split_lines(text, size);
-	Parse parse = { config, lines, 0, lines_by_key, NULL };
+	Parse parse = { .config = config, .lines = lines, .lines_by_key = lines_by_key };
 
 	if (memchr(text, '\0', size)) {
 		pf_fail(error, PF_ERROR_USAGE,
 			"%s:1: the file holds NUL bytes, as UTF-16 does; save it as UTF-8", name);
 		return NULL;
 	}
-	ini_max_line = LONGEST_LINE;
-	ini_stop_on_first_error = true;
-	if (ini_parse_stream(next_line, &parse, take_key, &parse) != 0 && !parse.error)
+
+	/* inih reads on after a line that it cannot split, and returns the first bad line. */
+	const int first_bad = ini_parse_stream(next_line, &parse, take_key, &parse);
+
+	if (first_bad != 0 && (!parse.error || first_bad < parse.line)) {
+		parse.line = first_bad;
+		g_clear_error(&parse.error);
 		pf_fail(&parse.error, PF_ERROR_USAGE,
 			"expected 'key = value', or a comment after '#'");
+	}
 	if (!parse.error)
 		return g_steal_pointer(&config);
 	g_propagate_prefixed_error(error, parse.error, "%s:%d: ", name, parse.line);

@@ -32,10 +32,28 @@ def test_the_sample_and_the_manual_show_every_default(folder):
         "\ufeffgroup=lab\ndisk=4G",
         "[Limits]\n\n  GROUP\t= lab  \n\tDisk = 4 gib # plenty\n",
         "\ufeff# note\ngroup: lab\ndisk = 4096M ; plenty",
+        "group = \"lab\"\ndisk = '4 G' # it's plenty",
+        "group = \u201clab\u201d\ndisk = \u20184G\u2019",
+        "\u00a0group\u00a0=\u00a0lab\u00a0\n\u00a0\ndisk = 4\u202fG",
+        "# caf\xe9\ngroup = lab\n    disk = 4G".encode("latin-1"),
     ],
 )
 def test_a_config_as_people_save_it(folder, contents):
     assert check(folder, contents).stdout == check(folder, "group = lab\ndisk = 4G\n").stdout
+
+
+def test_lists_may_be_long_and_quoted(folder):
+    """A line of 4094 bytes is twenty times what inih takes."""
+    names = [f"job{number:04}" for number in range(510)]
+    longest = "watch_names  = " + " ".join(names)
+    assert len(longest) == 4094
+    lines = (longest, r"""watch_units = "a\x2db.service", 'c.service'""", 'member_functions = "f g"')
+    shown = check(folder, "\n".join(lines)).stdout.splitlines()
+    assert shown[1:4] == [
+        "member_functions = f g",
+        "watch_names = " + " ".join(names),
+        r"watch_units = a\x2db.service c.service",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -49,8 +67,12 @@ def test_a_config_as_people_save_it(folder, contents):
         ("group", ":1: expected 'key = value'"),
         ("group = " + "x" * 5000, ":1: the line is longer"),
         ("group = lab".encode("utf-16"), "save it as UTF-8"),
+        ("\ngroup\n\ndisk = lots", ":2: expected 'key = value'"),
+        ('group = "lab', ":1: group: close the quote"),
+        ('watch_names = "a#b"', "# and ; start a comment even between quotes"),
+        ("disk =\xa04G".encode("latin-1"), ":1: the line is not UTF-8"),
     ],
-    ids=range(8),
+    ids=range(12),
 )
 def test_a_config_error_names_file_line_and_remedy(folder, contents, says):
     error = check(folder, contents, status=1).stderr

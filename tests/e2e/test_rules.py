@@ -256,7 +256,8 @@ def test_rules_from_the_config(folder, name, job):
 @pytest.mark.parametrize(
     "line, says",
     [
-        ('watch_names = "job"', "no quotes"),
+        ('watch_names = "Web Content"', "one rule or several"),
+        ('watch_names = job"', "no quote inside a word"),
         ("watch_names = a-name-that-is-too-long", "use 'a-name-that-is-'"),
         ("watch_units = /system.slice/x.service", "no slash"),
         ("watch_name = job", "watch_names"),
