@@ -33,6 +33,16 @@ add_project_arguments(
 json = dependency('json-c', include_type: 'system')
 zstd = dependency('libzstd', include_type: 'system')
 
+# Each of these is built on the one before, so all come from the system or all from subprojects/.
+traceevent = dependency('libtraceevent', version: '>= 1.7', required: false, include_type: 'system')
+tracefs = dependency('libtracefs', version: '>= 1.6', required: false, include_type: 'system')
+tracecmd = dependency('libtracecmd', version: '>= 1.3', required: false, include_type: 'system')
+if not (traceevent.found() and tracefs.found() and tracecmd.found())
+    traceevent = subproject('libtraceevent').get_variable('dep')
+    tracefs = subproject('libtracefs').get_variable('dep')
+    tracecmd = subproject('trace-cmd').get_variable('dep')
+endif
+
 top = include_directories('.')
 build_info = configuration_data()
 build_info.set_quoted('PF_VERSION', meson.project_version())

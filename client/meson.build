@@ -143,7 +143,7 @@ needs = [
     tracepoints,
     dependency('capstone', include_type: 'system'),
     dependency('libdw', include_type: 'system'),
-    dependency('libtracecmd', include_type: 'system'),
+    tracecmd,
     dependency('ncursesw', include_type: 'system'),
     dependency('smartcols', include_type: 'system'),
     dependency('zlib', include_type: 'system'),

@@ -10,6 +10,7 @@
 #include "daemon/service/store.h"
 
 #include "build-info.h"
+#include "common/linux.h"
 
 enum {
 	EXIT_USAGE = 2,
@@ -81,6 +82,9 @@ int main(int argc, char **argv)
 
 	if (only_rules)
 		return has_rules(&setup) ? EXIT_SUCCESS : EXIT_FAILURE;
+	/* Whatever pfctl inherited, such as the end of a pipe, must not stay open here. */
+	if (private_fd >= 0)
+		pf_close_range((unsigned)private_fd + 1, UINT_MAX);
 	pf_log_init(private_fd >= 0);
 	pf_raise_file_limit();
 	if (only_check ? check_config(config, &error) : pf_server_run(&setup, &error))

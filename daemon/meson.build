@@ -76,7 +76,7 @@ sources = files(
 )
 needs = [
     common,
-    dependency('libtracefs', version: '>= 1.6', include_type: 'system'),
+    tracefs,
     tracepoints,
     dependency('libsystemd', include_type: 'system'),
     dependency('inih', include_type: 'system'),

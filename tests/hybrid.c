@@ -15,6 +15,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "common/linux.h"
+
 enum {
 	LITTLE = 10,
 	LITTLE_CPU = 1,

@@ -17,6 +17,7 @@ executable(
         'workloads/tasks.c',
     ),
     c_args: strict + ['-fno-omit-frame-pointer'],
+    include_directories: top,
     link_args: ['-Wl,-z,now'],
     dependencies: dependency('threads'),
     override_options: plain,
@@ -130,4 +131,4 @@ foreach name, side : {
 endforeach
 
 shared_module('failing', 'failing.c', c_args: strict + ['-U_FILE_OFFSET_BITS'], override_options: plain)
-shared_module('hybrid', 'hybrid.c', c_args: strict, override_options: plain)
+shared_module('hybrid', 'hybrid.c', c_args: strict, include_directories: top, override_options: plain)

@@ -1,12 +1,19 @@
 # shellcheck shell=bash
 # Sourced by ./run and tests/run: what the build needs, and how to get it.
 
-build_packages=(gcc libc6-dev meson ninja-build pkg-config libglib2.0-dev libjson-c-dev
-	libzstd-dev libtracefs-dev libtraceevent-dev libtracecmd-dev libsystemd-dev libinih-dev libdw-dev
-	libsmartcols-dev libcapstone-dev libiberty-dev libseccomp-dev libncurses-dev libdebuginfod1 scdoc
-	zlib1g-dev)
-build_libraries=(glib-2.0 json-c libzstd libtracefs libtraceevent libtracecmd libsystemd inih libdw smartcols
-	capstone libseccomp ncursesw zlib)
+base_packages=(gcc libc6-dev meson ninja-build pkg-config libglib2.0-dev libjson-c-dev libzstd-dev
+	libsystemd-dev libinih-dev libdw-dev libsmartcols-dev libcapstone-dev libiberty-dev
+	libseccomp-dev libncurses-dev libdebuginfod1 scdoc zlib1g-dev)
+# Where these are missing or too old, meson builds them from subprojects/.
+trace_packages=(libtraceevent-dev libtracefs-dev libtracecmd-dev)
+# shellcheck disable=SC2034  # For the tests.
+build_packages=("${base_packages[@]}" "${trace_packages[@]}")
+
+# NAME:PACKAGE, with the packages of Fedora and RHEL.
+rpm_programs=(cc:gcc meson:meson ninja:ninja-build pkg-config:pkgconf-pkg-config)
+rpm_libraries=(glib-2.0:glib2-devel json-c:json-c-devel libzstd:libzstd-devel libsystemd:systemd-devel
+	inih:inih-devel libdw:elfutils-devel smartcols:libsmartcols-devel capstone:capstone-devel
+	libseccomp:libseccomp-devel ncursesw:ncurses-devel zlib:zlib-devel)
 
 # Installs those of the given Debian packages that are missing. Prints to standard error only.
 install_packages() {
@@ -28,26 +35,38 @@ install_packages() {
 		--no-install-recommends "${missing[@]}" </dev/null >/dev/null
 }
 
-# Where there is no apt, all that can be done is to name what is missing.
-name_missing_libraries() {
-	local name missing=()
+# Where there is no apt, nothing is installed, and what is missing is named.
+name_missing_packages() {
+	local pair missing=()
 
-	for name in cc meson ninja pkg-config; do
-		command -v "$name" >/dev/null || missing+=("$name")
+	for pair in "${rpm_programs[@]}"; do
+		command -v "${pair%:*}" >/dev/null || missing+=("$pair")
 	done
-	for name in "${build_libraries[@]}"; do
-		pkg-config --exists "$name" 2>/dev/null || missing+=("$name")
+	for pair in "${rpm_libraries[@]}"; do
+		pkg-config --exists "${pair%:*}" 2>/dev/null || missing+=("$pair")
 	done
-	cc -E -include libiberty/demangle.h -xc /dev/null &>/dev/null || missing+=(libiberty)
+	[[ $(cc -print-file-name=libiberty.a 2>/dev/null) == /* ]] || missing+=(libiberty:binutils-devel)
 	((${#missing[@]})) || return 0
-	echo "Install these, with their development files, and try again: ${missing[*]}" >&2
+	if command -v dnf >/dev/null; then
+		echo "Some packages are missing. On RHEL, enable CRB and EPEL first. Install them with:"
+		echo "  sudo dnf install ${missing[*]#*:}"
+	else
+		echo "Install these, with their development files, and try again: ${missing[*]%:*}"
+	fi >&2
 	return 1
 }
 
 get_build_packages() {
-	if command -v apt-get >/dev/null && command -v dpkg-query >/dev/null; then
-		install_packages "${build_packages[@]}"
+	if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then
+		name_missing_packages
+		return
+	fi
+	install_packages "${base_packages[@]}" || return
+	pkg-config --exists libtraceevent libtracefs libtracecmd && return
+	if apt-cache show libtracecmd-dev &>/dev/null; then
+		install_packages "${trace_packages[@]}"
 	else
-		name_missing_libraries
+		# meson will download the subprojects, and version 0.56 wants git even for a tarball.
+		install_packages ca-certificates git
 	fi
 }

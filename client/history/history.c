@@ -232,7 +232,7 @@ static void mark_window(const PfPageHistories *self, PfPageBlock *block, const P
 
 		/* A read may have skipped this page, so how it last went away still matters. */
 		if (state == PF_PAGE_AROUND && fate)
-			*old = state | (*old & PF_PAGE_HAD ? *old : fate);
+			*old = (uint8_t)(state | (*old & PF_PAGE_HAD ? *old : fate));
 		else if (!(*old & (PF_PAGE_HAD | PF_PAGE_AROUND)) || fate)
 			*old = state;
 	}
@@ -353,7 +353,8 @@ static void explain(PfPageHistories *self, PfFault *fault, PfPageBlock *block, P
 		return;
 	}
 	if (was_just_served && join_running_fault(self, fault)) {
-		*state |= fault->access == PF_ACCESS_WRITE ? PF_PAGE_WRITTEN : 0;
+		*state = (uint8_t)(*state |
+				   (fault->access == PF_ACCESS_WRITE ? PF_PAGE_WRITTEN : 0));
 	} else {
 		pf_find_reason(fault, &history);
 		if (!record_fault(self, block, range, fault) && range && !was_just_served)

@@ -1,5 +1,7 @@
 #include "client/import/perf-sample.h"
 
+#include "common/linux.h"
+
 /* In the order in which they end a record that is not a sample. */
 #define TRAILER_FIELDS                                                                             \
 	(PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID |             \

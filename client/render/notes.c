@@ -1,6 +1,7 @@
 #include "client/render/notes.h"
 
 #include <inttypes.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/wait.h>
 
@@ -13,6 +14,17 @@ enum {
 	LEAST_PREFAULTED = 32,
 	/* Each fault takes this much in a ring of either side. */
 	RECORD_BYTES = 40,
+};
+
+#define NAMED(signal) [signal] = #signal
+
+/* The signals that can end a process. glibc 2.31 has no sigabbrev_np(). */
+static const char *const signal_names[NSIG] = {
+	NAMED(SIGHUP),	  NAMED(SIGINT),  NAMED(SIGQUIT), NAMED(SIGILL),    NAMED(SIGTRAP),
+	NAMED(SIGABRT),	  NAMED(SIGBUS),  NAMED(SIGFPE),  NAMED(SIGKILL),   NAMED(SIGUSR1),
+	NAMED(SIGSEGV),	  NAMED(SIGUSR2), NAMED(SIGPIPE), NAMED(SIGALRM),   NAMED(SIGTERM),
+	NAMED(SIGSTKFLT), NAMED(SIGXCPU), NAMED(SIGXFSZ), NAMED(SIGVTALRM), NAMED(SIGPROF),
+	NAMED(SIGPOLL),	  NAMED(SIGPWR),  NAMED(SIGSYS),
 };
 
 static char *describe_end(const PfSummary *summary)
@@ -34,9 +46,9 @@ static char *describe_end(const PfSummary *summary)
 		return g_strdup("exited after");
 	if (!WIFSIGNALED(status))
 		return g_strdup_printf("exited with %d after", WEXITSTATUS(status));
-	if (!sigabbrev_np(WTERMSIG(status)))
+	if (WTERMSIG(status) >= NSIG || !signal_names[WTERMSIG(status)])
 		return g_strdup_printf("was killed by signal %d after", WTERMSIG(status));
-	return g_strdup_printf("was killed by SIG%s after", sigabbrev_np(WTERMSIG(status)));
+	return g_strdup_printf("was killed by %s after", signal_names[WTERMSIG(status)]);
 }
 
 static char *headline_of_several(const PfSummary *summary)

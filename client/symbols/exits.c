@@ -235,7 +235,8 @@ static bool take_instruction(Search *search, Part *part, const PfInstruction *in
 	 */
 	if (instruction->flow == PF_FLOW_PADDING &&
 	    holds(part, instruction->address + instruction->size))
-		marks[instruction->size] |= marks[0] & FOLLOWS_CALL;
+		marks[instruction->size] =
+			(uint8_t)(marks[instruction->size] | (marks[0] & FOLLOWS_CALL));
 	if (instruction->flow != PF_FLOW_PADDING && holds(part, instruction->operand))
 		part->marks[instruction->operand - part->code.address] |= NAMED_AS_DATA;
 	switch (instruction->flow) {

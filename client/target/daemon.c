@@ -52,7 +52,6 @@ static int spawn(const char *path, int fd, pid_t *pid)
 
 	posix_spawn_file_actions_init(&actions);
 	posix_spawn_file_actions_adddup2(&actions, fd, PRIVATE_FD);
-	posix_spawn_file_actions_addclosefrom_np(&actions, PRIVATE_FD + 1);
 	posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
 	posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
 	posix_spawnattr_init(&attributes);

@@ -3,13 +3,13 @@
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/pidfd.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "common/error.h"
 #include "common/fd.h"
+#include "common/linux.h"
 
 enum {
 	EXIT_CANNOT_RUN = 126,
@@ -88,7 +88,7 @@ PfLauncher *pf_launcher_new(char **argv, bool stdout_to_stderr, int *status, GEr
 
 	PfLauncher *launcher = g_new(PfLauncher, 1);
 
-	*launcher = (PfLauncher){ argv[0], pid, pid < 0 ? -1 : pidfd_open(pid, 0), ends[0] };
+	*launcher = (PfLauncher){ argv[0], pid, pid < 0 ? -1 : pf_pidfd_open(pid), ends[0] };
 	if (launcher->pidfd >= 0 && read(launcher->gate, &ready, 1) == 1)
 		return launcher;
 	pf_fail(error, PF_ERROR_FAILED,

@@ -3,13 +3,13 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/pidfd.h>
 
 #include "client/output.h"
 #include "client/target/progress.h"
 #include "common/copy.h"
 #include "common/error.h"
 #include "common/fd.h"
+#include "common/linux.h"
 
 enum {
 	TICK_MS = 100,
@@ -120,7 +120,7 @@ PfSession *pf_session_open(const PfArguments *arguments, PfPrivate fallback, int
 	session->id = arguments->id;
 	session->other_ids = g_array_new(FALSE, FALSE, sizeof(int64_t));
 	session->pidfd = pf_arguments_pid(arguments)
-				 ? pidfd_open((pid_t)pf_arguments_pid(arguments), 0)
+				 ? pf_pidfd_open((pid_t)pf_arguments_pid(arguments))
 				 : -1;
 	if (arguments->command) {
 		session->launcher = pf_launcher_new(arguments->command, arguments->result_is_data,
@@ -233,8 +233,7 @@ static bool interrupt(PfSession *session, GError **error)
 		 * only pfctl.
 		 */
 		if (!caught_from_terminal)
-			pidfd_send_signal(pf_launcher_pidfd(session->launcher), caught_signal, NULL,
-					  0);
+			pf_pidfd_kill(pf_launcher_pidfd(session->launcher), caught_signal);
 		json_object_put(wait_once(session, GRACE_MS, NULL));
 	}
 	return pf_daemon_tell(session->daemon, "Stop", session->id, error);

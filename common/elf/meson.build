@@ -12,7 +12,7 @@ sources = files(
 needs = [
     common,
     dependency('libelf', include_type: 'system'),
-    cc.find_library('iberty', has_headers: 'libiberty/demangle.h'),
+    cc.find_library('iberty'),
 ]
 
 library = static_library(

@@ -1,8 +1,14 @@
 #include "common/elf/table.h"
 
-#include <libiberty/demangle.h>
 #include <setjmp.h>
 #include <string.h>
+
+/* Debian gives libiberty's headers a folder, and Red Hat does not. */
+#if __has_include(<libiberty/demangle.h>)
+#include <libiberty/demangle.h>
+#else
+#include <demangle.h>
+#endif
 
 enum {
 	/* A name can refer to its own parts, so a few hundred bytes can stand for terabytes. */

@@ -1,4 +1,4 @@
-needs = [common, dependency('libtraceevent', include_type: 'system')]
+needs = [common, traceevent]
 
 library = static_library(
     'tracepoints',

@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 
 #include "common/kernel/x86.h"
+#include "common/linux.h"
 
 typedef enum {
 	PAGE_FAULT_USER,

@@ -9,6 +9,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "common/linux.h"
+
 enum {
 	JAMMED_FILES = 64,
 	MOST_WAITING_SOCKETS = 256,

@@ -5,10 +5,10 @@
 #include <signal.h>
 #include <spawn.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "common/fd.h"
+#include "common/linux.h"
 
 enum {
 	/* The thread keeps the numbers below this free, so received descriptors begin at 3. */
@@ -42,8 +42,8 @@ static bool take_own_table(int socket_fd)
 	return unshare(CLONE_FILES) == 0 &&
 	       (socket_fd == THREAD_SOCKET_FD ||
 		dup3(socket_fd, THREAD_SOCKET_FD, O_CLOEXEC) == THREAD_SOCKET_FD) &&
-	       syscall(SYS_close_range, 0, THREAD_SOCKET_FD - 1, 0) == 0 &&
-	       syscall(SYS_close_range, THREAD_SOCKET_FD + 1, UINT_MAX, 0) == 0 &&
+	       pf_close_range(0, THREAD_SOCKET_FD - 1) == 0 &&
+	       pf_close_range(THREAD_SOCKET_FD + 1, UINT_MAX) == 0 &&
 	       open("/dev/null", O_RDWR) == STDIN_FILENO && dup(STDIN_FILENO) == STDOUT_FILENO &&
 	       dup(STDIN_FILENO) == STDERR_FILENO;
 }
@@ -91,7 +91,7 @@ void pf_spawner_init(void)
  */
 static int open_child(pid_t pid)
 {
-	int pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
+	int pidfd = pf_pidfd_open(pid);
 	siginfo_t info;
 
 	if (pidfd >= 0 && waitid(P_PID, (id_t)pid, &info, WEXITED | WNOHANG | WNOWAIT) < 0) {

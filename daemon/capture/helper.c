@@ -3,7 +3,6 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 
 #include "common/error.h"
 #include "common/fd.h"
@@ -11,6 +10,7 @@
 #include "daemon/kernel/proc/machine.h"
 
 #include "build-info.h"
+#include "common/linux.h"
 
 enum {
 	NOBODY = 65534,
@@ -79,7 +79,7 @@ bool pf_helper_start(PfHelper *helper, const char *role, const PfRequest *reques
 void pf_helper_stop(PfHelper *helper)
 {
 	if (helper->pidfd >= 0)
-		syscall(SYS_pidfd_send_signal, helper->pidfd, SIGKILL, NULL, 0);
+		pf_pidfd_kill(helper->pidfd, SIGKILL);
 	pf_close(&helper->pidfd);
 	pf_close(&helper->socket_fd);
 }

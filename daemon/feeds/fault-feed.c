@@ -1,6 +1,7 @@
 #include "daemon/feeds/fault-feed.h"
 
 #include "common/error.h"
+#include "common/linux.h"
 #include "daemon/feeds/attach.h"
 #include "daemon/kernel/ftrace/format.h"
 #include "daemon/kernel/ftrace/function-filter.h"
@@ -107,7 +108,8 @@ static void add_counters(PfPerfSide *perf, bool only_before_exec)
 	struct perf_event_attr minor = pf_perf_attr(PERF_COUNT_SW_PAGE_FAULTS_MIN);
 	struct perf_event_attr major = pf_perf_attr(PERF_COUNT_SW_PAGE_FAULTS_MAJ);
 
-	minor.remove_on_exec = major.remove_on_exec = only_before_exec;
+	pf_set_remove_on_exec(&minor, only_before_exec);
+	pf_set_remove_on_exec(&major, only_before_exec);
 	pf_perf_side_add_counter(perf, &minor);
 	pf_perf_side_add_counter(perf, &major);
 }

@@ -1,4 +1,6 @@
 /* The rings of a capture with stacks, on machines larger than the tests can have. */
+#include <unistd.h>
+
 #include "daemon/feeds/ring-budget.h"
 #include "daemon/helper/protocol.h"
 #include "tests/unit/rig.h"

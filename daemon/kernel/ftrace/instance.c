@@ -1,6 +1,7 @@
 #include "daemon/kernel/ftrace/instance.h"
 
 #include <tracefs.h>
+#include <unistd.h>
 
 #include "common/error.h"
 #include "common/units.h"

@@ -4,6 +4,7 @@
 
 #include "common/error.h"
 #include "common/fd.h"
+#include "common/linux.h"
 #include "common/units.h"
 #include "daemon/kernel/perf/ring.h"
 #include "daemon/kernel/proc/machine.h"

@@ -3,6 +3,7 @@
 #include <sys/ioctl.h>
 
 #include "common/fd.h"
+#include "common/linux.h"
 #include "common/units.h"
 #include "daemon/kernel/perf/event-names.h"
 #include "daemon/kernel/perf/record.h"
@@ -146,7 +147,7 @@ size_t pf_perf_side_add_counter(PfPerfSide *side, const struct perf_event_attr *
 	Counter counter = { *attr, g_array_new(FALSE, FALSE, sizeof(int)) };
 
 	counter.attr.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
-	if (!attr->remove_on_exec) {
+	if (!pf_has_remove_on_exec(attr)) {
 		counter.attr.inherit = 1;
 		counter.attr.disabled = counter.attr.enable_on_exec = side->setup.launched;
 	}

@@ -7,11 +7,11 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/pidfd.h>
 
 #include "common/copy.h"
 #include "common/error.h"
 #include "common/fd.h"
+#include "common/linux.h"
 #include "common/object.h"
 #include "common/text.h"
 #include "daemon/base/clock.h"
@@ -160,7 +160,7 @@ PfProcess *pf_process_from_pidfd(int pidfd, GError **error)
 
 PfProcess *pf_process_from_pid(int64_t pid, GError **error)
 {
-	const int pidfd = pid > 0 && pid <= INT32_MAX ? pidfd_open((pid_t)pid, 0) : -1;
+	const int pidfd = pid > 0 && pid <= INT32_MAX ? pf_pidfd_open((pid_t)pid) : -1;
 
 	if (pidfd >= 0)
 		return pf_process_from_pidfd(pidfd, error);
@@ -278,8 +278,8 @@ static bool parse_map(char *line, GHashTable *hugetlbfs, PfMapEvent *map)
 	map->length = g_ascii_strtoull(at + 1, &at, 16) - map->start;
 	if (strlen(at) < sizeof(" rwxp"))
 		return false;
-	map->prot = (at[1] == 'r' ? PROT_READ : 0) | (at[2] == 'w' ? PROT_WRITE : 0) |
-		    (at[3] == 'x' ? PROT_EXEC : 0);
+	map->prot = (uint32_t)((at[1] == 'r' ? PROT_READ : 0) | (at[2] == 'w' ? PROT_WRITE : 0) |
+			       (at[3] == 'x' ? PROT_EXEC : 0));
 	map->shared = at[4] == 's';
 	map->offset = g_ascii_strtoull(at + 5, &at, 16);
 

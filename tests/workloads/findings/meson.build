@@ -1,7 +1,14 @@
 # The programs behind the findings about files and code, each also with its remedy applied.
 optimised = ['b_sanitize=none', 'b_lto=false', 'optimization=2']
 
-executable('paging', 'paging.c', c_args: strict, dependencies: dependency('threads'), override_options: optimised)
+executable(
+    'paging',
+    'paging.c',
+    c_args: strict,
+    include_directories: top,
+    dependencies: dependency('threads'),
+    override_options: optimised,
+)
 
 pointers = files('pointers-main.c', 'pointers.c')
 executable('pointers-pie', pointers, c_args: strict, pie: true, override_options: optimised)

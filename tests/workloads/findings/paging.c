@@ -10,6 +10,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "common/linux.h"
+
 #define KEEP __attribute__((noinline))
 
 enum {
