@@ -134,6 +134,7 @@ static const PfCauseInfo causes[PF_CAUSE_COUNT] = {
 		.evidence = "A kernel-mode fault later than the thread's PERF_RECORD_EXIT.",
 		.recipe = "Start N CLONE_VM children that each point set_tid_address at a fresh "
 			  "page and exit.",
+		.by_kprobe.remedy = "filter the kprobe with 'flags & 0x40', and count page-faults:u.",
 	},
 	[PF_CAUSE_PERF_DETACHED] = {
 		.id = "perf-detached",
@@ -230,6 +231,9 @@ static const PfCauseInfo causes[PF_CAUSE_COUNT] = {
 		.kernel_function = "trace_page_fault_entries",
 		.evidence = "A page_fault_kernel event paired with a kernel-mode sample.",
 		.recipe = "read() /dev/zero into N fresh pages.",
+		.by_kprobe.why = "The kernel faults too, when a call such as read or execve touches the "
+			      "program's memory. The filter 'flags & 0x40' and page-faults:u leave those out.",
+		.by_kprobe.remedy = "pair the filtered kprobe with page-faults:u, or the unfiltered one with page-faults.",
 	},
 	[PF_CAUSE_PERF_SAMPLED] = {
 		.id = "perf-sampled",
@@ -311,6 +315,55 @@ static const PfCauseInfo causes[PF_CAUSE_COUNT] = {
 		.recipe = "Move a process out of the cgroup, and let it touch N fresh pages.",
 		.stand_in = PF_CAUSE_PERF_DETACHED,
 	},
+	[PF_CAUSE_REFUSED_EARLY] = {
+		.id = "refused-early",
+		.side = "perf",
+		.brief = "refused before the call that is probed",
+		.why = "An access with no mapping or no permission is refused after perf counts it, "
+		       "and before handle_mm_fault is called.",
+		.remedy = "count minor-faults and major-faults, which leave out what fails.",
+		.mechanism = "The kernel looks up the mapping and checks its protection first. If "
+			     "that fails, the access ends in SIGSEGV or EFAULT, and the kprobe "
+			     "never fires.",
+		.kernel_function = "do_page_fault, do_user_addr_fault",
+		.evidence = "A sample with no call, at an address that the mapping records show "
+			    "as unmapped or inaccessible. Or ftrace lost nothing then, and either "
+			    "the thread's next event is the signal, or the kernel touched a "
+			    "mapping that cannot be written.",
+		.recipe = "Read N pages that are mapped with PROT_NONE, catching SIGSEGV.",
+		.stand_in = PF_CAUSE_UNEXPLAINED,
+	},
+	[PF_CAUSE_RETRIED] = {
+		.id = "retried",
+		.side = "ftrace",
+		.brief = "a further call for the same fault",
+		.why = "The kernel calls handle_mm_fault again when a fault had to wait or needs "
+		       "a wider lock. perf counts the fault once.",
+		.remedy = "add '!(flags & 0x20)' to the filter, which drops the retries after a wait.",
+		.mechanism = "A fault gives up its lock to wait for a disk, and then starts over. "
+			     "Newer kernels first lock only the one mapping, and start over if "
+			     "that is not enough, as for the first write to a new mapping.",
+		.kernel_function = "do_page_fault, do_user_addr_fault",
+		.evidence = "The call has FAULT_FLAG_TRIED. Or it lacks FAULT_FLAG_VMA_LOCK, the "
+			    "thread's previous call had that flag and the same address and ip, "
+			    "and no sample lies between them.",
+		.recipe = "Read N pages of a file that is not cached, with readahead off.",
+		.stand_in = PF_CAUSE_OTHER_TASK,
+	},
+	[PF_CAUSE_NO_FAULT] = {
+		.id = "no-fault",
+		.side = "ftrace",
+		.brief = "a call that maps a page with no fault",
+		.why = "mlock, MAP_POPULATE, execve and direct I/O call handle_mm_fault "
+		       "themselves. The CPU takes no fault, so perf counts none.",
+		.remedy = "filter the kprobe with 'flags & 0x40', and count page-faults:u.",
+		.mechanism = "The kernel walks the page table for the pages that it needs, and "
+			     "calls the handler for each one that is missing.",
+		.kernel_function = "faultin_page, fixup_user_fault",
+		.evidence = "The call's regs argument is NULL.",
+		.recipe = "Call mlock on N fresh pages.",
+		.stand_in = PF_CAUSE_OTHER_TASK,
+	},
 };
 
 const PfCauseInfo *pf_cause_info(PfCause cause)
@@ -318,14 +371,15 @@ const PfCauseInfo *pf_cause_info(PfCause cause)
 	return &causes[cause];
 }
 
-PfCauseWords pf_cause_words(PfCause cause, bool in_files)
+PfCauseWords pf_cause_words(PfCause cause, PfWording wording)
 {
 	const PfCauseInfo *info = &causes[cause];
-	const PfCauseWords other = in_files ? info->in_files : (PfCauseWords){ NULL };
+	PfCauseWords own = { 0 };
 
-	return (PfCauseWords){ other.brief ? other.brief : info->brief,
-			       other.why ? other.why : info->why,
-			       other.remedy ? other.remedy : info->remedy };
+	if (wording != PF_WORDING_USUAL)
+		own = wording == PF_WORDING_FILES ? info->in_files : info->by_kprobe;
+	return (PfCauseWords){ own.brief ? own.brief : info->brief, own.why ? own.why : info->why,
+			       own.remedy ? own.remedy : info->remedy };
 }
 
 PfCause pf_cause_stand_in(PfCause cause)

@@ -31,6 +31,9 @@ typedef enum {
 	PF_CAUSE_OTHER_PROFILER,
 	PF_CAUSE_FTRACE_UNLISTED,
 	PF_CAUSE_LEFT_CGROUP,
+	PF_CAUSE_REFUSED_EARLY,
+	PF_CAUSE_RETRIED,
+	PF_CAUSE_NO_FAULT,
 	PF_CAUSE_COUNT,
 } PfCause;
 
@@ -50,14 +53,21 @@ typedef struct {
 	const char *kernel_function;
 	const char *evidence;
 	const char *recipe;
-	PfCauseWords in_files; /* those that differ for a trace.dat or a perf.data */
-	PfCause stand_in;      /* for a newer cause: the nearest one that the first release knows */
+	PfCauseWords in_files;	/* those that differ for a trace.dat or a perf.data */
+	PfCauseWords by_kprobe; /* and for a kernel without the tracepoints */
+	PfCause stand_in; /* for a newer cause: the nearest one that the first release knows */
 } PfCauseInfo;
+
+typedef enum {
+	PF_WORDING_USUAL,
+	PF_WORDING_FILES,
+	PF_WORDING_KPROBE,
+} PfWording;
 
 /* For PF_CAUSE_NONE every member is NULL. */
 const PfCauseInfo *pf_cause_info(PfCause cause);
 /* What a ledger says of it. */
-PfCauseWords pf_cause_words(PfCause cause, bool in_files);
+PfCauseWords pf_cause_words(PfCause cause, PfWording wording);
 /* What the first release is told: the cause itself, or its stand-in. */
 PfCause pf_cause_stand_in(PfCause cause);
 bool pf_cause_parse(const char *id, PfCause *cause, GError **error);

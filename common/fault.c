@@ -25,6 +25,7 @@ enum {
 	BIT_STACK_END = 28,
 	BIT_IN_PAGE_TABLE = 31,
 	BIT_PAGE_SHIFT = 32,
+	BIT_PRESENCE_UNKNOWN = 38,
 };
 
 PfStack *pf_stack_new(uint32_t depth)
@@ -164,7 +165,8 @@ uint64_t pf_fault_pack(const PfFault *fault)
 	       (uint64_t)stand_in << BIT_STAND_IN | (uint64_t)newer << BIT_NEWER_CAUSE |
 	       (uint64_t)fault->stack_end << BIT_STACK_END |
 	       (uint64_t)fault->in_page_table << BIT_IN_PAGE_TABLE |
-	       (uint64_t)fault->page_shift << BIT_PAGE_SHIFT;
+	       (uint64_t)fault->page_shift << BIT_PAGE_SHIFT |
+	       (uint64_t)fault->presence_unknown << BIT_PRESENCE_UNKNOWN;
 }
 
 bool pf_fault_unpack(PfFault *fault, uint64_t traits)
@@ -184,6 +186,7 @@ bool pf_fault_unpack(PfFault *fault, uint64_t traits)
 	fault->code_hidden = traits >> BIT_CODE_HIDDEN & 1;
 	fault->in_page_table = traits >> BIT_IN_PAGE_TABLE & 1;
 	fault->page_shift = traits >> BIT_PAGE_SHIFT & 63;
+	fault->presence_unknown = traits >> BIT_PRESENCE_UNKNOWN & 1;
 	fault->stack_end =
 		stack_end < PF_STACK_END_COUNT ? (PfStackEnd)stack_end : PF_STACK_UNKNOWN;
 	/* A cause from a later release is read as its stand-in. */

@@ -14,7 +14,7 @@ typedef enum {
 } PfSeenBy;
 
 typedef enum {
-	PF_ACCESS_UNKNOWN, /* only ftrace has the error code */
+	PF_ACCESS_UNKNOWN, /* only ftrace records it */
 	PF_ACCESS_READ,
 	PF_ACCESS_WRITE,
 	PF_ACCESS_EXEC,
@@ -69,7 +69,7 @@ typedef struct {
 
 typedef struct {
 	int64_t time_ns;    /* of its first event, since the start of the capture */
-	int64_t skew_ns;    /* from the tracepoint to the sample, where both saw it */
+	int64_t skew_ns;    /* between ftrace's event and the sample, where both saw it */
 	int64_t latency_ns; /* or PF_UNKNOWN */
 	PfPlace data;
 	PfPlace code;
@@ -87,7 +87,8 @@ typedef struct {
 	PfKind kind;
 	PfStackEnd stack_end;
 	bool kernel_mode;
-	bool present; /* the page was mapped, and the access was not allowed */
+	bool present;	       /* the page was mapped, and the access was not allowed */
+	bool presence_unknown; /* ftrace saw it, but nothing tells whether the page was mapped */
 	bool first_thread;
 	bool sampled;	  /* by the frequency-mode event */
 	bool data_hidden; /* the owner may not know this address, or perf did not record it */
@@ -111,6 +112,13 @@ typedef struct {
 	const struct PfMappedRange
 		*range; /* NULL if unknown; valid only as the fault is handed on */
 } PfFault;
+
+/* What has one of these causes is no fault of the target's. It is counted, but never logged. */
+static inline bool pf_is_only_counted(PfCause cause)
+{
+	return cause == PF_CAUSE_OTHER_TASK || cause == PF_CAUSE_RETRIED ||
+	       cause == PF_CAUSE_NO_FAULT;
+}
 
 /* The faults of the launcher, of any stack walk, and from outside a cgroup are not the target's. */
 static inline bool pf_is_reported(const PfFault *fault)

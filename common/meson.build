@@ -6,6 +6,7 @@ sources = files(
     'core/extent.c',
     'core/frames.c',
     'core/function-counts.c',
+    'core/handler-calls.c',
     'core/memory.c',
     'core/merge.c',
     'core/meter.c',

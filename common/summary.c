@@ -143,6 +143,7 @@ json_object *pf_summary_to_json(const PfSummary *summary)
 	pf_json_set_bool(json, "mappings_dropped", summary->pairing.mappings_dropped);
 	pf_json_set_bool(json, "rusage_moved", summary->kernel.rusage_moved);
 	pf_json_set_string(json, "ftrace_unavailable", summary->kernel.ftrace_unavailable);
+	pf_json_set_string(json, "ftrace_feed", pf_summary_ftrace_feed(summary));
 	pf_json_set_string(json, "log_end_reason", summary->log.end_reason);
 	pf_options_to_json(&summary->options, pf_json_set_object(json, "options"));
 	json_object_object_add(json, "scope",
@@ -231,6 +232,7 @@ PfSummary *pf_summary_from_json(const json_object *json, GError **error)
 	summary->pairing.mappings_dropped = pf_json_bool(json, "mappings_dropped");
 	summary->kernel.rusage_moved = pf_json_bool(json, "rusage_moved");
 	summary->kernel.ftrace_unavailable = g_strdup(pf_json_string(json, "ftrace_unavailable"));
+	summary->kernel.by_kprobe = g_strcmp0(pf_json_string(json, "ftrace_feed"), "kprobe") == 0;
 	summary->log.end_reason = g_strdup(pf_json_string(json, "log_end_reason"));
 	summary->calls = pf_calls_from_json(pf_json_get(json, "scope", json_type_object));
 	summary->imported = pf_imported_from_json(pf_json_get(json, "imported", json_type_object));
@@ -247,6 +249,13 @@ char *pf_summary_describe_target(const PfSummary *summary)
 		return pf_target_describe(
 			&(PfTarget){ PF_TARGET_CGROUP, .name = summary->subject.cgroup });
 	return pf_target_describe(&summary->subject.target);
+}
+
+const char *pf_summary_ftrace_feed(const PfSummary *summary)
+{
+	if (summary->kernel.ftrace_unavailable || summary->options.scope)
+		return NULL;
+	return summary->kernel.by_kprobe ? "kprobe" : "tracepoints";
 }
 
 const char *pf_state_name(PfState state)

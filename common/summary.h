@@ -102,6 +102,7 @@ typedef struct {
 /* The kernel's own counts, as the fault feed read them. */
 typedef struct {
 	char *ftrace_unavailable; /* the reason, or NULL */
+	bool by_kprobe; /* ftrace recorded calls to the fault handler, for lack of tracepoints */
 
 	/* Records that the kernel dropped, by ring. */
 	int64_t ftrace_lost;
@@ -148,6 +149,8 @@ json_object *pf_summary_to_json(const PfSummary *summary);
 PfSummary *pf_summary_from_json(const json_object *json, GError **error);
 /* As pf_target_describe, also for a command or an older recording. */
 char *pf_summary_describe_target(const PfSummary *summary);
+/* "tracepoints" or "kprobe"; NULL if there was no ftrace side. */
+const char *pf_summary_ftrace_feed(const PfSummary *summary);
 const char *pf_state_name(PfState state);
 /* Whether a count of major faults is known. Other tools' files may not tell them apart. */
 static inline bool pf_summary_has_majors(const PfSummary *summary)
@@ -159,6 +162,13 @@ static inline bool pf_summary_has_majors(const PfSummary *summary)
 static inline bool pf_summary_is_sampled(const PfSummary *summary)
 {
 	return summary->imported && summary->imported->is_sampled;
+}
+
+static inline PfWording pf_summary_wording(const PfSummary *summary)
+{
+	if (summary->imported)
+		return PF_WORDING_FILES;
+	return summary->kernel.by_kprobe ? PF_WORDING_KPROBE : PF_WORDING_USUAL;
 }
 
 /* As a shell reports it, or PF_UNKNOWN. */

@@ -87,7 +87,7 @@ static int64_t sum_own_faults(const PfTally *tally, bool only_reported)
 	for (size_t i = 0; i < PF_TALLY_CELLS; i++) {
 		const PfTallyCell *cell = tally->cells[i];
 
-		if (cell && cell->sort.cause != PF_CAUSE_OTHER_TASK &&
+		if (cell && !pf_is_only_counted(cell->sort.cause) &&
 		    (!only_reported || pf_is_reported(&cell->sort)))
 			total += cell->count;
 	}

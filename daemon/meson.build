@@ -27,6 +27,7 @@ sources = files(
     'feeds/process-feed.c',
     'feeds/request.c',
     'feeds/ring-budget.c',
+    'kernel/ftrace/fault-probe.c',
     'kernel/ftrace/format.c',
     'kernel/ftrace/function-filter.c',
     'kernel/ftrace/instance.c',

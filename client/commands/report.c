@@ -87,7 +87,7 @@ static void print_json(PfOutput *output, const Report *report, const PfSource *s
 	pf_json_set_count(result, "total", pf_groups_total(report->groups)->faults);
 	pf_json_set_count(
 		result, "other_profiler",
-		summary->kernel.ftrace_unavailable ||
+		summary->kernel.ftrace_unavailable || summary->kernel.by_kprobe ||
 				(summary->imported && summary->imported->lacks_kernel_mode)
 			? PF_UNKNOWN
 			: report->stacks->other_profiler);

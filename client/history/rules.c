@@ -73,8 +73,8 @@ static PfReason find_reason(const PfFault *fault, const PfPageHistory *page)
 
 	if (range && range->userfaultfd == PF_REGISTERED)
 		return PF_REASON_USERFAULTFD;
-	/* Only ftrace has the error code, which tells whether the page was there. */
-	if (fault->access == PF_ACCESS_UNKNOWN ||
+	/* Every other reason depends on the access, and on whether the page was there. */
+	if (fault->access == PF_ACCESS_UNKNOWN || fault->presence_unknown ||
 	    (range && range->userfaultfd == PF_REGISTERED_PERHAPS &&
 	     range->mapping->backing != PF_BACKING_FILE))
 		return PF_REASON_UNKNOWN;

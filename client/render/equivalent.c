@@ -4,7 +4,10 @@
 
 #include "client/output.h"
 #include "common/copy.h"
+#include "common/kernel/fault-call.h"
 #include "common/text.h"
+
+#define KPROBE_NAME "mm_fault"
 
 enum {
 	LONGEST_WORD = 74,
@@ -92,6 +95,35 @@ static char *pid_filter(const PfSummary *summary, const PfView *view)
 	return g_strdup_printf("-P %" PRId64, summary->subject.pid);
 }
 
+static void add_events(GPtrArray *words, const PfSummary *summary, const PfView *view)
+{
+	if (summary->kernel.by_kprobe) {
+		pf_strings_add(words, "-e kprobes:" KPROBE_NAME);
+		if (!view->ftrace_kernel)
+			pf_strings_add(words, "-f '" PF_FAULT_FILTER_USER "'");
+		return;
+	}
+	pf_strings_add(words, "-e exceptions:page_fault_user");
+	if (summary->imported && is_command(summary))
+		pf_strings_add(words, "-f 'comm != \"trace-cmd\"'");
+	if (view->ftrace_kernel)
+		pf_strings_add(words, "-e exceptions:page_fault_kernel");
+}
+
+/* trace-cmd cannot define a kprobe. */
+char **pf_equivalent_ftrace_setup(const PfSummary *summary)
+{
+	if (!summary->kernel.by_kprobe)
+		return NULL;
+
+	g_autoptr(GPtrArray) words = pf_strings_new();
+
+	pf_strings_add(words, "echo");
+	pf_strings_add(words, "'p:" KPROBE_NAME " " PF_FAULT_FUNCTION " " PF_FAULT_ARGUMENTS "'");
+	pf_strings_add(words, ">>/sys/kernel/tracing/kprobe_events");
+	return pf_strings_end(words);
+}
+
 char **pf_equivalent_ftrace(const PfSummary *summary, const PfView *view, bool brief)
 {
 	g_autoptr(GPtrArray) words = pf_strings_new();
@@ -104,11 +136,7 @@ char **pf_equivalent_ftrace(const PfSummary *summary, const PfView *view, bool b
 		if (!view->no_follow)
 			pf_strings_add(words, "-c");
 	}
-	pf_strings_add(words, "-e exceptions:page_fault_user");
-	if (summary->imported && is_command(summary))
-		pf_strings_add(words, "-f 'comm != \"trace-cmd\"'");
-	if (view->ftrace_kernel)
-		pf_strings_add(words, "-e exceptions:page_fault_kernel");
+	add_events(words, summary, view);
 	if (pf_options_has_functions(&summary->options))
 		pf_strings_add(words, "-p function");
 	for (char **name = summary->options.functions; name && *name; name++)

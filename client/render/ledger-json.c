@@ -41,11 +41,11 @@ void pf_json_set_capture(json_object *result, const PfSummary *summary)
 		pf_json_set_bool(capture, "sampled", true);
 }
 
-static void set_equivalent(json_object *side, char **words)
+static void set_command(json_object *side, const char *key, char **words)
 {
-	g_autofree char *line = g_strjoinv(" ", words);
+	g_autofree char *line = words ? g_strjoinv(" ", words) : NULL;
 
-	pf_json_set_string(side, "equivalent", line);
+	pf_json_set_string(side, key, line);
 	g_strfreev(words);
 }
 
@@ -58,7 +58,9 @@ static void set_sides(json_object *result, const PfSummary *summary, const PfVie
 	pf_json_set_bool(ftrace, "available", !summary->kernel.ftrace_unavailable);
 	pf_json_set_count(ftrace, "count", ledger->ftrace);
 	pf_json_set_count(ftrace, "lost", summary->kernel.ftrace_lost);
-	set_equivalent(ftrace, pf_equivalent_ftrace(summary, view, false));
+	pf_json_set_string(ftrace, "feed", pf_summary_ftrace_feed(summary));
+	set_command(ftrace, "setup", pf_equivalent_ftrace_setup(summary));
+	set_command(ftrace, "equivalent", pf_equivalent_ftrace(summary, view, false));
 	if (summary->kernel.ftrace_unavailable)
 		pf_json_set_string(ftrace, "reason", summary->kernel.ftrace_unavailable);
 	pf_json_set_bool(perf, "available", ledger->perf >= 0);
@@ -70,7 +72,7 @@ static void set_sides(json_object *result, const PfSummary *summary, const PfVie
 		pf_json_set_int(perf, "gap", ledger->gap);
 	else
 		pf_json_set_count(perf, "gap", PF_UNKNOWN);
-	set_equivalent(perf, pf_equivalent_perf(summary, view, false));
+	set_command(perf, "equivalent", pf_equivalent_perf(summary, view, false));
 }
 
 static void set_causes(json_object *result, const PfSource *source, const PfLedger *ledger)
@@ -85,7 +87,7 @@ static void set_causes(json_object *result, const PfSource *source, const PfLedg
 			continue;
 
 		const PfCauseWords words =
-			pf_cause_words(cause, pf_source_summary(source)->imported);
+			pf_cause_words(cause, pf_summary_wording(pf_source_summary(source)));
 		json_object *item = pf_json_append_object(causes);
 
 		pf_json_set_string(item, "id", pf_cause_info(cause)->id);

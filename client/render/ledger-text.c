@@ -47,12 +47,13 @@ static void print_counts(PfOutput *output, const PfSummary *summary, const PfLed
 				      ledger->perf < 0 ? "-" : pf_cell_count(left->perf).text));
 	for (PfCause cause = PF_CAUSE_NONE + 1; cause < PF_CAUSE_COUNT; cause++)
 		if (has_faults(ledger, cause))
-			pf_table_add(table,
-				     cause == PF_CAUSE_UNEXPLAINED ? PF_STYLE_BAD : PF_STYLE_PLAIN,
-				     PF_CELLS(pf_cause_info(cause)->id,
-					      pf_cause_words(cause, summary->imported).brief,
-					      count_or_dash(ledger->rows[cause].ftrace).text,
-					      count_or_dash(ledger->rows[cause].perf).text));
+			pf_table_add(
+				table,
+				cause == PF_CAUSE_UNEXPLAINED ? PF_STYLE_BAD : PF_STYLE_PLAIN,
+				PF_CELLS(pf_cause_info(cause)->id,
+					 pf_cause_words(cause, pf_summary_wording(summary)).brief,
+					 count_or_dash(ledger->rows[cause].ftrace).text,
+					 count_or_dash(ledger->rows[cause].perf).text));
 	pf_table_add(table, PF_STYLE_STRONG,
 		     PF_CELLS("counted", "", count_if_available(ledger->ftrace).text,
 			      count_if_available(ledger->perf).text));
@@ -87,7 +88,8 @@ static void print_cause(PfOutput *output, const PfSource *source, const PfLedger
 			PfCause cause)
 {
 	static const char example[] = "  For example: ";
-	const PfCauseWords words = pf_cause_words(cause, pf_source_summary(source)->imported);
+	const PfCauseWords words =
+		pf_cause_words(cause, pf_summary_wording(pf_source_summary(source)));
 	g_autofree char *lead = g_strconcat(pf_cause_info(cause)->id, ": ", NULL);
 
 	pf_print_wrapped(output, PF_STYLE_STRONG, lead, 2, words.why);
@@ -177,6 +179,7 @@ void pf_print_ledger(PfOutput *output, const PfSource *source, const PfView *vie
 	g_autofree char *headline = pf_headline(summary);
 	g_autofree char *accounting = pf_accounting_sentence(summary, &ledger);
 	g_autoptr(GPtrArray) notes = pf_ledger_notes(summary, &ledger, pf_source_warnings(source));
+	g_auto(GStrv) setup = pf_equivalent_ftrace_setup(summary);
 	g_auto(GStrv) ftrace = pf_equivalent_ftrace(summary, view, true);
 	g_auto(GStrv) perf = pf_equivalent_perf(summary, view, true);
 
@@ -209,6 +212,8 @@ void pf_print_ledger(PfOutput *output, const PfSource *source, const PfView *vie
 	pf_print(output, "\n");
 	if (summary->imported)
 		pf_print(output, "To record with both tools so that their counts agree:\n");
+	if (setup)
+		print_command(output, "kprobe as in:", setup);
 	print_command(output, summary->imported ? " " : "ftrace as in:", ftrace);
 	print_command(output, summary->imported ? " " : "perf as in:  ", perf);
 }

@@ -217,9 +217,15 @@ GPtrArray *pf_ledger_notes(const PfSummary *summary, const PfLedger *ledger,
 	}
 	if (summary->kernel.ftrace_unavailable)
 		add(notes, "ftrace is unavailable: %s.", summary->kernel.ftrace_unavailable);
+	if (summary->kernel.by_kprobe)
+		add(notes,
+		    "This kernel has no page fault tracepoints, so ftrace counted calls to "
+		    "handle_mm_fault with a kprobe. Neither side sees a fault that ends before perf's count.");
 	if (summary->pairing.pending > 0)
 		add(notes, "%s not yet paired with the other side's record, and so in no row yet.",
-		    pf_format_count(summary->pairing.pending, "ftrace event").text);
+		    pf_format_count(summary->pairing.pending,
+				    summary->kernel.by_kprobe ? "event" : "ftrace event")
+			    .text);
 	if (ledger->gap)
 		add(notes,
 		    "perf's counter reads %" PRId64 ", which is %" PRId64 " %s than its samples, "

@@ -26,6 +26,7 @@ static bool recount(PfSource *source, GError **error)
 		cut->subject.launched = first->subject.launched;
 		cut->subject.argv = g_steal_pointer(&first->subject.argv);
 		cut->kernel.ftrace_unavailable = g_steal_pointer(&first->kernel.ftrace_unavailable);
+		cut->kernel.by_kprobe = first->kernel.by_kprobe;
 		cut->imported = g_steal_pointer(&first->imported);
 		cut->options = first->options;
 		first->options = (PfOptions){ 0 };

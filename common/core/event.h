@@ -7,8 +7,8 @@
 
 typedef enum {
 	/* One fault, step by step. These use `fault`. */
-	PF_EVENT_TRACE,		   /* ftrace: page_fault_user or page_fault_kernel */
-	PF_EVENT_STACK,		   /* perf: the same tracepoints, with a copy of the stack */
+	PF_EVENT_TRACE,		   /* ftrace: a fault's tracepoint, or a call to its handler */
+	PF_EVENT_STACK,		   /* perf: the same, with a copy of the stack */
 	PF_EVENT_SAMPLE,	   /* perf: page-faults, period 1 */
 	PF_EVENT_FREQUENCY_SAMPLE, /* perf: page-faults, frequency mode */
 	PF_EVENT_MINOR,		   /* perf: the fault ended as a minor one */
@@ -141,6 +141,14 @@ typedef struct {
 	const uint64_t *addresses;
 } PfCallChain;
 
+/* What a call to the fault handler says about itself. Zeroed for any other event. */
+typedef struct {
+	bool has_no_fault;	/* the kernel wants the page for a system call */
+	bool is_remote;		/* the address is in another address space */
+	bool was_tried;		/* an earlier call for this fault had to wait */
+	bool locks_one_mapping; /* as opposed to the whole address space */
+} PfHandlerCall;
+
 typedef struct {
 	uint64_t address;
 	uint64_t ip;
@@ -151,6 +159,8 @@ typedef struct {
 	bool kernel_mode;
 	bool atomic; /* preemption was off */
 	bool interrupt;
+	bool is_bus_error; /* PF_EVENT_SIGNAL only */
+	PfHandlerCall call;
 	bool lacks_address;   /* a perf.data that was recorded without -d */
 	uint64_t cgroup;      /* the id, if the feed has asked for it */
 	uint64_t entry_bytes; /* what the page table's entry maps; 0 if none, or if not asked */

@@ -121,12 +121,15 @@ static bool claim_lost_sample(PfLoss *loss, bool kernel_mode)
 	return true;
 }
 
-PfCause pf_cause_without_sample(PfEvidence *evidence, PfThread *thread, const PfPending *pending,
-				bool cut_off)
+PfCause pf_cause_without_sample(PfEvidence *evidence, PfThread *thread, const PfHistory *history,
+				const PfPending *pending, bool cut_off)
 {
 	const PfCgroupCheck *cgroup = &evidence->sight.cgroup;
 	const PfFileSight *files = &evidence->sight.files;
 	const bool kernel_mode = pending->fault.kernel_mode;
+	/* A call comes after its sample, and only once the kernel has passed perf's count. */
+	const bool is_call = evidence->sight.handler_calls;
+	const bool was_counted = is_call || !kernel_mode;
 	/* If a fork record may have been lost, an unknown thread is no sign of a race. */
 	const bool missed_by_attach =
 		!evidence->sight.starts_at_exec && evidence->loss[PF_STREAM_TASKS].records == 0;
@@ -137,17 +140,23 @@ PfCause pf_cause_without_sample(PfEvidence *evidence, PfThread *thread, const Pf
 		return PF_CAUSE_LEFT_CGROUP;
 	if (thread->attachment == PF_ATTACHED_NOT && missed_by_attach)
 		return PF_CAUSE_WINDOW_EDGE;
-	if (lost_since(evidence, PF_STREAM_FAULTS, pending->began_ns) &&
-	    claim_lost_sample(&evidence->loss[PF_STREAM_FAULTS], kernel_mode))
+	if (lost_since(evidence, PF_STREAM_FAULTS,
+		       is_call ? pending->previous_ns : pending->began_ns) &&
+	    claim_lost_sample(&evidence->loss[PF_STREAM_FAULTS], !was_counted))
 		return PF_CAUSE_PERF_LOST;
-	if (cut_off)
+	if (cut_off && !is_call)
 		return PF_CAUSE_WINDOW_EDGE;
-	if (thread->attachment == PF_ATTACHED_PERHAPS && !kernel_mode && missed_by_attach) {
+	if (thread->attachment == PF_ATTACHED_PERHAPS && was_counted && missed_by_attach) {
 		thread->attachment = PF_ATTACHED_NOT;
 		return PF_CAUSE_WINDOW_EDGE;
 	}
+	/* The thread's first fault had passed perf's count before perf was opened on it. */
+	if (is_call && !evidence->sight.starts_at_exec && !history->sampled &&
+	    pending->previous_ns == thread->born_ns &&
+	    (thread->born_ns < evidence->armed_ns || thread->is_unlisted))
+		return PF_CAUSE_WINDOW_EDGE;
 	/* The handler leaves between the tracepoint and perf's count only if faults are off. */
-	if (kernel_mode && pending->watched)
+	if (!was_counted && pending->watched)
 		return PF_CAUSE_FAULTS_DISABLED;
 	thread->is_outside = cgroup->has_left && cgroup->has_left(thread->tid, cgroup->data);
 	return thread->is_outside ? PF_CAUSE_LEFT_CGROUP : PF_CAUSE_UNEXPLAINED;
@@ -172,12 +181,29 @@ static bool is_unlisted(const PfEvidence *evidence, const PfThread *thread,
 		cgroup->was_being_listed(thread->born_ns, time_ns, cgroup->data));
 }
 
+/* Whether the records show that the kernel turned the fault away before it called the handler. */
+static bool was_refused_early(const PfEvidence *evidence, const PfPending *pending)
+{
+	const bool knows_mappings =
+		!evidence->loss[PF_STREAM_TASKS].records && !evidence->mappings_dropped;
+	const bool kernel_mode = pending->fault.kernel_mode;
+	const bool is_inaccessible = !pending->mapped || pending->prot == PROT_NONE;
+
+	if (knows_mappings && is_inaccessible)
+		return true;
+	if (lost_since(evidence, PF_STREAM_FTRACE, pending->began_ns))
+		return false;
+	/* A system call gets EFAULT, which leaves no record. */
+	return pending->is_signalled ||
+	       (kernel_mode && knows_mappings && !(pending->prot & PROT_WRITE));
+}
+
 PfCause pf_cause_without_trace(PfEvidence *evidence, const PfThread *thread,
 			       const PfHistory *history, const PfPending *pending)
 {
 	const PfFileSight *files = &evidence->sight.files;
 	const int64_t time_ns = pending->began_ns;
-	const int64_t previous_ns = MAX(history->last_fault_ns, thread->born_ns);
+	const bool is_call = evidence->sight.handler_calls;
 
 	if (files->explain)
 		return files->explain(&pending->fault, time_ns, files->data);
@@ -189,9 +215,14 @@ PfCause pf_cause_without_trace(PfEvidence *evidence, const PfThread *thread,
 		return PF_CAUSE_KERNEL_WORKER;
 	if (is_unlisted(evidence, thread, history, time_ns))
 		return PF_CAUSE_FTRACE_UNLISTED;
-	if (lost_since(evidence, PF_STREAM_FTRACE, previous_ns) &&
+	if (is_call && was_refused_early(evidence, pending))
+		return PF_CAUSE_REFUSED_EARLY;
+	if (lost_since(evidence, PF_STREAM_FTRACE, is_call ? time_ns : pending->previous_ns) &&
 	    claim(&evidence->loss[PF_STREAM_FTRACE]))
 		return PF_CAUSE_FTRACE_LOST;
+	/* ftrace went off while the call was still to come. */
+	if (is_call && evidence->latest_ns >= evidence->stopped_ns)
+		return PF_CAUSE_WINDOW_EDGE;
 	/* The fault began just before ftrace came on, or its thread missed the pid filter. */
 	if (!evidence->sight.starts_at_exec && !history->traced &&
 	    thread->born_ns < evidence->armed_ns)
@@ -205,11 +236,12 @@ static bool mapping_forbids(const PfPending *pending)
 	       (pending->fault.access == PF_ACCESS_WRITE && !(pending->prot & PROT_WRITE));
 }
 
-/* For these causes the kernel turns the fault away before it looks at any mapping. */
+/* For these causes the kernel turns the fault away without trying to map a page. */
 static bool is_never_handled(PfCause cause)
 {
 	return cause == PF_CAUSE_KERNEL_ADDRESS || cause == PF_CAUSE_OBSERVER ||
-	       cause == PF_CAUSE_INTERRUPT || cause == PF_CAUSE_FAULTS_DISABLED;
+	       cause == PF_CAUSE_INTERRUPT || cause == PF_CAUSE_FAULTS_DISABLED ||
+	       cause == PF_CAUSE_REFUSED_EARLY;
 }
 
 /* A file may lack signals and mappings, so only its records of other ends are evidence. */
@@ -230,7 +262,8 @@ PfOutcome pf_infer_outcome(const PfEvidence *evidence, const PfPending *pending,
 		return PF_OUTCOME_FAILED;
 	if (evidence->sight.files.explain && !cut_off)
 		return infer_outcome_in_files(evidence, pending);
-	if (cut_off || !pending->watched || (!pending->sampled_ns && fault->kernel_mode) ||
+	if (cut_off || pending->is_signalled || !pending->watched ||
+	    (!pending->sampled_ns && fault->kernel_mode) ||
 	    lost_since(evidence, PF_STREAM_MAJOR, pending->began_ns))
 		return PF_OUTCOME_UNKNOWN;
 	if (evidence->sight.minor_ends && !lost_since(evidence, PF_STREAM_MINOR, pending->began_ns))
@@ -275,6 +308,8 @@ PfKind pf_infer_kind(const PfEvidence *evidence, const PfPending *pending)
 			return PF_KIND_UNKNOWN;
 		if (fault->access == PF_ACCESS_WRITE && (fault->present || is_file))
 			return PF_KIND_COPY_ON_WRITE;
+		if (fault->access == PF_ACCESS_WRITE && fault->presence_unknown)
+			return PF_KIND_UNKNOWN;
 	}
 	return is_file ? PF_KIND_PAGE_CACHE : PF_KIND_ANONYMOUS;
 }

@@ -20,13 +20,15 @@ typedef struct {
 	bool mappings_dropped;
 	int64_t armed_ns;   /* both sides are on from here... */
 	int64_t stopped_ns; /* ...to here */
+	int64_t latest_ns;  /* of the event that is being fed */
 	PfLoss loss[PF_STREAM_COUNT];
 } PfEvidence;
 
 /* A thread's past faults. */
 typedef struct {
 	int64_t last_fault_ns;
-	bool traced; /* ftrace has seen at least one of them */
+	bool traced;  /* ftrace has seen at least one of them */
+	bool sampled; /* and the same for perf */
 } PfHistory;
 
 /*
@@ -47,9 +49,9 @@ PfCause pf_cause_when_traced(const PfThread *thread, const PfFaultEvent *fault, 
  * Why a traced fault got no sample although one was expected. `cut_off` means that the capture
  * stopped while the thread was running.
  */
-PfCause pf_cause_without_sample(PfEvidence *evidence, PfThread *thread, const PfPending *pending,
-				bool cut_off);
-/* Why ftrace has no event for a fault that perf sampled. */
+PfCause pf_cause_without_sample(PfEvidence *evidence, PfThread *thread, const PfHistory *history,
+				const PfPending *pending, bool cut_off);
+/* Why ftrace has no event for a fault that perf sampled. Ask once that event is overdue. */
 PfCause pf_cause_without_trace(PfEvidence *evidence, const PfThread *thread,
 			       const PfHistory *history, const PfPending *pending);
 

@@ -5,8 +5,9 @@ void pf_extent_take_sample(PfPending *pending, const PfFaultEvent *sample)
 {
 	PfFault *fault = &pending->fault;
 
-	fault->in_page_table = sample->entry_bytes && !pending->kernel_address &&
-			       fault->access != PF_ACCESS_UNKNOWN && !fault->present;
+	pending->sampled_entry_bytes = pending->kernel_address ? 0 : sample->entry_bytes;
+	fault->in_page_table = pending->sampled_entry_bytes && fault->access != PF_ACCESS_UNKNOWN &&
+			       !fault->present;
 }
 
 void pf_extent_take_page(PfPending *pending, const PfEvent *event)

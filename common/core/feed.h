@@ -70,6 +70,9 @@ typedef struct {
 /* What a feed can see. A missing event counts as evidence only if the feed could have seen it. */
 typedef struct {
 	bool tracepoints;    /* there is an ftrace side */
+	bool handler_calls;  /* it has calls to the fault handler; see handler-calls.h */
+	bool entry_sizes;    /* each fault's sample says what the page table has at its address */
+	bool numa_hints;     /* the kernel makes pages look absent, to learn where they are used */
 	bool all_tasks;	     /* ftrace has no pid filter */
 	bool starts_at_exec; /* perf's samples begin at the target's exec */
 	bool minor_ends;     /* the end of each minor fault has an event */

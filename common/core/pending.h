@@ -26,8 +26,13 @@ typedef struct PfPending {
 	int64_t sampled_ns;
 	int64_t ended_ns; /* 0 unless a record ended it */
 
-	bool walked;	  /* the stack walk of its sample has faulted */
-	bool may_be_copy; /* see pf_may_be_stack_copy */
+	int64_t previous_ns; /* when the thread's previous fault began */
+	uint64_t sampled_entry_bytes;
+
+	bool is_signalled; /* the thread's next event was a signal for a bad access */
+	bool has_copy;	   /* a copy of the stack has been lent to it */
+	bool walked;	   /* the stack walk of its sample has faulted */
+	bool may_be_copy;  /* see pf_may_be_stack_copy */
 
 	PfExtent extent;
 

@@ -6,6 +6,7 @@
 #include "common/core/evidence.h"
 #include "common/core/extent.h"
 #include "common/core/function-counts.h"
+#include "common/core/handler-calls.h"
 #include "common/core/strides.h"
 
 enum {
@@ -24,6 +25,7 @@ typedef struct {
 	PfThreadChanges changes;
 	bool settled_as_minor;
 	PfHistory history;
+	PfLastCall last_call;
 	PfStrideState strides;
 	PfFunctionsInFault calls;
 	GList link;
@@ -104,8 +106,11 @@ static void close_fault(PfReconciler *self, ThreadState *state, bool cut_off)
 	PfFault *fault = &pending->fault;
 
 	if (fault->seen_by == PF_SEEN_FTRACE && fault->cause == PF_CAUSE_NONE)
-		fault->cause =
-			pf_cause_without_sample(&self->evidence, state->thread, pending, cut_off);
+		fault->cause = pf_cause_without_sample(&self->evidence, state->thread,
+						       &state->history, pending, cut_off);
+	else if (pf_awaits_call(&self->setup.sight, pending))
+		fault->cause = pf_cause_without_trace(&self->evidence, state->thread,
+						      &state->history, pending);
 	if (fault->outcome == PF_OUTCOME_UNKNOWN)
 		fault->outcome = pf_infer_outcome(&self->evidence, pending, cut_off);
 	fault->kind = pf_infer_kind(&self->evidence, pending);
@@ -148,13 +153,15 @@ static bool is_first_thread(const PfReconciler *self, const PfThread *thread)
 	return thread->is_root || thread->tid == self->setup.root_tid;
 }
 
-static PfPending *begin_fault(PfReconciler *self, const PfThread *thread, const PfEvent *event)
+static PfPending *begin_fault(PfReconciler *self, const ThreadState *state, const PfEvent *event)
 {
+	const PfThread *thread = state->thread;
 	PfPending *pending = pf_queue_open(&self->queue);
 
 	pf_pending_begin(pending, event, thread, &self->setup.sight.kernel,
 			 pf_tasks_start_ns(self->tasks));
 	pending->fault.first_thread = is_first_thread(self, thread);
+	pending->previous_ns = MAX(state->history.last_fault_ns, thread->born_ns);
 	return pending;
 }
 
@@ -228,10 +235,11 @@ static void feed_trace(PfReconciler *self, ThreadState *state, const PfEvent *ev
 	if (!nested)
 		close_fault(self, state, false);
 
-	PfPending *pending = begin_fault(self, state->thread, event);
+	PfPending *pending = begin_fault(self, state, event);
 
 	pending->proven = pf_policy_records_prove(self->tasks, state->thread);
 	pending->fault.cause = cause;
+	pending->fault.presence_unknown = self->setup.sight.handler_calls;
 	state->history.traced = true;
 	if (nested) {
 		pending->fault.outcome = PF_OUTCOME_FAILED;
@@ -250,6 +258,61 @@ static void feed_trace(PfReconciler *self, ThreadState *state, const PfEvent *ev
 	state->history.last_fault_ns = event->time_ns;
 }
 
+/* Such a call is no fault, so it leaves the open one as it is, and stays out of the log. */
+static void count_extra_call(PfReconciler *self, const PfThread *thread, const PfEvent *event,
+			     PfCause cause)
+{
+	const PfPolicy *policy = &self->setup.policy;
+	PfPending call = { .fault = { .cause = cause,
+				      .first_thread = is_first_thread(self, thread) } };
+
+	pf_pending_begin(&call, event, thread, &self->setup.sight.kernel,
+			 pf_tasks_start_ns(self->tasks));
+	if (event->fault.call.is_remote) {
+		pf_object_unref(call.fault.data.object);
+		call.fault.data = (PfPlace){ 0 };
+		call.fault.data_hidden = true;
+	}
+	pf_policy_hide_addresses(policy, &call.fault, call.kernel_address, call.kernel_ip);
+	pf_tally_add(&self->tally, &call.fault,
+		     pf_policy_allows(policy, pf_policy_records_prove(self->tasks, thread),
+				      event->time_ns));
+	pf_fault_clear(&call.fault);
+}
+
+static void feed_handler_call(PfReconciler *self, ThreadState *state, const PfEvent *event)
+{
+	const PfSight *sight = &self->setup.sight;
+	const PfCause extra = pf_cause_of_extra_call(&state->last_call, &event->fault);
+
+	/* If ftrace missed a fault's first call, it has still seen the fault by its retry. */
+	if (pf_awaits_call(sight, state->open) &&
+	    pf_is_call_for(sight, state->open, &event->fault)) {
+		pf_pair_call(sight, state->open, event);
+		state->history.traced = true;
+	} else if (extra != PF_CAUSE_NONE) {
+		count_extra_call(self, state->thread, event, extra);
+	} else {
+		feed_trace(self, state, event);
+	}
+}
+
+/* The copy is taken at the call, so its fault is already open. A further call's is not needed. */
+static void feed_stack_of_call(PfReconciler *self, ThreadState *state, const PfEvent *event)
+{
+	PfPending *pending = state->open;
+	PfEvent copy = *event;
+
+	if (!pending || !pending->sampled_ns || pending->has_copy ||
+	    !pf_is_call_for(&self->setup.sight, pending, &event->fault))
+		return;
+	copy.fault.address = pending->address;
+	pf_stacks_add(self->stacks, &state->stacks, &copy, state->thread->space,
+		      pf_policy_allows(&self->setup.policy, true, event->time_ns));
+	pf_stacks_lend(self->stacks, &state->stacks, pending);
+	pending->has_copy = true;
+}
+
 static void feed_stack(PfReconciler *self, ThreadState *state, const PfEvent *event)
 {
 	pf_stacks_add(self->stacks, &state->stacks, event, state->thread->space,
@@ -264,8 +327,14 @@ static void feed_stack(PfReconciler *self, ThreadState *state, const PfEvent *ev
 	}
 }
 
-static bool is_same_fault(const PfPending *pending, const PfFaultEvent *fault)
+/* Whether a sample can be of the open fault. None can once the handler has been called. */
+static bool is_same_fault(const PfReconciler *self, const PfPending *pending,
+			  const PfFaultEvent *fault)
 {
+	const PfSight *sight = &self->setup.sight;
+
+	if (sight->handler_calls && !pf_awaits_call(sight, pending))
+		return false;
 	return pending && pending->address == fault->address && pending->ip == fault->ip &&
 	       pending->fault.kernel_mode == fault->kernel_mode;
 }
@@ -273,17 +342,19 @@ static bool is_same_fault(const PfPending *pending, const PfFaultEvent *fault)
 static void begin_untraced(PfReconciler *self, ThreadState *state, const PfEvent *event)
 {
 	close_fault(self, state, false);
-	state->open = begin_fault(self, state->thread, event);
+	state->open = begin_fault(self, state, event);
 	state->open->proven = true;
-	state->open->fault.cause = pf_cause_without_trace(&self->evidence, state->thread,
-							  &state->history, state->open);
+	state->last_call = (PfLastCall){ 0 };
+	if (!self->setup.sight.handler_calls)
+		state->open->fault.cause = pf_cause_without_trace(&self->evidence, state->thread,
+								  &state->history, state->open);
 	state->history.last_fault_ns = event->time_ns;
 }
 
 static void feed_sample(PfReconciler *self, ThreadState *state, const PfEvent *event)
 {
 	PfThread *thread = state->thread;
-	const bool same = is_same_fault(state->open, &event->fault);
+	const bool same = is_same_fault(self, state->open, &event->fault);
 
 	if (same && state->open->sampled_ns && thread->doubled) {
 		self->duplicates++;
@@ -310,11 +381,14 @@ static void feed_sample(PfReconciler *self, ThreadState *state, const PfEvent *e
 	thread->exited = false;
 	pending->watched = pending->proven = true;
 	pending->sampled_ns = event->time_ns;
+	state->history.sampled = true;
 	close_early_walk(self, state);
 	close_undecided(self, state, true);
 	pending->fault.pid = event->pid;
 	pf_extent_take_sample(pending, &event->fault);
-	if (self->stacks)
+	if (self->stacks && self->setup.sight.handler_calls)
+		pending->fault.stack_end = PF_STACK_LOST; /* until its copy comes */
+	else if (self->stacks)
 		pf_stacks_lend(self->stacks, &state->stacks, pending);
 	else if (event->fault.kernel_chain.count || event->fault.user_chain.count)
 		pf_queue_set_stack(&self->queue, pending,
@@ -325,7 +399,7 @@ static void feed_sample(PfReconciler *self, ThreadState *state, const PfEvent *e
 /* A frequency sample can come before or after the period-1 sample of the same fault. */
 static void feed_frequency_sample(PfReconciler *self, ThreadState *state, const PfEvent *event)
 {
-	if (!is_same_fault(state->open, &event->fault) ||
+	if (!is_same_fault(self, state->open, &event->fault) ||
 	    (state->open->fault.sampled && !state->thread->doubled))
 		begin_untraced(self, state, event);
 	state->open->fault.sampled = true;
@@ -337,7 +411,8 @@ static void feed_outcome(PfReconciler *self, ThreadState *state, const PfEvent *
 	PfPending *pending = state->open;
 
 	if (!pending ||
-	    (outcome != PF_OUTCOME_FAILED && pending->address != event->fault.address)) {
+	    (outcome != PF_OUTCOME_FAILED &&
+	     !pf_is_handled_address(&self->setup.sight, pending, event->fault.address))) {
 		self->late_majors += outcome == PF_OUTCOME_MAJOR && state->settled_as_minor;
 		state->settled_as_minor = false;
 		return;
@@ -352,6 +427,19 @@ static void feed_outcome(PfReconciler *self, ThreadState *state, const PfEvent *
 		pending->fault.latency_ns =
 			MAX(event->time_ns - MAX(pending->began_ns, pending->sampled_ns), 0);
 	close_fault(self, state, false);
+}
+
+static void feed_signal(PfReconciler *self, ThreadState *state, const PfEvent *event)
+{
+	PfPending *pending = state->open;
+
+	if (pending)
+		pending->is_signalled = true;
+	if (pending && self->setup.sight.handler_calls &&
+	    pf_outcome_by_signal(pending, &event->fault) == PF_OUTCOME_UNKNOWN)
+		close_fault(self, state, false);
+	else
+		feed_outcome(self, state, event, PF_OUTCOME_FAILED);
 }
 
 static void feed_call(PfReconciler *self, ThreadState *state, const PfEvent *event)
@@ -383,9 +471,15 @@ static void feed_task_event(PfReconciler *self, const PfEvent *event)
 	/* The stack grows inside the fault that asks for it. */
 	const bool grows = pending && !pending->mapped && event->type == PF_EVENT_MAP &&
 			   strcmp(event->map.name, "[stack]") == 0;
+	/* Any other mapping that grows down is reported between the sample and the call too. */
+	const bool may_be_inside =
+		pf_awaits_call(&self->setup.sight, pending) &&
+		(event->type == PF_EVENT_MAP || event->type == PF_EVENT_ATTACHED ||
+		 event->type == PF_EVENT_LEFT);
 
 	/* A thread's own system call or exit shows that its last fault is over. */
-	if (pending && !grows && event->type != PF_EVENT_RENAME && !event->from_proc)
+	if (pending && !grows && !may_be_inside && event->type != PF_EVENT_RENAME &&
+	    !event->from_proc)
 		close_fault(self, state, false);
 	if (thread && event->type == PF_EVENT_ADVISE_ENTER)
 		pf_strides_note_advice(&self->strides, &state_of(self, thread)->strides,
@@ -425,10 +519,16 @@ static void feed_fault_event(PfReconciler *self, ThreadState *state, const PfEve
 {
 	switch (event->type) {
 	case PF_EVENT_TRACE:
-		feed_trace(self, state, event);
+		if (self->setup.sight.handler_calls)
+			feed_handler_call(self, state, event);
+		else
+			feed_trace(self, state, event);
 		break;
 	case PF_EVENT_STACK:
-		feed_stack(self, state, event);
+		if (self->setup.sight.handler_calls)
+			feed_stack_of_call(self, state, event);
+		else
+			feed_stack(self, state, event);
 		break;
 	case PF_EVENT_SAMPLE:
 		feed_sample(self, state, event);
@@ -443,7 +543,7 @@ static void feed_fault_event(PfReconciler *self, ThreadState *state, const PfEve
 		feed_outcome(self, state, event, PF_OUTCOME_MAJOR);
 		break;
 	case PF_EVENT_SIGNAL:
-		feed_outcome(self, state, event, PF_OUTCOME_FAILED);
+		feed_signal(self, state, event);
 		break;
 	case PF_EVENT_CALL:
 		feed_call(self, state, event);
@@ -469,6 +569,7 @@ void pf_reconciler_feed(const PfEvent *event, void *reconciler)
 {
 	PfReconciler *self = reconciler;
 
+	self->evidence.latest_ns = MAX(self->evidence.latest_ns, event->time_ns);
 	pf_registrations_take(self->changes.registrations, event);
 	switch (pf_event_topic(event->type)) {
 	case PF_TOPIC_FAULT:
@@ -605,6 +706,7 @@ void pf_reconciler_collect_stacks(PfReconciler *self, int64_t time_ns)
 
 void pf_reconciler_finish(PfReconciler *self)
 {
+	self->evidence.latest_ns = INT64_MAX - 1;
 	for (const GList *item = self->states.head; item; item = item->next) {
 		ThreadState *state = item->data;
 
@@ -625,8 +727,8 @@ void pf_reconciler_summarize(const PfReconciler *self, PfPairing *pairing)
 		const PfPending *pending = state->open;
 
 		pairing->pending += (int64_t)state->undecided_count;
-		/* Once it has its sample, a fault's row is certain; only its outcome is not. */
-		if (pending && pending->sampled_ns)
+		/* Once it has its last event, a fault's row is certain; only its outcome is not. */
+		if (pending && pending->sampled_ns && !pf_awaits_call(&self->setup.sight, pending))
 			pf_tally_add(&pairing->tally, &pending->fault, false);
 		else if (pending)
 			pairing->pending++;

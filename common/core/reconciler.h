@@ -4,7 +4,8 @@
  * It makes no system call and reads no clock.
  *
  * Within one thread, a tracepoint event pairs with the sample that follows it with the same
- * address, ip and mode. A thread has one fault open at a time, and its next event closes it.
+ * address, ip and mode. A call to the fault handler pairs likewise with the sample before it. A
+ * thread has one fault open at a time, and its next event closes it.
  */
 #pragma once
 

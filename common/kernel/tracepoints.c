@@ -1,4 +1,5 @@
 #include "common/kernel/tracepoints.h"
+#include "common/kernel/fault-call.h"
 
 #include <inttypes.h>
 #include <linux/userfaultfd.h>
@@ -13,6 +14,7 @@
 typedef enum {
 	PAGE_FAULT_USER,
 	PAGE_FAULT_KERNEL,
+	FAULT_CALL,
 	FUNCTION,
 	SIGNAL,
 	NEWTASK,
@@ -53,6 +55,9 @@ enum {
 	LARGEST_ORDER = 18,
 };
 
+/* arm64 ignores an address's top byte. The kernel strips it from faults, and in some calls. */
+#define UNTAGGED_MASK (UINT64_MAX >> 8)
+
 static const struct {
 	const char *path;
 	PfEventType type;
@@ -64,6 +69,9 @@ static const struct {
 	[PAGE_FAULT_KERNEL] = { PF_TRACE_KERNEL_FAULT,
 				PF_EVENT_TRACE,
 				{ "address", "ip", "error_code" } },
+	[FAULT_CALL] = { PF_TRACE_FAULT_CALL,
+			 PF_EVENT_TRACE,
+			 { "address", "ip", "flags", "regs" } },
 	[FUNCTION] = { "ftrace/function", PF_EVENT_CALL, { "ip", "parent_ip" } },
 	[SIGNAL] = { "signal/signal_generate", PF_EVENT_SIGNAL, { "sig", "code", "pid" } },
 	[NEWTASK] = { "task/task_newtask", PF_EVENT_NEWTASK, { "pid", "clone_flags" } },
@@ -160,7 +168,7 @@ PfTraceFormats *pf_trace_formats_new(PfFindFormat find, void *data, uint64_t use
 	formats->user_limit = user_limit;
 	for (Tracepoint t = 0; t < TRACEPOINT_COUNT; t++)
 		if (load_format(formats, find(tracepoints[t].path, data), t) && t != FUNCTION &&
-		    pf_event_topic(tracepoints[t].type) != PF_TOPIC_PAGE)
+		    t != FAULT_CALL && pf_event_topic(tracepoints[t].type) != PF_TOPIC_PAGE)
 			formats->events[count++] = tracepoints[t].path;
 	return formats;
 }
@@ -186,7 +194,12 @@ const char *const *pf_trace_formats_events(const PfTraceFormats *formats)
 PfFaultTracepoints pf_trace_formats_faults(const PfTraceFormats *formats)
 {
 	const Format *user = &formats->formats[PAGE_FAULT_USER];
+	const Format *call = &formats->formats[FAULT_CALL];
 
+	if (call->id >= 0)
+		return (PfFaultTracepoints){ (uint16_t)call->id,     (uint16_t)call->id,
+					     call->fields[0].offset, call->fields[1].offset,
+					     call->fields[2].offset, call->fields[3].offset };
 	/* The kernel makes both from one template, so their fields lie alike. */
 	return (PfFaultTracepoints){ (uint16_t)user->id,
 				     (uint16_t)formats->formats[PAGE_FAULT_KERNEL].id,
@@ -232,13 +245,13 @@ static inline uint64_t read_field(const void *record, Field field)
 	}
 }
 
-/* A signal that the kernel raised for this thread's own access, not one that was sent. */
+/* A signal that the kernel raised for this thread's page fault, not one that was sent. */
 static bool is_fault_signal(const uint64_t *values, uint32_t tid)
 {
 	const int32_t code = (int32_t)values[1];
 
-	return (values[0] == SIGSEGV || values[0] == SIGBUS) && code > 0 && code != SI_KERNEL &&
-	       values[2] == tid;
+	return (values[0] == SIGSEGV || (values[0] == SIGBUS && code != BUS_ADRALN)) && code > 0 &&
+	       code != SI_KERNEL && values[2] == tid;
 }
 
 static PfAdvice advice_of(uint64_t behavior)
@@ -262,6 +275,11 @@ static PfAdvice advice_of(uint64_t behavior)
 							  : PF_ADVICE_NONE;
 }
 
+static bool takes_tagged_address(Tracepoint t)
+{
+	return t == MUNMAP_ENTER || t == MREMAP_ENTER || t == MADVISE_ENTER || t == MLOCK_ENTER;
+}
+
 bool pf_trace_decode(const PfTraceFormats *formats, const void *record, size_t size, PfEvent *event)
 {
 	if (size < formats->common_size)
@@ -280,6 +298,8 @@ bool pf_trace_decode(const PfTraceFormats *formats, const void *record, size_t s
 	event->type = tracepoints[t].type;
 	event->tid = (uint32_t)read_field(record, formats->tid);
 	event->pid = 0;
+	if (takes_tagged_address(t))
+		values[0] &= UNTAGGED_MASK;
 
 	switch (t) {
 	case PAGE_FAULT_USER:
@@ -292,11 +312,17 @@ bool pf_trace_decode(const PfTraceFormats *formats, const void *record, size_t s
 			(read_field(record, formats->preempt_count) & PREEMPT_COUNT_MASK);
 		event->fault.interrupt = read_field(record, formats->flags) & INTERRUPT_FLAGS;
 		return true;
+	case FAULT_CALL:
+		event->fault = pf_x86_fault(values[0], pf_fault_call_ip(values[3], values[1]),
+					    formats->user_limit);
+		pf_fault_call_read_flags(&event->fault, values[2], values[3]);
+		return true;
 	case FUNCTION:
 		event->call.ip = values[0];
 		event->call.caller = values[1];
 		return true;
 	case SIGNAL:
+		event->fault = (PfFaultEvent){ .is_bus_error = values[0] == SIGBUS };
 		return is_fault_signal(values, event->tid);
 	case NEWTASK:
 	case SCHED_FORK:

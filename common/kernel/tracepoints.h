@@ -20,10 +20,15 @@ typedef struct {
 	uint16_t kernel_id;
 	uint16_t address_offset;
 	uint16_t ip_offset;
+	/* These are 0 unless both ids are that of the kprobe on the fault handler. */
+	uint16_t flags_offset;
+	uint16_t registers_offset;
 } PfFaultTracepoints;
 
 #define PF_TRACE_USER_FAULT "exceptions/page_fault_user"
 #define PF_TRACE_KERNEL_FAULT "exceptions/page_fault_kernel"
+/* This stands for the kprobe on the fault handler, which each capture names differently. */
+#define PF_TRACE_FAULT_CALL "(kprobe)"
 
 /* These fire often, and outside faults too, so a capture takes them only if it asks. */
 #define PF_TRACE_PAGE_ALLOCATED "kmem/mm_page_alloc"
@@ -32,9 +37,9 @@ typedef struct {
 
 /* Whether this kernel has "system/event", with the fields that are needed. */
 bool pf_trace_formats_has(const PfTraceFormats *formats, const char *event);
-/* The tracepoints that every capture takes and this kernel has, as "system/event". Borrowed. */
+/* The tracepoints that every capture takes and this kernel has, without the kprobe. Borrowed. */
 const char *const *pf_trace_formats_events(const PfTraceFormats *formats);
-/* What perf needs to sample the two fault tracepoints. */
+/* What perf needs to sample the kprobe if there is one, and else the two fault tracepoints. */
 PfFaultTracepoints pf_trace_formats_faults(const PfTraceFormats *formats);
 /* The filter that keeps one of them from flooding the ring, or NULL. The caller owns it. */
 char *pf_trace_event_filter(const char *event);

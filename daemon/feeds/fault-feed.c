@@ -3,6 +3,7 @@
 #include "common/error.h"
 #include "common/linux.h"
 #include "daemon/feeds/attach.h"
+#include "daemon/kernel/ftrace/fault-probe.h"
 #include "daemon/kernel/ftrace/format.h"
 #include "daemon/kernel/ftrace/function-filter.h"
 #include "daemon/kernel/perf/clock.h"
@@ -32,7 +33,9 @@ struct PfFaultFeed {
 	PfPerfSide *perf; /* the process feed's */
 	PfInstanceSetup instance;
 	bool started;
-	PfTracer *tracer; /* NULL if ftrace is unavailable */
+	PfTracer *tracer;    /* NULL if ftrace is unavailable */
+	PfFaultProbe *probe; /* NULL unless it stands in for the tracepoints */
+	GError *probe_failure;
 	char *ftrace_unavailable;
 	char **functions;
 	bool sees_waits;
@@ -62,6 +65,8 @@ PfFaultFeed *pf_fault_feed_new(PfProcessFeed *process)
 void pf_fault_feed_free(PfFaultFeed *self)
 {
 	pf_tracer_free(self->tracer);
+	pf_fault_probe_free(self->probe);
+	g_clear_error(&self->probe_failure);
 	/*
 	 * The spare takes the memory that this capture's instance has just freed. It counts against
 	 * no quota, so it is never made with a size that a user chose.
@@ -91,9 +96,11 @@ static void *create_tracer(void *data)
 {
 	PfFaultFeed *self = data;
 	const PfRequest *request = self->request;
-	GError *failure = NULL;
+	GError *failure = self->probe_failure ? g_error_copy(self->probe_failure) : NULL;
 
-	self->tracer = pf_tracer_new(&self->instance, &failure);
+	if (!failure)
+		self->tracer =
+			pf_tracer_new(&self->instance, pf_fault_probe_event(self->probe), &failure);
 	/* Without ftrace the capture goes on with perf alone, unless an option needs ftrace. */
 	if (failure && failure->code == PF_ERROR_UNSUPPORTED && !request->options.all_tasks &&
 	    !pf_options_has_functions(&request->options)) {
@@ -114,13 +121,21 @@ static void add_counters(PfPerfSide *perf, bool only_before_exec)
 	pf_perf_side_add_counter(perf, &major);
 }
 
-/* Without the tracepoints, plain -g follows frame pointers, and the summary says so. */
+static PfTraceFormats *load_formats(const PfFaultFeed *self, GError **error)
+{
+	if (!self->probe_failure)
+		return pf_trace_formats_load(pf_fault_probe_event(self->probe), error);
+	g_propagate_error(error, g_error_copy(self->probe_failure));
+	return NULL;
+}
+
+/* Without tracepoints or a kprobe, plain -g follows frame pointers, and the summary says so. */
 static bool plan_stacks(PfFaultFeed *self, PfPerfSetup *setup, GError **error)
 {
 	const PfOptions *options = &self->request->options;
 	g_autoptr(GError) failure = NULL;
 	g_autoptr(PfTraceFormats) formats =
-		self->plan.bytes[PF_STREAM_STACKS] ? pf_trace_formats_load(&failure) : NULL;
+		self->plan.bytes[PF_STREAM_STACKS] ? load_formats(self, &failure) : NULL;
 
 	if (failure &&
 	    (failure->code != PF_ERROR_UNSUPPORTED || options->call_graph == PF_CALL_GRAPH_DWARF)) {
@@ -139,10 +154,13 @@ static bool plan_stacks(PfFaultFeed *self, PfPerfSetup *setup, GError **error)
 static bool open_perf(PfFaultFeed *self, GError **error)
 {
 	const PfRequest *request = self->request;
+	PfSight *sight = &self->base->sight;
 	PfPerfSetup setup = { .frequency_hz = request->options.perf_freq_hz };
 
 	/* Each size costs a walk of the page table, so it is asked for only where it tells much. */
-	setup.entry_sizes[PF_STREAM_FAULTS] = pf_numa_balancing_is_on();
+	sight->numa_hints = pf_numa_balancing_is_on();
+	sight->entry_sizes = sight->numa_hints || self->probe;
+	setup.entry_sizes[PF_STREAM_FAULTS] = sight->entry_sizes;
 	setup.entry_sizes[PF_STREAM_MINOR] = request->options.latency;
 	setup.entry_sizes[PF_STREAM_MAJOR] = request->options.latency;
 	if (!plan_stacks(self, &setup, error))
@@ -224,6 +242,8 @@ bool pf_fault_feed_open(PfFaultFeed *self, GError **error)
 	PfSight *sight = &self->base->sight;
 
 	sight->huge_sizes = pf_huge_sizes(sight->pages.huge_bytes);
+	if (pf_fault_probe_is_needed())
+		self->probe = pf_fault_probe_new(self->request->id, &self->probe_failure);
 	if (!open_both_sides(self, error) || (self->tracer && !prepare_ftrace(self, error)))
 		return false;
 	/* A ring of stacks can fill in 10 ms, so its reader must not be the one to wait for names.
@@ -234,6 +254,7 @@ bool pf_fault_feed_open(PfFaultFeed *self, GError **error)
 		self->huge_given_at_start[shift] = read_huge_given(self, shift);
 	pf_swap_ins_read(&self->swap_ins);
 	sight->tracepoints = self->tracer != NULL;
+	sight->handler_calls = self->tracer && self->probe;
 	sight->all_tasks = self->request->options.all_tasks;
 	sight->minor_ends = self->plan.bytes[PF_STREAM_MINOR] != 0;
 	sight->kernel = (PfKernelNames){ pf_kernel_cache_lookup, self->kernel_names };
@@ -354,6 +375,7 @@ void pf_fault_feed_summarize(const PfFaultFeed *self, const PfPairing *pairing,
 
 	summarize_counters(self, pairing, counts);
 	counts->ftrace_unavailable = g_strdup(self->ftrace_unavailable);
+	counts->by_kprobe = self->base->sight.handler_calls;
 	counts->ftrace_lost = self->tracer ? pf_tracer_lost(self->tracer) : PF_UNKNOWN;
 	counts->children = pf_tasks_children(tasks);
 	counts->children_reaped = self->sees_waits ? pf_tasks_reaped(tasks) : PF_UNKNOWN;

@@ -8,6 +8,7 @@
 #include "common/fd.h"
 #include "common/linux.h"
 #include "daemon/capture/helper.h"
+#include "daemon/kernel/ftrace/fault-probe.h"
 #include "daemon/kernel/ftrace/format.h"
 #include "daemon/kernel/ftrace/function-filter.h"
 #include "daemon/kernel/perf/open.h"
@@ -25,16 +26,32 @@ static bool check_perf(GError **error)
 	return fd >= 0 || pf_perf_fail(&attr, errno, error);
 }
 
-static bool check_tracepoints(GError **error)
+static bool check_ftrace(GError **error)
 {
-	g_autoptr(PfTraceFormats) formats = pf_trace_formats_load(error);
+	const bool needs_probe = pf_fault_probe_is_needed();
+	/* No capture has the id 0. */
+	g_autoptr(PfFaultProbe) probe = needs_probe ? pf_fault_probe_new(0, error) : NULL;
+
+	if (needs_probe && !probe)
+		return false;
+
+	g_autoptr(PfTraceFormats) formats =
+		pf_trace_formats_load(pf_fault_probe_event(probe), error);
 
 	return formats != NULL;
 }
 
+static char *describe_ftrace(void)
+{
+	return g_strdup(
+		pf_fault_probe_is_needed()
+			? "by a kprobe on handle_mm_fault, because this kernel has no page fault tracepoints"
+			: "by the page fault tracepoints");
+}
+
 static bool check_tracefs_file(const char *file, const char *config, GError **error)
 {
-	if (!check_tracepoints(NULL) && geteuid() != 0)
+	if (geteuid() != 0 && !check_ftrace(NULL))
 		return pf_fail(error, PF_ERROR_DENIED,
 			       "only root can check this; run 'sudo pfctl doctor'");
 	if (!pf_tracefs_check(error))
@@ -122,8 +139,7 @@ void pf_doctor_examine(json_object *checks)
 	} features[] = {
 		{ "pid-namespace", "the host's PID namespace", true, pf_check_pid_namespace, NULL },
 		{ "perf", "perf's side of a capture", true, check_perf, describe_limits },
-		{ "ftrace", "ftrace's side: the page fault tracepoints", false, check_tracepoints,
-		  NULL },
+		{ "ftrace", "ftrace's side of a capture", false, check_ftrace, describe_ftrace },
 		{ "kernel-symbols", "names for kernel code", false, check_symbols, NULL },
 		{ "helper", "pfdiff-helper, which unwinds stacks for -g", false, check_helper,
 		  NULL },

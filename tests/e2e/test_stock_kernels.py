@@ -10,6 +10,7 @@ import pytest
 from harness import (
     ALL,
     BUILD,
+    HIDE_TRACEPOINTS,
     TRACING,
     TWOPAGE,
     WORKLOAD,
@@ -158,15 +159,10 @@ def test_the_stock_command_lines_count_what_the_ledger_said(daemon, folder, view
         assert sampled[:1] == every[:1] and set(sampled) < set(every)
 
 
-def test_without_the_tracepoints_perf_still_works(folder):
-    hide = (
-        "unshare",
-        "--mount",
-        "sh",
-        "-c",
-        f'mount -t tmpfs none {TRACING}/events/exceptions && exec "$@"',
-        "-",
-    )
+def test_without_tracepoints_or_kprobes_perf_still_works(folder):
+    (folder / "empty").touch()
+    refuse = f"mount --bind -o ro {folder}/empty {TRACING}/dynamic_events"
+    hide = ("unshare", "--mount", "sh", "-c", f'{HIDE_TRACEPOINTS} && {refuse} && exec "$@"', "-")
     with Daemon(folder, prefix=hide) as daemon:
         ledger = daemon.pfctl.json("diff", "--", WORKLOAD, "touch", 100)
         text = daemon.pfctl("diff", "--", TWOPAGE).stdout

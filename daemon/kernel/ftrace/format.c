@@ -49,29 +49,34 @@ static struct tep_event *parse_event(struct tep_handle *tep, const char *name)
 
 typedef struct {
 	struct tep_handle *tep;
+	const char *kprobe;
 	int code; /* the errno that kept a format from being read, if it matters */
 } Loading;
 
 static struct tep_event *find_format(const char *name, void *data)
 {
 	Loading *loading = data;
+	const bool is_kprobe = g_str_equal(name, PF_TRACE_FAULT_CALL);
+	const bool is_fault = is_kprobe || g_str_has_prefix(name, "exceptions/");
 
+	if (is_fault && is_kprobe != (loading->kprobe != NULL))
+		return NULL;
 	errno = 0;
 
-	struct tep_event *event = parse_event(loading->tep, name);
+	struct tep_event *event = parse_event(loading->tep, is_kprobe ? loading->kprobe : name);
 
-	if (!event && (g_str_has_prefix(name, "exceptions/") || errno == EMFILE || errno == ENFILE))
+	if (!event && (is_fault || errno == EMFILE || errno == ENFILE))
 		loading->code = errno ? errno : ENOENT;
 	return event;
 }
 
-PfTraceFormats *pf_trace_formats_load(GError **error)
+PfTraceFormats *pf_trace_formats_load(const char *kprobe, GError **error)
 {
 	if (!pf_tracefs_check(error))
 		return NULL;
 
 	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&library_lock);
-	Loading loading = { tep_alloc(), 0 };
+	Loading loading = { tep_alloc(), kprobe, 0 };
 
 	tep_set_loglevel(TEP_LOG_NONE);
 
@@ -80,16 +85,18 @@ PfTraceFormats *pf_trace_formats_load(GError **error)
 	const int code = loading.code;
 
 	tep_free(loading.tep);
-	if (code == 0 && pf_trace_formats_has(formats, PF_TRACE_USER_FAULT) &&
-	    pf_trace_formats_has(formats, PF_TRACE_KERNEL_FAULT))
+	if (code == 0 && (pf_trace_formats_has(formats, PF_TRACE_FAULT_CALL) ||
+			  (pf_trace_formats_has(formats, PF_TRACE_USER_FAULT) &&
+			   pf_trace_formats_has(formats, PF_TRACE_KERNEL_FAULT))))
 		return g_steal_pointer(&formats);
 	if (code == EACCES || code == EPERM)
 		pf_fail(error, PF_ERROR_DENIED,
 			"permission denied: the kernel refuses to open tracefs; run pfdiffd as root");
 	else if (pf_check_file_limit(code, error))
 		pf_fail(error, PF_ERROR_UNSUPPORTED,
-			"this kernel has no exceptions:page_fault_* tracepoints; x86 kernels built "
-			"with CONFIG_EVENT_TRACING have them");
+			"tracefs has no usable format for %s; the kernel needs CONFIG_EVENT_TRACING",
+			kprobe ? "the kprobe on page faults"
+			       : "the exceptions:page_fault_* tracepoints");
 	return NULL;
 }
 

@@ -5,9 +5,9 @@
 
 /*
  * Mounts tracefs if need be. Fails with PF_ERROR_UNSUPPORTED, and the reason, if this kernel
- * cannot trace page faults.
+ * cannot trace page faults. `kprobe` is the event that replaces their tracepoints, or NULL.
  */
-PfTraceFormats *pf_trace_formats_load(GError **error);
+PfTraceFormats *pf_trace_formats_load(const char *kprobe, GError **error);
 
 /* Mounts tracefs if need be, and checks that it may be used. */
 bool pf_tracefs_check(GError **error);

@@ -268,7 +268,7 @@ PfProbes *pf_probes_new(int64_t capture_id, const char *label, const PfProbeSite
 }
 
 /* A child that is exiting can hold its inherited perf event, and so the probe, a moment longer. */
-static void remove_event(struct tracefs_dynevent *event)
+void pf_probe_remove(struct tracefs_dynevent *event)
 {
 	for (int tries = 0; tries < 20; tries++) {
 		if (tracefs_dynevent_destroy(event, false) == 0 || errno == ENOENT)
@@ -284,7 +284,7 @@ void pf_probes_free(PfProbes *probes)
 		return;
 	for (size_t i = 0; i < G_N_ELEMENTS(probes->events); i++) {
 		if (probes->events[i])
-			remove_event(probes->events[i]);
+			pf_probe_remove(probes->events[i]);
 		g_free(probes->names[i]);
 	}
 	if (probes->mapping && probes->mapping != MAP_FAILED)

@@ -39,4 +39,7 @@ bool pf_probes_block_a_writer(const PfProbes *probes);
 /* Call this after every perf event on the probes has been closed. */
 void pf_probes_free(PfProbes *probes);
 
+/* Removes any probe's definition from the kernel, and frees it. */
+void pf_probe_remove(struct tracefs_dynevent *event);
+
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfProbes, pf_probes_free)

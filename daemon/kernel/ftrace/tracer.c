@@ -10,6 +10,7 @@
 struct PfTracer {
 	struct tracefs_instance *instance;
 	PfTraceFormats *formats;
+	const char *kprobe;
 	int switch_fd; /* tracing_on, held open so that stopping cannot fail */
 	uint32_t cpus;
 };
@@ -27,13 +28,14 @@ bool pf_tracer_set(PfTracer *tracer, const char *file, const char *value, GError
 	       pf_instance_fail_write(file, error);
 }
 
-PfTracer *pf_tracer_new(const PfInstanceSetup *setup, GError **error)
+PfTracer *pf_tracer_new(const PfInstanceSetup *setup, const char *kprobe, GError **error)
 {
 	g_autoptr(PfTracer) tracer = g_new0(PfTracer, 1);
 
 	tracer->switch_fd = -1;
 	tracer->cpus = pf_cpu_limit();
-	tracer->formats = pf_trace_formats_load(error);
+	tracer->kprobe = kprobe;
+	tracer->formats = pf_trace_formats_load(kprobe, error);
 	tracer->instance = tracer->formats ? pf_instance_new(setup, error) : NULL;
 	if (!tracer->instance)
 		return NULL;
@@ -118,6 +120,8 @@ bool pf_tracer_enable(PfTracer *tracer, const char *event, GError **error)
 
 bool pf_tracer_open(PfTracer *tracer, GPtrArray *rings, GError **error)
 {
+	if (tracer->kprobe && !pf_tracer_enable(tracer, tracer->kprobe, error))
+		return false;
 	for (const char *const *event = pf_trace_formats_events(tracer->formats); *event; event++)
 		if (!pf_tracer_enable(tracer, *event, error))
 			return false;

@@ -6,8 +6,11 @@
 
 typedef struct PfTracer PfTracer;
 
-/* The instance starts paused. PF_ERROR_UNSUPPORTED means that this kernel has no ftrace side. */
-PfTracer *pf_tracer_new(const PfInstanceSetup *setup, GError **error);
+/*
+ * The instance starts paused. PF_ERROR_UNSUPPORTED means that this kernel has no ftrace side.
+ * `kprobe` is borrowed: the event that replaces the page fault tracepoints, or NULL.
+ */
+PfTracer *pf_tracer_new(const PfInstanceSetup *setup, const char *kprobe, GError **error);
 /* Also removes the instance. Its rings must have been freed. */
 void pf_tracer_free(PfTracer *tracer);
 struct tracefs_instance *pf_tracer_instance(const PfTracer *tracer);

@@ -221,10 +221,13 @@ static bool open_event(PfPerfRing *ring, const struct perf_event_attr *attr, int
 	 */
 	const int fd = pf_perf_open(attr, pid, (int)ring->cpu, ring->base.fd,
 				    flags | PERF_FLAG_FD_OUTPUT | PERF_FLAG_FD_NO_GROUP);
+	const char *filter = ring->decoder.stream == PF_STREAM_STACKS
+				     ? pf_stack_sample_filter(&ring->decoder.tracepoints, attr)
+				     : NULL;
 
 	if (fd >= 0)
 		g_array_append_val(ring->events, fd);
-	return fd >= 0;
+	return fd >= 0 && (!filter || ioctl(fd, PERF_EVENT_IOC_SET_FILTER, filter) == 0);
 }
 
 bool pf_perf_ring_open(PfPerfRing *ring, const struct perf_event_attr *attr, uint32_t tid)

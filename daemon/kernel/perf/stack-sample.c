@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "common/kernel/fault-call.h"
 #include "common/kernel/x86.h"
 
 typedef struct {
@@ -17,6 +18,16 @@ void pf_stack_sample_request(struct perf_event_attr *attr, bool kernel_mode)
 	attr->sample_stack_user = PF_STACK_COPY_BYTES;
 	attr->exclude_callchain_user = 1;
 	attr->exclude_callchain_kernel = !kernel_mode;
+}
+
+/* One kprobe serves both modes. mlock can make millions of calls, none of which needs a copy. */
+const char *pf_stack_sample_filter(const PfFaultTracepoints *tracepoints,
+				   const struct perf_event_attr *attr)
+{
+	if (!tracepoints->flags_offset)
+		return NULL;
+	return attr->exclude_callchain_kernel ? PF_FAULT_FILTER_FIRST_USER
+					      : PF_FAULT_FILTER_FIRST_KERNEL;
 }
 
 /* NULL if there are not so many left. */
@@ -42,8 +53,8 @@ static bool take_fault(Reader *reader, const PfFaultTracepoints *tracepoints, ui
 		       PfFaultEvent *fault)
 {
 	const uint8_t *raw = (const uint8_t *)take(reader, 1);
-	uint64_t address, ip;
-	uint32_t size;
+	uint64_t address, ip, registers;
+	uint32_t size, flags;
 	uint16_t id;
 
 	if (!raw)
@@ -58,6 +69,12 @@ static bool take_fault(Reader *reader, const PfFaultTracepoints *tracepoints, ui
 	memcpy(&ip, raw + tracepoints->ip_offset, sizeof(ip));
 	*fault = pf_x86_fault(address, ip, user_limit);
 	fault->kernel_mode = id == tracepoints->kernel_id;
+	if (!tracepoints->flags_offset)
+		return true;
+	/* The ip is the kprobe's last field, so the record is long enough for these. */
+	memcpy(&flags, raw + tracepoints->flags_offset, sizeof(flags));
+	memcpy(&registers, raw + tracepoints->registers_offset, sizeof(registers));
+	pf_fault_call_read_flags(fault, flags, registers);
 	return true;
 }
 

@@ -11,6 +11,9 @@
 
 /* Adds what such a sample holds to the attribute of one of the tracepoints. */
 void pf_stack_sample_request(struct perf_event_attr *attr, bool kernel_mode);
+/* The event filter for such a request, or NULL if it needs none. */
+const char *pf_stack_sample_filter(const PfFaultTracepoints *tracepoints,
+				   const struct perf_event_attr *attr);
 
 /*
  * `words` are the sample's fields after its time. The fault points into them and to `copy`. False

@@ -1,0 +1,74 @@
+#include "common/core/handler-calls.h"
+
+/*
+ * The kernel marks a retry after a wait. It does not mark the second call that it makes when the
+ * lock on one mapping was not enough, but that call no longer says that it holds such a lock.
+ */
+PfCause pf_cause_of_extra_call(PfLastCall *last, const PfFaultEvent *call)
+{
+	if (call->call.has_no_fault)
+		return PF_CAUSE_NO_FAULT;
+
+	const bool falls_back = last->may_fall_back && !call->call.locks_one_mapping &&
+				last->address == call->address && last->ip == call->ip;
+
+	*last = (PfLastCall){ call->address, call->ip, call->call.locks_one_mapping };
+	return falls_back || call->call.was_tried ? PF_CAUSE_RETRIED : PF_CAUSE_NONE;
+}
+
+bool pf_awaits_call(const PfSight *sight, const PfPending *open)
+{
+	return sight->handler_calls && open && open->fault.seen_by == PF_SEEN_PERF;
+}
+
+/* Older arm64 kernels pass on only the start of the page. */
+bool pf_is_handled_address(const PfSight *sight, const PfPending *pending, uint64_t address)
+{
+	return address == pending->address ||
+	       address == (pending->address & ~(sight->pages.base_bytes - 1));
+}
+
+bool pf_is_call_for(const PfSight *sight, const PfPending *pending, const PfFaultEvent *call)
+{
+	return !call->call.has_no_fault && pf_is_handled_address(sight, pending, call->address) &&
+	       pending->ip == call->ip && pending->fault.kernel_mode == call->kernel_mode;
+}
+
+/*
+ * A call does not say whether the page was present, but perf has just looked in the page table. An
+ * entry that is there has refused the access, unless NUMA balancing has made it look absent. That
+ * is the only way in which a read can be refused and yet be handled; for a write, both are likely.
+ */
+static void find_presence(const PfSight *sight, PfPending *pending)
+{
+	PfFault *fault = &pending->fault;
+	const bool has_entry = pending->sampled_entry_bytes != 0;
+	const bool may_be_hint = has_entry && sight->numa_hints;
+	const bool writes = fault->access == PF_ACCESS_WRITE;
+
+	fault->presence_unknown =
+		!sight->entry_sizes || !pending->sampled_ns || (may_be_hint && writes);
+	fault->present = has_entry && !may_be_hint;
+	fault->in_page_table = may_be_hint && !writes;
+}
+
+void pf_pair_call(const PfSight *sight, PfPending *pending, const PfEvent *call)
+{
+	PfFault *fault = &pending->fault;
+
+	/* With only a frequency sample, it is the sample of period 1 that is missing. */
+	fault->seen_by = pending->sampled_ns ? PF_SEEN_BOTH : PF_SEEN_FTRACE;
+	fault->skew_ns = pending->sampled_ns ? MAX(call->time_ns - pending->sampled_ns, 0) : 0;
+	fault->access = call->fault.access;
+	find_presence(sight, pending);
+}
+
+/*
+ * The handler itself fails with SIGBUS. A SIGSEGV after its call is more often for a later access
+ * that neither side sees, such as one to a kernel address, but nothing recorded tells which it is.
+ */
+PfOutcome pf_outcome_by_signal(const PfPending *open, const PfFaultEvent *signal)
+{
+	return open->fault.seen_by == PF_SEEN_PERF || signal->is_bus_error ? PF_OUTCOME_FAILED
+									   : PF_OUTCOME_UNKNOWN;
+}
