@@ -1,4 +1,5 @@
 add_languages('cpp', native: false)
+is_x86 = host_machine.cpu_family() == 'x86_64'
 
 # Workloads are never sanitized, which would add faults. gcc gives an optimised leaf function no
 # frame even when asked to, so they are not optimised either.
@@ -28,14 +29,16 @@ executable(
     link_args: ['-nostdlib', '-static', '-Wl,--section-start=.far=0x10000000'],
     override_options: plain,
 )
-executable(
-    'narrow',
-    'workloads/narrow.S',
-    c_args: '-m32',
-    link_args: ['-m32', '-nostdlib', '-static'],
-    override_options: plain,
-)
-executable('mixed', 'workloads/mixed.S', link_args: ['-nostdlib', '-static'], override_options: plain)
+if is_x86
+    executable(
+        'narrow',
+        'workloads/narrow.S',
+        c_args: '-m32',
+        link_args: ['-m32', '-nostdlib', '-static'],
+        override_options: plain,
+    )
+    executable('mixed', 'workloads/mixed.S', link_args: ['-nostdlib', '-static'], override_options: plain)
+endif
 executable(
     'restless',
     'workloads/restless.c',
@@ -50,29 +53,32 @@ executable(
     dependencies: dependency('threads'),
     override_options: ['b_sanitize=none', 'b_lto=false', 'optimization=2'],
 )
-foreach name, flags : {'lazy': '-Wl,-z,lazy', 'protected': '-Wl,-z,now,-z,ibtplt'}
+protected_stubs = is_x86 ? '-Wl,-z,now,-z,ibtplt' : '-Wl,-z,now,-z,pac-plt'
+foreach name, flags : {'lazy': '-Wl,-z,lazy', 'protected': protected_stubs}
     executable('borrowed-' + name, 'workloads/borrowed.c', c_args: strict, link_args: flags, override_options: plain)
 endforeach
-# Without position-independent code, a switch jumps through an indexed table.
-foreach name, flags : {'O0': ['-O0'], 'O2': ['-O2'], 'fixed': ['-O2', '-fno-pie']}
+if is_x86
+    # Without position-independent code, a switch jumps through an indexed table.
+    foreach name, flags : {'O0': ['-O0'], 'O2': ['-O2'], 'fixed': ['-O2', '-fno-pie']}
+        executable(
+            'calls-' + name,
+            'workloads/calls.cpp',
+            cpp_args: flags,
+            link_args: ['-Wl,-z,now', name == 'fixed' ? '-no-pie' : '-pie'],
+            dependencies: dependency('threads'),
+            override_options: plain,
+        )
+    endforeach
+    # A static program has no index of its unwind entries.
     executable(
-        'calls-' + name,
+        'calls-static',
         'workloads/calls.cpp',
-        cpp_args: flags,
-        link_args: ['-Wl,-z,now', name == 'fixed' ? '-no-pie' : '-pie'],
+        cpp_args: '-O2',
+        link_args: '-static',
         dependencies: dependency('threads'),
         override_options: plain,
     )
-endforeach
-# A static program has no index of its unwind entries.
-executable(
-    'calls-static',
-    'workloads/calls.cpp',
-    cpp_args: '-O2',
-    link_args: '-static',
-    dependencies: dependency('threads'),
-    override_options: plain,
-)
+endif
 foreach name, flags : {
     'callers': ['-g'],
     'callers-static': ['-g', '-static'],
@@ -90,7 +96,9 @@ foreach name : ['first', 'second']
     shared_module(name, 'workloads/plugin.cpp', cpp_args: '-DNAMESPACE=' + name, override_options: plain)
 endforeach
 subdir('workloads/findings')
-subdir('workloads/stacks')
+if is_x86
+    subdir('workloads/stacks')
+endif
 
 cmocka = dependency('cmocka', include_type: 'system')
 rig = static_library('rig', 'unit/list-feed.c', 'unit/rig.c', c_args: strict, dependencies: [cmocka, common])

@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import IN_GUEST, Daemon, kernel_state, run, until
+from harness import IN_GUEST, IS_X86, Daemon, kernel_state, run, until
 
 # A shell ignores SIGINT in a job started with &, and nohup ignores SIGHUP. Every child would inherit
 # that, and outlive a test's signal. A handler is not inherited.
@@ -18,6 +18,11 @@ def pytest_collection_modifyitems(items):
     """Side by side, a slow test that started last would keep the whole run waiting."""
     if "PYTEST_XDIST_WORKER" in os.environ:
         items.sort(key=lambda item: not item.get_closest_marker("slow"))
+
+
+def pytest_runtest_setup(item):
+    if not IS_X86 and (mark := item.get_closest_marker("x86")):
+        pytest.skip(f"only on x86: {mark.args[0]}")
 
 
 def open_folder():

@@ -19,6 +19,7 @@ TWOHIDE_TRACEPOINTS = f"mount -t tmpfs none {TRACING}/events/exceptions"
 PAGE = str(BUILD / "tests/twopage")
 PYTHON = "/usr/bin/python3"
 IN_GUEST = os.path.isdir("/run/guest")
+IS_X86 = os.uname().machine == "x86_64"
 TRACING = Path("/sys/kernel/tracing")
 PAGE = 4096
 REGION = 0x600000000000

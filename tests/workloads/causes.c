@@ -178,7 +178,7 @@ static void uring(const Job *job)
 	     "enter");
 }
 
-/* Touches N pages, and spins for M million turns, with rbp at the unmapped page behind them. */
+/* Touches N pages and spins M million turns, with the frame pointer at an unmapped page. */
 static void bad_frame(const Job *job)
 {
 	char *page = fresh(job->n + 1, WRITABLE), *end = page + job->n * PAGE;
@@ -186,12 +186,21 @@ static void bad_frame(const Job *job)
 
 	munmap(end, PAGE);
 	gate();
+#ifdef __aarch64__
+	__asm__ volatile("mov x8, x29; mov x29, %2; mov w9, #1\n"
+			 "1: cmp %0, x29; b.eq 2f; strb w9, [%0]; add %0, %0, #4096; b 1b\n"
+			 "2: subs %1, %1, #1; b.ne 2b; mov x29, x8"
+			 : "+&r"(page), "+&r"(turns)
+			 : "r"(end)
+			 : "x8", "x9", "memory", "cc");
+#else
 	__asm__ volatile("mov %%rbp, %%r8; mov %2, %%rbp\n"
 			 "1: cmp %0, %%rbp; je 2f; movb $1, (%0); add $4096, %0; jmp 1b\n"
 			 "2: dec %1; jnz 2b; mov %%r8, %%rbp"
 			 : "+r"(page), "+r"(turns)
 			 : "r"(end)
 			 : "r8", "memory", "cc");
+#endif
 }
 
 static int cached_file(size_t pages)

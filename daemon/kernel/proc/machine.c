@@ -93,6 +93,13 @@ PfPageSizes pf_page_sizes(void)
 	return (PfPageSizes){ page, page / sizeof(uint64_t) * page };
 }
 
+#ifdef __aarch64__
+/* Bit 55 selects the kernel's page tables, whether addresses have 39, 42, 48 or 52 bits. */
+uint64_t pf_user_limit(void)
+{
+	return UINT64_C(1) << 55;
+}
+#else
 uint64_t pf_user_limit(void)
 {
 	/* Only with wider addresses, as with 5-level paging, is a hint above 47 bits followed. */
@@ -105,6 +112,7 @@ uint64_t pf_user_limit(void)
 		munmap(page, 4096);
 	return (wide ? UINT64_C(1) << 56 : narrow) - 4096;
 }
+#endif
 
 int64_t pf_huge_page_faults(void)
 {

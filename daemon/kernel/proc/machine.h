@@ -21,7 +21,7 @@ void pf_raise_file_limit(void);
 int64_t pf_attachable_threads(void);
 
 PfPageSizes pf_page_sizes(void);
-/* TASK_SIZE_MAX: the first address that is not the user's. */
+/* The first address whose faults the kernel does not treat as the user's. It has no tag. */
 uint64_t pf_user_limit(void);
 /* Huge pages given out at faults since boot, on the whole machine, or PF_UNKNOWN. */
 int64_t pf_huge_page_faults(void);

@@ -13,7 +13,11 @@ template <int N> KEEP void hot()
 
 template <int N> KEEP void cold()
 {
+#ifdef __aarch64__
+	asm volatile(".fill 32768, 4, 0xd503201f");
+#else
 	asm volatile(".fill 131072, 1, 0x90");
+#endif
 	sink = -N;
 }
 
