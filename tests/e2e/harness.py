@@ -15,12 +15,12 @@ BUILD = Path(os.environ.get("PFDIFF_BUILD", TOP / "build"))
 PFCTL = str(BUILD / "pfctl")
 PFDIFFD = str(BUILD / "pfdiffd")
 WORKLOAD = str(BUILD / "tests/workload")
-TWOHIDE_TRACEPOINTS = f"mount -t tmpfs none {TRACING}/events/exceptions"
-PAGE = str(BUILD / "tests/twopage")
+TWOPAGE = str(BUILD / "tests/twopage")
 PYTHON = "/usr/bin/python3"
 IN_GUEST = os.path.isdir("/run/guest")
 IS_X86 = os.uname().machine == "x86_64"
 TRACING = Path("/sys/kernel/tracing")
+HIDE_TRACEPOINTS = f"mount -t tmpfs none {TRACING}/events/exceptions"
 PAGE = 4096
 REGION = 0x600000000000
 PATIENCE = 180 if IN_GUEST else 120
