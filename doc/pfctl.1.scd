@@ -227,6 +227,8 @@ change what is recorded, so one capture can be read in every view.
 
 *--ftrace-events* user|all
 	ftrace counts only page_fault_user (the default), or page_fault_kernel too.
+	On a kernel without those tracepoints, it counts the calls to
+	handle_mm_fault from user mode, or all of them.
 
 *--no-follow*
 	ftrace sees the first thread only, like trace-cmd -F without -c.

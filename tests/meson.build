@@ -102,7 +102,7 @@ endif
 
 cmocka = dependency('cmocka', include_type: 'system')
 rig = static_library('rig', 'unit/list-feed.c', 'unit/rig.c', c_args: strict, dependencies: [cmocka, common])
-foreach name : ['attach', 'history', 'ledger', 'meter', 'perf-record', 'probation', 'reconciler', 'recording', 'ring-plan', 'space', 'stacks', 'text', 'x86']
+foreach name : ['attach', 'handler-calls', 'history', 'ledger', 'meter', 'perf-record', 'probation', 'reconciler', 'recording', 'ring-plan', 'space', 'stacks', 'text', 'x86']
     unit = executable(
         'test-' + name,
         'unit/test-@0@.c'.format(name),

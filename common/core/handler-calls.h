@@ -13,6 +13,15 @@ typedef struct {
 	bool may_fall_back;
 } PfLastCall;
 
+/* The latest write faults, in slots by page. A newer one replaces what its slot had. */
+typedef struct {
+	struct PfRecentWrite {
+		uint64_t key;
+		int64_t time_ns;
+		uint32_t tid;
+	} slots[1 << 12];
+} PfRecentWrites;
+
 /* Returns why the call is not a fault's first, or PF_CAUSE_NONE if it is. Updates `last`. */
 PfCause pf_cause_of_extra_call(PfLastCall *last, const PfFaultEvent *call);
 /* Whether perf has told of the open fault, which may be NULL, and ftrace has not yet. */
@@ -22,6 +31,6 @@ bool pf_is_handled_address(const PfSight *sight, const PfPending *pending, uint6
 /* Whether a call, or the copy of the stack that was taken at it, is for this fault. */
 bool pf_is_call_for(const PfSight *sight, const PfPending *pending, const PfFaultEvent *call);
 /* Adds its first call to a fault that perf has told of. */
-void pf_pair_call(const PfSight *sight, PfPending *pending, const PfEvent *call);
+void pf_pair_call(const PfSight *sight, PfRecentWrites *writes, PfPending *pending, const PfEvent *call);
 /* How the open fault ended, given that the thread's next event is a signal for a bad access. */
 PfOutcome pf_outcome_by_signal(const PfPending *open, const PfFaultEvent *signal);

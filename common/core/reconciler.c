@@ -40,6 +40,7 @@ struct PfReconciler {
 	PfStacks *stacks;    /* NULL unless the feed copies them */
 	PfChangeLog changes; /* zeroed if nobody wants them */
 	PfFunctionCounts *calls;
+	PfRecentWrites *writes; /* NULL unless ftrace records calls to the handler */
 	PfTally tally;
 	PfStrides strides;
 	int64_t duplicates;
@@ -288,7 +289,7 @@ static void feed_handler_call(PfReconciler *self, ThreadState *state, const PfEv
 	/* If ftrace missed a fault's first call, it has still seen the fault by its retry. */
 	if (pf_awaits_call(sight, state->open) &&
 	    pf_is_call_for(sight, state->open, &event->fault)) {
-		pf_pair_call(sight, state->open, event);
+		pf_pair_call(sight, self->writes, state->open, event);
 		state->history.traced = true;
 	} else if (extra != PF_CAUSE_NONE) {
 		count_extra_call(self, state->thread, event, extra);
@@ -610,6 +611,8 @@ PfReconciler *pf_reconciler_new(const PfReconcilerSetup *setup, PfTasks *tasks)
 				 .change_sink = setup->change_sink,
 				 .sink_data = setup->sink_data };
 	self->calls = pf_function_counts_new(&setup->sight.kernel);
+	if (setup->sight.handler_calls)
+		self->writes = g_new0(PfRecentWrites, 1);
 	if (setup->sight.stack_copies)
 		self->stacks = pf_stacks_new(&setup->unwinder, &self->setup.sight.kernel,
 					     &self->queue, &self->tally);
@@ -638,6 +641,7 @@ void pf_reconciler_free(PfReconciler *self)
 	pf_queue_clear(&self->queue);
 	pf_function_counts_free(self->calls);
 	pf_tally_clear(&self->tally);
+	g_free(self->writes);
 	g_free(self);
 }
 

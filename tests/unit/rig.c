@@ -7,7 +7,7 @@ static PfObject *look_up(uint64_t address, uint64_t *offset, void *data)
 	Rig *rig = data;
 
 	*offset = 0;
-	return rig->functions[address - COPY_IP];
+	return rig->functions[address ? address - COPY_IP : 0];
 }
 
 static void keep(const PfFault *fault, bool late, void *data)

@@ -131,6 +131,20 @@ static void expect_reads(Rig *rig, int64_t own, int64_t others, int64_t programs
 	assert_int_equal(ledger.rows[PF_CAUSE_FAULTS_DISABLED].ftrace, programs);
 }
 
+TEST(a_copy_at_a_call_goes_to_the_sample_before_it)
+{
+	RIG(.sight.stack_copies = true, .sight.handler_calls = true);
+	rig_sample(rig, ROOT, user_fault(HEAP + 8));
+	rig_trace(rig, ROOT, user_fault(HEAP));
+	copy_at(rig, 0, user_fault(HEAP), CODE + 1);
+	copy_at(rig, 0, user_fault(HEAP), CODE + 2);
+	rig_sample(rig, ROOT, user_fault(HEAP));
+	rig_trace(rig, ROOT, user_fault(HEAP));
+	expect_caller(rig, 0, CODE + 1);
+	expect_lost(rig, 1);
+	assert_int_equal(unwinder.submitted, 1);
+}
+
 TEST(a_copy_may_come_before_or_after_the_tracepoint)
 {
 	RIG(.sight.stack_copies = true);
@@ -315,6 +329,7 @@ TEST(a_read_that_a_system_call_could_have_made_is_the_programs)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_copy_at_a_call_goes_to_the_sample_before_it),
 		cmocka_unit_test(a_copy_may_come_before_or_after_the_tracepoint),
 		cmocka_unit_test(a_fault_whose_copy_is_lost_borrows_no_other),
 		cmocka_unit_test(faults_wait_in_order_for_late_answers),
