@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "client/history/ranges.h"
+#include "client/symbols/runtime.h"
 
 /* Facts about glibc's malloc on a 64-bit machine. */
 #define LARGEST_MMAP_THRESHOLD (UINT64_C(32) << 20)
@@ -100,12 +101,6 @@ static Space *space_of(PfAllocators *self, uint32_t number)
 	return self->latest;
 }
 
-static bool is_library(const PfObject *object, const char *prefix)
-{
-	return object && object->type == PF_OBJECT_FILE &&
-	       g_str_has_prefix(pf_short_name(object->name), prefix);
-}
-
 static bool is_named(PfAllocators *self, const PfPlace *place, uint32_t pid,
 		     const char *const *names)
 {
@@ -130,7 +125,7 @@ static bool is_by_glibc_malloc(PfAllocators *self, const PfFault *fault)
 		return false;
 	if (is_named(self, &fault->code, fault->pid, inner))
 		return true;
-	if (!is_library(fault->code.object, "libc.so.6"))
+	if (!pf_is_library(fault->code.object, "libc"))
 		return false;
 	/* A stripped library does not name malloc's inner functions. */
 	if (!fault->stack)
@@ -169,9 +164,9 @@ void pf_allocators_see_change(PfAllocators *self, const PfChange *change)
 		space->runtime = parent->runtime;
 		space->has_glibc_heap = parent->has_glibc_heap;
 	} else if (change->type == PF_CHANGE_MAP) {
-		if (is_library(change->start.object, "libjvm.so"))
+		if (pf_is_library(change->start.object, "libjvm"))
 			space->runtime = PF_ALLOCATOR_JVM;
-		else if (!space->runtime && is_library(change->start.object, "libjemalloc.so"))
+		else if (!space->runtime && pf_is_library(change->start.object, "libjemalloc"))
 			space->runtime = PF_ALLOCATOR_JEMALLOC;
 	} else if (change->type == PF_CHANGE_SHRINK_HEAP) {
 		space->trimmed_start =
@@ -192,7 +187,13 @@ static bool is_arena(const PfMappedRange *range)
 	return range->is_protected && range->mapping->bytes >= ARENA_BYTES &&
 	       range->mapping->bytes <= 2 * ARENA_BYTES &&
 	       first->data.address % ARENA_BYTES < ARENA_HEADER_BYTES &&
-	       is_library(first->code.object, "libc.so.6");
+	       pf_is_library(first->code.object, "libc");
+}
+
+/* Before version 2.34, glibc kept its threads in a library of their own. */
+static bool is_threads_library(const PfObject *object)
+{
+	return pf_is_library(object, "libc") || pf_is_library(object, "libpthread");
 }
 
 /* glibc opens up all of a thread's stack but its guard, and describes the thread at its top. */
@@ -204,7 +205,7 @@ static bool is_thread_stack(const PfMappedRange *range)
 	return range->is_protected && range->start > mapping->start.address &&
 	       mapping->start.address + mapping->bytes - first->data.address <=
 		       THREAD_HEADER_BYTES &&
-	       is_library(first->code.object, "libc.so.6");
+	       is_threads_library(first->code.object);
 }
 
 static Use find_use(PfAllocators *self, Space *space, const PfFault *fault)

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "client/symbols/runtime.h"
 #include "common/units.h"
 
 enum {
@@ -63,7 +64,7 @@ static bool reaches_start(PfSymbols *symbols, const PfFault *fault)
 	}
 	return beyond_libc && outermost->object &&
 	       !pf_symbols_code(symbols, outermost, fault->pid) &&
-	       g_str_has_prefix(pf_short_name(outermost->object->name), "libc.so");
+	       pf_is_library(outermost->object, "libc");
 }
 
 PfCut pf_stack_cut(PfSymbols *symbols, const PfFault *fault)

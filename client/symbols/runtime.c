@@ -52,9 +52,10 @@ static const char *file_name(const PfObject *object)
 	return slash ? slash + 1 : object->name;
 }
 
-/* Matches "libc.so.6" and "libc-2.31.so" for "libc", but not "libc-client.so". */
-static bool is_library(const char *name, const char *stem)
+bool pf_is_library(const PfObject *object, const char *stem)
 {
+	const char *name = object && object->type == PF_OBJECT_FILE ? file_name(object) : "";
+
 	if (!g_str_has_prefix(name, stem))
 		return false;
 	name += strlen(stem);
@@ -66,7 +67,7 @@ bool pf_is_loader(const PfObject *object)
 	const char *name = object ? file_name(object) : "";
 
 	return g_str_has_prefix(name, "ld-linux") || g_str_has_prefix(name, "ld-musl") ||
-	       is_library(name, "ld");
+	       pf_is_library(object, "ld");
 }
 
 bool pf_is_runtime_object(const PfObject *object)
@@ -84,7 +85,7 @@ bool pf_is_runtime_object(const PfObject *object)
 	const char *name = file_name(object);
 
 	for (size_t i = 0; i < G_N_ELEMENTS(stems); i++)
-		if (is_library(name, stems[i]))
+		if (pf_is_library(object, stems[i]))
 			return true;
 	for (size_t i = 0; i < G_N_ELEMENTS(prefixes); i++)
 		if (g_str_has_prefix(name, prefixes[i]))

@@ -11,6 +11,8 @@ typedef enum {
 	PF_ROLE_SERVICE,
 } PfRole;
 
+/* Matches "libc.so.6" and "libc-2.31.so" for "libc", but not "libc-client.so". */
+bool pf_is_library(const PfObject *object, const char *stem);
 bool pf_is_loader(const PfObject *object);
 /* Whether all of its code is the kernel's, the loader's, a runtime's or an allocator's. */
 bool pf_is_runtime_object(const PfObject *object);
