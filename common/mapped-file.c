@@ -65,17 +65,19 @@ static bool has_inode(int fd, const struct stat *info, uint64_t inode)
  * A mapped file's inode cannot be reused, and whatever changes it afterwards moves its ctime. So
  * does deleting it, which leaves only the time of the last write to go by.
  */
+bool pf_is_unchanged_since(const struct stat *info, int64_t wall_ns)
+{
+	const struct timespec changed = info->st_nlink ? info->st_ctim : info->st_mtim;
+
+	return changed.tv_sec <= wall_ns / PF_SECOND &&
+	       MAX(changed.tv_sec, 0) * PF_SECOND + changed.tv_nsec <= wall_ns;
+}
+
 static bool is_unchanged(int fd, const PfObject *object)
 {
 	struct stat info;
 
-	if (fstat(fd, &info) < 0)
-		return false;
-
-	const struct timespec changed = info.st_nlink ? info.st_ctim : info.st_mtim;
-
-	return changed.tv_sec <= object->mapped_wall_ns / PF_SECOND &&
-	       MAX(changed.tv_sec, 0) * PF_SECOND + changed.tv_nsec <= object->mapped_wall_ns &&
+	return fstat(fd, &info) == 0 && pf_is_unchanged_since(&info, object->mapped_wall_ns) &&
 	       has_inode(fd, &info, object->inode);
 }
 

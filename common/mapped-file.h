@@ -1,10 +1,14 @@
 /* Opens the very file that a process had mapped, or nothing: never another with its name. */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "common/object.h"
 
 /* -1 for anything but a regular file. Opening a device or a pipe can block, or do worse. */
 int pf_open_regular(const char *path);
+/* Whether a file that was mapped at that time still has the same contents. */
+bool pf_is_unchanged_since(const struct stat *info, int64_t wall_ns);
 
 /*
  * Opens `path` if it is the file that `object` describes, and has not changed since it was mapped.

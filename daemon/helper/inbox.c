@@ -2,6 +2,8 @@
 
 #include <sys/stat.h>
 
+#include "common/fd.h"
+#include "common/mapped-file.h"
 #include "daemon/base/datagram.h"
 
 bool pf_inbox_receive(PfDelivery *delivery)
@@ -14,10 +16,17 @@ bool pf_inbox_receive(PfDelivery *delivery)
 	if (pf_datagram_receive(PF_READER_FILES_FD, &delivery->message, sizeof(delivery->message),
 				&received) <= 0)
 		return false;
-	if (received.count)
-		delivery->fd = received.fds[0];
-	if (received.count && fstat(delivery->fd, &info) == 0)
-		g_snprintf(delivery->version, sizeof(delivery->version), "%lx %lx %lx.%lx",
-			   info.st_dev, info.st_ino, info.st_ctim.tv_sec, info.st_ctim.tv_nsec);
+	if (!received.count)
+		return true;
+	delivery->fd = received.fds[0];
+	/* The file may have been overwritten in place while it waited for us. */
+	if (fstat(delivery->fd, &info) < 0 ||
+	    !pf_is_unchanged_since(&info, delivery->message.mapped_wall_ns)) {
+		pf_close(&delivery->fd);
+		delivery->message.error = ESTALE;
+		return true;
+	}
+	g_snprintf(delivery->version, sizeof(delivery->version), "%lx %lx %lx.%lx", info.st_dev,
+		   info.st_ino, info.st_ctim.tv_sec, info.st_ctim.tv_nsec);
 	return true;
 }

@@ -13,6 +13,7 @@ from pathlib import Path
 import harness
 import pytest
 from harness import (
+    BUILD,
     PYTHON,
     WORKLOAD,
     Daemon,
@@ -178,6 +179,22 @@ def test_a_storm_loses_stacks_and_no_fault(folder):
 
         found = ends(traced_work(daemon, folder, target, stop_daemon, ("--buffer-size", "512K")))
     assert 0 < found["whole"] < 128 and found["lost"] == 3000 - found["whole"]
+
+
+def test_a_library_overwritten_before_the_namer_reads_it_lends_no_names(folder):
+    library = shutil.copy(BUILD / "tests/libfirst.so", folder / "library.so")
+    with Daemon(folder) as daemon, Target("plugins", 10, 0, library) as target:
+        daemon.pfctl("watch", target.pid)
+        namer = helpers_of(daemon)["namer"]
+        freeze(namer)
+        target.work()
+        until(lambda: daemon.pfctl.json("diff", target.pid)["both"] >= 10)
+        freeze(target.pid)
+        shutil.copyfile(BUILD / "tests/libsecond.so", library)
+        os.kill(namer, signal.SIGCONT)
+        daemon.pfctl("stop", target.pid)
+        faults = in_region(daemon.pfctl.faults(target.pid))
+    assert [fault["ip_symbol"] for fault in faults] == [None] * 10
 
 
 def test_the_job_ring_wraps_without_mixing_stacks_up(folder):
