@@ -20,7 +20,7 @@ executable(
     c_args: strict + ['-fno-omit-frame-pointer'],
     include_directories: top,
     link_args: ['-Wl,-z,now'],
-    dependencies: dependency('threads'),
+    dependencies: [dependency('threads'), cc.find_library('dl')],
     override_options: plain,
 )
 executable(

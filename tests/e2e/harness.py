@@ -17,11 +17,13 @@ PFDIFFD = str(BUILD / "pfdiffd")
 WORKLOAD = str(BUILD / "tests/workload")
 TWOPAGE = str(BUILD / "tests/twopage")
 PYTHON = "/usr/bin/python3"
+GLIBC = tuple(map(int, os.confstr("CS_GNU_LIBC_VERSION").split()[1].split(".")[:2]))
 IN_GUEST = os.path.isdir("/run/guest")
 IS_X86 = os.uname().machine == "x86_64"
 TRACING = Path("/sys/kernel/tracing")
 HIDE_TRACEPOINTS = f"mount -t tmpfs none {TRACING}/events/exceptions"
 PAGE = 4096
+MAP_POPULATE = 0x8000  # Python 3.9 has no name for it.
 REGION = 0x600000000000
 PATIENCE = 180 if IN_GUEST else 120
 NOBODY = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups")

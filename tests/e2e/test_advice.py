@@ -8,7 +8,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import BUILD, PFCTL, PYTHON, TOP, Daemon, Target, run
+from harness import BUILD, GLIBC, PFCTL, PYTHON, TOP, Daemon, Target, run
 
 HABITS = BUILD / "tests/habits"
 JEMALLOC = "LD_PRELOAD=libjemalloc.so.2"
@@ -57,6 +57,8 @@ def has_nothing(advice):
     ],
 )
 def test_glibc_tunables_save_what_is_promised(pfctl, habit, name, where, pages):
+    if name == "huge-pages" and GLIBC < (2, 35):
+        pytest.skip("the setting for huge pages needs glibc 2.35")
     finding = only(pfctl.json("advise", "--", HABITS, habit), name)
     assert finding["faults"] == pytest.approx(pages, rel=0.1)
     assert finding["where"] == where and finding["latency_ns"] > 0

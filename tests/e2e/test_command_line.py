@@ -137,7 +137,8 @@ def test_perf_event_paranoid_is_named():
     paranoid = Path("/proc/sys/kernel/perf_event_paranoid").read_text().strip()
     if int(paranoid) < 2:
         pytest.skip("perf_event_paranoid forbids nothing here; the guests have 3")
-    pfctl = Client(prefix=("setpriv", "--bounding-set=-sys_admin,-perfmon", "--inh-caps=-all"))
+    # 38 is CAP_PERFMON, which Debian 11's setpriv does not know by name.
+    pfctl = Client(prefix=("setpriv", "--bounding-set=-sys_admin,-cap_38", "--inh-caps=-all"))
     pfctl.refuses("diff", "--", "true", says=f"kernel.perf_event_paranoid is {paranoid}")
 
 
@@ -185,7 +186,7 @@ def test_duration_ends_the_capture_not_the_command(pfctl, folder):
 
 
 def test_an_installed_tree_runs_wherever_it_is_put(folder):
-    run("meson", "install", "-C", BUILD, "--no-rebuild", "--destdir", folder / "staged")
+    run("env", f"DESTDIR={folder}/staged", "meson", "install", "-C", BUILD, "--no-rebuild")
     (folder / "staged").rename(folder / "moved")
     (program,) = (folder / "moved").glob("**/bin/pfctl")
     assert Client(program=program).diff("--", TWOPAGE)["both"] == 2

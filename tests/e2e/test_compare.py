@@ -7,7 +7,7 @@ import shutil
 import signal
 
 import pytest
-from harness import TOP, WORKLOAD, Target, freeze
+from harness import MAP_POPULATE, TOP, WORKLOAD, Target, freeze
 
 OLD = TOP / "tests/samples/1/faults.pfdiff"
 
@@ -35,7 +35,7 @@ def test_a_cold_run_differs_from_a_warm_one_with_as_many_faults(pfctl, folder):
             file.write(os.urandom(4096))
     with open(data, "rb") as file:
         # A page that someone has mapped stays in the cache.
-        with mmap.mmap(file.fileno(), 0, mmap.MAP_SHARED | mmap.MAP_POPULATE, mmap.PROT_READ):
+        with mmap.mmap(file.fileno(), 0, mmap.MAP_SHARED | MAP_POPULATE, mmap.PROT_READ):
             pfctl("latency", "--save", warm, "--", WORKLOAD, "evicted", 256, 16, data)
     pfctl("latency", "--save", cold, "--", WORKLOAD, "evicted", 256, 16, data)
     row = by_key(pfctl.json("compare", warm, cold))[str(data)]

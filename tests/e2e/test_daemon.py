@@ -188,7 +188,7 @@ def test_stalling_and_flooding_hold_nobody_up_and_do_not_grow_it(folder):
         with connect(daemon) as staller, connect(daemon) as flooder:
             staller.sendall(b'{"method":')
             flooder.settimeout(1)
-            with pytest.raises(TimeoutError):
+            with pytest.raises(socket.timeout):
                 flooder.sendall(b'{"method":"org.varlink.service.GetInfo"}\0' * 1000000)
             assert daemon.pfctl.diff("--", TWOPAGE)["both"] == 2
             assert status_kib(daemon.pid, "RssAnon") < before[0] + 1024

@@ -55,7 +55,20 @@ def uncounted(ledger):
 
 
 @functools.cache
+def major_version(tool):
+    done = run(tool, "version", status=None)
+    return int(re.search(r"version (\d+)", done.stdout)[1])
+
+
+def needs(tool, major):
+    """Debian 11's tools cannot read the samples, or write compressed files."""
+    if major_version(tool) < major:
+        pytest.skip(f"this needs version {major} of {tool}")
+
+
+@functools.cache
 def trace_report(file):
+    needs("trace-cmd", 3)
     return run("trace-cmd", "report", "-N", "-i", file).stdout
 
 
@@ -66,6 +79,8 @@ def traced(file):
 
 def sampled(file):
     """The same from perf, with each sample's period."""
+    if SAMPLES in file.parents:
+        needs("perf", 6)
     script = run("perf", "script", "-f", "-G", "-F", "comm,period,event", "-i", file).stdout
     found = re.findall(r"(\S+) +(\d+) +page-faults", script)
     return Counter(comm for comm, _ in found), sum(int(period) for _, period in found)
@@ -75,7 +90,7 @@ def test_two_runs_of_two_pages_come_to_two_and_two(made):
     ledger = diff(*pair(made, "two"))
     assert (ledger["same_run"], ledger["both"]) == (False, None)
     assert ledger["comparable"] == {"ftrace": 2, "perf": 2}
-    assert ledger["ftrace"]["count"] == traced(made / "two.dat").total()
+    assert ledger["ftrace"]["count"] == sum(traced(made / "two.dat").values())
     report = trace_report(made / "two.dat")
     assert uncounted(ledger)["stacks"] == len(re.findall(r" (kernel|user)_stack:", report))
     assert uncounted(ledger)["functions"] >= 2
@@ -87,8 +102,8 @@ def test_one_run_is_paired_fault_by_fault():
     ledger = diff(*pair(SAMPLES, "nested"))
     in_trace, (in_perf, _) = traced(SAMPLES / "nested.dat"), sampled(SAMPLES / "nested.data")
     assert (ledger["same_run"], ledger["clocks_agree"], ledger["comparable"]) == (True, True, None)
-    assert ledger["ftrace"]["count"] == in_trace.total()
-    assert ledger["both"] == ledger["perf"]["count"] == in_perf.total() > 100
+    assert ledger["ftrace"]["count"] == sum(in_trace.values())
+    assert ledger["both"] == ledger["perf"]["count"] == sum(in_perf.values()) > 100
     assert rows(ledger)["other-task"] == (in_trace["perf"], 0)
     assert says(ledger, "of perf itself") and not says(ledger, "Without -F")
 
@@ -96,7 +111,7 @@ def test_one_run_is_paired_fault_by_fault():
 def test_samples_without_addresses_are_paired_on_a_clock_that_only_counts():
     ledger = diff(*pair(SAMPLES, "ticks"))
     assert (ledger["same_run"], ledger["clocks_agree"]) == (True, False)
-    assert ledger["ftrace"]["count"] == traced(SAMPLES / "ticks.dat").total()
+    assert ledger["ftrace"]["count"] == sum(traced(SAMPLES / "ticks.dat").values())
     assert ledger["both"] > 0 and rows(ledger)["perf-sampled"][0] > 0
     assert ledger["capture"]["duration_ns"] is None
     for words in ("Without -c 1", "Without -d", "each thread's order", "does not count nanoseconds"):
@@ -114,7 +129,7 @@ def test_a_loss_explains_what_the_trace_lacks():
 
 def test_attached_tools_are_paired_only_if_they_were_on_together():
     ledger = diff(*pair(SAMPLES, "attached"))
-    assert ledger["clocks_agree"] and ledger["both"] == traced(SAMPLES / "attached.dat").total() >= 100
+    assert ledger["clocks_agree"] and ledger["both"] == sum(traced(SAMPLES / "attached.dat").values()) >= 100
     assert ledger["perf"]["equivalent"].endswith(f"-p {ledger['capture']['pid']}")
     # The same thread takes the same faults, at the same pace.
     later = diff("-i", SAMPLES / "attached.dat", "-i", SAMPLES / "later.data")
@@ -126,7 +141,7 @@ def test_the_whole_machine_in_perf_leaves_out_others_and_the_launcher():
     ledger = diff("-i", SAMPLES / "machine.data")
     counts, _ = sampled(SAMPLES / "machine.data")
     assert ledger["comparable"] == {"ftrace": None, "perf": 2}
-    assert ledger["perf"]["count"] == counts.total()
+    assert ledger["perf"]["count"] == sum(counts.values())
     assert rows(ledger)["before-exec"] == (0, counts["perf-exec"])
 
 
@@ -210,6 +225,7 @@ def convert(folder, monkeypatch):
     """Copies a pair of samples into the folder, with the trace in another format."""
 
     def convert_pair(name, form):
+        needs("trace-cmd", 3)
         if form == "6":
             # With instances in version 6, libtracecmd leaks the name of the clock.
             monkeypatch.setitem(pfctl.options["env"], "LSAN_OPTIONS", "detect_leaks=0")
@@ -297,12 +313,14 @@ def test_a_recording_that_was_saved_from_a_pair_stays_readable():
     ids=" ".join,
 )
 def test_a_perf_data_has_the_counts_of_perf_script(folder, options):
+    if "-z" in options:
+        needs("perf", 6)
     # The output is named after the program, and is not taken for the command.
     run(*PERF, *options, "-o", "workload", WORKLOAD, "children", 500, 2, cwd=folder)
     counts, periods = sampled(folder / "workload")
     ledger = diff("-i", folder / "workload")
-    assert ledger["comparable"]["perf"] == ledger["perf"]["count"] == counts.total()
-    assert uncounted(ledger).get("perf-sampled", 0) == periods - counts.total()
+    assert ledger["comparable"]["perf"] == ledger["perf"]["count"] == sum(counts.values())
+    assert uncounted(ledger).get("perf-sampled", 0) == periods - sum(counts.values())
     assert ledger["capture"]["command"] == f"{WORKLOAD} children 500 2"
     if "-d" in options:
         assert len(in_region(pfctl.faults("-i", folder / "workload"))) == 1000

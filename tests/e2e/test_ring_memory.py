@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import PFCTL, TWOPAGE, Client, Daemon, Target, is_alive, read_line, run
+from harness import MAP_POPULATE, PFCTL, TWOPAGE, Client, Daemon, Target, is_alive, read_line, run
 
 
 def size_that_fits(pfctl, *argv, says):
@@ -33,7 +33,7 @@ def kills():
 @pytest.mark.guest
 def test_rings_never_take_the_memory_of_a_large_process(pfctl):
     before = kills()
-    flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | mmap.MAP_POPULATE
+    flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | MAP_POPULATE
     with mmap.mmap(-1, 600 << 20, flags), Target("touch") as target:
         for client, size in ((pfctl, "512M"), (Client(), "1G")):
             argv = ("--buffer-size", size, target.pid)

@@ -4,7 +4,7 @@ import json
 import os
 
 import pytest
-from harness import WORKLOAD, reported
+from harness import GLIBC, WORKLOAD, reported
 
 
 @pytest.fixture(scope="module")
@@ -81,7 +81,7 @@ def test_the_output_says_what_was_selected(pfctl, recording):
 @pytest.mark.parametrize(
     "selectors, hint",
     [
-        ("--mapping libc", "did you mean libc.so.6?"),
+        ("--mapping libc", "did you mean libc.so.6?" if GLIBC >= (2, 34) else "did you mean libc-2."),
         ("--mapping heap --mapping stack", "None is in such a mapping"),
         ("--comm worklaod", "did you mean workload?"),
         ("--pid 1", "None is of that process"),

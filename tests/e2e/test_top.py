@@ -89,7 +89,7 @@ def test_it_goes_on_when_the_log_is_cut(folder, watched):
         assert daemon.pfctl.json("report", "--id", 1)["capture"]["log_start_ns"] > 0
         lines = parse(attached.interrupt())
     lost = sum(line["lost"] for line in lines)
-    assert sums(lines).total() <= 500000 <= sums(lines).total() + lost
+    assert sum(sums(lines).values()) <= 500000 <= sum(sums(lines).values()) + lost
     assert lost or sums(lines) == {"unknown": 1000, "given-back": 499000}
 
 

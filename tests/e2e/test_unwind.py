@@ -5,7 +5,7 @@ import re
 from itertools import groupby
 
 import pytest
-from harness import BUILD, REGION, TOP, in_region, run
+from harness import BUILD, GLIBC, REGION, TOP, in_region, run
 
 FOLDER = BUILD / "tests/workloads/stacks"
 STACKS = FOLDER / "stacks"
@@ -124,6 +124,8 @@ def test_python_trampoline(pfctl):
     ],
 )
 def test_a_missing_rule_gets_the_advice_that_fits(pfctl, folder, name, mode, flags):
+    if mode == "trampoline" and GLIBC < (2, 34):
+        pytest.skip("the start-up code of libpthread has no rules either")
     (folder / name).symlink_to(STACKS)
     done = pfctl("report", "--by", "stack", "--", folder / name, mode)
     said = " ".join((done.stdout + done.stderr).split())
@@ -143,7 +145,7 @@ def test_32_bit_program(pfctl):
     faults = pfctl.faults("-g", "--", FOLDER / "stacks-narrow")
     (fault,) = [f for f in faults if f["ip_symbol"] == "touch" and f["stack"]]
     assert (fault["stack"], fault["stack_end"]) == (["touch", "call_touch", "run", "_start"], "whole")
-    in_loader = [f for f in faults if f["stack"] and f["ip_object"].endswith("ld-linux.so.2")]
+    in_loader = [f for f in faults if f["stack"] and "/ld-" in f["ip_object"]]
     # A fault on a new page of the stack has nothing to copy.
     assert {f["stack_end"] for f in in_loader} - {"absent-page"} == {"whole"}
 
