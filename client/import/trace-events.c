@@ -42,7 +42,8 @@ static struct tep_event *find_format(const char *name, void *tep)
 {
 	g_auto(GStrv) parts = g_strsplit(name, "/", 2);
 
-	return tep_find_event_by_name(tep, parts[0], parts[1]);
+	/* The kprobe is our own, and has no system and name to look for. */
+	return parts[1] ? tep_find_event_by_name(tep, parts[0], parts[1]) : NULL;
 }
 
 static void add_rings(TraceEvents *self, struct tracecmd_input *buffer)
