@@ -2,12 +2,17 @@
 
 enum {
 	FIRST_RELEASE_HUGE_SHIFT = 21,
+	FIRST_RELEASE_PAGE_BYTES = 4096,
 };
 
 static const PfJsonCount file_counts[] = {
-	PF_JSON_COUNT(PfPaging, data_strides),	     PF_JSON_COUNT(PfPaging, data_stride_pages),
-	PF_JSON_COUNT(PfPaging, cached_after_major), PF_JSON_COUNT(PfPaging, readahead_faults),
-	PF_JSON_COUNT(PfPaging, readahead_pages),    { NULL, 0 },
+	PF_JSON_COUNT(PfPaging, page_bytes),
+	PF_JSON_COUNT(PfPaging, data_strides),
+	PF_JSON_COUNT(PfPaging, data_stride_pages),
+	PF_JSON_COUNT(PfPaging, cached_after_major),
+	PF_JSON_COUNT(PfPaging, readahead_faults),
+	PF_JSON_COUNT(PfPaging, readahead_pages),
+	{ NULL, 0 },
 };
 
 static const PfJsonCount huge_counts[] = {
@@ -36,6 +41,7 @@ void pf_paging_to_json(const PfPaging *paging, const int64_t *given, json_object
 void pf_paging_from_json(PfPaging *paging, int64_t *given, const json_object *summary)
 {
 	pf_json_get_counts(summary, file_counts, paging);
+	paging->page_bytes = MAX(paging->page_bytes, FIRST_RELEASE_PAGE_BYTES);
 	/* The first release knew of one size, and had keys of its own for it. */
 	if (!pf_json_get(summary, "huge_sizes", json_type_array)) {
 		paging->huge[FIRST_RELEASE_HUGE_SHIFT].strided =

@@ -15,6 +15,7 @@ typedef struct {
 
 /* A data file is one that the program mapped itself, as opposed to its code and libraries. */
 typedef struct {
+	int64_t page_bytes; /* of a small page on the machine that recorded */
 	PfHugeCounts huge[PF_PAGE_SHIFTS];
 	int64_t data_strides; /* reads of a cached data file that skipped pages since the last */
 	int64_t data_stride_pages;  /* the lengths of those steps, summed */

@@ -112,8 +112,8 @@ foreach name : ['attach', 'handler-calls', 'history', 'ledger', 'meter', 'perf-r
     )
     test(name, unit)
 endforeach
-foreach name : ['reader', 'reasons', 'runtime']
-    unit = executable('test-' + name, 'unit/test-@0@.c'.format(name), c_args: strict, dependencies: [cmocka, client])
+foreach name : ['page-sizes', 'reader', 'reasons', 'runtime']
+    unit = executable('test-' + name, 'unit/test-@0@.c'.format(name), c_args: strict, link_with: rig, dependencies: [cmocka, client])
     test(name, unit)
 endforeach
 executable('vast-log', 'vast-log.c', c_args: strict, dependencies: common)

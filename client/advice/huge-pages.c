@@ -231,8 +231,8 @@ static void clear(void *state)
 const PfFinder pf_huge_pages_finder = {
 	.id = "huge-pages",
 	.brief = "much fresh memory is filled in small pages",
-	.why = "One huge page takes the place of 512 small ones, and of their faults. Where "
-	       "transparent huge pages are set to madvise, only memory that asks gets them.",
+	.why = "One huge page takes the place of 512 small ones or more, and of their faults. "
+	       "Where transparent huge pages are set to madvise, only memory that asks gets them.",
 	.evidence = "Writes with the reason first-touch that fill at least half of each of 12 or "
 		    "more aligned huge pages in one process, in memory that gave no advice.",
 	.remedy = "Ask for huge pages: glibc, jemalloc and the JVM each have a setting. In your "

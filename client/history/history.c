@@ -217,24 +217,62 @@ static void remember_latest(PfPageHistories *self, const PfFault *fault)
 			  fault->present };
 }
 
-/* Gives `state` to those pages without a record that lie in the aligned window around the fault. */
-static void mark_window(const PfPageHistories *self, PfPageBlock *block, const PfFault *fault,
-			uint64_t window_bytes, uint8_t state)
-{
-	const uint64_t bytes = MIN(window_bytes, (uint64_t)PF_BLOCK_PAGES << self->page_shift);
-	const uint64_t start = fault->data.address & ~(bytes - 1);
-	const uint64_t first = MAX(start, fault->range->start) >> self->page_shift;
-	const uint64_t end = MIN(start + bytes, fault->range->end) >> self->page_shift;
+typedef struct {
+	uint64_t first;
+	uint64_t end;
+} Window;
 
-	for (uint64_t page = first; page < end; page++) {
+/* What one page table maps. With pages larger than 4 KiB, that is several blocks. */
+static uint64_t huge_page_bytes(const PfPageHistories *self)
+{
+	return (UINT64_C(1) << 2 * self->page_shift) / sizeof(uint64_t);
+}
+
+/* The pages of the fault's range that lie in the aligned window around it. */
+static Window window_around(const PfPageHistories *self, const PfFault *fault, uint64_t bytes)
+{
+	const uint64_t size = MIN(bytes, huge_page_bytes(self));
+	const uint64_t start = fault->data.address & ~(size - 1);
+
+	return (Window){ MAX(start, fault->range->start) >> self->page_shift,
+			 MIN(start + size, fault->range->end) >> self->page_shift };
+}
+
+/* Gives `state` to those pages without a record that lie in the aligned window around the fault. */
+static void mark_window(const PfPageHistories *self, PfPages *pages, const PfFault *fault,
+			uint64_t bytes, uint8_t state)
+{
+	const Window window = window_around(self, fault, bytes);
+	PfPageBlock *block = NULL;
+
+	for (uint64_t page = window.first; page < window.end; page++) {
+		if (!block || page % PF_BLOCK_PAGES == 0) {
+			block = pf_pages_block(pages, page);
+			block->has_read |= fault->access != PF_ACCESS_WRITE;
+		}
+
 		uint8_t *old = &block->pages[page % PF_BLOCK_PAGES];
 		const uint8_t fate = *old & (uint8_t)(UINT8_MAX << PF_PAGE_FATE_SHIFT);
 
 		/* A read may have skipped this page, so how it last went away still matters. */
 		if (state == PF_PAGE_AROUND && fate)
-			*old = (uint8_t)(state | (*old & PF_PAGE_HAD ? *old : fate));
+			*old = state | (*old & PF_PAGE_HAD ? *old : fate);
 		else if (!(*old & (PF_PAGE_HAD | PF_PAGE_AROUND)) || fate)
 			*old = state;
+	}
+}
+
+static void note_may_be_huge(const PfPageHistories *self, PfPages *pages, const PfFault *fault,
+			     bool may_be_huge)
+{
+	const Window window = window_around(self, fault, huge_page_bytes(self));
+
+	for (uint64_t page = window.first; page < window.end;
+	     page = (page | (PF_BLOCK_PAGES - 1)) + 1) {
+		PfPageBlock *block = pf_pages_block(pages, page);
+
+		block->may_be_huge = may_be_huge;
+		block->has_read |= may_be_huge && fault->access != PF_ACCESS_WRITE;
 	}
 }
 
@@ -258,26 +296,26 @@ static bool has_mapped_twin(const PfPageBlock *block, uint64_t page)
  * Notes the pages that a fault on an absent page brought in along with its own. Returns false if
  * there can be none.
  */
-static bool mark_neighbours(const PfPageHistories *self, PfPageBlock *block, const PfFault *fault,
-			    uint8_t state)
+static bool mark_neighbours(const PfPageHistories *self, PfPages *pages, const PfPageBlock *block,
+			    const PfFault *fault, uint8_t state)
 {
 	const PfMappedRange *range = fault->range;
 
 	if (fault->page_shift > self->page_shift)
-		mark_window(self, block, fault, UINT64_C(1) << fault->page_shift, state);
+		mark_window(self, pages, fault, UINT64_C(1) << fault->page_shift, state);
 	else if (fault->kind == PF_KIND_PAGE_CACHE && fault->access != PF_ACCESS_WRITE)
-		mark_window(self, block, fault, FAULT_AROUND_BYTES, PF_PAGE_AROUND);
+		mark_window(self, pages, fault, FAULT_AROUND_BYTES, PF_PAGE_AROUND);
 	else if (!fault->page_shift && may_get_huge_pages(self, range))
-		block->may_be_huge =
-			!has_mapped_twin(block, fault->data.address >> self->page_shift);
+		note_may_be_huge(self, pages, fault,
+				 !has_mapped_twin(block, fault->data.address >> self->page_shift));
 	else
 		return false;
 	return true;
 }
 
 /* Returns whether it may have changed the record of other pages too. */
-static bool record_fault(const PfPageHistories *self, PfPageBlock *block, PfMappedRange *range,
-			 const PfFault *fault)
+static bool record_fault(const PfPageHistories *self, PfPages *pages, PfPageBlock *block,
+			 PfMappedRange *range, const PfFault *fault)
 {
 	const bool writes = fault->access == PF_ACCESS_WRITE;
 	uint8_t *state = &block->pages[(fault->data.address >> self->page_shift) % PF_BLOCK_PAGES];
@@ -297,7 +335,7 @@ static bool record_fault(const PfPageHistories *self, PfPageBlock *block, PfMapp
 	block->has_read |= !writes;
 
 	const bool has_neighbours = range && !fault->present && !fault->in_page_table &&
-				    mark_neighbours(self, block, fault, next);
+				    mark_neighbours(self, pages, block, fault, next);
 
 	*state = next;
 	return has_neighbours;
@@ -357,7 +395,8 @@ static void explain(PfPageHistories *self, PfFault *fault, PfPageBlock *block, P
 				   (fault->access == PF_ACCESS_WRITE ? PF_PAGE_WRITTEN : 0));
 	} else {
 		pf_find_reason(fault, &history);
-		if (!record_fault(self, block, range, fault) && range && !was_just_served)
+		if (!record_fault(self, memory->pages, block, range, fault) && range &&
+		    !was_just_served)
 			self->precedent = (Precedent){ block, history.state, *state };
 	}
 	remember_latest(self, fault);
@@ -383,7 +422,7 @@ static void follow_page(PfPageHistories *self, PfFault *fault)
 	/* No reason can be found for a bare sample, as from a perf.data, so none is looked for. */
 	const uint8_t before = block->pages[page % PF_BLOCK_PAGES];
 
-	record_fault(self, block, NULL, fault);
+	record_fault(self, memory->pages, block, NULL, fault);
 	self->precedent = (Precedent){ block, before, block->pages[page % PF_BLOCK_PAGES] };
 }
 

@@ -46,7 +46,7 @@ typedef struct PfPages PfPages;
 PfPages *pf_pages_new(PfPages *parent, PfHistoryCost *cost);
 void pf_pages_free(PfPages *pages);
 
-/* The block that holds a page, ready to be changed. Valid until the next call. */
+/* The block that holds a page, ready to be changed. Valid until any other change. */
 PfPageBlock *pf_pages_block(PfPages *pages, uint64_t page);
 
 /* Notes a fault, and returns whether the page has had one before. `space` is never 0. */

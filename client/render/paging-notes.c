@@ -6,16 +6,17 @@
 #include "common/units.h"
 
 enum {
-	BASE_PAGE_SHIFT = 12,
+	SMALLEST_PAGE_SHIFT = 12,
 	/* Fault-around in code gets a note only where it is more than a normal part of start-up. */
 	LEAST_CODE_STRIDES = 12,
 	LEAST_CODE_SHARE = 20,
 };
 
-static char *huge_note(unsigned shift, PfHugeCounts counts, int64_t given)
+static char *huge_note(const PfPaging *paging, unsigned shift, int64_t given)
 {
+	const PfHugeCounts counts = paging->huge[shift];
 	const bool is_mib = shift >= 20;
-	const int64_t pages = INT64_C(1) << (shift - BASE_PAGE_SHIFT);
+	const int64_t pages = (INT64_C(1) << shift) / paging->page_bytes;
 	g_autofree char *size =
 		g_strdup_printf("%d %s", 1 << (shift - (is_mib ? 20 : 10)), is_mib ? "MiB" : "KiB");
 
@@ -35,7 +36,7 @@ static char *huge_note(unsigned shift, PfHugeCounts counts, int64_t given)
 static char *fault_around_note(const PfPairing *pairing)
 {
 	static const char how[] =
-		"A fault also maps the cached pages around it: 16 by default, and more where the "
+		"A fault also maps the cached pages around it: 64 KiB by default, and more where the "
 		"cache holds large folios. So the pages between probably needed no fault (inferred).";
 	const PfPaging *paging = &pairing->paging;
 
@@ -47,7 +48,7 @@ static char *fault_around_note(const PfPairing *pairing)
 	if (pairing->around_strides < LEAST_CODE_STRIDES ||
 	    pairing->around_strides < pf_tally_total(&pairing->tally) / LEAST_CODE_SHARE)
 		return NULL;
-	return g_strdup_printf("Fault-around: %" PRId64 " reads of a cached file faulted 16 pages "
+	return g_strdup_printf("Fault-around: %" PRId64 " reads of a cached file faulted 64 KiB "
 			       "after the one before. %s",
 			       pairing->around_strides, how);
 }
@@ -79,8 +80,8 @@ static void add_if_any(GPtrArray *notes, char *note)
 
 void pf_add_paging_notes(GPtrArray *notes, const PfSummary *summary)
 {
-	for (unsigned shift = PF_PAGE_SHIFTS - 1; shift > BASE_PAGE_SHIFT; shift--)
-		add_if_any(notes, huge_note(shift, summary->pairing.paging.huge[shift],
+	for (unsigned shift = PF_PAGE_SHIFTS - 1; shift > SMALLEST_PAGE_SHIFT; shift--)
+		add_if_any(notes, huge_note(&summary->pairing.paging, shift,
 					    summary->kernel.huge_given[shift]));
 	add_if_any(notes, fault_around_note(&summary->pairing));
 	add_if_any(notes, readahead_note(summary));

@@ -742,6 +742,7 @@ void pf_reconciler_summarize(const PfReconciler *self, PfPairing *pairing)
 	pairing->late_majors = self->late_majors;
 	pairing->unlogged = self->unlogged;
 	pairing->paging = self->strides.paging;
+	pairing->paging.page_bytes = (int64_t)self->setup.sight.pages.base_bytes;
 	pairing->huge_strides = self->strides.huge;
 	pairing->around_strides = self->strides.around;
 }

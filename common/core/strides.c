@@ -64,12 +64,19 @@ static bool is_data_file(const PfSpace *space, const PfObject *file)
 	return strcmp(file->name, "/etc/ld.so.cache") != 0;
 }
 
+/* With pages of 64 KiB the window is a single page, so a fault maps no other. */
+static bool has_fault_around(const PfSight *sight)
+{
+	return sight->pages.base_bytes < FAULT_AROUND_BYTES;
+}
+
 /* A walk through a file faults next where the pages mapped so far end, at the edge of a window. */
 static bool is_file_stride(const PfSight *sight, uint64_t page, uint64_t step)
 {
-	return step == FAULT_AROUND_BYTES ||
-	       (page % FAULT_AROUND_BYTES == 0 && step > sight->pages.base_bytes &&
-		step <= sight->pages.huge_bytes);
+	return has_fault_around(sight) &&
+	       (step == FAULT_AROUND_BYTES ||
+		(page % FAULT_AROUND_BYTES == 0 && step > sight->pages.base_bytes &&
+		 step <= sight->pages.huge_bytes));
 }
 
 static void add_file(PfStrides *strides, PfStrideState *last, const PfSight *sight,
@@ -79,7 +86,7 @@ static void add_file(PfStrides *strides, PfStrideState *last, const PfSight *sig
 	const bool is_same = file->inode == last->inode, is_major = fault->kind == PF_KIND_DISK;
 	const uint64_t step = page - last->file_page;
 
-	strides->around += !is_major && step == FAULT_AROUND_BYTES;
+	strides->around += !is_major && step == FAULT_AROUND_BYTES && has_fault_around(sight);
 	if (is_same && !is_major && fault->access != PF_ACCESS_WRITE &&
 	    is_file_stride(sight, page, step) && is_data_file(space, file)) {
 		strides->paging.data_strides++;

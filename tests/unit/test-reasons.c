@@ -5,14 +5,18 @@
 #include "common/units.h"
 #include "tests/unit/rig.h"
 
-#define BASE UINT64_C(0x40000000)
-#define PAGES(n) ((uint64_t)(n) << 12)
+#define PAGES(n) ((uint64_t)(n) << page_shift)
+#define HUGE_PAGES (PAGES(1) / sizeof(uint64_t))
 #define WRITABLE (PROT_READ | PROT_WRITE)
 
 enum {
 	PARENT = 1,
 	CHILD,
 };
+
+/* The machine that the tests pretend to have. */
+static unsigned page_shift = 12;
+static uint64_t base = 0x40000000;
 
 /* What follows happens in `space` and `tid`, to `object`. */
 typedef struct {
@@ -34,7 +38,7 @@ static void keep(const PfFault *fault, void *data)
 static void change(Log *log, PfChangeType type, uint64_t page, uint64_t pages, uint64_t other,
 		   uint64_t value)
 {
-	const uint64_t address = BASE + PAGES(page);
+	const uint64_t address = base + PAGES(page);
 
 	log->in.change(&(PfChange){ ++log->now_ns,
 				    type,
@@ -96,7 +100,7 @@ static PfReason take(Log *log, uint64_t page, PfFault fault)
 {
 	fault.time_ns = fault.time_ns ? fault.time_ns : ++log->now_ns;
 	fault.latency_ns = PF_UNKNOWN;
-	fault.data = (PfPlace){ BASE + PAGES(page), BASE + PAGES(page), log->object };
+	fault.data = (PfPlace){ base + PAGES(page), base + PAGES(page), log->object };
 	fault.space = log->space;
 	fault.tid = log->tid;
 	fault.access = fault.access ? fault.access : PF_ACCESS_WRITE;
@@ -145,22 +149,34 @@ TEST(pages_that_came_with_another_have_a_history)
 	g_autoptr(Log) log = log_new(PF_BACKING_ANONYMOUS);
 
 	map(log, 0, 1024, WRITABLE);
-	EXPECT(FIRST_TOUCH, 3, .page_shift = 16);
+	EXPECT(FIRST_TOUCH, 3, .page_shift = (uint8_t)(page_shift + 4));
 	advise(log, 0, 1024, PF_ADVICE_DROP);
 	EXPECT(GIVEN_BACK, 15);
 	EXPECT(FIRST_TOUCH, 16);
+}
+
+TEST(a_huge_page_gives_all_of_its_pages_a_history)
+{
+	g_autoptr(Log) log = log_new(PF_BACKING_ANONYMOUS);
+
+	map(log, 0, 2 * HUGE_PAGES, WRITABLE);
+	EXPECT(FIRST_TOUCH, 3, .page_shift = (uint8_t)(g_bit_storage(PAGES(HUGE_PAGES)) - 1));
+	advise(log, 0, 2 * HUGE_PAGES, PF_ADVICE_DROP);
+	EXPECT(GIVEN_BACK, HUGE_PAGES - 1);
+	EXPECT(FIRST_TOUCH, HUGE_PAGES);
 }
 
 TEST(a_page_that_may_have_been_in_a_huge_page_is_in_doubt)
 {
 	g_autoptr(Log) log = log_new(PF_BACKING_ANONYMOUS);
 
-	change(log, PF_CHANGE_START, 0, 1, PAGES(512), 0);
-	map(log, 0, 1024, WRITABLE);
+	change(log, PF_CHANGE_START, 0, 1, PAGES(HUGE_PAGES), 0);
+	map(log, 0, 2 * HUGE_PAGES, WRITABLE);
 	EXPECT(FIRST_TOUCH, 0);
-	advise(log, 0, 1024, PF_ADVICE_DROP);
+	advise(log, 0, 2 * HUGE_PAGES, PF_ADVICE_DROP);
 	EXPECT(UNKNOWN, 9);
-	EXPECT(FIRST_TOUCH, 512);
+	EXPECT(UNKNOWN, HUGE_PAGES - 1);
+	EXPECT(FIRST_TOUCH, HUGE_PAGES);
 }
 
 TEST(each_side_of_a_fork_has_its_own_history)
@@ -274,6 +290,7 @@ int main(void)
 		cmocka_unit_test(only_a_page_that_was_used_is_given_back),
 		cmocka_unit_test(a_missing_page_is_reclaimed_only_on_evidence),
 		cmocka_unit_test(pages_that_came_with_another_have_a_history),
+		cmocka_unit_test(a_huge_page_gives_all_of_its_pages_a_history),
 		cmocka_unit_test(a_page_that_may_have_been_in_a_huge_page_is_in_doubt),
 		cmocka_unit_test(each_side_of_a_fork_has_its_own_history),
 		cmocka_unit_test(a_second_thread_shares_the_reason_of_a_running_fault),
@@ -281,9 +298,17 @@ int main(void)
 		cmocka_unit_test(after_a_loss_a_mapping_that_looks_new_may_be_old),
 		cmocka_unit_test(a_child_whose_fork_was_lost_knows_nothing),
 		cmocka_unit_test(a_late_fault_is_not_judged_by_what_came_after_it),
+	};
+	const struct CMUnitTest limits[] = {
 		cmocka_unit_test(a_heap_can_grow_in_many_steps),
 		cmocka_unit_test(a_log_that_claims_too_much_loses_its_history),
 	};
+	int failed = cmocka_run_group_tests(tests, NULL, NULL);
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	failed += cmocka_run_group_tests(limits, NULL, NULL);
+	/* arm64 can also have pages of 16 and 64 KiB, and addresses of 52 bits. */
+	base = UINT64_C(0xf) << 48;
+	for (page_shift = 14; page_shift <= 16; page_shift += 2)
+		failed += cmocka_run_group_tests(tests, NULL, NULL);
+	return failed;
 }
