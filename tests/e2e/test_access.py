@@ -72,6 +72,7 @@ def denied(pfctl, *argv, why):
     pfctl.refuses(*argv, says=["pfctl: permission denied", why])
 
 
+@pytest.mark.arm64
 def test_a_member_traces_their_own_command_and_pid(lab):
     alice = lab.pfctl(ALICE)
     faults = in_region(alice.faults("-g", "--", lab.workload, "read", 50))
@@ -125,6 +126,7 @@ def test_captures_are_their_owners(lab):
     alice("forget", target.pid)
 
 
+@pytest.mark.x86("no other kernel traces a fault on a kernel address")
 def test_a_member_gets_no_kernel_address(lab):
     saved = lab.home / "saved"
     alice = lab.pfctl(ALICE)

@@ -5,9 +5,9 @@ import os
 import subprocess
 
 import pytest
-from harness import WORKLOAD, Target, balanced, in_region, run
+from harness import IS_X86, WORKLOAD, Target, balanced, in_region, run
 
-pytestmark = pytest.mark.kernels
+pytestmark = [pytest.mark.kernels, pytest.mark.arm64]
 
 
 def rusage(pid):
@@ -39,7 +39,7 @@ def test_a_handler_that_unprotects(pfctl, folder):
     ledger = pfctl.diff("--save", folder / "saved", "--", WORKLOAD, "unprotect", 1000)
     faults = in_region(pfctl.faults("-i", folder / "saved"))
     assert [(f["seen_by"], f["kind"]) for f in faults] == [
-        ("both", "refused"),
+        ("both" if IS_X86 else "perf", "refused"),
         ("both", "anonymous"),
     ] * 1000
     assert ledger["accounting"]["failed"] == 1000

@@ -43,6 +43,7 @@ def test_600_threads_with_a_soft_limit_of_1024(folder):
 
 @pytest.mark.kernels
 @pytest.mark.parametrize("mode", ["old-threads", "new-threads", "children"])
+@pytest.mark.arm64
 def test_tasks_before_and_after_the_attach(pfctl, folder, mode):
     with Target(mode, 10, 20) as target:
         check_each_page_once(pfctl, folder, target, 200)
@@ -55,6 +56,7 @@ def test_threads_born_during_the_attach(pfctl, folder, attempt):
 
 
 @pytest.mark.kernels
+@pytest.mark.arm64
 def test_exec_from_another_thread(pfctl, folder):
     with Target("exec-from-thread", 0, 0, WORKLOAD, "touch", 300) as target:
         attached = pfctl.attach("diff", "--json", "--save", folder / "saved", target.pid)

@@ -9,6 +9,7 @@ from collections import Counter
 import pytest
 from harness import (
     ALL,
+    IS_X86,
     PAGE,
     REGION,
     TWOPAGE,
@@ -22,8 +23,9 @@ from harness import (
     run,
 )
 
-pytestmark = pytest.mark.kernels
+pytestmark = [pytest.mark.kernels, pytest.mark.arm64]
 N = 200
+UNHANDLED = "no other kernel traces a fault that does not reach handle_mm_fault"
 
 
 def record(pfctl, folder, *argv, view=ALL, status=0):
@@ -65,10 +67,10 @@ KERNEL = ("both", "kernel", None)
         (("touch", N), {USER: N}),
         (("new-threads", N, 4), {USER: 4 * N}),
         (("children", N, 4), {USER: 4 * N}),
-        (("segv", N), {USER: N}),
+        (("segv", N), {USER if IS_X86 else ("perf", "user", "refused-early"): N}),
         (("bus", N), {USER: N}),
         (("read", N), {KERNEL: N}),
-        (("futex", N), {KERNEL: N, ("ftrace", "kernel", "faults-disabled"): N}),
+        (("futex", N), {KERNEL: N} | ({("ftrace", "kernel", "faults-disabled"): N} if IS_X86 else {})),
         (("after-exit", N), {("ftrace", "kernel", "after-exit"): N}),
         (("uring", N), {("perf", "kernel", "kernel-worker"): N}),
         (("exec", 0, 0, WORKLOAD, "touch", N), {USER: N}),
@@ -85,6 +87,7 @@ def test_faults_by_construction(pfctl, folder, job, expected):
         assert {f["kind"] for f in in_region(faults)} == {"refused"}
 
 
+@pytest.mark.x86(UNHANDLED)
 def test_a_report_says_why_it_counts_more_than_perf(pfctl, folder):
     ledger, _ = record(pfctl, folder, "--", WORKLOAD, "futex", N)
     extra = pfctl.json("report", "-i", folder / "saved")["total"] - ledger["perf"]["count"]
@@ -93,6 +96,7 @@ def test_a_report_says_why_it_counts_more_than_perf(pfctl, folder):
     assert f"includes {extra} faults that only ftrace saw" in text
 
 
+@pytest.mark.x86(UNHANDLED)
 def test_kernel_address(pfctl):
     assert rows(pfctl.diff("--", WORKLOAD, "kernel-address", N))["kernel-address"] == (N, 0)
 
@@ -127,11 +131,13 @@ def test_perf_sampled(pfctl):
 
 
 @pytest.mark.oldest
+@pytest.mark.x86(UNHANDLED)
 def test_observer(pfctl, folder):
     _, faults = record(pfctl, folder, "--call-graph=fp", "--", WORKLOAD, "bad-frame", N)
     assert sorts(faults) == {USER: N, ("ftrace", "kernel", "observer"): N}
 
 
+@pytest.mark.x86(UNHANDLED)
 def test_other_profiler_on_a_timer(pfctl, folder):
     """Each sample that another profiler takes in the loop reads the bad frame once."""
     with Target("bad-frame", 0, 100) as target:
@@ -236,6 +242,7 @@ def test_other_task(pfctl):
     assert ledger["both"] == ledger["perf"]["counter"] >= N
 
 
+@pytest.mark.x86(UNHANDLED)
 def test_exact_addresses_reach_the_examples(pfctl):
     with Target("futex", N) as target:
         ledger = pfctl.while_working(target, "diff", *ALL)

@@ -216,6 +216,7 @@ def test_explain_and_the_manual_come_from_one_table(pfctl):
 
 
 @pytest.mark.kernels
+@pytest.mark.arm64
 def test_doctor_agrees_with_what_happens(pfctl):
     checks = {check["id"]: check for check in pfctl.json("doctor")["checks"]}
     assert checks["perf"]["ok"] and checks["ftrace"]["ok"]

@@ -28,6 +28,7 @@ def names(faults):
 
 
 @pytest.mark.kernels
+@pytest.mark.arm64
 def test_a_shuffled_order_comes_out_as_it_went_in(pfctl):
     faults = pfctl.faults("--", WORKLOAD, "shuffled", 1000, 377)
     assert [f["seq"] for f in faults] == list(range(1, len(faults) + 1))
@@ -66,11 +67,13 @@ def test_an_evicted_file_gives_major_faults(pfctl, folder):
 
 
 @pytest.mark.kernels
+@pytest.mark.arm64
 def test_writes_after_a_fork_are_copy_on_write(pfctl):
     faults = in_region(pfctl.faults("--", WORKLOAD, "copy-on-write", 100))
     assert [f["kind"] for f in faults] == ["anonymous"] * 100 + ["copy-on-write"] * 100
 
 
+@pytest.mark.arm64
 def test_closed_libraries_keep_their_names(pfctl):
     faults = in_region(pfctl.faults("--", WORKLOAD, "plugins", 10, 0, FIRST, SECOND))
     assert (
@@ -82,6 +85,7 @@ def test_closed_libraries_keep_their_names(pfctl):
 
 
 @pytest.mark.kernels
+@pytest.mark.arm64
 def test_mappings_that_move_go_and_grow(pfctl):
     assert [
         (f["mapping"], f["offset"]) for f in in_region(pfctl.faults("--", WORKLOAD, "moved", 5))
@@ -219,6 +223,7 @@ NAMES = [b"a b) [1]-2:", b'<b>&\x1b[2J\xff"\\\n;']
 
 
 @pytest.mark.parametrize("name", NAMES, ids=["brackets", "markup"])
+@pytest.mark.arm64
 def test_odd_names_pass_through_every_output_as_text(pfctl, folder, name):
     program = shutil.copy(WORKLOAD, os.path.join(folder, os.fsdecode(name)))
     saved = folder / "saved"

@@ -85,6 +85,7 @@ def test_a_member_gets_stacks_only_from_files_that_they_can_read(lab):
 
 
 @pytest.mark.parametrize("uid", [ALICE, 0])
+@pytest.mark.arm64
 def test_helpers_are_confined_and_end_with_their_capture(lab, uid):
     pfctl, daemon = lab.pfctl(uid), lab.daemon
     with lab.target(ALICE, "touch", N) as target:
@@ -272,6 +273,7 @@ def helper_check(daemon):
     return next(check for check in daemon.pfctl.json("doctor")["checks"] if check["id"] == "helper")
 
 
+@pytest.mark.arm64
 def test_doctor_says_whether_the_helper_starts(daemon, folder, monkeypatch):
     assert helper_check(daemon)["ok"]
     with Daemon(folder, prefix=("setpriv", "--bounding-set=-setuid")) as limited:

@@ -17,7 +17,7 @@ from harness import (
     until,
 )
 
-pytestmark = pytest.mark.guest
+pytestmark = [pytest.mark.guest, pytest.mark.arm64]
 N = 100
 
 

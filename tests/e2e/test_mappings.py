@@ -96,6 +96,7 @@ def test_shared_anonymous_memory_is_called_that(pfctl, record):
 
 
 @pytest.mark.kernels
+@pytest.mark.arm64
 def test_a_userfaultfd_fault_is_not_swap(pfctl):
     kinds = [f["kind"] for f in launched(pfctl, "served", 50, needs="userfaultfd")]
     has_swap = len(Path("/proc/swaps").read_text().splitlines()) > 1

@@ -98,6 +98,7 @@ def test_two_runs_of_two_pages_come_to_two_and_two(made):
         assert says(ledger, words), words
 
 
+@pytest.mark.arm64
 def test_one_run_is_paired_fault_by_fault():
     ledger = diff(*pair(SAMPLES, "nested"))
     in_trace, (in_perf, _) = traced(SAMPLES / "nested.dat"), sampled(SAMPLES / "nested.data")

@@ -53,6 +53,7 @@ def sizes(faults):
 
 @pytest.mark.kernels
 @TIMED
+@pytest.mark.arm64
 def test_two_huge_pages(pfctl, folder, timed):
     if "[never]" in (HUGE / "enabled").read_text():
         pytest.skip("transparent huge pages are switched off here; the guests have them")

@@ -24,12 +24,14 @@ PROGRAMS = {
     "bash": (0, "bash", "-c", f"for i in $(seq {LOOP}); do /bin/true; done"),
     "crash": (139, WORKLOAD, "crash"),
 }
+GCC = pytest.param("gcc", marks=pytest.mark.x86("the arm64 guest has no compiler"))
 
 
 @pytest.mark.parametrize(
     "name",
-    ["gcc", *(pytest.param(n, marks=pytest.mark.kernels) for n in ("python", "bash", "crash"))],
+    [GCC, *(pytest.param(n, marks=pytest.mark.kernels) for n in ("python", "bash", "crash"))],
 )
+@pytest.mark.arm64
 def test_nothing_is_unexplained(pfctl, folder, name):
     status, *command = PROGRAMS[name]
     ledger = pfctl.diff("--save", "saved", "--", *command, cwd=folder, status=status)
@@ -39,7 +41,8 @@ def test_nothing_is_unexplained(pfctl, folder, name):
     assert "kernel-mode" not in rows(pfctl.diff(*ALL, "-i", folder / "saved"))
 
 
-@pytest.mark.parametrize("name", PROGRAMS)
+@pytest.mark.parametrize("name", [GCC, "python", "bash", "crash"])
+@pytest.mark.arm64
 def test_perf_stat_counts_the_same(pfctl, folder, name):
     """One run under both, since two runs differ: perf stat counts its child from that one's exec."""
     _, *command = PROGRAMS[name]

@@ -8,6 +8,7 @@ import signal
 
 import pytest
 from harness import (
+    IS_X86,
     PAGE,
     PYTHON,
     REGION,
@@ -36,6 +37,11 @@ def reasons(faults):
         ("touch", FIRST),
         pytest.param("dropped", FIRST | {"madvise": N}, marks=KERNELS),
         ("unmapped-and-mapped", FIRST | {"munmap": N}),
+        pytest.param(
+            "tagged",
+            FIRST | {"madvise": N, "munmap": N},
+            marks=pytest.mark.skipif(IS_X86, reason="only arm64 ignores an address's top byte"),
+        ),
         ("mapped-over", FIRST | {"munmap": N}),
         ("dropped-and-moved", {"first-touch": 2 * N, "madvise": N}),
         pytest.param("failed-calls", FIRST | {"after-mprotect": N}, marks=KERNELS),
@@ -50,6 +56,7 @@ def reasons(faults):
         ("forbidden-then-allowed", FIRST | {"refused": N}),
     ],
 )
+@pytest.mark.arm64
 def test_exact_counts(pfctl, folder, mode, expected):
     faults = pfctl.faults("--save", "saved", "--", WORKLOAD, mode, N, cwd=folder)
     assert reasons(in_region(faults)) == expected
@@ -59,6 +66,7 @@ def test_exact_counts(pfctl, folder, mode, expected):
 @pytest.mark.parametrize(
     "mode, reason", [("read-around", "read-then-write"), ("reprotected", "after-mprotect")]
 )
+@pytest.mark.arm64
 def test_pages_that_a_read_mapped_around_it(pfctl, folder, mode, reason):
     faults = in_region(pfctl.faults("--", WORKLOAD, mode, N, cwd=folder))
     reads = [f for f in faults if f["access"] == "read"]
@@ -66,6 +74,7 @@ def test_pages_that_a_read_mapped_around_it(pfctl, folder, mode, reason):
     assert reasons(faults) == {"first-touch": len(reads), reason: N}
 
 
+@pytest.mark.arm64
 def test_a_shrinking_heap(pfctl):
     faults = pfctl.faults("--", WORKLOAD, "trimmed", N)
     assert reasons(f for f in faults if f["mapping"] == "[heap]") == FIRST | {"brk": N}
@@ -84,6 +93,7 @@ def test_threads_that_race_for_a_page_never_get_a_wrong_reason(pfctl):
 
 
 @KERNELS
+@pytest.mark.arm64
 def test_after_an_attach_only_what_was_seen_is_known(pfctl, folder):
     with Target("half-used", N) as target:
         pfctl.while_working(target, "diff", "--save", folder / "saved")
@@ -175,6 +185,7 @@ def test_a_recording_without_changes_gives_only_what_it_proves(pfctl):
     assert "older release" in " ".join(pfctl("report", "-i", sample).stdout.split())
 
 
+@pytest.mark.arm64
 def test_a_recording_with_changes_keeps_its_reasons(pfctl):
     """Made by: pfctl diff --save changes.pfdiff -- sh -c './workload dropped 10; ./workload
     written-after-fork 20; ./workload dropped-and-moved 30; ./workload failed-calls 40'"""

@@ -79,6 +79,7 @@ def test_a_full_disk_gives_an_error_and_a_readable_part(pfctl, folder):
 
 
 @pytest.mark.parametrize("command", ["latency", "stat"])
+@pytest.mark.arm64
 def test_format_1_calls_keep_every_key(pfctl, command):
     """The recording is of: pfctl stat --syscall write -- dd if=/dev/zero of=/dev/null count=25
 
@@ -93,6 +94,7 @@ def test_format_1_calls_keep_every_key(pfctl, command):
     }
 
 
+@pytest.mark.arm64
 def test_format_1_still_opens(pfctl):
     """Made by: pfctl diff -g --latency --save faults.pfdiff -- workload two-callers 30 10"""
     sample = TOP / "tests/samples/1/faults.pfdiff"

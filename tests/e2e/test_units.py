@@ -3,6 +3,8 @@
 import pytest
 from harness import BUILD, TOP, run
 
+pytestmark = pytest.mark.arm64
+
 
 @pytest.mark.parametrize("name", sorted(p.stem for p in (TOP / "tests/unit").glob("test-*.c")))
 def test_unit(name):

@@ -45,6 +45,19 @@ static void dropped(const Job *job)
 	drop_and_touch(job->n);
 }
 
+/* arm64 ignores the top byte of an address, in which allocators and sanitizers keep a tag. */
+static void tagged(const Job *job)
+{
+	char *region = fresh(job->n, WRITABLE) + (UINT64_C(0xa5) << 56);
+
+	touch_pages(region, job->n);
+	must(madvise(region, job->n * PAGE, MADV_DONTNEED) == 0, "madvise");
+	touch_pages(region, job->n);
+	must(munmap(region, job->n * PAGE) == 0, "munmap");
+	fresh(job->n, WRITABLE);
+	touch_pages(region, job->n);
+}
+
 static void unmapped(const Job *job)
 {
 	touch_pages(fresh(job->n, WRITABLE), job->n);
@@ -235,6 +248,7 @@ static void drowned(const Job *job)
 
 const Mode reason_modes[] = {
 	{ "dropped", dropped },
+	{ "tagged", tagged },
 	{ "unmapped-and-mapped", unmapped },
 	{ "mapped-over", replaced },
 	{ "trimmed", trimmed },
