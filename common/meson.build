@@ -7,6 +7,7 @@ sources = files(
     'core/frames.c',
     'core/function-counts.c',
     'core/handler-calls.c',
+    'core/held.c',
     'core/memory.c',
     'core/merge.c',
     'core/meter.c',

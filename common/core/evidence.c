@@ -34,36 +34,42 @@ static const char *function_of(const PfEvidence *evidence, uint64_t ip)
 	return kernel->lookup(ip, &offset, kernel->data)->name;
 }
 
+bool pf_walks_stacks(const PfEvidence *evidence, uint64_t ip)
+{
+	const char *name = function_of(evidence, ip);
+
+	return g_str_has_prefix(name, "__get_user_nocheck_") ||
+	       g_str_has_prefix(name, "perf_callchain_user");
+}
+
+bool pf_copies_stacks(const PfEvidence *evidence, uint64_t ip)
+{
+	const char *name = function_of(evidence, ip);
+
+	return g_str_has_prefix(name, "copy_user") ||
+	       g_str_has_prefix(name, "rep_movs_alternative") ||
+	       g_str_has_prefix(name, "copy_from_user_nmi");
+}
+
 PfCause pf_cause_of_stack_walk(const PfEvidence *evidence, const PfEvent *event, PfPending *open)
 {
 	const PfFaultEvent *fault = &event->fault;
 
-	if (!fault->atomic && !fault->interrupt)
-		return PF_CAUSE_NONE;
-
-	const char *name = function_of(evidence, fault->ip);
-
-	if (!g_str_has_prefix(name, "__get_user_nocheck_") &&
-	    !g_str_has_prefix(name, "perf_callchain_user"))
+	if ((!fault->atomic && !fault->interrupt) || !pf_walks_stacks(evidence, fault->ip))
 		return PF_CAUSE_NONE;
 	if (fault->interrupt)
 		return PF_CAUSE_OTHER_PROFILER;
 	if (pf_claim_own_walk(evidence, open, event->time_ns))
 		return PF_CAUSE_OBSERVER;
 	/* A futex is read with the same four-byte function as a frame of a 32-bit program. */
-	return g_str_has_suffix(name, "_4") ? PF_CAUSE_NONE : PF_CAUSE_OTHER_PROFILER;
+	return g_str_has_suffix(function_of(evidence, fault->ip), "_4") ? PF_CAUSE_NONE
+									: PF_CAUSE_OTHER_PROFILER;
 }
 
 bool pf_may_be_stack_copy(const PfEvidence *evidence, const PfFaultEvent *fault)
 {
-	if (!fault->atomic || fault->access != PF_ACCESS_READ)
-		return false;
-
-	const char *name = function_of(evidence, fault->ip);
-
-	return g_str_has_prefix(name, "copy_user") ||
-	       g_str_has_prefix(name, "rep_movs_alternative") ||
-	       g_str_has_prefix(name, "copy_from_user_nmi");
+	return fault->atomic && fault->access == PF_ACCESS_READ &&
+	       pf_copies_stacks(evidence, fault->ip);
 }
 
 bool pf_is_stack_copy(const PfEvidence *evidence, const PfPending *read, const PfPending *previous,

@@ -31,6 +31,10 @@ typedef struct {
 	bool sampled; /* and the same for perf */
 } PfHistory;
 
+/* Whether a kernel address is in a routine that profilers walk, or copy, a user's stack with. */
+bool pf_walks_stacks(const PfEvidence *evidence, uint64_t ip);
+bool pf_copies_stacks(const PfEvidence *evidence, uint64_t ip);
+
 /*
  * perf can fault while it walks a user's stack. For such a fault, this returns PF_CAUSE_OBSERVER if
  * the walk was for our own sample, and otherwise PF_CAUSE_OTHER_PROFILER. For any other fault it

@@ -79,7 +79,9 @@ typedef struct {
 	bool stack_walks;    /* perf walks the user's stack for each sample */
 	bool stack_copies;   /* or each fault has a PF_EVENT_STACK, unless that is lost */
 	bool allocations;    /* there are PF_EVENT_PAGE_ALLOCATED and PF_EVENT_PAGE_FREED */
-	uint32_t cpus;	     /* every event's CPU is below this */
+	/* No event is marked as atomic; see held.h. */
+	bool lacks_preempt_counts;
+	uint32_t cpus; /* every event's CPU is below this */
 	PfPageSizes pages;
 	PfHugeSizes huge_sizes;
 	PfCgroupCheck cgroup; /* zeroed unless the target is a cgroup */

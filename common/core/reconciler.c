@@ -7,6 +7,7 @@
 #include "common/core/extent.h"
 #include "common/core/function-counts.h"
 #include "common/core/handler-calls.h"
+#include "common/core/held.h"
 #include "common/core/strides.h"
 
 enum {
@@ -21,6 +22,7 @@ typedef struct {
 	/* Faults that a later event may show to come from a copy of the stack, oldest first. */
 	PfPending *undecided[MOST_UNDECIDED];
 	size_t undecided_count;
+	GArray *held; /* of PfHeldFault; NULL until one is needed */
 	PfThreadStacks stacks;
 	PfThreadChanges changes;
 	bool settled_as_minor;
@@ -124,11 +126,15 @@ static void close_fault(PfReconciler *self, ThreadState *state, bool cut_off)
 	conclude(self, pending);
 }
 
+static void release_held(PfReconciler *self, ThreadState *state, const PfEvent *next);
+
 static void retire_thread(PfThread *thread, void *data)
 {
 	PfReconciler *self = data;
 	ThreadState *state = g_steal_pointer(&thread->user);
 
+	release_held(self, state, NULL);
+	g_clear_pointer(&state->held, g_array_unref);
 	close_fault(self, state, false);
 	pf_thread_stacks_clear(&state->stacks);
 	pf_changes_abandon(&self->changes, &state->changes);
@@ -224,7 +230,9 @@ static void look_for_copy(PfReconciler *self, ThreadState *state, PfPending *pen
 	state->undecided[state->undecided_count++] = pending;
 }
 
-static void feed_trace(PfReconciler *self, ThreadState *state, const PfEvent *event)
+/* `pending` is NULL unless the fault was held back. */
+static void take_trace(PfReconciler *self, ThreadState *state, const PfEvent *event,
+		       PfPending *pending)
 {
 	/* Such a fault can happen inside another one, so it must not close the open fault. */
 	const bool nested = event->fault.atomic || event->fault.interrupt;
@@ -235,9 +243,8 @@ static void feed_trace(PfReconciler *self, ThreadState *state, const PfEvent *ev
 
 	if (!nested)
 		close_fault(self, state, false);
-
-	PfPending *pending = begin_fault(self, state, event);
-
+	if (!pending)
+		pending = begin_fault(self, state, event);
 	pending->proven = pf_policy_records_prove(self->tasks, state->thread);
 	pending->fault.cause = cause;
 	pending->fault.presence_unknown = self->setup.sight.handler_calls;
@@ -257,6 +264,59 @@ static void feed_trace(PfReconciler *self, ThreadState *state, const PfEvent *ev
 	}
 	state->open = pending;
 	state->history.last_fault_ns = event->time_ns;
+}
+
+static void feed_trace(PfReconciler *self, ThreadState *state, const PfEvent *event)
+{
+	if (!self->setup.sight.lacks_preempt_counts || !pf_must_hold(&self->evidence, event)) {
+		take_trace(self, state, event, NULL);
+		return;
+	}
+
+	const PfHeldFault held = { *event, begin_fault(self, state, event) };
+
+	if (!state->held)
+		state->held = g_array_new(FALSE, FALSE, sizeof(held));
+	g_array_append_val(state->held, held);
+}
+
+/* Passes on the held faults that the thread's next event decides, or with NULL all of them. */
+static void release_held(PfReconciler *self, ThreadState *state, const PfEvent *next)
+{
+	const PfThread *thread = state->thread;
+
+	while (state->held && state->held->len) {
+		PfHeldFault oldest = g_array_index(state->held, PfHeldFault, 0);
+		const PfHeldScene scene = {
+			.evidence = &self->evidence,
+			.held = state->held,
+			.open = state->open,
+			.next = next,
+			.is_sampled = pf_thread_is_watched(thread) && !thread->is_outside &&
+				      thread->attachment == PF_ATTACHED_FULLY &&
+				      (!self->setup.sight.starts_at_exec ||
+				       pf_tasks_saw_exec(self->tasks)),
+			.is_missing_stack =
+				pf_stack_copy_missed(&state->stacks, oldest.event.fault.address),
+		};
+		const PfHeldVerdict verdict = pf_judge_held(&scene);
+
+		if (verdict == PF_HELD_UNDECIDED)
+			return;
+		g_array_remove_index(state->held, 0);
+		oldest.event.fault.atomic = verdict == PF_HELD_ATOMIC;
+		take_trace(self, state, &oldest.event, oldest.pending);
+	}
+}
+
+static void release_before(PfReconciler *self, const PfEvent *event)
+{
+	const PfThread *thread =
+		event->type == PF_EVENT_GAP ? NULL : pf_tasks_find(self->tasks, event->tid);
+
+	/* Another thread can rename this one at any moment. */
+	if (thread && thread->user && event->type != PF_EVENT_RENAME)
+		release_held(self, thread->user, event);
 }
 
 /* Such a call is no fault, so it leaves the open one as it is, and stays out of the log. */
@@ -571,6 +631,8 @@ void pf_reconciler_feed(const PfEvent *event, void *reconciler)
 	PfReconciler *self = reconciler;
 
 	self->evidence.latest_ns = MAX(self->evidence.latest_ns, event->time_ns);
+	if (self->setup.sight.lacks_preempt_counts)
+		release_before(self, event);
 	pf_registrations_take(self->changes.registrations, event);
 	switch (pf_event_topic(event->type)) {
 	case PF_TOPIC_FAULT:
@@ -684,6 +746,9 @@ void pf_reconciler_settle(PfReconciler *self, const PfOpenFault *open)
 	const PfThread *thread = pf_tasks_find(self->tasks, open->tid);
 	ThreadState *state = thread ? thread->user : NULL;
 
+	if (state && state->open && state->open->began_ns == open->began_ns)
+		release_held(self, state, NULL);
+	/* One of those may have taken its place. */
 	if (state && state->open && state->open->began_ns == open->began_ns) {
 		state->settled_as_minor = true;
 		close_fault(self, state, false);
@@ -695,6 +760,9 @@ void pf_reconciler_expire(PfReconciler *self, int64_t time_ns)
 	for (const GList *item = self->states.head; item; item = item->next) {
 		ThreadState *state = item->data;
 
+		if (state->held && state->held->len &&
+		    g_array_index(state->held, PfHeldFault, 0).event.time_ns < time_ns)
+			release_held(self, state, NULL);
 		if (state->undecided_count && state->undecided[0]->began_ns < time_ns)
 			close_undecided(self, state, false);
 	}
@@ -714,6 +782,7 @@ void pf_reconciler_finish(PfReconciler *self)
 	for (const GList *item = self->states.head; item; item = item->next) {
 		ThreadState *state = item->data;
 
+		release_held(self, state, NULL);
 		close_fault(self, state, !state->thread->exited);
 		pf_changes_abandon(&self->changes, &state->changes);
 	}
@@ -730,7 +799,8 @@ void pf_reconciler_summarize(const PfReconciler *self, PfPairing *pairing)
 		const ThreadState *state = item->data;
 		const PfPending *pending = state->open;
 
-		pairing->pending += (int64_t)state->undecided_count;
+		pairing->pending +=
+			(int64_t)state->undecided_count + (state->held ? state->held->len : 0);
 		/* Once it has its last event, a fault's row is certain; only its outcome is not. */
 		if (pending && pending->sampled_ns && !pf_awaits_call(&self->setup.sight, pending))
 			pf_tally_add(&pairing->tally, &pending->fault, false);

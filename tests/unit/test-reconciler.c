@@ -98,6 +98,46 @@ TEST(only_the_walkers_own_read_is_the_observer)
 	assert_int_equal(rig_ledger(rig).rows[PF_CAUSE_FAULTS_DISABLED].ftrace, 1);
 }
 
+static PfFaultEvent kernel_read(uint64_t address, uint64_t ip)
+{
+	return (PfFaultEvent){
+		.address = address, .ip = ip, .kernel_mode = true, .access = PF_ACCESS_READ
+	};
+}
+
+TEST(without_preempt_counts_the_samples_show_what_was_nested)
+{
+	RIG(.sight.stack_walks = true, .sight.lacks_preempt_counts = true);
+	const PfFaultEvent call = kernel_read(0x2000, COPY_IP), walk = kernel_read(0x5000, WALK_IP);
+
+	rig_map(rig, ROOT, 0, 0x10000, "[heap]");
+	/* Another profiler walks and copies before our sample, and we walk after it. */
+	rig_trace(rig, ROOT, call);
+	rig_trace(rig, ROOT, walk);
+	rig_trace(rig, ROOT, kernel_read(0x6000, COPY_IP));
+	rig_sample(rig, ROOT, call);
+	rig_trace(rig, ROOT, walk);
+	/* A system call faults in the routine that walks use, and is sampled. */
+	rig_pair(rig, ROOT, kernel_read(0x3000, WALK_IP));
+
+	const PfLedger ledger = rig_ledger(rig);
+
+	assert_int_equal(ledger.both, 2);
+	assert_int_equal(ledger.rows[PF_CAUSE_OBSERVER].ftrace, 1);
+	assert_int_equal(ledger.rows[PF_CAUSE_OTHER_PROFILER].ftrace, 2);
+	assert_int_equal(ledger.ftrace, 5);
+	assert_int_equal(rig_fault(rig, 0)->data.address, 0x2000);
+}
+
+TEST(without_preempt_counts_a_lost_sample_is_still_lost)
+{
+	RIG(.sight.lacks_preempt_counts = true);
+	rig_gap(rig, PF_STREAM_FAULTS, PF_SECOND, 1);
+	rig_trace(rig, ROOT, kernel_read(0x2000, COPY_IP));
+	rig_pair(rig, ROOT, user_fault(0x1000));
+	expect(rig, 1, PF_CAUSE_PERF_LOST, 1, 0);
+}
+
 TEST(a_sample_accounts_for_one_walk_even_if_it_is_lost)
 {
 	RIG(.sight.stack_walks = true);
@@ -352,6 +392,8 @@ int main(void)
 		cmocka_unit_test(an_interrupt_does_not_part_a_pair),
 		cmocka_unit_test(a_disabled_attempt_and_its_retry_are_two_faults),
 		cmocka_unit_test(only_the_walkers_own_read_is_the_observer),
+		cmocka_unit_test(without_preempt_counts_the_samples_show_what_was_nested),
+		cmocka_unit_test(without_preempt_counts_a_lost_sample_is_still_lost),
 		cmocka_unit_test(a_sample_accounts_for_one_walk_even_if_it_is_lost),
 		cmocka_unit_test(a_walk_that_is_read_before_its_sample_is_still_the_observer),
 		cmocka_unit_test(the_first_release_reads_a_newer_cause_as_its_stand_in),

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "common/error.h"
@@ -119,6 +120,14 @@ int64_t pf_huge_page_faults(void)
 	g_autofree char *vmstat = pf_read_text("/proc/vmstat");
 
 	return pf_keyed_number(vmstat, "thp_fault_alloc ");
+}
+
+/* The build's description names its options, as in "#1 SMP PREEMPT_DYNAMIC Debian". */
+bool pf_kernel_counts_preemption(void)
+{
+	struct utsname names;
+
+	return uname(&names) == 0 && strstr(names.version, " PREEMPT");
 }
 
 bool pf_is_locked_down(void)

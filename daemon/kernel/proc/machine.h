@@ -25,6 +25,8 @@ PfPageSizes pf_page_sizes(void);
 uint64_t pf_user_limit(void);
 /* Huge pages given out at faults since boot, on the whole machine, or PF_UNKNOWN. */
 int64_t pf_huge_page_faults(void);
+/* Whether ftrace's records show that preemption was off. It takes a preemptible kernel. */
+bool pf_kernel_counts_preemption(void);
 /* Returns whether the kernel is in the lockdown mode that forbids tracing. */
 bool pf_is_locked_down(void);
 /* Fails in a child PID namespace, where ftrace's pids and perf's differ. */
