@@ -45,11 +45,6 @@ static inline void pf_set_remove_on_exec(struct perf_event_attr *attr, bool on)
 	((PfNewPerfAttr *)attr)->remove_on_exec = on;
 }
 
-static inline bool pf_has_remove_on_exec(const struct perf_event_attr *attr)
-{
-	return ((const PfNewPerfAttr *)attr)->remove_on_exec;
-}
-
 static inline int pf_pidfd_open(pid_t pid)
 {
 	return (int)syscall(SYS_pidfd_open, pid, 0);

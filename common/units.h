@@ -8,6 +8,11 @@
 /* A count or time that could not be measured: null in JSON, never 0. */
 #define PF_UNKNOWN INT64_C(-1)
 
+static inline int64_t pf_add_counts(int64_t a, int64_t b)
+{
+	return a < 0 || b < 0 ? PF_UNKNOWN : a + b;
+}
+
 #define PF_US INT64_C(1000)
 #define PF_MS (1000 * PF_US)
 #define PF_SECOND (1000 * PF_MS)

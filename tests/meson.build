@@ -140,3 +140,4 @@ endforeach
 
 shared_module('failing', 'failing.c', c_args: strict + ['-U_FILE_OFFSET_BITS'], override_options: plain)
 shared_module('hybrid', 'hybrid.c', c_args: strict, include_directories: top, override_options: plain)
+shared_module('unpatched', 'unpatched.c', c_args: strict, include_directories: top, override_options: plain)

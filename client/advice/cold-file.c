@@ -82,8 +82,10 @@ static bool add_if_read_whole(PfAdviceContext *context, const File *file)
 		"%s was not in the page cache, and %s waited for the disk %s times to read %s of it.",
 		finding->where, code, pf_format_grouped(reads.major).text,
 		pf_format_bytes(read_bytes).text);
-	finding->remedy = g_strdup("call madvise with MADV_POPULATE_READ on the mapping. It reads "
-				   "the file in large pieces, unless MADV_RANDOM is set.");
+	finding->remedy =
+		g_strdup("call madvise with MADV_POPULATE_READ on the mapping (Linux 5.14 "
+			 "or later). It reads the file in large pieces, unless "
+			 "MADV_RANDOM is set.");
 	finding->price = g_strdup_printf("The call waits for all %s, which must fit in memory.",
 					 pf_format_bytes(file->mapped_bytes).text);
 	return true;

@@ -87,8 +87,9 @@ static void check_whole(PfComparison *self, const PfComparedRun *run)
 		add(self->obstacles, "%s is not whole: it lost %s. Record it again with %s.",
 		    run->path, pf_format_count(lost, "record").text,
 		    summary->imported ? "larger buffers" : "a larger --buffer-size");
-	else if (summary->imported && summary->imported->trace_name &&
-		 summary->kernel.ftrace_lost < 0)
+	else if (summary->imported
+			 ? summary->imported->trace_name && summary->kernel.ftrace_lost < 0
+			 : !summary->calls && summary->kernel.perf_lost < 0)
 		add(self->obstacles,
 		    "%s is not whole: it lost records. Record it again with larger buffers.",
 		    run->path);

@@ -12,7 +12,7 @@ enum {
 	LEAST_CODE_SHARE = 20,
 };
 
-static char *huge_note(const PfPaging *paging, unsigned shift, int64_t given)
+static char *huge_note(const PfPaging *paging, unsigned shift, int64_t given, bool is_timed)
 {
 	const PfHugeCounts counts = paging->huge[shift];
 	const bool is_mib = shift >= 20;
@@ -28,9 +28,10 @@ static char *huge_note(const PfPaging *paging, unsigned shift, int64_t given)
 		return NULL;
 	return g_strdup_printf(
 		"Transparent huge pages: %" PRId64 " faults lay %s apart, while the machine gave "
-		"out %s of that size. So each probably mapped %" PRId64 " pages (inferred; "
-		"--latency measures it). MADV_NOHUGEPAGE turns that off.",
-		counts.strided, size, pf_format_count(given, "page").text, pages);
+		"out %s of that size. So each probably mapped %" PRId64 " pages (inferred%s). "
+		"MADV_NOHUGEPAGE turns that off.",
+		counts.strided, size, pf_format_count(given, "page").text, pages,
+		is_timed ? "" : "; --latency measures it");
 }
 
 static char *fault_around_note(const PfPairing *pairing)
@@ -81,8 +82,9 @@ static void add_if_any(GPtrArray *notes, char *note)
 void pf_add_paging_notes(GPtrArray *notes, const PfSummary *summary)
 {
 	for (unsigned shift = PF_PAGE_SHIFTS - 1; shift > SMALLEST_PAGE_SHIFT; shift--)
-		add_if_any(notes, huge_note(&summary->pairing.paging, shift,
-					    summary->kernel.huge_given[shift]));
+		add_if_any(notes,
+			   huge_note(&summary->pairing.paging, shift,
+				     summary->kernel.huge_given[shift], summary->options.latency));
 	add_if_any(notes, fault_around_note(&summary->pairing));
 	add_if_any(notes, readahead_note(summary));
 }

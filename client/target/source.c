@@ -316,7 +316,7 @@ void pf_source_warn(const PfSource *source)
 	     summary->kernel.outcomes_lost > 0))
 		pf_say("buffers overflowed, so faults may be missing or incomplete: perf lost %" PRId64
 		       " records and ftrace %" PRId64 "; raise --buffer-size",
-		       summary->kernel.perf_lost + summary->kernel.outcomes_lost,
+		       MAX(summary->kernel.perf_lost, 0) + MAX(summary->kernel.outcomes_lost, 0),
 		       MAX(summary->kernel.ftrace_lost, 0));
 	if (summary->pairing.late_majors > 0)
 		pf_say("%s took so long to end, as can happen under userfaultfd, that the log has it as minor",

@@ -140,6 +140,12 @@ static bool find_field(struct tep_event *event, const char *name, Field *field, 
 	return true;
 }
 
+/* Before Linux 5.17, each page that enters the cache has a record, which therefore has no order. */
+static bool is_optional(Tracepoint tracepoint, const char *field)
+{
+	return tracepoint == PAGE_CACHED && strcmp(field, "order") == 0;
+}
+
 static bool load_format(PfTraceFormats *formats, struct tep_event *event, Tracepoint tracepoint)
 {
 	Format *format = &formats->formats[tracepoint];
@@ -154,7 +160,8 @@ static bool load_format(PfTraceFormats *formats, struct tep_event *event, Tracep
 		return false;
 	for (size_t i = 0; i < MOST_FIELDS && tracepoints[tracepoint].fields[i]; i++)
 		if (!find_field(event, tracepoints[tracepoint].fields[i], &format->fields[i],
-				least))
+				least) &&
+		    !is_optional(tracepoint, tracepoints[tracepoint].fields[i]))
 			return false;
 	format->id = event->id;
 	return true;

@@ -1,12 +1,12 @@
 #include "daemon/feeds/fault-feed.h"
 
 #include "common/error.h"
-#include "common/linux.h"
 #include "daemon/feeds/attach.h"
 #include "daemon/kernel/ftrace/fault-probe.h"
 #include "daemon/kernel/ftrace/format.h"
 #include "daemon/kernel/ftrace/function-filter.h"
 #include "daemon/kernel/perf/clock.h"
+#include "daemon/kernel/perf/features.h"
 #include "daemon/kernel/proc/kallsyms.h"
 #include "daemon/kernel/proc/machine.h"
 #include "daemon/kernel/proc/paging.h"
@@ -110,15 +110,17 @@ static void *create_tracer(void *data)
 	return failure;
 }
 
-static void add_counters(PfPerfSide *perf, bool only_before_exec)
+static void add_counters(PfPerfSide *perf, bool launched)
 {
-	struct perf_event_attr minor = pf_perf_attr(PERF_COUNT_SW_PAGE_FAULTS_MIN);
-	struct perf_event_attr major = pf_perf_attr(PERF_COUNT_SW_PAGE_FAULTS_MAJ);
+	const struct perf_event_attr minor = pf_perf_attr(PERF_COUNT_SW_PAGE_FAULTS_MIN);
+	const struct perf_event_attr major = pf_perf_attr(PERF_COUNT_SW_PAGE_FAULTS_MAJ);
 
-	pf_set_remove_on_exec(&minor, only_before_exec);
-	pf_set_remove_on_exec(&major, only_before_exec);
 	pf_perf_side_add_counter(perf, &minor);
 	pf_perf_side_add_counter(perf, &major);
+	if (launched) {
+		pf_perf_side_add_counter_until_exec(perf, &minor);
+		pf_perf_side_add_counter_until_exec(perf, &major);
+	}
 }
 
 static PfTraceFormats *load_formats(const PfFaultFeed *self, GError **error)
@@ -159,19 +161,17 @@ static bool open_perf(PfFaultFeed *self, GError **error)
 
 	/* Each size costs a walk of the page table, so it is asked for only where it tells much. */
 	sight->numa_hints = pf_numa_balancing_is_on();
-	sight->entry_sizes = sight->numa_hints || self->probe;
+	sight->entry_sizes = (sight->numa_hints || self->probe) && pf_perf_has(PF_PERF_PAGE_SIZES);
 	setup.entry_sizes[PF_STREAM_FAULTS] = sight->entry_sizes;
-	setup.entry_sizes[PF_STREAM_MINOR] = request->options.latency;
-	setup.entry_sizes[PF_STREAM_MAJOR] = request->options.latency;
+	setup.entry_sizes[PF_STREAM_MINOR] = setup.entry_sizes[PF_STREAM_MAJOR] =
+		request->options.latency && pf_perf_has(PF_PERF_PAGE_SIZES);
 	if (!plan_stacks(self, &setup, error))
 		return false;
 	self->perf = pf_process_feed_open(self->process, setup, &self->plan, error);
 	if (!self->perf)
 		return false;
 
-	add_counters(self->perf, false);
-	if (request->launched)
-		add_counters(self->perf, true);
+	add_counters(self->perf, request->launched);
 	return true;
 }
 
@@ -255,6 +255,7 @@ bool pf_fault_feed_open(PfFaultFeed *self, GError **error)
 	pf_swap_ins_read(&self->swap_ins);
 	sight->tracepoints = self->tracer != NULL;
 	sight->handler_calls = self->tracer && self->probe;
+	sight->lacks_preempt_counts = !self->probe && !pf_kernel_counts_preemption();
 	sight->all_tasks = self->request->options.all_tasks;
 	sight->minor_ends = self->plan.bytes[PF_STREAM_MINOR] != 0;
 	sight->kernel = (PfKernelNames){ pf_kernel_cache_lookup, self->kernel_names };
@@ -334,17 +335,18 @@ static void summarize_counters(const PfFaultFeed *self, const PfPairing *pairing
 		counts->counter = counts->minor = counts->major = PF_UNKNOWN;
 	counts->perf_lost = faults.lost;
 	counts->frequency_lost = pf_perf_side_totals(perf, PF_STREAM_FREQUENCY).lost;
-	counts->outcomes_lost = pf_perf_side_totals(perf, PF_STREAM_MINOR).lost +
-				pf_perf_side_totals(perf, PF_STREAM_MAJOR).lost;
+	counts->outcomes_lost = pf_add_counts(pf_perf_side_totals(perf, PF_STREAM_MINOR).lost,
+					      pf_perf_side_totals(perf, PF_STREAM_MAJOR).lost);
 	counts->rusage_moved =
 		!pf_process_feed_has_ended(self->process) && read_rusage(self) != rusage;
 	if (self->rusage_at_start < 0)
 		return;
 	if (self->request->launched) {
 		counts->rusage = rusage;
-		counts->rusage_before_exec = self->rusage_at_start +
-					     read_counter(self, COUNTER_MINOR_BEFORE_EXEC) +
-					     read_counter(self, COUNTER_MAJOR_BEFORE_EXEC);
+		counts->rusage_before_exec =
+			pf_add_counts(self->rusage_at_start,
+				      pf_add_counts(read_counter(self, COUNTER_MINOR_BEFORE_EXEC),
+						    read_counter(self, COUNTER_MAJOR_BEFORE_EXEC)));
 	} else {
 		counts->rusage = rusage < 0 ? PF_UNKNOWN : rusage - self->rusage_at_start;
 		counts->rusage_before_exec = 0;

@@ -6,24 +6,30 @@
 
 #include "common/error.h"
 #include "common/fd.h"
-#include "common/linux.h"
 #include "daemon/capture/helper.h"
 #include "daemon/kernel/ftrace/fault-probe.h"
 #include "daemon/kernel/ftrace/format.h"
 #include "daemon/kernel/ftrace/function-filter.h"
+#include "daemon/kernel/perf/features.h"
 #include "daemon/kernel/perf/open.h"
 #include "daemon/kernel/proc/kallsyms.h"
 #include "daemon/kernel/proc/machine.h"
 
 static bool check_perf(GError **error)
 {
-	struct perf_event_attr attr = pf_perf_attr(PERF_COUNT_SW_PAGE_FAULTS);
-
-	attr.read_format = PERF_FORMAT_LOST;
-
+	const struct perf_event_attr attr = pf_perf_attr(PERF_COUNT_SW_PAGE_FAULTS);
 	pf_autofd int fd = pf_perf_open(&attr, 0, -1, -1, 0);
 
 	return fd >= 0 || pf_perf_fail(&attr, errno, error);
+}
+
+static bool check_page_sizes(GError **error)
+{
+	return check_perf(error) &&
+	       (pf_perf_has(PF_PERF_PAGE_SIZES) ||
+		pf_fail(error, PF_ERROR_UNSUPPORTED,
+			"this kernel's samples have none (Linux 5.11 added them), so huge pages are "
+			"only inferred, and a NUMA hint's reason is unknown"));
 }
 
 static bool check_ftrace(GError **error)
@@ -124,8 +130,11 @@ static char *describe_limits(void)
 	getrlimit(RLIMIT_NOFILE, &files);
 	return g_strdup_printf(
 		"perf_event_paranoid is %s and perf_event_max_sample_rate %s; a file "
-		"limit of %" PRIu64 " lets it attach to about %" PRIu64 " threads",
-		paranoid, rate, (uint64_t)files.rlim_cur, (uint64_t)pf_attachable_threads());
+		"limit of %" PRIu64 " lets it attach to about %" PRIu64 " threads%s",
+		paranoid, rate, (uint64_t)files.rlim_cur, (uint64_t)pf_attachable_threads(),
+		pf_perf_has(PF_PERF_LOST_COUNTS)
+			? ""
+			: "; this kernel lacks PERF_FORMAT_LOST, so the records lost on a CPU are not counted while it is offline");
 }
 
 void pf_doctor_examine(json_object *checks)
@@ -140,6 +149,8 @@ void pf_doctor_examine(json_object *checks)
 		{ "pid-namespace", "the host's PID namespace", true, pf_check_pid_namespace, NULL },
 		{ "perf", "perf's side of a capture", true, check_perf, describe_limits },
 		{ "ftrace", "ftrace's side of a capture", false, check_ftrace, describe_ftrace },
+		{ "page-sizes", "page sizes, for --latency and to tell NUMA hints", false,
+		  check_page_sizes, NULL },
 		{ "kernel-symbols", "names for kernel code", false, check_symbols, NULL },
 		{ "helper", "pfdiff-helper, which unwinds stacks for -g", false, check_helper,
 		  NULL },

@@ -28,6 +28,10 @@ REGION = 0x600000000000
 PATIENCE = 180 if IN_GUEST else 120
 NOBODY = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups")
 ALL = ("--ftrace-events", "all")
+# The tests go by the version, so that they do not depend on the daemon's own probing.
+KERNEL_VERSION = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
+IS_OLDEST_KERNEL = IN_GUEST and KERNEL_VERSION == (5, 10)
+HAS_PAGE_SIZES = KERNEL_VERSION >= (5, 11)
 
 # Every daemon that this process starts inherits the mark.
 os.environ["PFDIFF_TEST_RUN"] = str(os.getpid())
@@ -324,6 +328,9 @@ class Daemon:
         self.socket, self.config, self.log = folder / "socket", folder / "conf", folder / "log"
         self.state = state or folder / "state"
         self.prefix, self.options = prefix, options
+        if IS_OLDEST_KERNEL:
+            unpatched = {"LD_PRELOAD": str(BUILD / "tests/libunpatched.so")}
+            options["env"] = {**unpatched, **options.get("env", os.environ)}
         self.config.write_text(config)
         self.pfctl = Client(self.socket)
         self.start()

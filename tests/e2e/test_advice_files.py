@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import IN_GUEST, PAGE, PYTHON, run
+from harness import IN_GUEST, KERNEL_VERSION, PAGE, PYTHON, run
 from linking import HOT_FUNCTIONS, PROGRAMS, link, write_by_page
 
 PAGING = PROGRAMS / "paging"
@@ -118,6 +118,7 @@ def test_relocations_in_a_library(pfctl):
     assert found(after) == set() and before["total"] - after["total"] > 0.9 * finding["faults"]
 
 
+@pytest.mark.skipif(KERNEL_VERSION < (5, 14), reason="this kernel lacks MADV_POPULATE_READ")
 def test_a_cold_file_that_is_read_whole(pfctl, data):
     before = advise(pfctl, PAGING, "scan", 1, evict(data), "random")
     finding = the("cold-file", before)

@@ -10,6 +10,7 @@ import pytest
 from harness import (
     ALL,
     IS_X86,
+    KERNEL_VERSION,
     PAGE,
     REGION,
     TWOPAGE,
@@ -80,6 +81,9 @@ KERNEL = ("both", "kernel", None)
 )
 @pytest.mark.oldest
 def test_faults_by_construction(pfctl, folder, job, expected):
+    if job[0] == "after-exit" and KERNEL_VERSION < (6, 1):
+        # These kernels release the thread's memory before they take perf off it.
+        expected = {KERNEL: N}
     ledger, faults = record(pfctl, folder, "--", WORKLOAD, *job)
     assert sorts(faults) == expected
     if job[0] in ("segv", "bus"):

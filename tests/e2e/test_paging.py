@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from harness import (
+    HAS_PAGE_SIZES,
     IN_GUEST,
     PAGE,
     REGION,
@@ -58,8 +59,9 @@ def test_two_huge_pages(pfctl, folder, timed):
     if "[never]" in (HUGE / "enabled").read_text():
         pytest.skip("transparent huge pages are switched off here; the guests have them")
     faults, notes = record(pfctl, folder, timed, "advised", 1024, 10)
-    assert sizes(faults) == ({2 << 20: 2, PAGE: 10} if timed else {None: 12})
-    assert ("2 faults mapped a page of 2 MiB" if timed else " faults lay 2 MiB apart") in notes
+    measured = timed and HAS_PAGE_SIZES
+    assert sizes(faults) == ({2 << 20: 2, PAGE: 10} if measured else {None: 12})
+    assert ("2 faults mapped a page of 2 MiB" if measured else " faults lay 2 MiB apart") in notes
     assert "2 MiB" in pfctl("report", "-i", folder / "saved").stdout
 
 
@@ -174,10 +176,12 @@ def numa_balancing():
 def test_numa_hints(pfctl, numa_balancing):
     faults = in_region(pfctl.faults("--", WORKLOAD, "balanced", 100))
     found = [fault["reason"] for fault in faults]
-    assert found[:100] == ["first-touch"] * 100 and set(found[100:]) == {"numa-hint"}
+    assert found[:100] == ["first-touch"] * 100
+    assert set(found[100:]) == {"numa-hint" if HAS_PAGE_SIZES else "unknown"}
 
 
 @pytest.mark.guest
+@pytest.mark.skipif(not HAS_PAGE_SIZES, reason="this kernel's samples have no page sizes")
 def test_page_sizes_leave_perfs_samples_alone(pfctl, folder, numa_balancing):
     """The event that was opened last samples first, and on Linux 6.12 shares what it found."""
     with Target("touch", 100) as target:

@@ -196,7 +196,7 @@ static void served(const Job *job)
 					 UFFDIO_REGISTER_MODE_MISSING };
 	pthread_t server;
 
-	userfaultfd = (int)syscall(SYS_userfaultfd, UFFD_USER_MODE_ONLY);
+	userfaultfd = open_userfaultfd();
 	if (userfaultfd < 0)
 		_exit(KERNEL_LACKS_IT);
 	must(ioctl(userfaultfd, UFFDIO_API, &api) == 0 &&

@@ -102,7 +102,7 @@ static void registered(const Job *job)
 					 UFFDIO_REGISTER_MODE_MISSING };
 	pthread_t server;
 
-	descriptor = (int)syscall(SYS_userfaultfd, UFFD_USER_MODE_ONLY);
+	descriptor = open_userfaultfd();
 	must(ioctl(descriptor, UFFDIO_API, &api) == 0 &&
 		     !pthread_create(&server, NULL, supply_pages, NULL),
 	     "userfaultfd");

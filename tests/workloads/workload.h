@@ -10,6 +10,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "common/linux.h"
+
 #define PAGE ((size_t)4096)
 #define REGION ((char *)0x600000000000)
 #define KERNEL_ADDRESS ((char *)0xffff888000001000)
@@ -47,3 +49,11 @@ void touch_pages(char *start, size_t pages);
 /* Maps all of the program's code and the stack nearby, so that neither faults later. */
 void warm_up_code(void);
 void wait_for_children(void);
+
+/* The flag lets any user have one. Linux 5.10 does not know it. */
+static inline int open_userfaultfd(void)
+{
+	const long fd = syscall(SYS_userfaultfd, UFFD_USER_MODE_ONLY);
+
+	return (int)(fd >= 0 ? fd : syscall(SYS_userfaultfd, 0));
+}

@@ -111,11 +111,12 @@ bool pf_trace_find_cgroup_moves(PfMoveTracepoint *moves)
 	const struct tep_format_field *hierarchy = event ? tep_find_field(event, "dst_root") : NULL;
 	const struct tep_format_field *cgroup = event ? tep_find_field(event, "dst_id") : NULL;
 	const struct tep_format_field *pid = event ? tep_find_field(event, "pid") : NULL;
-	const bool found = hierarchy && cgroup && pid && cgroup->size == sizeof(uint64_t);
+	const bool found = hierarchy && cgroup && pid;
 
 	if (found)
 		*moves = (PfMoveTracepoint){ (uint16_t)event->id, (uint16_t)hierarchy->offset,
-					     (uint16_t)cgroup->offset, (uint16_t)pid->offset };
+					     (uint16_t)cgroup->offset, (uint16_t)pid->offset,
+					     cgroup->size < (int)sizeof(uint64_t) };
 	tep_free(tep);
 	return found;
 }

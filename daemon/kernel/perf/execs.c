@@ -4,7 +4,6 @@
 
 #include "common/error.h"
 #include "common/fd.h"
-#include "common/linux.h"
 #include "common/units.h"
 #include "daemon/kernel/perf/ring.h"
 #include "daemon/kernel/proc/machine.h"
@@ -50,7 +49,6 @@ static bool listen_on(PfExecs *execs, uint32_t cpu, GError **error)
 	attr.comm_exec = 1;
 	attr.sample_id_all = 1;
 	attr.sample_type = pf_perf_sample_type(PF_STREAM_TASKS, false);
-	attr.read_format = PERF_FORMAT_LOST;
 	if (!pf_perf_ring_open_wide(ring, &attr, -1))
 		return pf_perf_fail(&attr, errno, error);
 	return epoll_ctl(execs->epoll_fd, EPOLL_CTL_ADD, pf_perf_ring_base(ring)->fd, &readable) ==

@@ -61,7 +61,7 @@ bool pf_perf_fail(const struct perf_event_attr *attr, int code, GError **error)
 	if (code == EINVAL || code == E2BIG || code == ENOSYS || code == ENOENT)
 		return pf_fail(error, PF_ERROR_UNSUPPORTED,
 			       "this kernel's perf_event_open lacks something that pfdiff uses; it "
-			       "needs Linux 6.0 or later, built with CONFIG_PERF_EVENTS");
+			       "needs Linux 5.10 or later, built with CONFIG_PERF_EVENTS");
 	return pf_fail(error, PF_ERROR_FAILED, "perf_event_open failed: %s; see 'pfctl doctor'",
 		       g_strerror(code));
 }

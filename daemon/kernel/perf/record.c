@@ -41,7 +41,7 @@ typedef struct {
 typedef struct {
 	uint64_t id;
 	uint64_t lost;
-	Trailer trailer;
+	uint64_t trailer[]; /* it ends with the time, and a marker's has nothing else */
 } LostRecord;
 
 typedef struct {
@@ -197,6 +197,8 @@ static bool decode_move(const PfMoveTracepoint *moves, const Trailer *sample, si
 	event->task = (PfTaskEvent){ 0 };
 	memcpy(&hierarchy, raw + moves->hierarchy_offset, sizeof(hierarchy));
 	memcpy(&event->task.cgroup, raw + moves->cgroup_offset, sizeof(event->task.cgroup));
+	if (moves->has_short_ids)
+		event->task.cgroup &= UINT32_MAX;
 	memcpy(&event->task.other_tid, raw + moves->pid_offset, sizeof(event->task.other_tid));
 	return hierarchy == 0 && stamp(event, PF_EVENT_MOVED, sample->ids, sample->time);
 }
@@ -249,10 +251,13 @@ static bool decode_sample(PfPerfDecoder *decoder, const struct perf_event_header
 
 static bool decode_lost(PfStream stream, const LostRecord *record, size_t size, PfEvent *event)
 {
-	if (size < sizeof(*record))
+	if (size <= sizeof(*record))
 		return false;
+
+	const uint64_t time = record->trailer[size - sizeof(*record) >= sizeof(Trailer)];
+
 	*event = (PfEvent){ .type = PF_EVENT_GAP,
-			    .gap = { stream, (int64_t)(record->trailer.time & INT64_MAX),
+			    .gap = { stream, (int64_t)(time & INT64_MAX),
 				     (int64_t)MIN(record->lost, UINT32_MAX) } };
 	return true;
 }

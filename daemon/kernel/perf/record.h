@@ -22,6 +22,7 @@ typedef struct {
 	uint16_t hierarchy_offset;
 	uint16_t cgroup_offset;
 	uint16_t pid_offset;
+	bool has_short_ids; /* the cgroup's has 32 bits, as before Linux 5.17 */
 } PfMoveTracepoint;
 
 typedef struct {

@@ -1,5 +1,6 @@
 #include "daemon/kernel/perf/ring.h"
 
+#include <limits.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -7,13 +8,24 @@
 #include "common/error.h"
 #include "common/fd.h"
 #include "daemon/base/clock.h"
+#include "daemon/kernel/perf/features.h"
+#include "daemon/kernel/perf/marker.h"
 #include "daemon/kernel/proc/machine.h"
 
 enum {
 	/* On Linux 6.12, a sample is padded by the size of another profiler's copy of the stack. */
 	LARGEST_RECORD = UINT16_MAX,
-	LARGEST_GROUP_RECORD = 512,
+	/* A record with no path, callchain or stack in it. */
+	LARGEST_PLAIN_RECORD = 512,
 };
+
+/* What a ring keeps where its loss can be learnt only by sending a marker. */
+typedef struct {
+	bool are_needed;
+	bool have_failed;   /* the kernel may know of more lost records than we do */
+	int64_t dropped;    /* markers that the next PERF_RECORD_LOST includes */
+	uint64_t drop_head; /* unless 0, the first one past this position includes one more */
+} Markers;
 
 struct PfPerfRing {
 	PfRing base;
@@ -23,6 +35,8 @@ struct PfPerfRing {
 	struct perf_event_mmap_page *control;
 	const uint8_t *data;
 	uint64_t size;
+	uint64_t largest_record;
+	Markers markers;
 
 	uint64_t position;
 	uint64_t head;
@@ -36,19 +50,23 @@ struct PfPerfRing {
 
 int64_t pf_perf_ring_lost(const PfPerfRing *ring)
 {
-	return ring->announced_lost;
+	return ring->markers.have_failed ? PF_UNKNOWN : ring->announced_lost;
 }
 
-void pf_perf_ring_add_totals(const PfPerfRing *ring, PfPerfTotals *totals)
+PfPerfTotals pf_perf_ring_totals(const PfPerfRing *ring)
 {
-	for (guint i = 0; i < ring->events->len; i++) {
-		PfPerfTotals one;
+	PfPerfTotals totals = { 0, ring->markers.are_needed ? pf_perf_ring_lost(ring) : 0 };
 
-		if (read(g_array_index(ring->events, int, i), &one, sizeof(one)) == sizeof(one)) {
-			totals->count += one.count;
-			totals->lost += one.lost;
+	for (guint i = 0; i < ring->events->len; i++) {
+		PfPerfTotals one = { 0 };
+
+		/* Without PERF_FORMAT_LOST, this reads the count alone. */
+		if (read(g_array_index(ring->events, int, i), &one, sizeof(one)) > 0) {
+			totals.count += one.count;
+			totals.lost += one.lost;
 		}
 	}
+	return totals;
 }
 
 /*
@@ -56,13 +74,13 @@ void pf_perf_ring_add_totals(const PfPerfRing *ring, PfPerfTotals *totals)
  */
 static void exchange(PfPerfRing *ring)
 {
-	const uint64_t largest =
-		ring->base.cursor.stream == PF_STREAM_SCOPE ? LARGEST_GROUP_RECORD : LARGEST_RECORD;
+	/* A marker by itself must not call for another one. */
+	const uint64_t empty = ring->markers.are_needed ? PF_MARKER_WITH_LOSS_BYTES : 0;
 
 	__atomic_store_n(&ring->control->data_tail, ring->position, __ATOMIC_SEQ_CST);
 	ring->head = __atomic_load_n(&ring->control->data_head, __ATOMIC_SEQ_CST);
-	ring->was_full |=
-		ring->head - ring->tail + largest >= ring->size && ring->head != ring->tail;
+	ring->was_full |= ring->head - ring->tail + ring->largest_record >= ring->size &&
+			  ring->head - ring->tail > empty;
 	ring->tail = ring->position;
 	ring->wall_offset_ns = 0;
 }
@@ -80,16 +98,69 @@ static bool announce(PfPerfRing *ring, int64_t lost, int64_t until_ns, PfEvent *
 /* PERF_RECORD_LOST is written only with the next record, which may never come. */
 static bool announce_final_gap(PfPerfRing *ring, PfEvent *event)
 {
-	PfPerfTotals totals = { 0 };
-
-	if (!ring->was_full)
-		return false;
 	ring->was_full = false;
-	pf_perf_ring_add_totals(ring, &totals);
 	/* This ring does not hold a scope's events, so it cannot read their count of lost records.
 	 * Having been full is then taken as a loss. */
-	return announce(ring, totals.lost, pf_now_ns(), event) ||
+	return announce(ring, pf_perf_ring_totals(ring).lost, pf_now_ns(), event) ||
 	       ring->base.cursor.stream == PF_STREAM_SCOPE;
+}
+
+static bool holds_marker(const PfPerfRing *ring)
+{
+	for (uint64_t at = ring->position; at < ring->head;) {
+		const struct perf_event_header *record =
+			(const void *)(ring->data + (at & (ring->size - 1)));
+
+		if (pf_is_marker(record))
+			return true;
+		at += MAX(record->size, sizeof(*record));
+	}
+	return false;
+}
+
+/*
+ * Makes the kernel write its count of lost records into the ring, which has just been emptied. If
+ * we are held up, the ring can fill again first and drop the marker. The count has then been
+ * written anyway, and the next one includes the marker, which is none of the target's records.
+ */
+static void ask_for_loss(PfPerfRing *ring)
+{
+	Markers *markers = &ring->markers;
+
+	markers->dropped += markers->drop_head != 0;
+	markers->drop_head = 0;
+	ring->was_full = false;
+
+	const bool was_sent = pf_marker_send(ring->base.fd, ring->cpu);
+
+	exchange(ring);
+	markers->have_failed = false;
+	if (holds_marker(ring))
+		return;
+	if (was_sent && ring->head - ring->tail + PF_MARKER_WITH_LOSS_BYTES >= ring->size)
+		markers->drop_head = ring->head;
+	else
+		markers->have_failed = ring->was_full = true;
+}
+
+/* How many of those in the PERF_RECORD_LOST that has just been taken were markers. */
+static int64_t take_dropped_markers(PfPerfRing *ring)
+{
+	Markers *markers = &ring->markers;
+	const bool is_past = markers->drop_head && ring->position > markers->drop_head;
+	const int64_t dropped = markers->dropped + is_past;
+
+	markers->dropped = 0;
+	if (is_past)
+		markers->drop_head = 0;
+	return dropped;
+}
+
+/* A gap of no records tells the core that it cannot rely on having seen them all. */
+static bool announce_possible_gap(PfPerfRing *ring, PfEvent *event)
+{
+	announce(ring, 0, pf_now_ns(), event);
+	return true;
 }
 
 static const struct perf_event_header *take_record(PfPerfRing *ring)
@@ -120,8 +191,17 @@ static bool next(PfEventCursor *base, PfEvent *event)
 	for (;;) {
 		if (ring->position >= ring->head || ring->position - ring->tail >= ring->size / 16)
 			exchange(ring);
-		if (ring->position >= ring->head)
-			return announce_final_gap(ring, event);
+		if (ring->position >= ring->head) {
+			const bool had_failed = ring->markers.have_failed;
+
+			if (!ring->was_full || !ring->markers.are_needed)
+				return ring->was_full && announce_final_gap(ring, event);
+			ask_for_loss(ring);
+			if (ring->markers.have_failed && !had_failed)
+				return announce_possible_gap(ring, event);
+			if (ring->position >= ring->head)
+				return false;
+		}
 		if (!pf_perf_decode(&ring->decoder, take_record(ring), event))
 			continue;
 		event->cpu = ring->cpu;
@@ -129,7 +209,7 @@ static bool next(PfEventCursor *base, PfEvent *event)
 			event->map.wall_ns = to_wall_ns(ring, event->time_ns);
 		if (event->type != PF_EVENT_GAP)
 			return true;
-		ring->recorded_lost += event->gap.records;
+		ring->recorded_lost += event->gap.records - take_dropped_markers(ring);
 		if (announce(ring, ring->recorded_lost, event->gap.until_ns, event))
 			return true;
 	}
@@ -190,6 +270,23 @@ int64_t pf_perf_ring_size(int64_t bytes)
 	return bytes ? INT64_C(1) << g_bit_storage((gulong)MAX(bytes, getpagesize()) - 1) : 0;
 }
 
+/* A marker takes a moment, so it pays to know closely when a ring cannot have overflowed. */
+static uint64_t largest_unpadded_record(const PfPerfDecoder *decoder)
+{
+	if (decoder->stream == PF_STREAM_TASKS || decoder->stream == PF_STREAM_MOVES)
+		return LARGEST_PLAIN_RECORD + PATH_MAX;
+	if (decoder->stream != PF_STREAM_STACKS &&
+	    !(decoder->stream == PF_STREAM_FAULTS && decoder->stacks))
+		return LARGEST_PLAIN_RECORD;
+
+	g_autofree char *depth = pf_sysctl("kernel.perf_event_max_stack");
+	guint64 frames = LARGEST_RECORD;
+
+	g_ascii_string_to_unsigned(depth, 10, 0, LARGEST_RECORD, &frames, NULL);
+	return LARGEST_PLAIN_RECORD + frames * sizeof(uint64_t) +
+	       (decoder->stream == PF_STREAM_STACKS ? PF_STACK_COPY_BYTES : 0);
+}
+
 PfPerfRing *pf_perf_ring_new(const PfPerfDecoder *decoder, uint32_t cpu, int64_t bytes,
 			     GError **error)
 {
@@ -201,6 +298,15 @@ PfPerfRing *pf_perf_ring_new(const PfPerfDecoder *decoder, uint32_t cpu, int64_t
 	ring->cpu = cpu;
 	ring->events = g_array_new(FALSE, FALSE, sizeof(int));
 	ring->size = (uint64_t)pf_perf_ring_size(bytes);
+	/* A scope's group counts its own samples, on any kernel. */
+	if (decoder->stream == PF_STREAM_SCOPE) {
+		ring->largest_record = LARGEST_PLAIN_RECORD;
+	} else if (pf_perf_has(PF_PERF_LOST_COUNTS)) {
+		ring->largest_record = LARGEST_RECORD;
+	} else {
+		ring->largest_record = largest_unpadded_record(decoder);
+		ring->markers.are_needed = true;
+	}
 	if (map_ring(ring, error))
 		return ring;
 	free_ring(&ring->base);
@@ -215,11 +321,16 @@ PfRing *pf_perf_ring_base(PfPerfRing *ring)
 static bool open_event(PfPerfRing *ring, const struct perf_event_attr *attr, int pid,
 		       unsigned flags)
 {
+	struct perf_event_attr counting = *attr;
+
+	if (!ring->markers.are_needed)
+		pf_perf_request(&counting, PF_PERF_LOST_COUNTS);
+
 	/*
 	 * The event gets its ring as it is opened. Until it has one, the kernel would drop its
 	 * samples without counting them as lost.
 	 */
-	const int fd = pf_perf_open(attr, pid, (int)ring->cpu, ring->base.fd,
+	const int fd = pf_perf_open(&counting, pid, (int)ring->cpu, ring->base.fd,
 				    flags | PERF_FLAG_FD_OUTPUT | PERF_FLAG_FD_NO_GROUP);
 	const char *filter = ring->decoder.stream == PF_STREAM_STACKS
 				     ? pf_stack_sample_filter(&ring->decoder.tracepoints, attr)
@@ -253,4 +364,8 @@ void pf_perf_ring_disable(PfPerfRing *ring)
 {
 	for (guint i = 0; i < ring->events->len; i++)
 		ioctl(g_array_index(ring->events, int, i), PERF_EVENT_IOC_DISABLE, 0);
+	/* A record that is larger than the ring is dropped without filling it. */
+	ring->was_full |= ring->markers.are_needed &&
+			  ring->largest_record + PF_MARKER_WITH_LOSS_BYTES >= ring->size &&
+			  pf_cpu_is_online(ring->cpu);
 }

@@ -29,10 +29,11 @@ void pf_perf_ring_disable(PfPerfRing *ring);
 
 typedef struct {
 	int64_t count;
-	int64_t lost;
+	int64_t lost; /* PF_UNKNOWN if an old kernel could not be asked; see marker.h */
 } PfPerfTotals;
 
 /* Returns how many lost records the ring has reported so far. This makes no system call. */
 int64_t pf_perf_ring_lost(const PfPerfRing *ring);
-/* Reads the kernel's counts for the ring's events, and adds them to the totals. */
-void pf_perf_ring_add_totals(const PfPerfRing *ring, PfPerfTotals *totals);
+/* Reads the kernel's counts for the ring's events. On an old kernel, `lost` is as of the last
+ * drain. */
+PfPerfTotals pf_perf_ring_totals(const PfPerfRing *ring);

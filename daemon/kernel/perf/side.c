@@ -3,19 +3,22 @@
 #include <sys/ioctl.h>
 
 #include "common/fd.h"
-#include "common/linux.h"
 #include "common/units.h"
 #include "daemon/kernel/perf/event-names.h"
+#include "daemon/kernel/perf/features.h"
 #include "daemon/kernel/perf/record.h"
 #include "daemon/kernel/proc/machine.h"
 
 enum {
 	MOST_RUNNING_READS = 16384,
+	MOST_READS_OF_A_PAIR = 64,
 };
 
 typedef struct {
 	struct perf_event_attr attr;
 	GArray *fds;
+	/* Without remove_on_exec, the event has a twin that starts at the exec. */
+	bool has_twins;
 } Counter;
 
 struct PfPerfSide {
@@ -46,8 +49,7 @@ static struct perf_event_attr sampler_attr(const PfPerfSetup *setup, PfStream st
 	if (stream == PF_STREAM_FAULTS && setup->cgroup_ids)
 		attr.sample_type |= PERF_SAMPLE_CGROUP;
 	if (setup->entry_sizes[stream])
-		attr.sample_type |= PERF_SAMPLE_DATA_PAGE_SIZE;
-	attr.read_format = PERF_FORMAT_LOST;
+		pf_perf_request(&attr, PF_PERF_PAGE_SIZES);
 	/*
 	 * Faults are sampled from the exec on, as perf record does. The other streams start at
 	 * once, because they explain the faults before it.
@@ -142,17 +144,46 @@ void pf_perf_side_free(PfPerfSide *side)
 	g_free(side);
 }
 
-size_t pf_perf_side_add_counter(PfPerfSide *side, const struct perf_event_attr *attr)
+static size_t add_counter(PfPerfSide *side, Counter counter)
 {
-	Counter counter = { *attr, g_array_new(FALSE, FALSE, sizeof(int)) };
-
 	counter.attr.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
-	if (!pf_has_remove_on_exec(attr)) {
-		counter.attr.inherit = 1;
-		counter.attr.disabled = counter.attr.enable_on_exec = side->setup.launched;
-	}
+	counter.fds = g_array_new(FALSE, FALSE, sizeof(int));
 	g_array_append_val(side->counters, counter);
 	return side->counters->len - 1;
+}
+
+size_t pf_perf_side_add_counter(PfPerfSide *side, const struct perf_event_attr *attr)
+{
+	Counter counter = { *attr };
+
+	counter.attr.inherit = 1;
+	counter.attr.disabled = counter.attr.enable_on_exec = side->setup.launched;
+	return add_counter(side, counter);
+}
+
+size_t pf_perf_side_add_counter_until_exec(PfPerfSide *side, const struct perf_event_attr *attr)
+{
+	Counter counter = { *attr, .has_twins = !pf_perf_has(PF_PERF_REMOVE_ON_EXEC) };
+
+	if (!counter.has_twins)
+		pf_perf_request(&counter.attr, PF_PERF_REMOVE_ON_EXEC);
+	return add_counter(side, counter);
+}
+
+/* False leaves errno. */
+static bool count_on_thread(const Counter *counter, uint32_t tid)
+{
+	struct perf_event_attr attr = counter->attr;
+
+	for (int i = 0; i <= counter->has_twins; i++) {
+		const int fd = pf_perf_open(&attr, (int)tid, -1, -1, 0);
+
+		if (fd < 0)
+			return false;
+		g_array_append_val(counter->fds, fd);
+		attr.disabled = attr.enable_on_exec = 1;
+	}
+	return true;
 }
 
 static bool fail_unless_gone(const struct perf_event_attr *attr, GError **error)
@@ -188,11 +219,9 @@ bool pf_perf_side_attach(PfPerfSide *side, uint32_t tid, bool *attached, GError 
 	}
 	for (guint c = 0; c < side->counters->len; c++) {
 		const Counter *counter = &g_array_index(side->counters, Counter, c);
-		const int fd = pf_perf_open(&counter->attr, (int)tid, -1, -1, 0);
 
-		if (fd < 0)
+		if (!count_on_thread(counter, tid))
 			return fail_unless_gone(&counter->attr, error);
-		g_array_append_val(counter->fds, fd);
 	}
 	side->threads++;
 	*attached = true;
@@ -267,25 +296,47 @@ void pf_perf_side_disable(PfPerfSide *side)
 {
 	side->disabled = true;
 	for (guint c = 0; c < side->counters->len; c++) {
-		const GArray *fds = g_array_index(side->counters, Counter, c).fds;
+		const Counter *counter = &g_array_index(side->counters, Counter, c);
 
-		for (guint i = 0; i < fds->len; i++)
-			ioctl(g_array_index(fds, int, i), PERF_EVENT_IOC_DISABLE, 0);
+		/* Twins would stop at different moments. */
+		for (guint i = 0; i < counter->fds->len && !counter->has_twins; i++)
+			ioctl(g_array_index(counter->fds, int, i), PERF_EVENT_IOC_DISABLE, 0);
 	}
 	for (PfStream stream = 0; stream < PF_STREAM_COUNT; stream++)
 		for (guint i = 0; i < side->rings[stream]->len; i++)
 			pf_perf_ring_disable(side->rings[stream]->pdata[i]);
 }
 
+static bool read_counter(int fd, PfCounterValue *value)
+{
+	return read(fd, value, sizeof(*value)) == sizeof(*value);
+}
+
+/* What the first event has counted and its twin has not. The twin must stand still meanwhile. */
+static int64_t read_twins(const GArray *fds)
+{
+	PfCounterValue before, all, after;
+
+	for (int tries = 0; fds->len == 2 && tries < MOST_READS_OF_A_PAIR; tries++)
+		if (read_counter(g_array_index(fds, int, 1), &before) &&
+		    read_counter(g_array_index(fds, int, 0), &all) &&
+		    read_counter(g_array_index(fds, int, 1), &after) && before.value == after.value)
+			return all.value - after.value;
+	return PF_UNKNOWN;
+}
+
 PfCounterValue pf_perf_side_counter(const PfPerfSide *side, size_t index)
 {
-	const GArray *fds = g_array_index(side->counters, Counter, index).fds;
+	const Counter *counter = &g_array_index(side->counters, Counter, index);
+	const GArray *fds = counter->fds;
 	PfCounterValue sum = { 0 };
 
+	if (counter->has_twins)
+		return (PfCounterValue){ read_twins(fds), 0, 0 };
 	for (guint i = 0; i < fds->len; i++) {
 		PfCounterValue one;
 
-		if (read(g_array_index(fds, int, i), &one, sizeof(one)) != sizeof(one))
+		if (!read_counter(g_array_index(fds, int, i), &one))
 			return (PfCounterValue){ PF_UNKNOWN, 0, 0 };
 		sum.value += one.value;
 		sum.enabled_ns += one.enabled_ns;
@@ -301,10 +352,12 @@ PfPerfTotals pf_perf_side_totals(const PfPerfSide *side, PfStream stream)
 	PfPerfTotals totals = { affordable ? 0 : PF_UNKNOWN, 0 };
 
 	for (guint i = 0; i < rings->len; i++) {
-		if (affordable)
-			pf_perf_ring_add_totals(rings->pdata[i], &totals);
-		else
-			totals.lost += pf_perf_ring_lost(rings->pdata[i]);
+		const PfPerfTotals one =
+			affordable ? pf_perf_ring_totals(rings->pdata[i])
+				   : (PfPerfTotals){ 0, pf_perf_ring_lost(rings->pdata[i]) };
+
+		totals.count += one.count;
+		totals.lost = pf_add_counts(totals.lost, one.lost);
 	}
 	return totals;
 }

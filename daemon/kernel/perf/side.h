@@ -31,6 +31,8 @@ void pf_perf_side_free(PfPerfSide *side);
 
 /* Call this before the first attach. Returns the counter's index. */
 size_t pf_perf_side_add_counter(PfPerfSide *side, const struct perf_event_attr *attr);
+/* The same for a counter of what a launched command does before its exec. */
+size_t pf_perf_side_add_counter_until_exec(PfPerfSide *side, const struct perf_event_attr *attr);
 /* A thread that has gone is no error: *attached is then false. */
 bool pf_perf_side_attach(PfPerfSide *side, uint32_t tid, bool *attached, GError **error);
 /* In place of that, opens one set of events on a cgroup for each CPU, apart from stacks. */
