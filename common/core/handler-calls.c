@@ -57,10 +57,12 @@ static bool note_write(PfRecentWrites *writes, const PfPending *pending, uint64_
 }
 
 /* Whether the entry that perf found may have been made by another thread, after this access. */
-static bool may_have_lost_race(const PfSight *sight, PfRecentWrites *writes, const PfPending *pending)
+static bool may_have_lost_race(const PfSight *sight, PfRecentWrites *writes,
+			       const PfPending *pending)
 {
 	const bool on_small = note_write(writes, pending, sight->pages.base_bytes);
-	const bool on_huge = sight->pages.huge_bytes && note_write(writes, pending, sight->pages.huge_bytes);
+	const bool on_huge =
+		sight->pages.huge_bytes && note_write(writes, pending, sight->pages.huge_bytes);
 
 	return pending->sampled_entry_bytes > sight->pages.base_bytes ? on_huge : on_small;
 }
@@ -78,13 +80,14 @@ static void find_presence(const PfSight *sight, PfRecentWrites *recent, PfPendin
 	const bool writes = fault->access == PF_ACCESS_WRITE;
 	const bool may_be_new = writes && may_have_lost_race(sight, recent, pending) && has_entry;
 
-	fault->presence_unknown =
-		!sight->entry_sizes || !pending->sampled_ns || (may_be_hint && writes) || may_be_new;
+	fault->presence_unknown = !sight->entry_sizes || !pending->sampled_ns ||
+				  (may_be_hint && writes) || may_be_new;
 	fault->present = has_entry && !may_be_hint && !may_be_new;
 	fault->in_page_table = may_be_hint && !writes;
 }
 
-void pf_pair_call(const PfSight *sight, PfRecentWrites *writes, PfPending *pending, const PfEvent *call)
+void pf_pair_call(const PfSight *sight, PfRecentWrites *writes, PfPending *pending,
+		  const PfEvent *call)
 {
 	PfFault *fault = &pending->fault;
 

@@ -31,6 +31,7 @@ bool pf_is_handled_address(const PfSight *sight, const PfPending *pending, uint6
 /* Whether a call, or the copy of the stack that was taken at it, is for this fault. */
 bool pf_is_call_for(const PfSight *sight, const PfPending *pending, const PfFaultEvent *call);
 /* Adds its first call to a fault that perf has told of. */
-void pf_pair_call(const PfSight *sight, PfRecentWrites *writes, PfPending *pending, const PfEvent *call);
+void pf_pair_call(const PfSight *sight, PfRecentWrites *writes, PfPending *pending,
+		  const PfEvent *call);
 /* How the open fault ended, given that the thread's next event is a signal for a bad access. */
 PfOutcome pf_outcome_by_signal(const PfPending *open, const PfFaultEvent *signal);

@@ -61,7 +61,9 @@ static void write_with_entry(Rig *rig, uint32_t tid, uint64_t address, uint64_t 
 
 static void raise_signal(Rig *rig, bool is_bus_error)
 {
-	rig_feed(rig, (PfEvent){ .type = PF_EVENT_SIGNAL, .tid = ROOT, .fault.is_bus_error = is_bus_error });
+	rig_feed(rig, (PfEvent){ .type = PF_EVENT_SIGNAL,
+				 .tid = ROOT,
+				 .fault.is_bus_error = is_bus_error });
 }
 
 /* The ledger has that one row, and nothing else but pairs. */
@@ -94,7 +96,8 @@ TEST(a_call_may_have_only_the_start_of_a_page_of_any_size)
 		RIG(.sight.pages = { page, page * page / 8 });
 		sample(rig, HEAP + page - 1);
 		call(rig, HEAP, 0);
-		rig_feed(rig, (PfEvent){ .type = PF_EVENT_MAJOR, .tid = ROOT, .fault.address = HEAP });
+		rig_feed(rig,
+			 (PfEvent){ .type = PF_EVENT_MAJOR, .tid = ROOT, .fault.address = HEAP });
 		sample(rig, HEAP + page);
 		call(rig, HEAP, 0);
 		expect(rig, 1, PF_CAUSE_UNEXPLAINED, 1, 1);
@@ -224,7 +227,10 @@ TEST(a_thread_opened_twice_is_counted_once)
 {
 	RIG(.sight.entry_sizes = true);
 	rig_fork(rig, ROOT, 101, true);
-	rig_feed(rig, (PfEvent){ .type = PF_EVENT_ATTACHED, .tid = 101, .pid = 101, .task = { .comm = "late", .late = true } });
+	rig_feed(rig, (PfEvent){ .type = PF_EVENT_ATTACHED,
+				 .tid = 101,
+				 .pid = 101,
+				 .task = { .comm = "late", .late = true } });
 	for (int round = 0; round < 2; round++) {
 		rig_sample(rig, 101, user_fault(HEAP));
 		rig_sample(rig, 101, user_fault(HEAP));
@@ -262,7 +268,9 @@ TEST(a_page_that_another_thread_has_just_written_proves_nothing)
 
 	for (uint64_t entry_bytes = PAGE; entry_bytes <= PAGE << 9; entry_bytes <<= 9) {
 		RIG(.sight.entry_sizes = true);
-		rig_feed(rig, (PfEvent){ .type = PF_EVENT_FORK, .tid = ROOT, .pid = ROOT, .task = thread });
+		rig_feed(rig,
+			 (PfEvent){
+				 .type = PF_EVENT_FORK, .tid = ROOT, .pid = ROOT, .task = thread });
 		write_with_entry(rig, 101, HEAP + (entry_bytes > PAGE ? PAGE : 8), 0);
 		write_with_entry(rig, ROOT, HEAP, entry_bytes);
 		rig_ledger(rig);
