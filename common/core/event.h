@@ -161,7 +161,7 @@ typedef struct {
 	bool interrupt;
 	bool is_bus_error; /* PF_EVENT_SIGNAL only */
 	PfHandlerCall call;
-	bool lacks_address;   /* a perf.data that was recorded without -d */
+	bool lacks_address;   /* a perf.data recorded without -d, or a copy taken at a signal */
 	uint64_t cgroup;      /* the id, if the feed has asked for it */
 	uint64_t entry_bytes; /* what the page table's entry maps; 0 if none, or if not asked */
 	PfCallChain kernel_chain;

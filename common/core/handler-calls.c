@@ -39,6 +39,12 @@ bool pf_is_call_for(const PfSight *sight, const PfPending *pending, const PfFaul
 	       pending->ip == call->ip && pending->fault.kernel_mode == call->kernel_mode;
 }
 
+bool pf_is_copy_for(const PfSight *sight, const PfPending *pending, const PfFaultEvent *copy)
+{
+	return copy->lacks_address ? pf_awaits_call(sight, pending) && pending->ip == copy->ip
+				   : pf_is_call_for(sight, pending, copy);
+}
+
 /* Notes a write to a page of that size. Returns whether another thread has just written it too. */
 static bool note_write(PfRecentWrites *writes, const PfPending *pending, uint64_t page_bytes)
 {

@@ -28,7 +28,8 @@ PfCause pf_cause_of_extra_call(PfLastCall *last, const PfFaultEvent *call);
 bool pf_awaits_call(const PfSight *sight, const PfPending *open);
 /* Whether an address that the handler passed on is this fault's. */
 bool pf_is_handled_address(const PfSight *sight, const PfPending *pending, uint64_t address);
-/* Whether a call, or the copy of the stack that was taken at it, is for this fault. */
+/* Whether a copy of the stack was taken at this fault's call, or at the signal that refused it. */
+bool pf_is_copy_for(const PfSight *sight, const PfPending *pending, const PfFaultEvent *copy);
 bool pf_is_call_for(const PfSight *sight, const PfPending *pending, const PfFaultEvent *call);
 /* Adds its first call to a fault that perf has told of. */
 void pf_pair_call(const PfSight *sight, PfRecentWrites *writes, PfPending *pending,

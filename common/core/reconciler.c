@@ -358,20 +358,22 @@ static void feed_handler_call(PfReconciler *self, ThreadState *state, const PfEv
 	}
 }
 
-/* The copy is taken at the call, so its fault is already open. A further call's is not needed. */
+/* The copy comes after the sample, so its fault is already open. One copy is enough for it. */
 static void feed_stack_of_call(PfReconciler *self, ThreadState *state, const PfEvent *event)
 {
 	PfPending *pending = state->open;
 	PfEvent copy = *event;
 
 	if (!pending || !pending->sampled_ns || pending->has_copy ||
-	    !pf_is_call_for(&self->setup.sight, pending, &event->fault))
+	    !pf_is_copy_for(&self->setup.sight, pending, &event->fault))
 		return;
 	copy.fault.address = pending->address;
 	pf_stacks_add(self->stacks, &state->stacks, &copy, state->thread->space,
 		      pf_policy_allows(&self->setup.policy, true, event->time_ns));
 	pf_stacks_lend(self->stacks, &state->stacks, pending);
 	pending->has_copy = true;
+	if (pending->is_signalled)
+		close_fault(self, state, false);
 }
 
 static void feed_stack(PfReconciler *self, ThreadState *state, const PfEvent *event)
@@ -487,7 +489,10 @@ static void feed_outcome(PfReconciler *self, ThreadState *state, const PfEvent *
 	if (self->setup.sight.minor_ends)
 		pending->fault.latency_ns =
 			MAX(event->time_ns - MAX(pending->began_ns, pending->sampled_ns), 0);
-	close_fault(self, state, false);
+	/* The copy of the stack that is taken at a signal can come after ftrace's record of it. */
+	if (!pending->is_signalled || !self->stacks || pending->has_copy ||
+	    !pf_awaits_call(&self->setup.sight, pending))
+		close_fault(self, state, false);
 }
 
 static void feed_signal(PfReconciler *self, ThreadState *state, const PfEvent *event)
@@ -725,7 +730,8 @@ void pf_reconciler_expect_function(PfReconciler *self, const char *name)
 /* Whether a record of this fault's end is sure to come, even after a long sleep. */
 static bool awaits_its_end(const PfReconciler *self, const PfPending *pending)
 {
-	return self->setup.sight.minor_ends && pending->sampled_ns && !pending->fault.kernel_mode;
+	return self->setup.sight.minor_ends && pending->sampled_ns && !pending->fault.kernel_mode &&
+	       !pending->is_signalled;
 }
 
 void pf_reconciler_list_open(const PfReconciler *self, GArray *open)

@@ -204,9 +204,13 @@ PfFaultTracepoints pf_trace_formats_faults(const PfTraceFormats *formats)
 	const Format *call = &formats->formats[FAULT_CALL];
 
 	if (call->id >= 0)
-		return (PfFaultTracepoints){ (uint16_t)call->id,     (uint16_t)call->id,
-					     call->fields[0].offset, call->fields[1].offset,
-					     call->fields[2].offset, call->fields[3].offset };
+		return (PfFaultTracepoints){ (uint16_t)call->id,
+					     (uint16_t)call->id,
+					     call->fields[0].offset,
+					     call->fields[1].offset,
+					     call->fields[2].offset,
+					     call->fields[3].offset,
+					     (uint16_t)MAX(formats->formats[SIGNAL].id, 0) };
 	/* The kernel makes both from one template, so their fields lie alike. */
 	return (PfFaultTracepoints){ (uint16_t)user->id,
 				     (uint16_t)formats->formats[PAGE_FAULT_KERNEL].id,

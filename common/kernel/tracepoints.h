@@ -23,12 +23,16 @@ typedef struct {
 	/* These are 0 unless both ids are that of the kprobe on the fault handler. */
 	uint16_t flags_offset;
 	uint16_t registers_offset;
+	uint16_t signal_id; /* a refused fault has no call, so its stack is taken at its signal */
 } PfFaultTracepoints;
 
 #define PF_TRACE_USER_FAULT "exceptions/page_fault_user"
 #define PF_TRACE_KERNEL_FAULT "exceptions/page_fault_kernel"
 /* This stands for the kprobe on the fault handler, which each capture names differently. */
 #define PF_TRACE_FAULT_CALL "(kprobe)"
+
+/* Keeps the signals that the kernel raises for a bad access: SIGBUS and SIGSEGV. */
+#define PF_TRACE_FILTER_FAULT_SIGNALS "(sig == 7 || sig == 11) && code > 0"
 
 /* These fire often, and outside faults too, so a capture takes them only if it asks. */
 #define PF_TRACE_PAGE_ALLOCATED "kmem/mm_page_alloc"

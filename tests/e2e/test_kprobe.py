@@ -1,11 +1,14 @@
 """ftrace's side on a kernel without the page fault tracepoints. On x86, a mount hides them."""
 
+import re
+import shlex
 from collections import Counter
 
 import pytest
 from harness import (
     ALL,
     HIDE_TRACEPOINTS,
+    IS_X86,
     TRACING,
     WORKLOAD,
     Daemon,
@@ -14,33 +17,111 @@ from harness import (
     in_region,
     kernel_state,
     rows,
+    run,
     until,
 )
 
-pytestmark = [pytest.mark.guest, pytest.mark.arm64]
+pytestmark = pytest.mark.arm64
 N = 100
 
 
 @pytest.fixture
-def pfctl(folder):
+def no_tracepoints(daemon):
+    """The daemon has mounted tracefs."""
+    if (TRACING / "events/exceptions/page_fault_user").exists():
+        pytest.skip("this kernel has the tracepoints; the arm64 guest has none")
+
+
+@pytest.fixture
+def by_kprobe(folder):
     hide = ("unshare", "--mount", "sh", "-c", f'{HIDE_TRACEPOINTS} && exec "$@"', "-")
-    with Daemon(folder, prefix=hide if (TRACING / "events/exceptions").exists() else ()) as daemon:
+    with Daemon(folder, prefix=hide if IS_X86 else ()) as daemon:
         yield daemon.pfctl
         until(lambda: not kernel_state(), "the kprobe's removal")
 
 
-def test_calls_pair_with_samples(pfctl, folder):
-    saved = folder / "saved"
+@pytest.mark.guest
+def test_calls_pair_with_samples(by_kprobe, folder):
+    pfctl, saved = by_kprobe, folder / "saved"
     ledger = pfctl.diff(*ALL, "-g", "--save", saved, "--", WORKLOAD, "touch", N)
     assert ledger["ftrace"]["feed"] == "kprobe"
     assert ledger["both"] == ledger["perf"]["counter"]
     faults = in_region(pfctl.faults("-i", saved))
-    traits = ("seen_by", "access", "kind", "reason")
+    traits = ("seen_by", "access", "kind", "reason", "stack_end")
     assert Counter(tuple(f[key] for key in traits) for f in faults) == {
-        ("both", "write", "anonymous", "first-touch"): N
+        ("both", "write", "anonymous", "first-touch", "whole"): N
     }
-    assert all(len(f["stack"]) > 2 for f in faults)
 
-    assert rows(pfctl.diff("--", WORKLOAD, "segv", N))["refused-early"] == (0, N)
-    with Target("mlock", N) as target:
-        assert rows(balanced(pfctl.while_working(target, "diff", *ALL)))["no-fault"] == (N, 0)
+    ledger = pfctl.diff("-g", "--save", saved, "--", WORKLOAD, "segv", N)
+    assert rows(ledger)["refused-early"] == (0, N)
+    faults = in_region(pfctl.faults("-i", saved))
+    assert Counter((f["kind"], f["stack_end"]) for f in faults) == {("refused", "whole"): N}
+
+
+def test_doctor_and_the_ledger_name_the_kprobe(no_tracepoints, pfctl):
+    checks = {check["id"]: check for check in pfctl.json("doctor")["checks"]}
+    assert checks["ftrace"]["ok"] and "kprobe on handle_mm_fault" in checks["ftrace"]["detail"]
+    text = pfctl("diff", "--", WORKLOAD, "read", 1).stdout
+    assert "with a kprobe" in " ".join(text.split()) and "page_fault_" not in text
+
+
+@pytest.mark.parametrize(
+    "mode, view, cause, row",
+    [("mlock", ALL, "no-fault", (N, 0)), ("read", (), "kernel-mode", (0, N)), ("touch", (), None, None)],
+)
+def test_trace_cmd_counts_what_the_ledger_said(no_tracepoints, pfctl, mode, view, cause, row):
+    """Both record the same work. "start" takes the options of "record", and needs no readers."""
+    with Target(mode, N) as target:
+        side = pfctl.diff("--duration", "10ms", *view, target.pid)["ftrace"]
+        run("sh", "-c", side["setup"])
+        try:
+            run("trace-cmd", "start", *shlex.split(side["equivalent"])[2:])
+            ledger = balanced(pfctl.while_working(target, "diff", *view))
+            run("trace-cmd", "stop")
+            trace = (TRACING / "trace").read_text()
+        finally:
+            run("trace-cmd", "reset")
+            (TRACING / "options/event-fork").write_text("0")
+            if "mm_fault " in (TRACING / "kprobe_events").read_text():
+                run("sh", "-c", f"echo -:mm_fault >>{TRACING}/kprobe_events")
+    assert len(re.findall(r" mm_fault: ", trace)) == ledger["ftrace"]["count"]
+    assert rows(ledger).get(cause) == row and max(ledger["ftrace"]["count"], ledger["perf"]["count"]) >= N
+
+
+def test_a_wait_for_the_disk_is_retried(no_tracepoints, pfctl, folder):
+    """The function tracer counts the same calls by another way."""
+    image, disk = folder / "image", folder / "disk"
+    disk.mkdir()
+    run(
+        "sh",
+        "-c",
+        f"modprobe -a loop ext4 crc32c_generic && truncate -s 8M {image} && mkfs.ext4 -q -b 4096 {image} && "
+        f"mount -o loop {image} {disk} && head -c 1M /dev/urandom >{disk}/file",
+    )
+    try:
+        with Target("evicted", 256, 16, disk / "file") as target:
+            ledger = balanced(pfctl.while_working(target, "diff", *ALL, "-l", "handle_mm_fault"))
+    finally:
+        run("umount", disk)
+    assert rows(ledger)["retried"] == (ledger["functions"][0]["retries"], 0)
+    assert rows(ledger)["retried"][0] >= ledger["major"] == 16
+
+
+def test_a_system_call_is_refused_early_too(no_tracepoints, pfctl, folder):
+    pfctl.diff("--save", folder / "saved", "--", WORKLOAD, "short-write", N)
+    refused = [f for f in in_region(pfctl.faults("-i", folder / "saved")) if f["mode"] == "kernel"]
+    assert {(f["cause"], f["kind"]) for f in refused} == {("refused-early", "refused")}
+    assert len(refused) >= N
+
+
+def test_the_next_daemon_removes_a_killed_ones_kprobe(no_tracepoints, folder):
+    def defined():
+        return "handle_mm_fault" in (TRACING / "kprobe_events").read_text()
+
+    with Daemon(folder) as daemon, Target("touch", N) as target:
+        attached = daemon.pfctl.attach("diff", target.pid)
+        daemon.kill()
+        attached.process.communicate()
+        assert defined()
+        daemon.start()
+        until(lambda: not defined(), "the sweep")

@@ -145,6 +145,23 @@ TEST(a_copy_at_a_call_goes_to_the_sample_before_it)
 	assert_int_equal(unwinder.submitted, 1);
 }
 
+TEST(a_refused_fault_gets_the_copy_from_either_side_of_its_signal)
+{
+	const PfEvent signal = { .type = PF_EVENT_SIGNAL, .tid = ROOT };
+	const PfFaultEvent at_signal = { .ip = USER_IP, .lacks_address = true };
+
+	RIG(.sight.stack_copies = true, .sight.handler_calls = true);
+	rig_sample(rig, ROOT, user_fault(8));
+	rig_feed(rig, signal);
+	copy_at(rig, 0, at_signal, CODE + 1);
+	rig_sample(rig, ROOT, user_fault(8));
+	copy_at(rig, 0, at_signal, CODE + 2);
+	rig_feed(rig, signal);
+	expect_caller(rig, 0, CODE + 1);
+	expect_caller(rig, 1, CODE + 2);
+	assert_int_equal(rig_ledger(rig).rows[PF_CAUSE_REFUSED_EARLY].perf, 2);
+}
+
 TEST(a_copy_may_come_before_or_after_the_tracepoint)
 {
 	RIG(.sight.stack_copies = true);
@@ -329,6 +346,7 @@ TEST(a_read_that_a_system_call_could_have_made_is_the_programs)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_refused_fault_gets_the_copy_from_either_side_of_its_signal),
 		cmocka_unit_test(a_copy_at_a_call_goes_to_the_sample_before_it),
 		cmocka_unit_test(a_copy_may_come_before_or_after_the_tracepoint),
 		cmocka_unit_test(a_fault_whose_copy_is_lost_borrows_no_other),

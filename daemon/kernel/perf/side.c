@@ -82,6 +82,15 @@ static struct perf_event_attr stack_attr(const PfPerfSetup *setup, bool kernel_m
 	return attr;
 }
 
+/* Its `config` is 0 if the capture has no use for it. */
+static struct perf_event_attr signal_stack_attr(const PfPerfSetup *setup)
+{
+	struct perf_event_attr attr = stack_attr(setup, false);
+
+	attr.config = setup->tracepoints.signal_id;
+	return attr;
+}
+
 static bool open_rings(PfPerfSide *side, GPtrArray *rings, GError **error)
 {
 	const uint32_t cpus = pf_cpu_limit();
@@ -205,6 +214,7 @@ bool pf_perf_side_attach(PfPerfSide *side, uint32_t tid, bool *attached, GError 
 		{ PF_STREAM_MINOR, sampler_attr(setup, PF_STREAM_MINOR) },
 		{ PF_STREAM_STACKS, stack_attr(setup, false) },
 		{ PF_STREAM_STACKS, stack_attr(setup, true) },
+		{ PF_STREAM_STACKS, signal_stack_attr(setup) },
 		{ PF_STREAM_FREQUENCY, sampler_attr(setup, PF_STREAM_FREQUENCY) },
 		{ PF_STREAM_FAULTS, sampler_attr(setup, PF_STREAM_FAULTS) },
 	};
@@ -213,6 +223,8 @@ bool pf_perf_side_attach(PfPerfSide *side, uint32_t tid, bool *attached, GError 
 	for (size_t s = 0; s < G_N_ELEMENTS(samplers); s++) {
 		const GPtrArray *rings = side->rings[samplers[s].stream];
 
+		if (samplers[s].stream == PF_STREAM_STACKS && !samplers[s].attr.config)
+			continue;
 		for (guint i = 0; i < rings->len; i++)
 			if (!pf_perf_ring_open(rings->pdata[i], &samplers[s].attr, tid))
 				return fail_unless_gone(&samplers[s].attr, error);
@@ -274,12 +286,16 @@ bool pf_perf_side_attach_cgroup(PfPerfSide *side, int cgroup_fd, GError **error)
 bool pf_perf_side_copy_stacks_in(PfPerfSide *side, int cgroup_fd, GError **error)
 {
 	const GPtrArray *rings = side->rings[PF_STREAM_STACKS];
+	const struct perf_event_attr attrs[] = { stack_attr(&side->setup, false),
+						 stack_attr(&side->setup, true),
+						 signal_stack_attr(&side->setup) };
+	const guint count = side->setup.tracepoints.signal_id ? 3 : 2;
 
-	if (!open_wide(side, PF_STREAM_STACKS, stack_attr(&side->setup, false), cgroup_fd, error) ||
-	    !open_wide(side, PF_STREAM_STACKS, stack_attr(&side->setup, true), cgroup_fd, error))
-		return false;
+	for (guint i = 0; i < count; i++)
+		if (!open_wide(side, PF_STREAM_STACKS, attrs[i], cgroup_fd, error))
+			return false;
 	for (guint i = 0; i < rings->len; i++)
-		pf_perf_ring_keep_newest(rings->pdata[i], 2);
+		pf_perf_ring_keep_newest(rings->pdata[i], count);
 	return true;
 }
 

@@ -26,6 +26,8 @@ const char *pf_stack_sample_filter(const PfFaultTracepoints *tracepoints,
 {
 	if (!tracepoints->flags_offset)
 		return NULL;
+	if (attr->config == tracepoints->signal_id)
+		return PF_TRACE_FILTER_FAULT_SIGNALS;
 	return attr->exclude_callchain_kernel ? PF_FAULT_FILTER_FIRST_USER
 					      : PF_FAULT_FILTER_FIRST_KERNEL;
 }
@@ -61,10 +63,15 @@ static bool take_fault(Reader *reader, const PfFaultTracepoints *tracepoints, ui
 		return false;
 	memcpy(&size, raw, sizeof(size));
 	raw += sizeof(size);
-	if (size < MAX(tracepoints->address_offset, tracepoints->ip_offset) + sizeof(uint64_t) ||
-	    !take(reader, (sizeof(size) + size - 1) / sizeof(uint64_t)))
+	if (!take(reader, (sizeof(size) + size - 1) / sizeof(uint64_t)))
 		return false;
 	memcpy(&id, raw, sizeof(id));
+	if (id && id == tracepoints->signal_id) {
+		*fault = (PfFaultEvent){ .lacks_address = true };
+		return true;
+	}
+	if (size < MAX(tracepoints->address_offset, tracepoints->ip_offset) + sizeof(uint64_t))
+		return false;
 	memcpy(&address, raw + tracepoints->address_offset, sizeof(address));
 	memcpy(&ip, raw + tracepoints->ip_offset, sizeof(ip));
 	*fault = pf_x86_fault(address, ip, user_limit);
@@ -121,6 +128,8 @@ bool pf_stack_sample_decode(const PfFaultTracepoints *tracepoints, uint64_t user
 		return false;
 	if (fault->kernel_mode)
 		fault->kernel_chain = chain_from_fault(chain, depth, fault);
+	if (fault->lacks_address)
+		fault->ip = copy->registers.ip;
 	fault->copy = copy;
 	return true;
 }
