@@ -26,14 +26,22 @@ typedef enum {
 typedef struct {
 	uint64_t offset; /* in the file */
 	PfExitKind kind;
-	uint8_t condition; /* the low four bits of an x86 conditional jump, or PF_ALWAYS */
 	/*
-	 * An indirect jump's target is in this register. If `in_memory` is set, it is in memory at
-	 * the register's value plus `displacement`.
+	 * A jump's condition, or PF_ALWAYS. With no register, it is the low four bits of an x86
+	 * opcode. With "pstate", it is arm64's condition code. With any other, it is 0 for a jump
+	 * that is taken if the register has none of the bits of `mask`, and 1 for the opposite.
+	 */
+	uint8_t condition;
+	/*
+	 * The register that the probe reads: for a condition, for an indirect jump's target, or for
+	 * a return address that is not in its usual place. If `in_memory` is set, the value is in
+	 * memory at the register's value plus `displacement`.
 	 */
 	const char *target_register;
 	bool in_memory;
 	int64_t displacement;
+	uint64_t mask;
+	uint32_t popped; /* the probed instruction comes before a return, and pops so many bytes */
 } PfExit;
 
 /* Code that has all its exits probed: the function, its cold parts, and what it tail-calls. */
@@ -49,10 +57,12 @@ typedef struct {
 	PfPart parts[PF_MAX_PARTS];
 } PfExits;
 
-/* The kernel's name for a register, such as "ax", as a constant. NULL if there is no such. */
+/* The kernel's name for a register, such as "ax" or "x0", as a constant. NULL if there is no such.
+ */
 const char *pf_exit_register(const char *name);
-/* Whether the jump is taken, given the CPU's flags register. */
-bool pf_exit_is_taken(const PfExit *exit, uint64_t flags);
+bool pf_exit_is_return(const PfExit *exit);
+/* Whether the jump is taken, given the flags or the register that the probe has read. */
+bool pf_exit_is_taken(const PfExit *exit, uint64_t value);
 bool pf_exits_contain(const PfExits *exits, uint64_t offset);
 
 /* Stores the exits under the keys "scope_exits" and "scope_parts". */

@@ -4,10 +4,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/symbols/arm64.h"
+
 enum {
 	/* DWARF's numbers for the stack pointer. */
 	X86_64_SP = 7,
 	I386_SP = 4,
+	ARM64_SP = 31,
 	/* In .eh_frame_hdr, and in an entry of .eh_frame. */
 	INDEX_HEADER_SIZE = 12,
 	INDEX_ROW_SIZE = 8,
@@ -191,6 +194,24 @@ bool pf_code_range_at(PfElf *elf, uint64_t address, PfCodeRange *range)
 	return segment.p_flags & PF_X;
 }
 
+uint16_t pf_code_machine(PfElf *elf)
+{
+	GElf_Ehdr header;
+
+	return gelf_getehdr(pf_elf_file(elf), &header) && header.e_ident[EI_DATA] == ELFDATA2LSB
+		       ? header.e_machine
+		       : EM_NONE;
+}
+
+/* Before version 15, clang's tables for arm64 do not show that a frame has been popped. */
+static bool follows_pop(PfElf *elf, uint64_t address)
+{
+	const uint64_t size = 32;
+	const uint8_t *before = pf_code_bytes(elf, address - size, size);
+
+	return before && pf_arm64_ends_with_pop(before, size);
+}
+
 bool pf_code_has_frame(PfElf *elf, uint64_t address)
 {
 	const bool narrow = gelf_getclass(pf_elf_file(elf)) == ELFCLASS32;
@@ -203,5 +224,8 @@ bool pf_code_has_frame(PfElf *elf, uint64_t address)
 	if (dwarf_cfi_addrframe(table, address, &frame) != 0 ||
 	    dwarf_frame_cfa(frame, &rule, &length) != 0 || length != 1 || rule->atom != DW_OP_bregx)
 		return false;
+	if (pf_code_machine(elf) == EM_AARCH64)
+		return (rule->number != ARM64_SP || rule->number2 > 0) &&
+		       !follows_pop(elf, address);
 	return rule->number != (narrow ? I386_SP : X86_64_SP) || rule->number2 > (narrow ? 4 : 8);
 }

@@ -17,5 +17,7 @@ typedef struct {
 bool pf_code_range_at(PfElf *elf, uint64_t address, PfCodeRange *range);
 /* The file's bytes at that address, or NULL if it has fewer than `size` there. */
 const uint8_t *pf_code_bytes(PfElf *elf, uint64_t address, uint64_t size);
+/* Such as EM_AARCH64. A big-endian file has EM_NONE. */
+uint16_t pf_code_machine(PfElf *elf);
 /* Whether the unwind table shows more than the return address on the stack at this instruction. */
 bool pf_code_has_frame(PfElf *elf, uint64_t address);

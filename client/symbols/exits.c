@@ -3,8 +3,9 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "client/symbols/arm64.h"
 #include "client/symbols/code.h"
-#include "client/symbols/instruction.h"
+#include "client/symbols/x86.h"
 #include "common/error.h"
 
 enum {
@@ -19,6 +20,8 @@ enum {
 	INSIDE_INSTRUCTION = 1 << 1,
 	NAMED_AS_DATA = 1 << 2,
 	FOLLOWS_CALL = 1 << 3, /* the call may never return, so this byte may be data */
+	JUMPED_TO = 1 << 4,
+	PROBED_EARLY = 1 << 5, /* a return whose probe is on the instruction before it */
 };
 
 typedef struct {
@@ -32,7 +35,7 @@ typedef struct {
 
 typedef struct {
 	PfElf *elf;
-	PfDecoder *decoder;
+	PfX86Decoder *x86; /* NULL for arm64 */
 	uint64_t entry;
 	unsigned most_tail_calls;
 	GArray *unreadable; /* the addresses of tail-called functions that are not to be followed */
@@ -145,6 +148,32 @@ static Part *follow_jump(Search *search, const Part *from, const PfInstruction *
 	return part;
 }
 
+static bool check_no_hazard(const PfInstruction *exit, GError **error)
+{
+	return !exit->hazard ||
+	       pf_fail(error, PF_ERROR_UNSUPPORTED, "its exit at 0x%" PRIx64 " is %s",
+		       exit->address, exit->hazard);
+}
+
+static bool take_return(Search *search, Part *part, const PfInstruction *instruction,
+			GError **error)
+{
+	const uint64_t at = instruction->address - part->code.address;
+	PfInstruction probed = *instruction;
+
+	if (instruction->hazard) {
+		probed.address -= instruction->size;
+		if (search->x86 || at < instruction->size ||
+		    !(part->marks[at - instruction->size] & STARTS_INSTRUCTION) ||
+		    !pf_arm64_exit_before_return(part->code.bytes + at - instruction->size,
+						 &probed.exit))
+			return check_no_hazard(instruction, error);
+		part->marks[at] |= PROBED_EARLY;
+	}
+	add_exit(search, part, &probed, part->tail_calls ? PF_EXIT_SHARED_RETURN : PF_EXIT_RETURN);
+	return true;
+}
+
 static bool take_jump(Search *search, Part *part, const PfInstruction *jump, GError **error)
 {
 	Part *to = jump->target == search->entry ? NULL : follow_jump(search, part, jump);
@@ -155,6 +184,8 @@ static bool take_jump(Search *search, Part *part, const PfInstruction *jump, GEr
 		return pf_fail(error, PF_ERROR_UNSUPPORTED,
 			       "a probe cannot tell whether the jump at 0x%" PRIx64 " is taken",
 			       jump->address);
+	else if (!check_no_hazard(jump, error))
+		return false;
 	else if (jump->target != search->entry)
 		add_exit(search, part, jump, PF_EXIT_JUMP_AWAY);
 	else
@@ -191,9 +222,8 @@ static bool take_indirect_jump(Search *search, Part *part, const PfInstruction *
 	if (jump->is_switch || pf_code_has_frame(search->elf, jump->address) ||
 	    uses_own_table(search, part, jump))
 		return true;
-	if (jump->hazard)
-		return pf_fail(error, PF_ERROR_UNSUPPORTED, "the jump at 0x%" PRIx64 " is %s",
-			       jump->address, jump->hazard);
+	if (!check_no_hazard(jump, error))
+		return false;
 	add_exit(search, part, jump, jump->exit.kind);
 	return true;
 }
@@ -204,7 +234,7 @@ static bool fail_data(uint64_t address, GError **error)
 		       "it may keep data among its instructions, at 0x%" PRIx64, address);
 }
 
-static void take_call(Part *part, const PfInstruction *call)
+static void take_call(const Search *search, Part *part, const PfInstruction *call)
 {
 	const uint64_t next = call->address + call->size;
 
@@ -214,10 +244,11 @@ static void take_call(Part *part, const PfInstruction *call)
 		g_array_append_val(part->to_visit, call->target);
 	/*
 	 * Assembly may jump over its data with a call, and then pop the return address to find that
-	 * data.
+	 * data. On arm64 it has the address at once, in the link register.
 	 */
 	if (holds(part, call->target) && call->target > next &&
-	    (part->code.bytes[call->target - part->code.address] & 0xf8) == POP_REGISTER)
+	    (!search->x86 ||
+	     (part->code.bytes[call->target - part->code.address] & 0xf8) == POP_REGISTER))
 		part->marks[next - part->code.address] |= NAMED_AS_DATA;
 }
 
@@ -241,16 +272,14 @@ static bool take_instruction(Search *search, Part *part, const PfInstruction *in
 		part->marks[instruction->operand - part->code.address] |= NAMED_AS_DATA;
 	switch (instruction->flow) {
 	case PF_FLOW_RETURN:
-		add_exit(search, part, instruction,
-			 part->tail_calls ? PF_EXIT_SHARED_RETURN : PF_EXIT_RETURN);
-		return true;
+		return take_return(search, part, instruction, error);
 	case PF_FLOW_INDIRECT_JUMP:
 		return take_indirect_jump(search, part, instruction, error);
 	case PF_FLOW_JUMP:
 	case PF_FLOW_COUNTED_JUMP:
 		return take_jump(search, part, instruction, error);
 	case PF_FLOW_CALL:
-		take_call(part, instruction);
+		take_call(search, part, instruction);
 		return true;
 	default:
 		return true;
@@ -264,15 +293,25 @@ static bool continues_after(const PfInstruction *instruction)
 	       (instruction->flow != PF_FLOW_JUMP || instruction->exit.condition != PF_ALWAYS);
 }
 
+static bool decode_bytes(PfX86Decoder *x86, const uint8_t *bytes, size_t size, uint64_t address,
+			 PfInstruction *instruction)
+{
+	return x86 ? pf_x86_decode(x86, bytes, size, address, instruction)
+		   : pf_arm64_decode(bytes, size, address, instruction);
+}
+
 static bool decode(const Search *search, const Part *part, uint64_t at, uint64_t end,
 		   PfInstruction *instruction, GError **error)
 {
-	return pf_decode_instruction(search->decoder, part->code.bytes + at, end - at,
-				     part->code.address + at, instruction) ||
-	       pf_fail(error, PF_ERROR_UNSUPPORTED,
-		       "the bytes at 0x%" PRIx64 " are data, or an instruction that Capstone does "
-		       "not know",
-		       part->code.address + at);
+	const uint64_t address = part->code.address + at;
+
+	if (!decode_bytes(search->x86, part->code.bytes + at, end - at, address, instruction))
+		return pf_fail(error, PF_ERROR_UNSUPPORTED,
+			       "the bytes at 0x%" PRIx64
+			       " are data, or an instruction that %s does not know",
+			       address, search->x86 ? "Capstone" : "pfctl");
+	return !pf_symtab_marks_data(pf_elf_symtab(search->elf), address) ||
+	       fail_data(address, error);
 }
 
 /* Assembly may run off its end, over any padding, into the next function. That is a tail call. */
@@ -287,8 +326,7 @@ static bool fall_into_next(Search *search, const Part *part, uint64_t last_addre
 		const uint8_t *bytes = pf_code_bytes(search->elf, step.target, LONGEST_INSTRUCTION);
 
 		if (!bytes ||
-		    !pf_decode_instruction(search->decoder, bytes, LONGEST_INSTRUCTION, step.target,
-					   &padding) ||
+		    !decode_bytes(search->x86, bytes, LONGEST_INSTRUCTION, step.target, &padding) ||
 		    padding.flow != PF_FLOW_PADDING)
 			return true;
 		step.target += padding.size;
@@ -312,6 +350,7 @@ static bool visit(Search *search, Part *part, uint64_t address, GError **error)
 {
 	PfInstruction instruction;
 
+	part->marks[address - part->code.address] |= JUMPED_TO;
 	for (uint64_t at = address - part->code.address;
 	     at < part->code.size && !(part->marks[at] & STARTS_INSTRUCTION);
 	     at += instruction.size) {
@@ -390,6 +429,17 @@ static bool check_no_data_after_calls(const Part *part, GError **error)
 	return true;
 }
 
+static bool check_no_probe_is_passed(const Part *part, GError **error)
+{
+	for (uint64_t at = 0; at < part->code.size; at++)
+		if ((part->marks[at] & PROBED_EARLY) && (part->marks[at] & JUMPED_TO))
+			return pf_fail(error, PF_ERROR_UNSUPPORTED,
+				       "a jump leads straight to the return at 0x%" PRIx64
+				       ", which the kernel cannot probe",
+				       part->code.address + at);
+	return true;
+}
+
 static bool has_work(const Part *part)
 {
 	return part->to_visit->len || !part->gaps_checked;
@@ -411,7 +461,8 @@ static bool read_part(Search *search, Part *part, GError **error)
 			return false;
 	}
 	part->gaps_checked = true;
-	return check_no_data_after_calls(part, error) && check_no_overlap(search, part, error);
+	return check_no_data_after_calls(part, error) && check_no_overlap(search, part, error) &&
+	       check_no_probe_is_passed(part, error);
 }
 
 /* Returns the part that could not be read, or NULL. */
@@ -459,19 +510,20 @@ static bool search_function(Search *search, const PfCodeRange *function, GError 
 	}
 }
 
-static PfDecoder *new_decoder(PfElf *elf)
+/* Leaves `x86` NULL for an arm64 file, which needs no state. */
+static bool open_decoder(PfElf *elf, PfX86Decoder **x86)
 {
-	GElf_Ehdr header;
+	const uint16_t machine = pf_code_machine(elf);
 
-	if (!gelf_getehdr(pf_elf_file(elf), &header) ||
-	    (header.e_machine != EM_X86_64 && header.e_machine != EM_386))
-		return NULL;
-	return pf_decoder_new(header.e_machine == EM_386);
+	if (machine == EM_X86_64 || machine == EM_386)
+		*x86 = pf_x86_decoder_new(machine == EM_386);
+	return *x86 || machine == EM_AARCH64;
 }
 
 bool pf_check_entry(PfElf *elf, const PfElfSymbol *function, GError **error)
 {
-	g_autoptr(PfDecoder) decoder = new_decoder(elf);
+	g_autoptr(PfX86Decoder) x86 = NULL;
+	const bool can_decode = open_decoder(elf, &x86);
 	PfInstruction first;
 	PfCodeRange code;
 
@@ -482,8 +534,7 @@ bool pf_check_entry(PfElf *elf, const PfElfSymbol *function, GError **error)
 	if (code.address != function->address)
 		return pf_fail(error, PF_ERROR_UNSUPPORTED, "it lies in the middle of %s",
 			       code.name ? code.name : "another function");
-	if (decoder &&
-	    pf_decode_instruction(decoder, code.bytes, code.size, code.address, &first) &&
+	if (can_decode && decode_bytes(x86, code.bytes, code.size, code.address, &first) &&
 	    first.hazard)
 		return pf_fail(error, PF_ERROR_UNSUPPORTED, "it starts with %s", first.hazard);
 	return true;
@@ -491,16 +542,18 @@ bool pf_check_entry(PfElf *elf, const PfElfSymbol *function, GError **error)
 
 PfExits *pf_find_exits(PfElf *elf, const PfElfSymbol *function, GError **error)
 {
-	g_autoptr(PfDecoder) decoder = new_decoder(elf);
+	g_autoptr(PfX86Decoder) x86 = NULL;
+	const bool can_decode = open_decoder(elf, &x86);
 	g_autoptr(GArray) unreadable = g_array_new(FALSE, FALSE, sizeof(uint64_t));
 	g_autoptr(GPtrArray) parts = g_ptr_array_new_with_free_func(free_part);
 	g_autofree PfExits *found = g_new0(PfExits, 1);
-	Search search = { elf,	 decoder, function->address, LONGEST_TAIL_CHAIN, unreadable,
-			  parts, found };
+	Search search = {
+		elf, x86, function->address, LONGEST_TAIL_CHAIN, unreadable, parts, found
+	};
 	PfCodeRange code;
 
-	if (!decoder || !pf_code_range_at(elf, function->address, &code)) {
-		pf_fail(error, PF_ERROR_UNSUPPORTED, "pfctl reads x86 code only");
+	if (!can_decode || !pf_code_range_at(elf, function->address, &code)) {
+		pf_fail(error, PF_ERROR_UNSUPPORTED, "pfctl reads only x86 and arm64 code");
 		return NULL;
 	}
 	if (!search_function(&search, &code, error))

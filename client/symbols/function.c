@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "client/output.h"
+#include "client/symbols/code.h"
 #include "client/symbols/exits.h"
 #include "client/symbols/files.h"
 #include "common/copy.h"
@@ -39,6 +40,23 @@ static char *find_binary(const char *name, uint32_t pid)
 	const char *line = strrchr(maps, '\n');
 
 	return g_strdup_printf("/proc/%u/root%s", pid, strchr(line ? line : maps, '/'));
+}
+
+/* The kernel would write its own CPU's breakpoints into code that an emulator runs. */
+static bool check_machine(PfElf *elf, const char *binary, GError **error)
+{
+	const uint16_t machine = pf_code_machine(elf);
+#ifdef __aarch64__
+	const bool can_probe = machine == EM_AARCH64;
+#else
+	const bool can_probe = machine == EM_X86_64 || machine == EM_386;
+#endif
+
+	return can_probe ||
+	       pf_fail(error, PF_ERROR_UNSUPPORTED,
+		       "%s holds code for another CPU, which this kernel cannot probe; "
+		       "use --syscall instead",
+		       binary);
 }
 
 static bool check_not_go(PfElf *elf, const char *binary, GError **error)
@@ -240,7 +258,8 @@ int pf_function_locate(PfOptions *options, uint32_t pid, bool return_probe, GErr
 		pf_fail(error, PF_ERROR_UNSUPPORTED,
 			"%s is not an ELF file; for a script, name its interpreter",
 			options->scope_binary);
-	else if (check_not_go(elf, options->scope_binary, error) &&
+	else if (check_machine(elf, options->scope_binary, error) &&
+		 check_not_go(elf, options->scope_binary, error) &&
 		 plan_probes(elf, options, return_probe, error))
 		return fcntl(fd, F_DUPFD_CLOEXEC, 0);
 	return -1;

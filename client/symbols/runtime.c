@@ -26,7 +26,9 @@ static const char services[] =
 	"(w?mem(set|cpy|pcpy|move|cmp|r?chr)|bzero|st[rp]n?(cpy|cat|len|cmp|casecmp|r?chr|str)"
 	"|v?(f|s|sn|as|d)?printf|v?[fs]?scanf|f?(puts|gets)|f(open|read|write|close|flush)"
 	"|get(line|delim)|p?(read|write)v?|recv(from|msg)?|(open|read)dir|mmap|fork|setlocale"
-	"|pthread_create)(64)?(" END "|_(chk|sse|ssse|avx|evex|erms))";
+	"|pthread_create)(64)?(" END "|_(chk|sse|ssse|avx|evex|erms))"
+	"|^__(mem(set|cpy|move|chr)|strlen)_"
+	"(generic|a?simd|nosimd|sve|mops|mte|zva|a64fx|thunderx|falkor|kunpeng|emag|oryon)";
 
 static const char runtimes[] =
 	/* C, and the way from the entry point to main and back. */
@@ -36,6 +38,9 @@ static const char runtimes[] =
 	"|init_cacheinfo|(init|update)_cpu_features|handle_(intel|amd)|intel_check_word)" END
 	"|^(__libc_|__GI_|_IO_|_dl_|_nl_|_int_(malloc|free|realloc|memalign)|__pthread_|__tunable)"
 	"|^(__register_frame_info|__ctype_init|__internal_atexit|__lll_|do_tunable_)|@plt$"
+	/* What arm64 adds to those, its atomic operations, and the linker's stubs for far calls. */
+	"|^(thread_start|call_weak_fn|__wrap_main|init_have_lse_atomics|__kernel_rt_sigreturn)$"
+	"|^__aarch64_(cas|swp|ld(add|clr|eor|set)|sync_cache)|^__\\w+_veneer$|^__AArch64\\w+Thunk_"
 	/* C++. */
 	"|^(std|__gnu_cxx|__cxxabiv1)::|^(__cxa_|__gxx_|_Unwind_)"
 	/* Rust. A trait's method goes by its type or, if that has no path, by the trait. */

@@ -220,7 +220,7 @@ static inline bool pf_is_kernel_worker_name(const char *comm)
 typedef struct {
 	uint64_t ip;
 	uint64_t value;		 /* the flags at a conditional jump, or an indirect jump's target */
-	uint64_t return_address; /* the word on top of the stack */
+	uint64_t return_address; /* from the top of the stack, or the link register */
 	uint64_t exit_number;	 /* counted from 1; 0 at an entry that is no exit */
 } PfProbeHit;
 

@@ -140,10 +140,13 @@ static bool is_in_probe_page(const PfThread *thread, uint64_t address)
 	return region && strcmp(region->object->name, "[uprobes]") == 0;
 }
 
-/* The open call that this stack pointer and return address belong to. */
-static PfFrame *find_frame(const PfThread *thread, const PfCountersEvent *sample)
+/*
+ * The open call that this stack pointer and return address belong to. Only the low half of
+ * the address is compared, which pointer authentication leaves alone.
+ */
+static PfFrame *find_frame(const PfThread *thread, const PfCountersEvent *sample, uint32_t popped)
 {
-	PfFrame *frame = pf_frames_find(frames_of(thread), sample->stack_pointer);
+	PfFrame *frame = pf_frames_find(frames_of(thread), sample->stack_pointer + popped);
 
 	return frame && frame->caller == (uint32_t)sample->probe.return_address ? frame : NULL;
 }
@@ -151,7 +154,7 @@ static PfFrame *find_frame(const PfThread *thread, const PfCountersEvent *sample
 static PfReentry judge_reentry(const PfMeter *meter, const PfThread *thread,
 			       const PfCountersEvent *sample)
 {
-	PfFrame *frame = find_frame(thread, sample);
+	PfFrame *frame = find_frame(thread, sample, 0);
 
 	/* Under a return probe, a tail call finds the kernel's return address already in place. */
 	if (!meter->setup.exits && is_in_probe_page(thread, sample->probe.return_address))
@@ -194,9 +197,9 @@ static void take_return(PfMeter *meter, const PfThread *thread, const PfEvent *e
 	const PfFrames *frames = frames_of(thread);
 	PfFrame *frame = stack_pointer ? NULL : pf_frames_newest(frames);
 
-	/* The return has popped its address: eight bytes, or four in a 32-bit program. */
-	for (uint64_t popped = 8; stack_pointer && !frame && popped; popped -= 4)
-		frame = pf_frames_find(frames, stack_pointer - popped);
+	/* On x86 the return has popped eight bytes, or four in a 32-bit program. On arm64, none. */
+	for (int popped = 8; stack_pointer && !frame && popped >= 0; popped -= 4)
+		frame = pf_frames_find(frames, stack_pointer - (uint64_t)popped);
 	if (frame)
 		complete(meter, thread, frame, event->time_ns);
 	else if (thread->tid != meter->launching_tid)
@@ -217,12 +220,12 @@ static PfExitKind resolve_jump(const PfMeter *meter, const PfExit *exit, const P
 static void take_exit(PfMeter *meter, const PfThread *thread, const PfEvent *event)
 {
 	const PfProbeHit *hit = &event->counters.probe;
-	PfFrame *frame = find_frame(thread, &event->counters);
 
 	if (!hit->exit_number || hit->exit_number > meter->setup.exits->exit_count)
 		return;
 
 	const PfExit *exit = &meter->setup.exits->exits[hit->exit_number - 1];
+	PfFrame *frame = find_frame(thread, &event->counters, exit->popped);
 	const PfExitKind kind =
 		exit->kind == PF_EXIT_JUMP_INDIRECT ? resolve_jump(meter, exit, hit) : exit->kind;
 

@@ -7,11 +7,13 @@ typedef enum {
 	PF_MACHINE_NONE, /* the thread has no user mode, as one of io_uring's workers */
 	PF_MACHINE_X86_64,
 	PF_MACHINE_I386,
+	PF_MACHINE_ARM64,
+	PF_MACHINE_ARM32, /* its stacks are not unwound */
 	PF_MACHINE_COUNT,
 } PfMachine;
 
 enum {
-	PF_MOST_REGISTERS = 16,
+	PF_MOST_REGISTERS = 32,
 	/* perf's default of 8 KiB holds only half of python3's stacks. */
 	PF_STACK_COPY_BYTES = 32768,
 };
@@ -21,6 +23,7 @@ typedef struct {
 	uint64_t ip;
 	uint64_t sp;
 	uint64_t values[PF_MOST_REGISTERS]; /* by DWARF's numbers for that machine */
+	uint64_t signature_bits; /* where pointer authentication signs a return address, or 0 */
 } PfRegisters;
 
 /* The bytes may be secrets. They go to the unwinder, and nowhere else. */

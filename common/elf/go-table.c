@@ -36,7 +36,8 @@ typedef struct {
 struct PfGoTable {
 	uint32_t magic;
 	size_t word_bytes;
-	size_t field_bytes; /* of a function's start, and of the offset of its record */
+	size_t instruction_bytes; /* the unit of lengths of code: 1 on x86, and 4 on arm64 */
+	size_t field_bytes;	  /* of a function's start, and of the offset of its record */
 	size_t count;
 	uint64_t text; /* what the starts count from */
 	Bytes names;
@@ -76,8 +77,9 @@ static bool read_header(Bytes bytes, PfGoTable *table)
 	const uint64_t magic = number_at(bytes, 0, HEADER_INSTRUCTION_BYTES);
 	Bytes words = skip(bytes, HEADER_WORDS);
 
+	table->instruction_bytes = number_at(bytes, HEADER_INSTRUCTION_BYTES, 1);
 	if ((magic != MAGIC_1_16 && magic != MAGIC_1_18 && magic != MAGIC_1_20) ||
-	    number_at(bytes, HEADER_INSTRUCTION_BYTES, 1) != 1)
+	    (table->instruction_bytes != 1 && table->instruction_bytes != 4))
 		return false;
 	table->magic = (uint32_t)magic;
 	table->word_bytes = number_at(bytes, HEADER_WORD_BYTES, 1);
@@ -234,7 +236,7 @@ bool pf_go_table_frame_bytes(const PfGoTable *table, const PfGoFunction *functio
 		if (!take_varint(&runs, &change) || !change || !take_varint(&runs, &length))
 			return false;
 		size += change & 1 ? ~(int64_t)(change >> 1) : (int64_t)(change >> 1);
-		end += length;
+		end += length * table->instruction_bytes;
 		if (address < end) {
 			*bytes = (uint32_t)size;
 			return size >= 0 && size <= INT32_MAX;

@@ -6,6 +6,7 @@
 
 #include <string.h>
 
+#include "common/elf/arm64.h"
 #include "common/elf/sections.h"
 
 enum {
@@ -73,7 +74,7 @@ static uint64_t slot_of(const Plt *plt, const uint8_t *code, size_t size, uint64
 	return code[at + 1] == JUMP_THROUGH_EBX ? plt->got_address + (uint64_t)operand : 0;
 }
 
-static void find_stubs(Plt *plt, const Elf_Data *data, const GElf_Shdr *header)
+static void find_x86_stubs(Plt *plt, const Elf_Data *data, const GElf_Shdr *header)
 {
 	const uint8_t *code = data ? data->d_buf : NULL;
 
@@ -90,6 +91,35 @@ static void find_stubs(Plt *plt, const Elf_Data *data, const GElf_Shdr *header)
 
 		if (stub.slot)
 			g_array_append_val(plt->stubs, stub);
+	}
+}
+
+/* A stub is adrp x16, ldr x17, add x16 and br x17. Branch protection adds up to two instructions.
+ */
+static void find_arm64_stubs(Plt *plt, const Elf_Data *data, const GElf_Shdr *header)
+{
+	const uint32_t bti_c = 0xd503245f, br_x17 = 0xd61f0220;
+	const uint8_t *code = data ? data->d_buf : NULL;
+
+	for (size_t at = 0; code && at + STUB_BYTES <= data->d_size; at += PF_ARM64_BYTES) {
+		const uint32_t adrp = pf_arm64_word(code + at);
+		const uint32_t load = pf_arm64_word(code + at + PF_ARM64_BYTES);
+
+		if ((adrp & 0x9f00001f) != 0x90000010 || (load & 0xffc003ff) != 0xf9400211)
+			continue;
+
+		const size_t before = at && pf_arm64_word(code + at - PF_ARM64_BYTES) == bti_c
+					      ? PF_ARM64_BYTES
+					      : 0;
+		const size_t after =
+			pf_arm64_word(code + at + STUB_BYTES - PF_ARM64_BYTES) == br_x17
+				? 0
+				: PF_ARM64_BYTES;
+		const Stub stub = { pf_arm64_named_address(adrp, header->sh_addr + at) +
+					    pf_arm64_field(load, 10, 12) * sizeof(uint64_t),
+				    header->sh_offset + at - before, before + STUB_BYTES + after };
+
+		g_array_append_val(plt->stubs, stub);
 	}
 }
 
@@ -175,14 +205,20 @@ void pf_add_plt_names(PfSymbolTable *table, const PfSymtab *symtab)
 	GElf_Shdr header;
 
 	if (!gelf_getehdr(file, &start) ||
-	    (start.e_machine != EM_X86_64 && start.e_machine != EM_386))
+	    (start.e_machine != EM_X86_64 && start.e_machine != EM_386 &&
+	     start.e_machine != EM_AARCH64))
 		return;
 	plt.is_32_bit = start.e_machine == EM_386;
 	if (pf_find_section(file, ".got.plt", &header) || pf_find_section(file, ".got", &header))
 		plt.got_address = header.sh_addr;
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(file, section));)
-		if (holds_stubs(pf_section_name(file, section, &header)))
-			find_stubs(&plt, elf_getdata(section, NULL), &header);
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(file, section));) {
+		if (!holds_stubs(pf_section_name(file, section, &header)))
+			continue;
+		if (start.e_machine == EM_AARCH64)
+			find_arm64_stubs(&plt, elf_getdata(section, NULL), &header);
+		else
+			find_x86_stubs(&plt, elf_getdata(section, NULL), &header);
+	}
 	g_array_sort(stubs, by_slot);
 	for (Elf_Scn *section = NULL; stubs->len && (section = elf_nextscn(file, section));)
 		if (gelf_getshdr(section, &header) && holds_relocations(&header))

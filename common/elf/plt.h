@@ -1,4 +1,4 @@
-/* Names the stubs through which x86 code calls other libraries, as in "memcpy@plt". */
+/* Names the stubs through which code calls other libraries, as in "memcpy@plt". */
 #pragma once
 
 #include "common/elf/symtab.h"

@@ -7,12 +7,19 @@
 /* Any number of entries can point to one long string, and each entry's name is copied later. */
 #define MOST_NAME_BYTES ((size_t)512 << 20)
 
+/* Arm's assemblers mark where code starts with a symbol "$x", and where data does with "$d". */
+typedef struct {
+	uint64_t address;
+	bool is_data;
+} Mark;
+
 PfSymtab *pf_symtab_new(Elf *file, bool is_stripped)
 {
 	PfSymtab *symtab = g_new(PfSymtab, 1);
 
 	*symtab = (PfSymtab){ file, is_stripped, g_array_new(FALSE, FALSE, sizeof(PfElfSymbol)),
-			      g_string_chunk_new(4096) };
+			      g_string_chunk_new(4096),
+			      .marks = g_array_new(FALSE, FALSE, sizeof(Mark)) };
 	return symtab;
 }
 
@@ -21,6 +28,7 @@ void pf_symtab_free(PfSymtab *symtab)
 	if (!symtab)
 		return;
 	g_array_unref(symtab->symbols);
+	g_array_unref(symtab->marks);
 	g_string_chunk_free(symtab->names);
 	g_free(symtab);
 }
@@ -52,6 +60,36 @@ static uint64_t rest_of_code_section(Elf *file, GElf_Word index, GElf_Addr from)
 	return header.sh_size - MIN(from - header.sh_addr, header.sh_size);
 }
 
+/* 32-bit Arm has "$a" and "$t" for its two kinds of code. */
+static bool is_mark(const char *name)
+{
+	return name[0] == '$' && name[1] && strchr("xdat", name[1]) && (!name[2] || name[2] == '.');
+}
+
+static int by_address_then_code(const void *a, const void *b)
+{
+	const Mark *x = a, *y = b;
+
+	if (x->address != y->address)
+		return x->address < y->address ? -1 : 1;
+	return y->is_data - x->is_data;
+}
+
+bool pf_symtab_marks_data(const PfSymtab *symtab, uint64_t address)
+{
+	guint low = 0, high = symtab->marks->len;
+
+	while (low < high) {
+		const guint middle = low + (high - low) / 2;
+
+		if (g_array_index(symtab->marks, Mark, middle).address <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low && g_array_index(symtab->marks, Mark, low - 1).is_data;
+}
+
 void pf_symtab_add(PfSymtab *symtab, const PfSymtabEntry *entry)
 {
 	const char *name = entry->name;
@@ -62,6 +100,14 @@ void pf_symtab_add(PfSymtab *symtab, const PfSymtabEntry *entry)
 		return;
 	if (type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_OBJECT && type != STT_NOTYPE)
 		return;
+	if (type == STT_NOTYPE && is_mark(name)) {
+		const Mark mark = { entry->address, name[1] == 'd' };
+
+		/* A mark holds only within its section, and only those among code are of use. */
+		if (rest_of_code_section(entry->holder, entry->section, entry->raw.st_value))
+			g_array_append_val(symtab->marks, mark);
+		return;
+	}
 	symtab->name_bytes += strnlen(name, MOST_NAME_BYTES - symtab->name_bytes);
 	if (symtab->name_bytes == MOST_NAME_BYTES)
 		return;
@@ -95,6 +141,7 @@ void pf_symtab_sort(PfSymtab *symtab)
 	if (symtab->name_bytes == MOST_NAME_BYTES)
 		g_array_set_size(symtab->symbols, 0);
 	g_array_sort(symtab->symbols, by_offset_then_rank);
+	g_array_sort(symtab->marks, by_address_then_code);
 }
 
 PfSymtab *pf_symtab_read(Elf *file)

@@ -21,6 +21,7 @@ typedef struct {
 	GArray *symbols;  /* PfElfSymbol */
 	GStringChunk *names;
 	size_t name_bytes; /* of all entries together */
+	GArray *marks;	   /* private to symtab.c */
 } PfSymtab;
 
 /* An entry, which may come from a separate debug file. */
@@ -41,6 +42,8 @@ void pf_symtab_add(PfSymtab *symtab, const PfSymtabEntry *entry);
  * together, none is kept.
  */
 void pf_symtab_sort(PfSymtab *symtab);
+/* Whether an Arm file says that it keeps data at this address among its code. */
+bool pf_symtab_marks_data(const PfSymtab *symtab, uint64_t address);
 
 /* Reads and sorts the file's own .symtab, or else its .dynsym. */
 PfSymtab *pf_symtab_read(Elf *file);

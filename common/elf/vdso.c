@@ -86,7 +86,8 @@ void pf_add_vdso_names(PfSymbolTable *table)
 	for (guint i = 0; i < symtab->symbols->len; i++) {
 		const PfElfSymbol *symbol = &g_array_index(symtab->symbols, PfElfSymbol, i);
 
-		if (!g_str_has_prefix(symbol->name, "__vdso_"))
+		if (!g_str_has_prefix(symbol->name, "__vdso_") &&
+		    !g_str_has_prefix(symbol->name, "__kernel_"))
 			continue;
 		pf_symbol_table_add(table, symbol->offset, symbol->size, symbol->name);
 		name_body(table, file, image, symbol);

@@ -17,29 +17,27 @@ enum {
 	CALLS = 300,
 };
 
-#ifdef __x86_64__
-#define EMPTY_KERNEL_FUNCTION "__x64_sys_getppid"
-#else
+/*
+ * The empty function starts as most do, with a push. A uprobe emulates that on x86, and steps over
+ * it on arm64. EMPTY_FUNCTION_BODY is the number of bytes before its return instruction.
+ */
+#ifdef __aarch64__
 #define EMPTY_KERNEL_FUNCTION "__arm64_sys_getppid"
+#define EMPTY_FUNCTION_CODE "stp x29, x30, [sp, #-16]!; ldp x29, x30, [sp], #16; ret"
+#define EMPTY_FUNCTION_BODY 8
+#else
+#define EMPTY_KERNEL_FUNCTION "__x64_sys_getppid"
+#define EMPTY_FUNCTION_CODE "push %rbp; pop %rbp; ret"
+#define EMPTY_FUNCTION_BODY 2
 #endif
 
-#ifdef __x86_64__
-/* It starts as most functions do, with a push, which a uprobe emulates. */
 __asm__(".pushsection .text\n"
+	".balign 4\n"
 	".globl pf_empty_function\n"
 	".hidden pf_empty_function\n"
-	"pf_empty_function: push %rbp; pop %rbp; ret\n"
+	"pf_empty_function: " EMPTY_FUNCTION_CODE "\n"
 	".popsection");
 void pf_empty_function(void);
-#else
-__attribute__((noinline)) static void pf_empty_function(void)
-{
-	__asm__ volatile("");
-}
-#endif
-
-/* The number of bytes from the entry to the return instruction. Only x86 has probes on exits. */
-#define EMPTY_FUNCTION_BODY 2
 
 static void find_offset(const PfMapEvent *map, void *data)
 {

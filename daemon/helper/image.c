@@ -8,6 +8,8 @@
 
 enum {
 	ENTRY_CODE_BYTES = 128,
+	/* On arm64, the first entry of a PLT pushes two registers for the loader. */
+	PLT_HEADER_BYTES = 32,
 	/* A compile of C++ passes through about 10,000 addresses. */
 	MOST_RULES = 1 << 17,
 };
@@ -18,6 +20,7 @@ struct PfImage {
 	PfMachine machine;
 	uint64_t entry;
 	bool is_python;
+	GElf_Shdr plt;
 	GArray *segments; /* GElf_Phdr, of executable code */
 	PfGoTable *go;
 	Dwarf_CFI *eh_frame;
@@ -57,6 +60,8 @@ static PfMachine machine_of(const GElf_Ehdr *header)
 		return PF_MACHINE_X86_64;
 	case EM_386:
 		return PF_MACHINE_I386;
+	case EM_AARCH64:
+		return PF_MACHINE_ARM64;
 	default:
 		return PF_MACHINE_NONE;
 	}
@@ -85,6 +90,8 @@ static bool survey_sections(PfImage *image)
 		const char *name = pf_section_name(image->elf, section, &header);
 
 		image->is_python |= strcmp(name, ".PyRuntime") == 0;
+		if (strcmp(name, ".plt") == 0)
+			image->plt = header;
 		if (g_str_has_suffix(name, "debug_frame")) {
 			has_debug_frame = true;
 		} else if (strstr(name, "debug_")) {
@@ -150,6 +157,15 @@ static bool find_address(const PfImage *image, uint64_t offset, uint64_t *addres
 	return false;
 }
 
+/* Linkers write no rules for the stubs on arm64. */
+static bool is_in_stub(const PfImage *image, uint64_t address)
+{
+	const uint64_t within = address - image->plt.sh_addr;
+
+	return image->machine == PF_MACHINE_ARM64 && within >= PLT_HEADER_BYTES &&
+	       within < image->plt.sh_size;
+}
+
 static PfRule *make_rule(const PfImage *image, uint64_t offset)
 {
 	const PfArchitecture *architecture = pf_architecture(image->machine);
@@ -157,6 +173,8 @@ static PfRule *make_rule(const PfImage *image, uint64_t offset)
 
 	if (!find_address(image, offset, &address))
 		return NULL;
+	if (is_in_stub(image, address))
+		return pf_rule_of_stub(architecture);
 
 	/* Go's .debug_frame tells neither where a stack ends nor where it switches. */
 	PfRule *rule = pf_rule_from_go(image->go, address, architecture);

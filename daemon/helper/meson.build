@@ -1,5 +1,6 @@
 sources = files(
     '../base/datagram.c',
+    'arm64.c',
     'confine.c',
     'expression.c',
     'frame.c',

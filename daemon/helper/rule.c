@@ -2,6 +2,7 @@
 
 #include <dwarf.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "common/copy.h"
 
@@ -10,9 +11,29 @@ const PfArchitecture *pf_architecture(PfMachine machine)
 	static const PfArchitecture architectures[PF_MACHINE_COUNT] = {
 		[PF_MACHINE_X86_64] = { .word_bytes = 8, .sp = 7, .fp = 6, .ip = 16 },
 		[PF_MACHINE_I386] = { .word_bytes = 4, .sp = 4, .fp = 5, .ip = 8 },
+		[PF_MACHINE_ARM64] = { .word_bytes = 8, .sp = 31, .fp = 29, .ip = 32, .link = 30 },
 	};
 
 	return &architectures[machine];
+}
+
+static PfRule *new_rule(const PfArchitecture *architecture, size_t most_saved)
+{
+	PfRule *rule = g_malloc0(sizeof(PfRule) + most_saved * sizeof(PfSavedRegister));
+
+	rule->cfa_register = architecture->sp;
+	rule->return_register = architecture->link ? architecture->link : architecture->ip;
+	return rule;
+}
+
+static void add_saved(PfRule *rule, uint8_t number, int64_t offset)
+{
+	rule->saved[rule->saved_count++] = (PfSavedRegister){ number, { .offset = offset } };
+}
+
+PfRule *pf_rule_of_stub(const PfArchitecture *architecture)
+{
+	return new_rule(architecture, 0);
 }
 
 static PfLocation copy_expression(const Dwarf_Op *ops, size_t count)
@@ -59,10 +80,13 @@ static bool locate_registers(Dwarf_Frame *frame, const PfArchitecture *architect
 
 		if (dwarf_frame_register(frame, number, room, &ops, &count) < 0)
 			return false;
-		/* Start-up code marks the outermost frame with an undefined return address. */
-		if (count == 0 && number == architecture->ip) {
+		if (count == 0 && number == rule->return_register &&
+		    (number == architecture->ip || number == architecture->link)) {
+			/* Start-up code marks the outermost frame with an undefined return address.
+			 */
 			rule->is_outermost = ops != NULL;
-			return rule->is_outermost;
+			if (rule->is_outermost || number == architecture->ip)
+				return rule->is_outermost;
 		}
 		if (count && !(number == architecture->sp && is_cfa_itself(ops, count)))
 			rule->saved[rule->saved_count++] =
@@ -78,12 +102,16 @@ PfRule *pf_rule_from_cfi(Dwarf_CFI *cfi, uint64_t address, const PfArchitecture 
 	if (!cfi || dwarf_cfi_addrframe(cfi, address, &frame) < 0)
 		return NULL;
 
-	PfRule *rule =
-		g_malloc0(sizeof(PfRule) + (architecture->ip + 1U) * sizeof(PfSavedRegister));
-	const bool usable =
-		dwarf_frame_info(frame, NULL, NULL, &rule->is_signal_frame) == architecture->ip &&
-		locate_cfa(frame, architecture, rule) &&
-		locate_registers(frame, architecture, rule);
+	PfRule *rule = new_rule(architecture, architecture->ip + 1U);
+	const int column = dwarf_frame_info(frame, NULL, NULL, &rule->is_signal_frame);
+
+	/* Assembly may keep its return address in another register than the link register. */
+	rule->return_register = (uint8_t)column;
+
+	const bool usable = (column == architecture->ip ||
+			     (architecture->link && column > 0 && column < architecture->sp)) &&
+			    locate_cfa(frame, architecture, rule) &&
+			    locate_registers(frame, architecture, rule);
 
 	free(frame);
 	if (usable)
@@ -91,6 +119,29 @@ PfRule *pf_rule_from_cfi(Dwarf_CFI *cfi, uint64_t address, const PfArchitecture 
 				 sizeof(PfRule) + rule->saved_count * sizeof(PfSavedRegister));
 	pf_rule_free(rule);
 	return NULL;
+}
+
+/*
+ * A Go function with a frame keeps the link register at the bottom of it. A signal handler fakes a
+ * call of two functions, and first pushes the link register of the code that it interrupted.
+ */
+static void locate_go_link(PfRule *rule, const PfArchitecture *architecture, const char *name,
+			   int64_t bytes)
+{
+	const int64_t pushed = 16;
+
+	rule->cfa.offset = bytes;
+	if (!bytes)
+		return;
+	if (strcmp(name, "runtime.sigpanic") != 0 && strcmp(name, "runtime.asyncPreempt") != 0) {
+		add_saved(rule, architecture->link, -bytes);
+		return;
+	}
+	rule->cfa.offset += pushed;
+	rule->is_signal_frame = true;
+	rule->return_register = architecture->ip;
+	add_saved(rule, architecture->ip, -rule->cfa.offset);
+	add_saved(rule, architecture->link, -pushed);
 }
 
 PfRule *pf_rule_from_go(const PfGoTable *table, uint64_t address,
@@ -103,14 +154,16 @@ PfRule *pf_rule_from_go(const PfGoTable *table, uint64_t address,
 	    !pf_go_table_frame_bytes(table, &function, address, &bytes))
 		return NULL;
 
-	PfRule *rule = g_malloc0(sizeof(PfRule) + sizeof(PfSavedRegister));
+	PfRule *rule = new_rule(architecture, 2);
 
 	rule->is_outermost = function.is_outermost;
 	rule->switches_stack = function.switches_stack;
-	rule->cfa_register = architecture->sp;
-	rule->cfa.offset = (int64_t)bytes + architecture->word_bytes;
-	rule->saved[rule->saved_count++] =
-		(PfSavedRegister){ architecture->ip, { .offset = -architecture->word_bytes } };
+	if (architecture->link) {
+		locate_go_link(rule, architecture, function.name, bytes);
+	} else {
+		rule->cfa.offset = (int64_t)bytes + architecture->word_bytes;
+		add_saved(rule, architecture->ip, -architecture->word_bytes);
+	}
 	return rule;
 }
 

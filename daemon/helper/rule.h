@@ -13,7 +13,8 @@ typedef struct {
 	uint8_t word_bytes;
 	uint8_t sp;
 	uint8_t fp;
-	uint8_t ip; /* it is also the highest, and the column of the return address */
+	uint8_t ip;   /* it is also the highest */
+	uint8_t link; /* where a call leaves its return address; 0 if that is the stack */
 } PfArchitecture;
 
 const PfArchitecture *pf_architecture(PfMachine machine);
@@ -36,6 +37,7 @@ typedef struct {
 	bool is_signal_frame; /* the next frame was interrupted, so it is at no return address */
 	bool switches_stack;  /* the caller's frame may lie on another stack */
 	uint8_t cfa_register;
+	uint8_t return_register; /* once restored, it holds the return address */
 	uint8_t saved_count;
 	PfLocation cfa; /* its base is `cfa_register` */
 	PfSavedRegister saved[];
@@ -45,4 +47,6 @@ typedef struct {
 PfRule *pf_rule_from_cfi(Dwarf_CFI *cfi, uint64_t address, const PfArchitecture *architecture);
 PfRule *pf_rule_from_go(const PfGoTable *table, uint64_t address,
 			const PfArchitecture *architecture);
+/* For code that has not touched the stack or the link register. */
+PfRule *pf_rule_of_stub(const PfArchitecture *architecture);
 void pf_rule_free(PfRule *rule);

@@ -2,14 +2,13 @@
 
 #include <string.h>
 
+#include "daemon/helper/arm64.h"
 #include "daemon/helper/expression.h"
 
 enum {
 	MOST_ARGUMENTS = 1 << 20,
 	/* The 32-bit loader's entry point aligns the stack, and pushes four words for its calls. */
 	MOST_ENTRY_WORDS = 7,
-	/* A frame pointer that lies further above the stack pointer is some other value. */
-	LARGEST_FRAME_BYTES = 1 << 20,
 };
 
 typedef struct {
@@ -75,31 +74,48 @@ static bool recover(PfFrame *frame, const PfSavedRegister *saved, uint64_t cfa, 
 	return pf_frame_read(frame, address, value);
 }
 
+/* The last part of a step. The call has overwritten what the caller had in its link register. */
+static bool return_through(PfFrame *frame, uint8_t number)
+{
+	const PfArchitecture *architecture = frame->architecture;
+	uint64_t address;
+
+	if (number == architecture->ip)
+		return true;
+	if (!pf_frame_register(frame, number, &address))
+		return false;
+	frame->registers[architecture->ip] = pf_frame_strip(frame, address);
+	frame->unknown |= pf_register_bit(architecture->link);
+	return true;
+}
+
 static bool step_by_rule(PfFrame *frame, const PfRule *rule)
 {
 	uint64_t values[G_N_ELEMENTS(frame->registers)], cfa;
-	uint32_t recovered = 0;
+	uint64_t recovered = 0;
 
-	if (!find_cfa(frame, rule, &cfa))
+	if ((frame->sp_is_floor && !pf_arm64_settle_sp(frame, rule)) ||
+	    !find_cfa(frame, rule, &cfa))
 		return false;
+	frame->sp_is_floor = false;
 	/* Each rule reads this frame's registers, so none may change until all are known. */
 	for (size_t i = 0; i < rule->saved_count; i++) {
 		if (recover(frame, &rule->saved[i], cfa, &values[i]))
-			recovered |= 1U << i;
-		else if (rule->saved[i].number == frame->architecture->ip)
+			recovered |= UINT64_C(1) << i;
+		else if (rule->saved[i].number == rule->return_register)
 			return false;
 	}
 	frame->registers[frame->architecture->sp] = cfa;
 	for (size_t i = 0; i < rule->saved_count; i++) {
 		const uint8_t number = rule->saved[i].number;
 
-		frame->unknown |= 1U << number;
+		frame->unknown |= pf_register_bit(number);
 		if (recovered >> i & 1) {
 			frame->registers[number] = values[i];
-			frame->unknown &= ~(1U << number);
+			frame->unknown &= ~pf_register_bit(number);
 		}
 	}
-	return true;
+	return return_through(frame, rule->return_register);
 }
 
 /* The code that holds the address `words` above the stack pointer, or NULL. */
@@ -119,9 +135,13 @@ static bool step_over(PfFrame *frame, uint64_t words)
 {
 	const PfArchitecture *architecture = frame->architecture;
 	const uint64_t address = stack_pointer(frame) + words * architecture->word_bytes;
+	uint64_t word;
 
 	frame->registers[architecture->sp] = address + architecture->word_bytes;
-	return pf_frame_read(frame, address, &frame->registers[architecture->ip]);
+	if (!pf_frame_read(frame, address, &word))
+		return false;
+	frame->registers[architecture->ip] = pf_frame_strip(frame, word);
+	return true;
 }
 
 static const PfRule *find_rule(const Cursor *cursor, const PfMappedCode *code, uint64_t address)
@@ -129,6 +149,14 @@ static const PfRule *find_rule(const Cursor *cursor, const PfMappedCode *code, u
 	return code && code->image ? pf_image_rule(code->image, offset_in_file(code, address),
 						   cursor->frame.copy->registers.machine)
 				   : NULL;
+}
+
+static bool keeps_frame_pointer(const PfRule *rule, const PfArchitecture *architecture)
+{
+	int64_t offset;
+
+	return (!rule->cfa.ops && rule->cfa_register == architecture->fp) ||
+	       (architecture->link && pf_arm64_find_record(rule, &offset));
 }
 
 /*
@@ -144,9 +172,10 @@ static bool may_skip_caller(Cursor *cursor, uint64_t base)
 
 	for (uint64_t at = stack_pointer(frame); at < base && pf_frame_read(frame, at, &word);
 	     at += frame->architecture->word_bytes) {
-		const PfRule *rule = find_rule(cursor, find_code(cursor->map, word - 1), word - 1);
+		const uint64_t call = pf_frame_strip(frame, word) - 1;
+		const PfRule *rule = find_rule(cursor, find_code(cursor->map, call), call);
 
-		if (rule && !rule->cfa.ops && rule->cfa_register == frame->architecture->fp)
+		if (rule && keeps_frame_pointer(rule, frame->architecture))
 			return true;
 	}
 	return false;
@@ -160,14 +189,15 @@ static bool step_by_frame_pointer(Cursor *cursor)
 
 	if (!pf_frame_register(frame, architecture->fp, &base))
 		return false;
-	if (base % architecture->word_bytes || base - stack_pointer(frame) > LARGEST_FRAME_BYTES ||
+	if (base % architecture->word_bytes ||
+	    base - stack_pointer(frame) > PF_LARGEST_FRAME_BYTES ||
 	    (cursor->code && may_skip_caller(cursor, base))) {
 		frame->failure = PF_STACK_NO_RULE;
 		return false;
 	}
 	/* Nothing says where the function saved the other registers. */
-	frame->unknown =
-		~(1U << architecture->sp | 1U << architecture->fp | 1U << architecture->ip);
+	frame->unknown = ~(pf_register_bit(architecture->sp) | pf_register_bit(architecture->fp) |
+			   pf_register_bit(architecture->ip));
 	frame->registers[architecture->sp] = base;
 	return pf_frame_read(frame, base, &frame->registers[architecture->fp]) &&
 	       step_over(frame, 1);
@@ -188,15 +218,42 @@ static bool is_python_trampoline(Cursor *cursor)
 	       peek_caller(cursor, 1) == callee;
 }
 
+/*
+ * Whether the link register is all that knows this frame's caller. Once a function has made its
+ * frame record, the register repeats the address in there, or points into the function itself.
+ */
+static bool has_caller_in_link(Cursor *cursor)
+{
+	PfFrame *frame = &cursor->frame;
+	const PfArchitecture *architecture = frame->architecture;
+	uint64_t link, record, recorded;
+
+	if (!pf_frame_register(frame, architecture->link, &link))
+		return false;
+	link = pf_frame_strip(frame, link);
+	if (pf_frame_register(frame, architecture->fp, &record) &&
+	    pf_frame_read(frame, record + architecture->word_bytes, &recorded) &&
+	    pf_frame_strip(frame, recorded) == link)
+		return false;
+
+	const PfMappedCode *code = find_code(cursor->map, link - 1);
+
+	return code != cursor->code || find_rule(cursor, code, link - 1);
+}
+
 static bool step_without_rule(Cursor *cursor)
 {
 	PfFrame *frame = &cursor->frame;
+	const uint8_t link = frame->architecture->link;
 
-	if (is_python_trampoline(cursor))
+	/* With a link register, neither way out tells how large this frame is. */
+	frame->sp_is_floor = link != 0;
+	if (!link && is_python_trampoline(cursor))
 		return step_over(frame, 1);
 	/* Before a function has made its frame, the frame pointer would skip its caller. */
-	if (cursor->interrupted && peek_caller(cursor, 0))
-		return step_over(frame, 0);
+	if (cursor->interrupted &&
+	    (link ? has_caller_in_link(cursor) : peek_caller(cursor, 0) != NULL))
+		return link ? return_through(frame, link) : step_over(frame, 0);
 	/* If not even the top of the stack was copied, no rule would have helped. */
 	if (!frame->copy->copied)
 		return false;
@@ -263,6 +320,10 @@ static PfStackEnd take_frame(Cursor *cursor, PfWalk *walk)
 		cursor->code = find_code(cursor->map, address);
 
 	const PfRule *rule = find_rule(cursor, cursor->code, address);
+
+	if (!rule && frame->architecture->link)
+		rule = pf_arm64_signal_rule(frame);
+
 	const bool is_signal_frame = rule && rule->is_signal_frame;
 
 	/* A handler returns to the start of the signal frame's code, and not past a call. */
@@ -279,6 +340,13 @@ static PfStackEnd take_frame(Cursor *cursor, PfWalk *walk)
 
 void pf_unwind(const PfStackCopy *copy, const PfCodeMap *map, PfWalk *walk)
 {
+	if (copy->registers.machine == PF_MACHINE_ARM32) {
+		walk->end = PF_STACK_NO_RULE;
+		walk->depth = 1;
+		walk->addresses[0] = copy->registers.ip;
+		return;
+	}
+
 	Cursor cursor = { .map = map, .frame = pf_frame_from_copy(copy), .interrupted = true };
 
 	walk->depth = 0;

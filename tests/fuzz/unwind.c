@@ -10,15 +10,18 @@
 enum {
 	CODE_START = 0x10000,
 	CODE_END = 0x20000,
+	REGISTERS = 16,
+	/* On arm64 they are x15 to x30, which include the frame pointer and the link register. */
+	FIRST_ARM64_REGISTER = 15,
 };
 
 /* The file follows. */
 typedef struct {
-	uint16_t is_narrow;
+	uint16_t machine;
 	uint16_t copied;
 	uint32_t ip;
 	uint32_t sp;
-	uint32_t values[PF_MOST_REGISTERS];
+	uint32_t values[REGISTERS];
 	uint8_t stack[256];
 } Input;
 
@@ -45,15 +48,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	g_autofree uint8_t *bytes = pf_memdup(input.stack, copied);
 	g_autoptr(PfImage) image = read_image(data + sizeof(input), size - sizeof(input));
 	PfMappedCode code = { CODE_START, CODE_END, 0, image };
+	const PfMachine machine = PF_MACHINE_X86_64 + input.machine % (PF_MACHINE_COUNT - 1);
+	const size_t first = machine == PF_MACHINE_ARM64 ? FIRST_ARM64_REGISTER : 0;
 	PfStackCopy copy = {
-		{ input.is_narrow ? PF_MACHINE_I386 : PF_MACHINE_X86_64, input.ip, input.sp },
+		{ machine, input.ip, input.sp },
 		bytes,
 		copied,
 		sizeof(input.stack),
 	};
 
-	for (size_t i = 0; i < PF_MOST_REGISTERS; i++)
-		copy.registers.values[i] = input.values[i];
+	for (size_t i = 0; i < REGISTERS; i++)
+		copy.registers.values[first + i] = input.values[i];
 	pf_unwind(&copy, &(PfCodeMap){ 1, &code }, &walk);
 	g_assert(walk.depth >= 1 && walk.depth <= PF_MAX_FRAMES && walk.addresses[0] == input.ip);
 	g_assert(walk.end != PF_STACK_UNKNOWN && walk.end != PF_STACK_LOST);

@@ -27,6 +27,13 @@ enum {
 	MOST_OPEN_KERNEL_CALLS = 4096,
 };
 
+/* Where a function finds its return address, at its entry and at its exits. */
+#ifdef __aarch64__
+#define RETURN_ADDRESS "%x30"
+#else
+#define RETURN_ADDRESS "$stack0"
+#endif
+
 static const char *events_file(const PfProbeSite *site)
 {
 	return site->scope == PF_SCOPE_KERNEL_FUNCTION ? "kprobe_events" : "uprobe_events";
@@ -57,8 +64,12 @@ static bool find_syscall(PfProbes *probes, const char *name, GError **error)
 {
 	/* Inside the kernel, a few are not called what syscalls(2) calls them. */
 	static const char *const renamed[][2] = {
-		{ "stat", "newstat" },	 { "fstat", "newfstat" },      { "lstat", "newlstat" },
-		{ "uname", "newuname" }, { "sendfile", "sendfile64" }, { "umount2", "umount" },
+		{ "stat", "newstat" },		 { "fstat", "newfstat" },
+		{ "lstat", "newlstat" },	 { "uname", "newuname" },
+		{ "sendfile", "sendfile64" },	 { "umount2", "umount" },
+#ifdef __aarch64__
+		{ "fadvise64", "fadvise64_64" }, { "personality", "arm64_personality" },
+#endif
 	};
 	const char *inner = name;
 
@@ -166,8 +177,11 @@ static char *describe_arguments(const PfProbeSite *site, uint32_t exit_number)
 		value = g_strconcat("%", exit->target_register, NULL);
 	else
 		value = g_strdup(exit && exit->condition != PF_ALWAYS ? "%flags" : "\\0");
-	return g_strdup_printf("value=%s:x64 returns_to=$stack0:x64 exit_number=\\%u:u64", value,
-			       exit_number);
+
+	const bool reads_return_address = exit && exit->target_register && pf_exit_is_return(exit);
+
+	return g_strdup_printf("value=%s:x64 returns_to=%s:x64 exit_number=\\%u:u64", value,
+			       reads_return_address ? value : RETURN_ADDRESS, exit_number);
 }
 
 /*

@@ -7,6 +7,7 @@
 #include "common/options.h"
 #include "daemon/kernel/perf/event-names.h"
 #include "daemon/kernel/perf/record.h"
+#include "daemon/kernel/perf/registers.h"
 #include "daemon/kernel/proc/machine.h"
 
 struct PfPerfGroup {
@@ -33,7 +34,7 @@ static struct perf_event_attr member_attr(const PfGroupSetup *setup, guint index
 	attr.sample_period = 1;
 	attr.sample_id_all = 1;
 	attr.sample_type = pf_perf_sample_type(PF_STREAM_SCOPE, setup->user_stack);
-	attr.sample_regs_user = setup->user_stack ? PF_PERF_STACK_POINTER : 0;
+	attr.sample_regs_user = setup->user_stack ? PF_SAMPLED_STACK_POINTER : 0;
 	return attr;
 }
 

@@ -76,7 +76,7 @@ uint64_t pf_perf_sample_type(PfStream stream, bool stacks)
 		return always | PERF_SAMPLE_RAW;
 	case PF_STREAM_SCOPE:
 		return always | PERF_SAMPLE_READ | (stacks ? PERF_SAMPLE_RAW : 0) |
-		       (stacks && PF_PERF_STACK_POINTER != 0 ? PERF_SAMPLE_REGS_USER : 0);
+		       (stacks ? PERF_SAMPLE_REGS_USER : 0);
 	default:
 		return always;
 	}
@@ -151,7 +151,7 @@ static bool decode_probe(const uint64_t *words, size_t count, PfCountersEvent *c
 		memcpy(&counters->probe, (const char *)words + sizeof(raw_size) + common_fields,
 		       sizeof(counters->probe));
 	/* The registers start with their ABI, which is 0 for a kernel thread. */
-	if (PF_PERF_STACK_POINTER != 0 && count - raw_words >= 2 && words[raw_words])
+	if (count - raw_words >= 2 && words[raw_words])
 		counters->stack_pointer = words[raw_words + 1];
 	return true;
 }

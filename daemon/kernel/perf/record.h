@@ -9,13 +9,6 @@
  */
 uint64_t pf_perf_sample_type(PfStream stream, bool stacks);
 
-/* PERF_REG_X86_SP. Elsewhere a return does not move the stack pointer, and calls pair by order. */
-#ifdef __x86_64__
-#define PF_PERF_STACK_POINTER (UINT64_C(1) << 7)
-#else
-#define PF_PERF_STACK_POINTER 0
-#endif
-
 /* The tracepoint cgroup_attach_task, and where its records have each field. */
 typedef struct {
 	uint16_t id;

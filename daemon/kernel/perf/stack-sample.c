@@ -4,6 +4,7 @@
 
 #include "common/kernel/fault-call.h"
 #include "common/kernel/x86.h"
+#include "daemon/kernel/perf/registers.h"
 
 typedef struct {
 	const uint64_t *at;
@@ -14,7 +15,7 @@ void pf_stack_sample_request(struct perf_event_attr *attr, bool kernel_mode)
 {
 	attr->sample_type |= PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_RAW | PERF_SAMPLE_REGS_USER |
 			     PERF_SAMPLE_STACK_USER;
-	attr->sample_regs_user = PF_X86_SAMPLED_REGISTERS;
+	attr->sample_regs_user = PF_SAMPLED_REGISTERS;
 	attr->sample_stack_user = PF_STACK_COPY_BYTES;
 	attr->exclude_callchain_user = 1;
 	attr->exclude_callchain_kernel = !kernel_mode;
@@ -88,7 +89,7 @@ static bool take_fault(Reader *reader, const PfFaultTracepoints *tracepoints, ui
 static bool take_copy(Reader *reader, PfStackCopy *copy)
 {
 	const uint64_t abi = take_word(reader);
-	const uint64_t *registers = abi ? take(reader, PF_X86_SAMPLED_REGISTER_COUNT) : NULL;
+	const uint64_t *registers = abi ? take(reader, PF_SAMPLED_REGISTER_COUNT) : NULL;
 	const uint64_t requested = take_word(reader);
 	const uint64_t *bytes = take(reader, requested / sizeof(uint64_t));
 	const uint64_t copied = requested ? take_word(reader) : 0;
@@ -100,7 +101,7 @@ static bool take_copy(Reader *reader, PfStackCopy *copy)
 			       .copied = (uint32_t)copied,
 			       .requested = (uint32_t)requested };
 	if (registers)
-		copy->registers = pf_x86_registers(registers, abi == PERF_SAMPLE_REGS_ABI_32);
+		copy->registers = pf_sampled_registers(registers, abi == PERF_SAMPLE_REGS_ABI_32);
 	return true;
 }
 

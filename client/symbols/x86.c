@@ -1,4 +1,4 @@
-#include "client/symbols/instruction.h"
+#include "client/symbols/x86.h"
 
 #include <capstone.h>
 #include <string.h>
@@ -7,13 +7,13 @@ enum {
 	NOTRACK_PREFIX = 0x3e,
 };
 
-struct PfDecoder {
+struct PfX86Decoder {
 	csh handle;
 	cs_insn *decoded;
 	bool is_32_bit;
 };
 
-PfDecoder *pf_decoder_new(bool is_32_bit)
+PfX86Decoder *pf_x86_decoder_new(bool is_32_bit)
 {
 	csh handle;
 
@@ -21,13 +21,13 @@ PfDecoder *pf_decoder_new(bool is_32_bit)
 		return NULL;
 	cs_option(handle, CS_OPT_DETAIL, CS_OPT_ON);
 
-	PfDecoder *decoder = g_new(PfDecoder, 1);
+	PfX86Decoder *decoder = g_new(PfX86Decoder, 1);
 
-	*decoder = (PfDecoder){ handle, cs_malloc(handle), is_32_bit };
+	*decoder = (PfX86Decoder){ handle, cs_malloc(handle), is_32_bit };
 	return decoder;
 }
 
-void pf_decoder_free(PfDecoder *decoder)
+void pf_x86_decoder_free(PfX86Decoder *decoder)
 {
 	cs_free(decoder->decoded, 1);
 	cs_close(&decoder->handle);
@@ -35,7 +35,7 @@ void pf_decoder_free(PfDecoder *decoder)
 }
 
 /* Capstone's "rax" and "eax" are the kernel's "ax". */
-static const char *register_name(const PfDecoder *decoder, x86_reg reg)
+static const char *register_name(const PfX86Decoder *decoder, x86_reg reg)
 {
 	const char *name = reg == X86_REG_INVALID ? NULL : cs_reg_name(decoder->handle, reg);
 
@@ -44,7 +44,7 @@ static const char *register_name(const PfDecoder *decoder, x86_reg reg)
 }
 
 /* A probe can read a register, or memory at a fixed distance from one. It cannot add two. */
-static void locate_target(const PfDecoder *decoder, PfInstruction *instruction)
+static void locate_target(const PfX86Decoder *decoder, PfInstruction *instruction)
 {
 	const cs_x86_op *operand = &decoder->decoded->detail->x86.operands[0];
 	PfExit *exit = &instruction->exit;
@@ -65,7 +65,7 @@ static void locate_target(const PfDecoder *decoder, PfInstruction *instruction)
 	exit->kind = exit->target_register ? PF_EXIT_JUMP_INDIRECT : PF_EXIT_JUMP_UNREAD;
 }
 
-static PfFlow flow_of(const PfDecoder *decoder)
+static PfFlow flow_of(const PfX86Decoder *decoder)
 {
 	const cs_insn *decoded = decoder->decoded;
 
@@ -145,7 +145,7 @@ static bool differs_in_64_bit_mode(const cs_insn *decoded)
 	return (x86->opcode[0] & 0xf0) == 0x40;
 }
 
-static const char *find_hazard(const PfDecoder *decoder)
+static const char *find_hazard(const PfX86Decoder *decoder)
 {
 	if (is_mistaken_for_jump(decoder->decoded->bytes, decoder->decoded->size))
 		return "an AVX instruction that the kernel would skip under a probe";
@@ -171,8 +171,8 @@ static bool has_wrong_size(const cs_insn *decoded)
 	return decoded->size != 6 + has_immediate;
 }
 
-bool pf_decode_instruction(PfDecoder *decoder, const uint8_t *bytes, size_t size, uint64_t address,
-			   PfInstruction *instruction)
+bool pf_x86_decode(PfX86Decoder *decoder, const uint8_t *bytes, size_t size, uint64_t address,
+		   PfInstruction *instruction)
 {
 	const cs_insn *decoded = decoder->decoded;
 	const cs_x86 *x86 = &decoded->detail->x86;
