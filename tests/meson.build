@@ -57,28 +57,36 @@ protected_stubs = is_x86 ? '-Wl,-z,now,-z,ibtplt' : '-Wl,-z,now,-z,pac-plt'
 foreach name, flags : {'lazy': '-Wl,-z,lazy', 'protected': protected_stubs}
     executable('borrowed-' + name, 'workloads/borrowed.c', c_args: strict, link_args: flags, override_options: plain)
 endforeach
-if is_x86
-    # Without position-independent code, a switch jumps through an indexed table.
-    foreach name, flags : {'O0': ['-O0'], 'O2': ['-O2'], 'fixed': ['-O2', '-fno-pie']}
-        executable(
-            'calls-' + name,
-            'workloads/calls.cpp',
-            cpp_args: flags,
-            link_args: ['-Wl,-z,now', name == 'fixed' ? '-no-pie' : '-pie'],
-            dependencies: dependency('threads'),
-            override_options: plain,
-        )
-    endforeach
-    # A static program has no index of its unwind entries.
+calls = files('workloads/calls.cpp')
+# Without position-independent code, a switch on x86 jumps through an indexed table.
+calls_builds = {'O0': ['-O0'], 'O2': ['-O2'], 'fixed': ['-O2', '-fno-pie']}
+if not is_x86
+    calls += files('workloads/shapes-arm64.S')
+    # With armv8.3, a return and the check of its address are one instruction.
+    calls_builds += {
+        'protected': ['-O2', '-mbranch-protection=standard', '-freorder-blocks-and-partition'],
+        'retaa': ['-O2', '-mbranch-protection=standard', '-march=armv8.3-a'],
+    }
+endif
+foreach name, flags : calls_builds
     executable(
-        'calls-static',
-        'workloads/calls.cpp',
-        cpp_args: '-O2',
-        link_args: '-static',
+        'calls-' + name,
+        calls,
+        cpp_args: flags,
+        link_args: ['-Wl,-z,now', name == 'fixed' ? '-no-pie' : '-pie'],
         dependencies: dependency('threads'),
         override_options: plain,
     )
-endif
+endforeach
+# A static program has no index of its unwind entries.
+executable(
+    'calls-static',
+    calls,
+    cpp_args: '-O2',
+    link_args: '-static',
+    dependencies: dependency('threads'),
+    override_options: plain,
+)
 foreach name, flags : {
     'callers': ['-g'],
     'callers-static': ['-g', '-static'],
@@ -96,9 +104,7 @@ foreach name : ['first', 'second']
     shared_module(name, 'workloads/plugin.cpp', cpp_args: '-DNAMESPACE=' + name, override_options: plain)
 endforeach
 subdir('workloads/findings')
-if is_x86
-    subdir('workloads/stacks')
-endif
+subdir('workloads/stacks')
 
 cmocka = dependency('cmocka', include_type: 'system')
 rig = static_library('rig', 'unit/list-feed.c', 'unit/rig.c', c_args: strict, dependencies: [cmocka, common])

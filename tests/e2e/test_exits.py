@@ -7,7 +7,7 @@ import signal
 
 import pytest
 
-from harness import BUILD, NOBODY, Client, Daemon, Target, freeze, read_line, run
+from harness import BUILD, IS_X86, NOBODY, Client, Daemon, Target, freeze, read_line, run
 
 MS = 1000000
 OPTIMISED = BUILD / "tests/calls-O2"
@@ -15,6 +15,10 @@ BUILDS = [
     pytest.param(BUILD / "tests/calls-O0", id="O0"),
     pytest.param(OPTIMISED, id="O2"),
 ]
+if not IS_X86:
+    BUILDS = [pytest.param(BUILD / f"tests/calls-{name}", id=name) for name in ("protected", "retaa")]
+x86 = pytest.mark.x86("the instruction is x86's")
+not_x86 = pytest.mark.skipif(IS_X86, reason="the instruction is arm64's")
 MISSING = ("unfinished", "unmatched", "left_by_jump", "lost", "broken", "unfollowed")
 
 
@@ -78,6 +82,12 @@ def test_the_program_is_unharmed_and_its_calls_count(
         ("O2", "falls_through", 0),
         ("O2", "only_returns", 0),
         ("O2", "own_constant", 0),
+        pytest.param("O2", "leaves_if_less", 10, marks=not_x86),
+        pytest.param("O2", "leaves_if_zero", 1, marks=not_x86),
+        pytest.param("O2", "leaves_if_bit", 28, marks=not_x86),
+        pytest.param("O2", "returns_by_x15", 0, marks=not_x86),
+        pytest.param("protected", "through_pointer", 60, marks=not_x86),
+        pytest.param("protected", "split", 0, marks=not_x86),
     ],
 )
 def test_each_shape_of_optimised_code(pfctl, own, build, function, left):
@@ -99,7 +109,7 @@ def test_a_compilers_copy_of_the_function_is_named(pfctl, own):
 
 
 def test_a_cold_part_is_found_with_no_symbol(pfctl, own):
-    program = own(OPTIMISED)
+    program = own(OPTIMISED if IS_X86 else BUILD / "tests/calls-protected")
     assert "catcher.cold" in run("nm", program).stdout
     run("strip", "--keep-symbol=catcher", program)
     assert measure(pfctl, program, "catcher", "catches")[0] == calls(10)
@@ -132,14 +142,30 @@ def test_a_program_copied_over_the_probed_file_is_unharmed(pfctl, own, join):
         ("data_after_abort", "data among its instructions"),
         ("calls_over_data", "data among its instructions"),
         ("falls_into_table", "runs on into code that cannot be followed"),
-        ("starts_with_avx", "AVX"),
-        ("starts_locked", "cannot put a probe"),
+        pytest.param("starts_with_avx", "AVX", marks=x86),
+        pytest.param("starts_locked", "cannot put a probe", marks=x86),
+        pytest.param("unnamed_data", "data among its instructions", marks=not_x86),
+        pytest.param("starts_with_svc", "cannot put a probe", marks=not_x86),
+        pytest.param("starts_with_literal", "load from a fixed address", marks=not_x86),
+        pytest.param("leaves_atomic", "atomic sequence", marks=not_x86),
+        pytest.param("jumps_to_retaa", "straight to the return", marks=not_x86),
     ],
 )
 def test_what_is_not_provably_safe_is_refused(pfctl, own, name, says):
     pfctl.refuses("latency", "--function", name, "-x", own(OPTIMISED), "--", "true", says=says)
 
 
+def test_code_for_another_cpu_is_refused(pfctl, own):
+    program = own(OPTIMISED)
+    with open(program, "r+b") as file:
+        file.seek(18)
+        file.write(bytes([183 if IS_X86 else 62]))  # e_machine: arm64, or x86-64
+    for options in ((), ("--allow-unwinding",)):
+        scope = ("--function", "split", "-x", program, *options)
+        pfctl.refuses("latency", *scope, "--", "true", says="another CPU")
+
+
+@x86
 def test_an_instruction_whose_size_capstone_misreads_is_refused(pfctl, own):
     if not run("pkg-config", "--modversion", "capstone").stdout.startswith("4."):
         pytest.skip("only Capstone 4 is known to misread it")
@@ -148,6 +174,7 @@ def test_an_instruction_whose_size_capstone_misreads_is_refused(pfctl, own):
 
 
 @pytest.mark.parametrize("name", ["loads_first", "jumps_through_pointer"])
+@x86
 def test_32_bit_code_that_the_kernel_would_rewrite_is_refused(pfctl, own, name):
     program = own(BUILD / "tests/narrow")
     pfctl.refuses("latency", "--function", name, "-x", program, "--", program, says="32-bit")

@@ -8,6 +8,7 @@ import signal
 import pytest
 from harness import (
     BUILD,
+    IS_X86,
     WORKLOAD,
     Client,
     Daemon,
@@ -20,6 +21,7 @@ from harness import (
 )
 
 MS = 1000000
+SYSCALL_PREFIX = "__x64_sys_" if IS_X86 else "__arm64_sys_"
 TASKS = [
     pytest.param((0,), 1, id="alone"),
     pytest.param((3,), 3, id="threads"),
@@ -34,7 +36,7 @@ def user(name):
 def scopes(syscall, function):
     return [
         pytest.param(("--syscall", syscall), id="syscall", marks=pytest.mark.kernels),
-        pytest.param(("--function", "__x64_sys_" + syscall), id="kernel", marks=pytest.mark.guest),
+        pytest.param(("--function", SYSCALL_PREFIX + syscall), id="kernel", marks=pytest.mark.guest),
         pytest.param(function, id="user", marks=pytest.mark.kernels),
     ]
 
@@ -297,7 +299,7 @@ def test_perf_ftrace_latency_agrees(pfctl):
         "latency",
         "--json",
         "--function",
-        "__x64_sys_nanosleep",
+        SYSCALL_PREFIX + "nanosleep",
         "--",
         "perf",
         "ftrace",

@@ -5,7 +5,7 @@ import re
 from itertools import groupby
 
 import pytest
-from harness import BUILD, GLIBC, REGION, TOP, in_region, run
+from harness import BUILD, GLIBC, IS_X86, REGION, TOP, in_region, run
 
 FOLDER = BUILD / "tests/workloads/stacks"
 STACKS = FOLDER / "stacks"
@@ -13,7 +13,10 @@ LIBRARY = FOLDER / "libstacks.so"
 # Stands for a run of frames that are not the workload's. Their names depend on debug packages.
 OTHER = "..."
 MAIN = ["main", OTHER, "_start"]
+# On arm64, only a caller's frame record tells where its frame begins after code with no rule.
+FRAMED = STACKS if IS_X86 else FOLDER / "stacks-protected"
 kernels = pytest.mark.kernels
+pytestmark = pytest.mark.arm64
 
 
 def functions_of(*files):
@@ -55,8 +58,7 @@ def case(mode, frames, end="whole", argument="", **options):
         case("on_signal_stack", ["touch", "handler", OTHER], "elsewhere"),
         case("in_thread", ["touch", "thread_main", OTHER]),
         case("after_fork", ["touch", "after_fork", *MAIN]),
-        case("after_exec", ["touch", "call_touch", *MAIN], argument=FOLDER / "stacks-python"),
-        case("generated", ["touch", OTHER, "generated", *MAIN]),
+        case("after_exec", ["touch", "call_touch", *MAIN], argument=FOLDER / "stacks-debug-frame"),
         case(
             "closed_library",
             ["library_touch", "construct", OTHER, "closed_library", *MAIN],
@@ -66,6 +68,27 @@ def case(mode, frames, end="whole", argument="", **options):
 )
 def test_frames(pfctl, mode, argument, frames, end):
     assert unwound(region_fault(pfctl, STACKS, mode, argument)) == (frames, end)
+
+
+def test_generated_code(pfctl):
+    fault = region_fault(pfctl, FRAMED, "generated")
+    assert unwound(fault) == (["touch", OTHER, "generated", *MAIN], "whole")
+
+
+@pytest.mark.skipif(IS_X86, reason="only arm64 signs return addresses, and has frame records")
+@pytest.mark.parametrize(
+    "program, mode, frames, end",
+    [
+        (FRAMED, "through_libc", ["touch", "compare", OTHER, "through_libc", *MAIN], "whole"),
+        (FRAMED, "in_handler", ["touch", "handler", OTHER, "in_handler", *MAIN], "whole"),
+        (FRAMED, "trampoline", ["touch", OTHER, "trampoline", *MAIN], "whole"),
+        (FRAMED, "skipped_caller", ["touch", "without_rule_or_frame"], "no-rule"),
+        (STACKS, "generated", ["touch", OTHER, "generated"], "no-rule"),
+    ],
+    ids=["libc", "handler", "trampoline", "skipped", "no-record"],
+)
+def test_arm64_frames(pfctl, program, mode, frames, end):
+    assert unwound(region_fault(pfctl, program, mode)) == (frames, end)
 
 
 @kernels
@@ -79,7 +102,7 @@ def test_vdso(pfctl):
 @pytest.mark.oldest
 def test_kernel_mode(pfctl):
     fault = region_fault(pfctl, STACKS, "in_kernel")
-    assert fault["mode"] == "kernel" and "do_syscall_64" in fault["stack"]
+    assert fault["mode"] == "kernel" and ("do_syscall_64" if IS_X86 else "el0_svc") in fault["stack"]
     assert unwound(fault) == ([OTHER, "in_kernel", *MAIN], "whole")
 
 
@@ -108,6 +131,7 @@ def test_constructor_under_the_loader(pfctl):
     assert fault["stack_end"] == "whole"
 
 
+@pytest.mark.x86("on arm64 the stubs keep a frame pointer")
 def test_python_trampoline(pfctl):
     fault = region_fault(pfctl, FOLDER / "stacks-python", "trampoline")
     assert unwound(fault) == (["touch", OTHER, "trampoline", *MAIN], "whole")
@@ -141,6 +165,7 @@ def test_other_tables(pfctl, variant):
 
 
 @kernels
+@pytest.mark.x86("32-bit Arm programs are not unwound")
 def test_32_bit_program(pfctl):
     faults = pfctl.faults("-g", "--", FOLDER / "stacks-narrow")
     (fault,) = [f for f in faults if f["ip_symbol"] == "touch" and f["stack"]]
@@ -152,10 +177,14 @@ def test_32_bit_program(pfctl):
 
 @pytest.mark.parametrize("flags", ["", "-ldflags=-s", "-ldflags=-s -buildmode=pie"])
 def test_go(pfctl, folder, flags):
-    source = TOP / "tests/workloads/stacks/pages.go"
-    cache = dict(os.environ, GOCACHE=str(BUILD / "go-cache"), GOPATH=str(folder))
-    run("go", "build", "-o", folder / "pages", *flags.split(), source, env=cache)
-    faults = pfctl.faults("-g", "--", folder / "pages")
+    program = FOLDER / "pages"
+    if not program.exists():
+        program, source = folder / "pages", TOP / "tests/workloads/stacks/pages.go"
+        cache = dict(os.environ, GOCACHE=str(BUILD / "go-cache"), GOPATH=str(folder))
+        run("go", "build", "-o", program, *flags.split(), source, env=cache)
+    elif flags != "-ldflags=-s":
+        pytest.skip("a cross build makes only the stripped program")
+    faults = pfctl.faults("-g", "--", program)
     (fault,) = in_region(faults)
     frames = ["main.touchPages", "main.callTouch", "main.main", "runtime.main", "runtime.goexit"]
     # The symbol table adds the calling convention to the names of assembly functions.
@@ -164,6 +193,10 @@ def test_go(pfctl, folder, flags):
     # The runtime makes each goroutine on another stack.
     switched = [f for f in faults if f["stack"] and "runtime.systemstack" in f["stack"][-1]]
     assert {f["stack_end"] for f in switched} == {"elsewhere"}
+    in_panic = region_fault(pfctl, program, "panic")
+    assert in_panic["stack"][-7:] == [
+        "runtime.sigpanic", *fault["stack"][:2], "main.touchInPanic", *fault["stack"][2:]
+    ]
 
 
 @pytest.mark.parametrize("mode", ["through_libc", "in_handler", "in_thread"])

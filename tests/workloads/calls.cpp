@@ -275,6 +275,7 @@ PROBED int split(int value)
 	return value;
 }
 
+#ifdef __x86_64__
 __asm__(".pushsection .text\n"
 	/* Its first instruction is the head of a loop. */
 	".type count_down, @function\n"
@@ -337,6 +338,9 @@ __asm__(".pushsection .text\n"
 	"ret\n"
 	".size starts_with_avx, . - starts_with_avx\n"
 	".popsection");
+#else
+extern "C" void leaves_if_less(long), leaves_if_zero(long), leaves_if_bit(long), returns_by_x15();
+#endif
 extern "C" void count_down(int from);
 extern "C" void falls_through();
 extern "C" void only_returns();
@@ -355,7 +359,15 @@ static bool shapes()
 		count_down(5);
 		falls_through();
 		only_returns();
+#ifdef __x86_64__
 		intact &= own_constant() == 0xc3c3c3c3;
+#else
+		intact &= own_constant() == 0xd65f03c0;
+		leaves_if_less(i);
+		leaves_if_zero(i);
+		leaves_if_bit(i);
+		returns_by_x15();
+#endif
 	}
 	return intact;
 }

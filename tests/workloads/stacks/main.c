@@ -218,6 +218,7 @@ static Caller *generate(const char *start, const char *end)
 
 	must(code != MAP_FAILED, "mmap");
 	memcpy(code, start, (uintptr_t)end - (uintptr_t)start);
+	__builtin___clear_cache(code, (char *)code + PAGE);
 	must(mprotect(code, PAGE, PROT_READ | PROT_EXEC) == 0, "mprotect");
 	return (Caller *)code;
 }

@@ -2,16 +2,22 @@
 stock = ['b_sanitize=none', 'b_lto=false', 'optimization=2']
 stock_args = strict + ['-fomit-frame-pointer']
 
-foreach name, variant : {
+variants = {
     'stacks': {},
-    'stacks-debug-frame': {'compile': ['-g', '-fno-asynchronous-unwind-tables']},
-    'stacks-python': {'compile': ['-DAS_PYTHON']},
+    'stacks-debug-frame': {'compile': ['-g', '-fno-asynchronous-unwind-tables', '-fno-unwind-tables']},
     'stacks-static': {'compile': ['-DSTATIC'], 'link': ['-static']},
 }
+if is_x86
+    variants += {'stacks-python': {'compile': ['-DAS_PYTHON']}}
+else
+    # On arm64, distributions keep frame pointers, and recent ones sign return addresses.
+    variants += {'stacks-protected': {'compile': ['-fno-omit-frame-pointer', '-mbranch-protection=standard']}}
+endif
+foreach name, variant : variants
     executable(
         name,
         'main.c',
-        'odd.S',
+        is_x86 ? 'odd.S' : 'odd-arm64.S',
         c_args: stock_args + variant.get('compile', []),
         link_args: variant.get('link', []),
         dependencies: [dependency('threads'), cc.find_library('dl')],
@@ -19,12 +25,26 @@ foreach name, variant : {
         override_options: stock,
     )
 endforeach
-executable(
-    'stacks-narrow',
-    'narrow.c',
-    c_args: stock_args + ['-m32', '-fpie', '-fno-stack-protector'],
-    link_args: ['-m32', '-nostdlib', '-pie'],
-    include_directories: top,
-    override_options: stock,
-)
+if is_x86
+    executable(
+        'stacks-narrow',
+        'narrow.c',
+        c_args: stock_args + ['-m32', '-fpie', '-fno-stack-protector'],
+        link_args: ['-m32', '-nostdlib', '-pie'],
+        include_directories: top,
+        override_options: stock,
+    )
+endif
 shared_module('stacks', 'library.c', c_args: stock_args, include_directories: top, override_options: stock)
+
+# The arm64 guest has no Go compiler.
+go = find_program('go', native: true, required: false)
+if meson.is_cross_build() and go.found()
+    custom_target(
+        'pages',
+        input: 'pages.go',
+        output: 'pages',
+        command: ['env', 'GOARCH=arm64', go, 'build', '-ldflags=-s', '-o', '@OUTPUT@', '@INPUT@'],
+        build_by_default: true,
+    )
+endif

@@ -2,6 +2,7 @@
 package main
 
 import (
+	"os"
 	"syscall"
 	"unsafe"
 )
@@ -18,6 +19,17 @@ func callTouch(page *byte) {
 	touchPages(page)
 }
 
+// It faults on nil in a leaf, and touches the page while it panics.
+//
+//go:noinline
+func touchInPanic(page *byte) {
+	defer func() {
+		touchPages(page)
+		recover()
+	}()
+	callTouch(nil)
+}
+
 func main() {
 	address, _, problem := syscall.Syscall6(syscall.SYS_MMAP, region, 4096,
 		syscall.PROT_READ|syscall.PROT_WRITE,
@@ -25,5 +37,9 @@ func main() {
 	if problem != 0 {
 		panic(problem)
 	}
-	callTouch((*byte)(unsafe.Pointer(address)))
+	if len(os.Args) > 1 {
+		touchInPanic((*byte)(unsafe.Pointer(address)))
+	} else {
+		callTouch((*byte)(unsafe.Pointer(address)))
+	}
 }
