@@ -122,6 +122,10 @@ foreach name : ['page-sizes', 'reader', 'reasons', 'runtime']
     unit = executable('test-' + name, 'unit/test-@0@.c'.format(name), c_args: strict, link_with: rig, dependencies: [cmocka, client])
     test(name, unit)
 endforeach
+foreach name, side : {'arm64-exits': client, 'arm64-unwind': helper}
+    sources = ['unit/test-@0@.c'.format(name), 'unit/arm64-file.c']
+    test(name, executable('test-' + name, sources, c_args: strict, dependencies: [cmocka, side]))
+endforeach
 executable('vast-log', 'vast-log.c', c_args: strict, dependencies: common)
 
 foreach name, side : {

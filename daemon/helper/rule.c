@@ -121,27 +121,29 @@ PfRule *pf_rule_from_cfi(Dwarf_CFI *cfi, uint64_t address, const PfArchitecture 
 	return NULL;
 }
 
-/*
- * A Go function with a frame keeps the link register at the bottom of it. A signal handler fakes a
- * call of two functions, and first pushes the link register of the code that it interrupted.
- */
-static void locate_go_link(PfRule *rule, const PfArchitecture *architecture, const char *name,
-			   int64_t bytes)
+/* Go's signal handler fakes a call of these, from whichever instruction it has interrupted. */
+static bool is_called_by_signal(const PfGoFunction *function)
 {
-	const int64_t pushed = 16;
+	return strcmp(function->name, "runtime.sigpanic") == 0 ||
+	       strcmp(function->name, "runtime.asyncPreempt") == 0;
+}
 
-	rule->cfa.offset = bytes;
+/*
+ * A Go function with a frame keeps the link register at the bottom of it. Before a faked call, the
+ * handler also pushes the link register of the code that it interrupted.
+ */
+static void locate_go_link(PfRule *rule, const PfArchitecture *architecture, int64_t bytes)
+{
+	const int64_t pushed = rule->is_signal_frame ? 16 : 0;
+
+	rule->cfa.offset = bytes + pushed;
 	if (!bytes)
 		return;
-	if (strcmp(name, "runtime.sigpanic") != 0 && strcmp(name, "runtime.asyncPreempt") != 0) {
-		add_saved(rule, architecture->link, -bytes);
-		return;
+	if (pushed) {
+		rule->return_register = architecture->ip;
+		add_saved(rule, architecture->link, -pushed);
 	}
-	rule->cfa.offset += pushed;
-	rule->is_signal_frame = true;
-	rule->return_register = architecture->ip;
-	add_saved(rule, architecture->ip, -rule->cfa.offset);
-	add_saved(rule, architecture->link, -pushed);
+	add_saved(rule, rule->return_register, -rule->cfa.offset);
 }
 
 PfRule *pf_rule_from_go(const PfGoTable *table, uint64_t address,
@@ -158,8 +160,9 @@ PfRule *pf_rule_from_go(const PfGoTable *table, uint64_t address,
 
 	rule->is_outermost = function.is_outermost;
 	rule->switches_stack = function.switches_stack;
+	rule->is_signal_frame = is_called_by_signal(&function);
 	if (architecture->link) {
-		locate_go_link(rule, architecture, function.name, bytes);
+		locate_go_link(rule, architecture, bytes);
 	} else {
 		rule->cfa.offset = (int64_t)bytes + architecture->word_bytes;
 		add_saved(rule, architecture->ip, -architecture->word_bytes);
