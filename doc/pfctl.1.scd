@@ -30,19 +30,20 @@ watch
 recording
 	A capture that was saved to a file with *--save*.
 
+member
+	A user in the service's group, who can trace their own processes without sudo.
+
 # TARGETS
 
 The target says what to record, or which earlier capture to read.
 
 _PID_[,_PID_...]
-	Record the processes, all their threads, and what they start from now on. A
-	note counts the running descendants that this leaves out. The
-	capture ends when the last one exits, on Ctrl-C, or after *--duration*. Once
-	recording has begun, a line starting with "Tracing" goes to standard error.
+	Record the processes, their threads, and what they start from now on, until the
+	last one exits, Ctrl-C, or *--duration*. Once recording has begun, a line
+	starting with "Tracing" goes to standard error.
 
-	If the service has a watch of that process, pfctl answers from the watch at
-	once. It does the same if the pid is now free and its last process was
-	watched. If the watch was stopped, *--duration* starts a new
+	If the service has a watch of that process, even one that has ended, pfctl
+	answers from it at once. If the watch was stopped, *--duration* starts a new
 	capture instead.
 
 *--tree* _PID_[,_PID_...]
@@ -53,12 +54,10 @@ _PID_[,_PID_...]
 
 *--cgroup* _PATH_
 	Whatever is in this cgroup or below it, now or later, until it is removed.
-	_PATH_ is as in /proc/PID/cgroup, or the folder. For root, this takes no
-	descriptors for each thread.
+	_PATH_ is as in /proc/PID/cgroup, or the folder.
 
 *--unit* _NAME_
-	The same for a running systemd unit, through restarts. A member gets only
-	their own processes, here as with the other targets.
+	The same for a running systemd unit, through restarts.
 
 *--* _COMMAND_ [_ARG_...]
 	Run the command with your identity, environment and terminal, until it exits. After
@@ -70,11 +69,9 @@ _PID_[,_PID_...]
 	copied whole into *$TMPDIR*, up to 64 GiB. The first Ctrl-C is left to the
 	pipe's writer, and what has come by then is read.
 
-	_FILE_ may also be a trace.dat or a perf.data, which are told by their content.
-	Give *-i* twice for one of each. Files of one run are paired fault by fault.
-	For two runs, *diff* shows what each file proves by itself and what is left to
-	compare. If the files do not show which program is meant, *--comm* or *--pid*
-	chooses it, in *diff* too. See other-tools.md.
+	_FILE_ may also be a trace.dat or a perf.data; give *-i* twice for one of each.
+	If the files do not show which program is meant, *--comm* or *--pid* chooses
+	it, in *diff* too. See other-tools.md.
 
 *--id* _ID_
 	A capture in *pfctl list*.
@@ -85,8 +82,8 @@ _PID_[,_PID_...]
 	Print the ledger, which shows why ftrace, perf and getrusage count differently.
 
 *faults* _TARGET_
-	List every fault that either side saw, in order, as it happens. The text only
-	counts those that *-g* itself causes; *--cause observer* lists them.
+	List every fault that either side saw, in order, as it happens. Faults that
+	*-g* itself causes are listed only with *--cause observer* or *--json*.
 
 *report* _TARGET_
 	Show where the faults come from. Without *--by*, this is an overview that
@@ -95,25 +92,21 @@ _PID_[,_PID_...]
 
 *top* _TARGET_
 	Show faults, major faults and time for each *--interval* _T_ (1s), by any
-	*--by* key. A running watch is followed from now on. In a terminal, *b*
-	changes the key, *s* the sort order, *r* reverses it, and *q* quits.
-	Elsewhere each interval is a block, or with *--json* a line.
+	*--by* key. A terminal is redrawn in place, and shows the keys to press.
+	Elsewhere each interval is a block, or with *--json* a line. See top.md.
 
 *advise* _TARGET_
 	Rank what could be changed to take fewer faults, each with a remedy and its
-	price. A new capture takes stacks and latency by itself; a file or a watch
-	is used as it is.
+	price. See advice.md.
 
 *compare* _BEFORE_ _AFTER_
 	Compare the faults, major faults and time of two recordings, with the largest
-	change first. Faults are grouped by file unless *--by* is given. A warning
-	says if the runs ended or were captured differently, or if one is not whole.
+	change first. Faults are grouped by file unless *--by* is given.
 
 *export* *--format* folded|chrome|chrome-full|html|pprof|order _TARGET_
 	Write folded stacks for a flame graph, a trace for Perfetto, one HTML page, a
 	profile for pprof, or the program's functions in the order of their first use,
-	for a linker. A profile is binary, and is not written to a terminal. For
-	*order*, which implies *-g*, *--mapping* names another file than the program.
+	for a linker. See exports.md.
 
 *latency* [_SCOPE_] _TARGET_
 	Show how long the page faults take. With a scope, time its calls instead.
@@ -123,15 +116,12 @@ _PID_[,_PID_...]
 
 *watch* _PID_[,_PID_...] | *--tree* _PID_[,_PID_...]
 	Have the service keep a capture. pfctl returns once recording has begun.
-	After a restart of the service the watch resumes under a new id, and each part
-	names the other.
+	After a restart of the service the watch resumes under a new id.
 
 *watch* *--name* _GLOB_ | *--unit* _NAME_ | *--cgroup* _PATH_
 	Set a rule, which lasts through restarts and reboots. Each process that has or
-	later takes the name gets a watch, up to 10 a second. A unit or cgroup has one
-	whenever it exists. *list* shows each rule and counts what it skipped.
-	*forget* with the same option removes the rule, stops its watches and keeps
-	their data.
+	later takes the name gets a watch. A unit or cgroup has one whenever it exists.
+	*forget* with the same option removes the rule. See watches.md.
 
 *list*, *stop* _TARGET_, *forget* _TARGET_
 	*list* shows the service's captures and rules. *stop* ends a watch and keeps
@@ -139,11 +129,8 @@ _PID_[,_PID_...]
 	was given, or *--id*.
 
 *metrics*
-	Print the watches' faults, major faults, lost records and unexplained faults
-	in Prometheus's text format, summed by owner and target, and what each rule
-	started and skipped. With *-o*, the file
-	is replaced in one step. *pfdiff-metrics.timer*, which is off by default,
-	writes it for node_exporter. See metrics.md.
+	Print the counts of the watches and rules in Prometheus's text format. With
+	*-o*, the file is replaced in one step. See metrics.md.
 
 *explain* [_NAME_]
 	List the causes that a ledger can show, the kinds and reasons of faults, and
@@ -169,8 +156,7 @@ _PID_[,_PID_...]
 
 *--symfs* _DIR_
 	Look here first for programs and libraries, to name their functions.
-	/usr/bin/x is looked for as _DIR_/usr/bin/x and, if its build-id is
-	known, as _DIR_/x. A copy with another build-id is not used.
+	See names.md.
 
 *--socket* _PATH_
 	Use the service at this socket, and fail if it does not answer. Without this
@@ -194,9 +180,9 @@ or a watch for something that it did not record.
 *--buffer-size* _SIZE_
 	The size of each side's ring buffer on each CPU, from 4K to 1G. If the rings
 	do not fit the available memory, pfctl refuses and suggests a size that fits.
-	With *-g*, copies of stacks get another ring of 8 times this size. It is cut
-	down to keep all CPUs' together within 512M, but not below _SIZE_ or 256K.
-	Each copy takes 32K of it, and the unwinder's queue takes 64M more.
+	With *-g*, each CPU gets another ring of 8 times this size, for copies of
+	stacks of 32K each. These rings shrink to fit 512M in all, but not below
+	_SIZE_ or 256K each. The unwinder's queue takes 64M more.
 
 *-g*, *--stacks*
 	Record kernel and user call stacks. *--children* and the keys caller, line and
@@ -240,8 +226,7 @@ change what is recorded, so one capture can be read in every view.
 
 Every command that reads the fault log takes these options; *diff* and *stat* do
 not. A fault must match them all. Repeat an option, or join kinds, reasons,
-causes or pids with commas, to accept any of several values. *--save* still
-keeps every fault.
+causes or pids with commas, to accept any of several values.
 
 *--major*
 	Only major faults.
@@ -266,17 +251,16 @@ keeps every fault.
 	Only faults of a process or thread whose name, 15 bytes at most, matches.
 
 *--from* _T_, *--to* _T_
-	Only faults from, or before, this time into the capture, such as 250ms. A bare
-	number is seconds.
+	Only faults from, or before, this time into the capture, as for *--duration*.
 
 ## Reports
 
 *--by* _KEY_[,_KEY_...]
-	Group the faults by file, region, symbol, process, thread, kind, reason, stack, caller or line.
-	The caller is the innermost function outside the kernel, the loader, language
-	runtimes and allocators. The line is the caller's, and needs debug information.
-	A region is 2 MiB of a file, or one anonymous mapping, which goes by its size
-	and the function that first touched it.
+	Group the faults by file, region, symbol, process, thread, kind, reason, stack,
+	caller or line. The caller is the innermost function outside the kernel, the
+	loader, language runtimes and allocators. The line is the caller's, and needs
+	debug information. A region is 2 MiB of a file, or one anonymous mapping. See
+	reports.md.
 
 *--children*
 	Count a fault once for every function on its stack. With *--by* caller or line,
@@ -288,8 +272,7 @@ keeps every fault.
 
 *--fail-over* _LIMIT_
 	For *compare*: exit with 3 if the selected faults grew by more than _LIMIT_,
-	such as 500 or 10%. Exit with 1 if a recording is not whole or the runs ended
-	differently.
+	such as 500 or 10%. Exit with 1 if the runs cannot be compared; see reports.md.
 
 ## Scopes
 
@@ -326,7 +309,7 @@ Give one scope. With *-i* or *--id*, it is taken from the capture.
 	No colour on a terminal.
 
 *TMPDIR*
-	The folder in which a private daemon keeps its fault log, as an unnamed file.
+	The folder for unnamed temporary files, such as a private daemon's fault log.
 
 # EXIT STATUS
 
@@ -343,10 +326,9 @@ pfctl report -- python3 -c 0++
 pfctl faults --major --mapping '\*.so\*' -- node -e 0++
 pfctl stat --syscall read -- make -j8
 
-Fail a build if the program takes a tenth more faults than in base.pfd:
-
-	pfctl report --save new.pfd -- ./app && pfctl compare --fail-over 10% base.pfd new.pfd
-
 # SEE ALSO
 
 *pfdiffd*(8), *pfdiffd.conf*(5), *perf-record*(1), *trace-cmd-record*(1)
+
+The .md pages that are named above are in _/usr/share/doc/pfdiff_, and in the
+source's _doc_ folder.

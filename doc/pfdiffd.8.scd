@@ -10,14 +10,11 @@ pfdiffd - record page faults through ftrace and perf for pfctl
 
 # DESCRIPTION
 
-*pfdiffd* records a process for *pfctl*(1). One such recording is a _capture_, and
-a _watch_ is a capture that goes on after pfctl has exited.
-
-The daemon runs as root and stays in the foreground. Each capture gets an ftrace
+*pfdiffd* takes captures and keeps watches for *pfctl*(1), which defines those
+terms. It runs as root and stays in the foreground. Each capture gets an ftrace
 instance, perf events and a thread of its own. The top-level trace buffer's
 events and settings, and other tools' instances, are never touched. Before Linux
-6.7, the first capture makes the kernel grow that buffer to its default size, as
-the first use of any tracer does.
+6.7, the first capture makes the kernel grow that buffer to its default size.
 
 After a capture, the service keeps one unused instance ready for the next. It
 removes that instance after a minute, or after *retention* if that is shorter.

@@ -1,4 +1,4 @@
-/* Tells language runtimes and allocators from a program's own code. See doc/fault-log.md. */
+/* Tells language runtimes and allocators from a program's own code. See doc/reports.md. */
 #pragma once
 
 #include "common/object.h"
