@@ -106,8 +106,11 @@ def test_helpers_are_confined_and_end_with_their_capture(lab, uid):
             # The files in /proc of a process that is not dumpable belong to root.
             assert os.stat(f"/proc/{pid}/mem").st_uid == 0
             assert Path(f"/proc/{pid}/environ").read_text() == ""
-            for name in open_files(pid):
-                assert re.fullmatch(ALLOWED[role], name), (role, name)
+            # A helper may still be reading a file that was mapped.
+            until(
+                lambda: all(re.fullmatch(ALLOWED[role], name) for name in open_files(pid)),
+                f"the {role} to close its files",
+            )
         pfctl("stop", target.pid)
     until(lambda: not children_of(daemon.pid), "the helpers to end")
     until(lambda: "pfdiff-stacks" not in Path(f"/proc/{daemon.pid}/maps").read_text())

@@ -18,8 +18,9 @@ from harness import (
 )
 
 LOOP = 30 if IN_GUEST else 300
+SOURCE = TOP / "tests/workloads/main.c"
 PROGRAMS = {
-    "gcc": (0, "gcc", "-O2", "-c", "-o", "out.o", "-D_GNU_SOURCE", TOP / "tests/workloads/main.c"),
+    "gcc": (0, "gcc", "-O2", "-c", "-o", "out.o", "-D_GNU_SOURCE", f"-I{TOP}", SOURCE),
     "python": (0, PYTHON, "-c", "open('out', 'wb').write(bytes(16 << 20))"),
     "bash": (0, "bash", "-c", f"for i in $(seq {LOOP}); do /bin/true; done"),
     "crash": (139, WORKLOAD, "crash"),

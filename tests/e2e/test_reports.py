@@ -91,10 +91,13 @@ def test_only_the_log_shows_the_launchers_and_the_stack_walks_faults(pfctl, fold
 
 
 def test_pages_that_fault_again_are_counted(pfctl):
-    def repeats(faults):
-        return pfctl.json("report", "--", "setarch", "-R", WORKLOAD, "storm", faults)["repeats"]
+    """The storm reuses 1000 pages. The start-up repeats only pages of files, and a varying number."""
 
-    assert repeats(5000) - repeats(1000) == 4000
+    def repeats(faults):
+        report = pfctl.json("report", "--kind", "anonymous", "--", WORKLOAD, "storm", faults)
+        return report["repeats"]
+
+    assert (repeats(1000), repeats(5000)) == (0, 4000)
 
 
 def test_the_overview_is_one_screen(pfctl):
