@@ -48,9 +48,10 @@ const PfRule *pf_arm64_signal_rule(PfFrame *frame)
 		return rule;
 	rule = g_malloc(sizeof(PfRule) + (PC + 1) * sizeof(PfSavedRegister));
 	*rule = (PfRule){ .is_signal_frame = true, .cfa_register = SP, .return_register = PC };
-	for (uint8_t number = 0; number <= PC; number++)
+	for (int number = 0; number <= PC; number++)
 		rule->saved[rule->saved_count++] =
-			(PfSavedRegister){ number, { SIGNAL_REGISTERS + number * WORD_BYTES } };
+			(PfSavedRegister){ (uint8_t)number,
+					   { SIGNAL_REGISTERS + number * WORD_BYTES } };
 	return rule;
 }
 
