@@ -75,8 +75,8 @@ typedef struct {
 typedef struct {
 	PfConfig *config;
 	char **lines;
-	int line;   /* the one last given to inih */
-	char *text; /* all of that line, cleaned */
+	int line;    /* the one last given to inih */
+	char *value; /* what follows that line's = or : */
 	GHashTable *lines_by_key;
 	GError *error;
 } Parse;
@@ -127,10 +127,12 @@ int64_t pf_config_buffer_size(const PfConfig *config)
 
 static bool set_group(PfConfig *config, const char *value, GError **error)
 {
+	g_autofree char *shown = pf_text_escape(value);
+
 	if (!pf_text_is_name(value, "_.-@ "))
 		return pf_fail(error, PF_ERROR_USAGE,
 			       "'%s' is not a group name, which has letters, digits and _.-@",
-			       value);
+			       shown);
 	g_free(config->group);
 	config->group = g_strdup(value);
 	return true;
@@ -142,11 +144,13 @@ static bool set_functions(PfConfig *config, const char *value, GError **error)
 	g_autoptr(GPtrArray) names = pf_strings_new();
 
 	for (char **word = words; *word; word++) {
+		g_autofree char *shown = pf_text_escape(*word);
+
 		if (**word && !pf_text_is_name(*word, "_."))
 			return pf_fail(error, PF_ERROR_USAGE,
 				       "'%s' is not a function name; list exact names, with no "
 				       "globs, between spaces or commas",
-				       *word);
+				       shown);
 		if (**word)
 			pf_strings_add(names, *word);
 	}
@@ -244,57 +248,54 @@ static bool unquote(char *text, Value *value, GError **error)
 	return true;
 }
 
-/*
- * Key names are unique, so [section] lines are accepted and ignored. inih has seen only the start
- * of a long line, so the value is taken from the whole one.
- */
 static int take_key(void *data, const char *section G_GNUC_UNUSED, const char *name,
-		    const char *start_of_value G_GNUC_UNUSED)
+		    const char *no_value G_GNUC_UNUSED)
 {
 	Parse *parse = data;
 	char *key = g_strdelimit(g_ascii_strdown(name, -1), "- ", '_');
 	const int earlier = GPOINTER_TO_INT(g_hash_table_lookup(parse->lines_by_key, key));
-	char *rest = parse->text + strcspn(parse->text, "=:");
+	g_autofree char *shown = pf_text_escape(name);
 	Value value = { "", false };
 
 	g_hash_table_replace(parse->lines_by_key, key, GINT_TO_POINTER(parse->line));
 	if (earlier)
 		pf_fail(&parse->error, PF_ERROR_USAGE,
 			"already set on line %d; keep one of the two", earlier);
-	else if (unquote(*rest ? rest + 1 : rest, &value, &parse->error))
+	else if (unquote(parse->value, &value, &parse->error))
 		set_key(parse->config, key, &value, &parse->error);
-	g_prefix_error(&parse->error, "%s: ", name);
+	g_prefix_error(&parse->error, "%s: ", shown);
 	return !parse->error;
 }
 
 /* Text that is pasted from a web page or a document has no-break spaces and curly quotes. */
 static char plain_form(gunichar c)
 {
-	if (g_unichar_isspace(c) || c == u'\ufeff')
+	if (g_unichar_isspace(c) || c == '\v' || c == u'\ufeff')
 		return ' ';
 	if (c >= u'\u2018' && c <= u'\u201f')
 		return c < u'\u201c' ? '\'' : '"';
 	return '\0';
 }
 
+/* Bytes that are not UTF-8 stay as they are. */
 static void make_plain(char *text)
 {
 	char *out = text;
 
-	for (const char *at = text, *next; *at; at = next) {
-		const char plain = plain_form(g_utf8_get_char(at));
-		const size_t size = plain ? 1 : (size_t)(g_utf8_next_char(at) - at);
+	for (const char *at = text; *at; out++) {
+		const char plain = plain_form(g_utf8_get_char_validated(at, -1));
+		const char *next = plain ? g_utf8_next_char(at) : at + 1;
 
-		next = g_utf8_next_char(at);
-		memmove(out, plain ? &plain : at, size);
-		out += size;
+		*out = *(plain ? &plain : at);
+		at = next;
 	}
 	*out = '\0';
 }
 
 /*
  * Cleans each line for inih, which would take an indented line as a continuation, and '#' as a
- * comment only at the start of a line. Its buffer has 200 bytes unless it was built with more.
+ * comment only at the start of a line. Its buffer has 200 bytes unless it was built with more, so
+ * it gets a line only as far as the = or :, and the value waits in `parse`.
  */
 static char *next_line(char *line, int size, void *data)
 {
@@ -305,19 +306,27 @@ static char *next_line(char *line, int size, void *data)
 		return NULL;
 	parse->line++;
 	text[strcspn(text, "#;")] = '\0';
+	make_plain(text);
+	g_strstrip(text);
+	/* Key names are unique, so a [section] means nothing, whatever its name. */
+	if (*text == '[' && strchr(text, ']'))
+		*text = '\0';
 	if (!g_utf8_validate(text, -1, NULL)) {
 		pf_fail(&parse->error, PF_ERROR_USAGE, "the line is not UTF-8; save it as UTF-8");
 		return NULL;
 	}
-	make_plain(text);
-	parse->text = g_strstrip(text);
 	if (strlen(text) > LONGEST_LINE) {
 		pf_fail(&parse->error, PF_ERROR_USAGE, "the line is longer than %d bytes",
 			LONGEST_LINE);
 		return NULL;
 	}
+
+	char *sign = text + strcspn(text, "=:");
+	g_autofree char *key = g_strchomp(g_strndup(text, (gsize)(sign - text)));
+
+	parse->value = *sign ? sign + 1 : sign;
 	/* A full buffer would tell inih that the line goes on. */
-	g_strlcpy(line, text, (gsize)size - 1);
+	g_snprintf(line, (gulong)size - 1, "%s%.1s", key, sign);
 	return line;
 }
 

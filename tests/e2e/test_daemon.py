@@ -36,6 +36,9 @@ def test_the_sample_and_the_manual_show_every_default(folder):
         "group = \u201clab\u201d\ndisk = \u20184G\u2019",
         "\u00a0group\u00a0=\u00a0lab\u00a0\n\u00a0\ndisk = 4\u202fG",
         "# caf\xe9\ngroup = lab\n    disk = 4G".encode("latin-1"),
+        # The first release took these too.
+        "[g\xe9n\xe9ral]\ngroup = lab\ndisk = 4G".encode("latin-1"),
+        pytest.param(f"[{'x' * 300}]\ngroup{' ' * 300}= lab\ndisk =\v4G", id="wide"),
     ],
 )
 def test_a_config_as_people_save_it(folder, contents):
@@ -71,8 +74,11 @@ def test_lists_may_be_long_and_quoted(folder):
         ('group = "lab', ":1: group: close the quote"),
         ('watch_names = "a#b"', "# and ; start a comment even between quotes"),
         ("disk =\xa04G".encode("latin-1"), ":1: the line is not UTF-8"),
+        ("group = lab\u200b", r":1: group: 'lab\xe2\x80\x8b' is not a group name"),
+        ("\u200bdisk = 4G", r":1: \xe2\x80\x8bdisk: unknown key"),
+        ("[limits\ndisk = 4G", ":1: expected 'key = value'"),
     ],
-    ids=range(12),
+    ids=range(15),
 )
 def test_a_config_error_names_file_line_and_remedy(folder, contents, says):
     error = check(folder, contents, status=1).stderr
