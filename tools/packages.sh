@@ -12,8 +12,8 @@ build_packages=("${base_packages[@]}" "${trace_packages[@]}")
 # NAME:PACKAGE, with the packages of Fedora and RHEL.
 rpm_programs=(cc:gcc meson:meson ninja:ninja-build pkg-config:pkgconf-pkg-config)
 rpm_libraries=(glib-2.0:glib2-devel json-c:json-c-devel libzstd:libzstd-devel libsystemd:systemd-devel
-	inih:inih-devel libdw:elfutils-devel smartcols:libsmartcols-devel capstone:capstone-devel
-	libseccomp:libseccomp-devel ncursesw:ncurses-devel zlib:zlib-devel)
+	inih:inih-devel libdw:elfutils-devel libelf:elfutils-libelf-devel smartcols:libsmartcols-devel
+	capstone:capstone-devel libseccomp:libseccomp-devel ncursesw:ncurses-devel zlib:zlib-devel)
 
 # Installs those of the given Debian packages that are missing. Prints to standard error only.
 install_packages() {
