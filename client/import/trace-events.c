@@ -11,6 +11,7 @@
 #include "common/error.h"
 #include "common/fd.h"
 #include "common/kernel/tracepoints.h"
+#include "common/kernel/x86.h"
 #include "common/text.h"
 
 enum {
@@ -256,7 +257,7 @@ PfForeign *pf_trace_events_open(int fd, GError **error)
 	*base = (PfForeign){ .cursor = { next, PF_STREAM_FTRACE },
 			     .free = free_events,
 			     .comm = find_comm,
-			     .kernel = { look_up_kernel, self },
+			     .kernel = { look_up_kernel, self, pf_x86_routine_of },
 			     .recorded = { .addresses = true, .period = 1 } };
 	self->buffers = g_ptr_array_new();
 	self->rings = g_array_new(FALSE, FALSE, sizeof(Ring));

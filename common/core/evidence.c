@@ -26,29 +26,28 @@ bool pf_claim_own_walk(const PfEvidence *evidence, PfPending *open, int64_t time
 	return open->walked;
 }
 
-static const char *function_of(const PfEvidence *evidence, uint64_t ip)
+static PfRoutine routine_at(const PfEvidence *evidence, uint64_t ip)
 {
 	const PfKernelNames *kernel = &evidence->sight.kernel;
 	uint64_t offset;
 
-	return kernel->lookup(ip, &offset, kernel->data)->name;
+	if (!kernel->routine_of)
+		return PF_ROUTINE_OTHER;
+	return kernel->routine_of(kernel->lookup(ip, &offset, kernel->data)->name);
 }
 
 bool pf_walks_stacks(const PfEvidence *evidence, uint64_t ip)
 {
-	const char *name = function_of(evidence, ip);
+	const PfRoutine routine = routine_at(evidence, ip);
 
-	return g_str_has_prefix(name, "__get_user_nocheck_") ||
-	       g_str_has_prefix(name, "perf_callchain_user");
+	return routine == PF_ROUTINE_STACK_WALK || routine == PF_ROUTINE_WALK_OR_FUTEX;
 }
 
 bool pf_copies_stacks(const PfEvidence *evidence, uint64_t ip)
 {
-	const char *name = function_of(evidence, ip);
+	const PfRoutine routine = routine_at(evidence, ip);
 
-	return g_str_has_prefix(name, "copy_user") ||
-	       g_str_has_prefix(name, "rep_movs_alternative") ||
-	       g_str_has_prefix(name, "copy_from_user_nmi");
+	return routine == PF_ROUTINE_COPY || routine == PF_ROUTINE_PROFILERS_COPY;
 }
 
 PfCause pf_cause_of_stack_walk(const PfEvidence *evidence, const PfEvent *event, PfPending *open)
@@ -61,9 +60,8 @@ PfCause pf_cause_of_stack_walk(const PfEvidence *evidence, const PfEvent *event,
 		return PF_CAUSE_OTHER_PROFILER;
 	if (pf_claim_own_walk(evidence, open, event->time_ns))
 		return PF_CAUSE_OBSERVER;
-	/* A futex is read with the same four-byte function as a frame of a 32-bit program. */
-	return g_str_has_suffix(function_of(evidence, fault->ip), "_4") ? PF_CAUSE_NONE
-									: PF_CAUSE_OTHER_PROFILER;
+	return routine_at(evidence, fault->ip) == PF_ROUTINE_STACK_WALK ? PF_CAUSE_OTHER_PROFILER
+									: PF_CAUSE_NONE;
 }
 
 bool pf_may_be_stack_copy(const PfEvidence *evidence, const PfFaultEvent *fault)
@@ -75,9 +73,7 @@ bool pf_may_be_stack_copy(const PfEvidence *evidence, const PfFaultEvent *fault)
 bool pf_is_stack_copy(const PfEvidence *evidence, const PfPending *read, const PfPending *previous,
 		      bool is_missing_stack)
 {
-	/* Where the CPU copies with one instruction, that is inlined into the profilers' routine.
-	 */
-	if (g_str_has_prefix(function_of(evidence, read->ip), "copy_from_user_nmi"))
+	if (routine_at(evidence, read->ip) == PF_ROUTINE_PROFILERS_COPY)
 		return true;
 
 	const bool is_unreadable =

@@ -23,9 +23,20 @@ typedef struct {
 /* Returns the kernel function that holds an address. The result is borrowed, and never NULL. */
 typedef PfObject *(*PfKernelLookup)(uint64_t address, uint64_t *offset, void *data);
 
+/* The kernel's routines that read a user's memory with fault handling off. */
+typedef enum {
+	PF_ROUTINE_OTHER,
+	PF_ROUTINE_STACK_WALK,
+	PF_ROUTINE_WALK_OR_FUTEX, /* it reads a 32-bit program's frames, and also futexes */
+	PF_ROUTINE_COPY,	  /* profilers and system calls share it */
+	PF_ROUTINE_PROFILERS_COPY,
+} PfRoutine;
+
 typedef struct {
 	PfKernelLookup lookup;
 	void *data;
+	/* The names depend on the CPU. NULL if the feed sees no fault in those routines. */
+	PfRoutine (*routine_of)(const char *function);
 } PfKernelNames;
 
 /* Whether the machine may have read a page back from swap between two times. */

@@ -1,7 +1,7 @@
 /* The meaning of an x86 fault's addresses and error code. No code past the feeds knows them. */
 #pragma once
 
-#include "common/core/event.h"
+#include "common/core/feed.h"
 
 /* The vsyscall page lies among the kernel's addresses, but its faults take the user's path. */
 static inline bool pf_x86_is_kernel_address(uint64_t address, uint64_t user_limit)
@@ -28,6 +28,21 @@ static inline void pf_x86_read_error_code(PfFaultEvent *fault, uint64_t code)
 	fault->access = code & write ? PF_ACCESS_WRITE : PF_ACCESS_READ;
 	if (code & fetch)
 		fault->access = PF_ACCESS_EXEC;
+}
+
+static inline PfRoutine pf_x86_routine_of(const char *function)
+{
+	if (g_str_has_prefix(function, "__get_user_nocheck_") ||
+	    g_str_has_prefix(function, "perf_callchain_user"))
+		return g_str_has_suffix(function, "_4") ? PF_ROUTINE_WALK_OR_FUTEX
+							: PF_ROUTINE_STACK_WALK;
+	/* Where the CPU copies with one instruction, that is inlined into this routine. */
+	if (g_str_has_prefix(function, "copy_from_user_nmi"))
+		return PF_ROUTINE_PROFILERS_COPY;
+	if (g_str_has_prefix(function, "copy_user") ||
+	    g_str_has_prefix(function, "rep_movs_alternative"))
+		return PF_ROUTINE_COPY;
+	return PF_ROUTINE_OTHER;
 }
 
 /* perf's numbers 0 to 8 are ax, bx, cx, dx, si, di, bp, sp and ip. Its 16 to 23 are r8 to r15. */

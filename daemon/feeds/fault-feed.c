@@ -1,6 +1,7 @@
 #include "daemon/feeds/fault-feed.h"
 
 #include "common/error.h"
+#include "common/kernel/x86.h"
 #include "daemon/feeds/attach.h"
 #include "daemon/kernel/ftrace/fault-probe.h"
 #include "daemon/kernel/ftrace/format.h"
@@ -258,7 +259,8 @@ bool pf_fault_feed_open(PfFaultFeed *self, GError **error)
 	sight->lacks_preempt_counts = !self->probe && !pf_kernel_counts_preemption();
 	sight->all_tasks = self->request->options.all_tasks;
 	sight->minor_ends = self->plan.bytes[PF_STREAM_MINOR] != 0;
-	sight->kernel = (PfKernelNames){ pf_kernel_cache_lookup, self->kernel_names };
+	sight->kernel = (PfKernelNames){ pf_kernel_cache_lookup, self->kernel_names,
+					 self->probe ? NULL : pf_x86_routine_of };
 	sight->registrations =
 		(PfRegistrationCheck){ pf_thread_read_registrations, &self->smaps_budget };
 	sight->swap = (PfSwapCheck){ pf_swap_ins_between, &self->swap_ins };

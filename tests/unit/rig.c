@@ -2,6 +2,8 @@
 
 #include <sys/mman.h>
 
+#include "common/kernel/x86.h"
+
 static PfObject *look_up(uint64_t address, uint64_t *offset, void *data)
 {
 	Rig *rig = data;
@@ -35,7 +37,7 @@ Rig *rig_new(PfReconcilerSetup setup)
 	setup.root_tid = ROOT;
 	setup.policy.checked_ns = INT64_MAX;
 	setup.sight.tracepoints = true;
-	setup.sight.kernel = (PfKernelNames){ look_up, rig };
+	setup.sight.kernel = (PfKernelNames){ look_up, rig, pf_x86_routine_of };
 	setup.sink = keep;
 	setup.sink_data = rig;
 	rig->reconciler = pf_reconciler_new(&setup, rig->tasks);

@@ -31,11 +31,27 @@ TEST(the_error_code_gives_the_access)
 	}
 }
 
+TEST(a_routine_is_known_by_its_name)
+{
+	static const struct {
+		const char *name;
+		PfRoutine routine;
+	} rows[] = { { "__get_user_nocheck_8", PF_ROUTINE_STACK_WALK },
+		     { "__get_user_nocheck_4", PF_ROUTINE_WALK_OR_FUTEX },
+		     { "rep_movs_alternative", PF_ROUTINE_COPY },
+		     { "copy_from_user_nmi", PF_ROUTINE_PROFILERS_COPY },
+		     { "__get_user_8", PF_ROUTINE_OTHER } };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(rows); i++)
+		assert_int_equal(pf_x86_routine_of(rows[i].name), rows[i].routine);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(the_vsyscall_page_is_no_kernel_address),
 		cmocka_unit_test(the_error_code_gives_the_access),
+		cmocka_unit_test(a_routine_is_known_by_its_name),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
