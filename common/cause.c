@@ -328,9 +328,9 @@ static const PfCauseInfo causes[PF_CAUSE_COUNT] = {
 			     "never fires.",
 		.kernel_function = "do_page_fault, do_user_addr_fault",
 		.evidence = "A sample with no call, at an address that the mapping records show "
-			    "as unmapped or inaccessible. Or ftrace lost nothing then, and either "
-			    "the thread's next event is the signal, or the kernel touched a "
-			    "mapping that cannot be written.",
+			    "as inaccessible, or as unmapped if ftrace has lost none of them. Or "
+			    "ftrace lost nothing then, and either the thread's next event is the "
+			    "signal, or the kernel touched memory that cannot be written.",
 		.recipe = "Read N pages that are mapped with PROT_NONE, catching SIGSEGV.",
 		.stand_in = PF_CAUSE_UNEXPLAINED,
 	},

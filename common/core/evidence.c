@@ -7,6 +7,23 @@ static bool lost_since(const PfEvidence *evidence, PfStream stream, int64_t time
 	return evidence->loss[stream].records > 0 && evidence->loss[stream].until_ns >= time_ns;
 }
 
+static bool has_all_map_records(const PfEvidence *evidence)
+{
+	return !evidence->loss[PF_STREAM_TASKS].records && !evidence->mappings_dropped;
+}
+
+/* Only ftrace tells of mremap, so after its loss an address may merely look unmapped. */
+static bool knows_mapping(const PfEvidence *evidence, const PfPending *pending)
+{
+	return has_all_map_records(evidence) &&
+	       (pending->mapped || !evidence->loss[PF_STREAM_FTRACE].records);
+}
+
+static bool is_inaccessible(const PfPending *pending)
+{
+	return !pending->mapped || pending->prot == PROT_NONE;
+}
+
 /* A loss explains no more faults than the kernel says it dropped records. */
 static bool claim(PfLoss *loss)
 {
@@ -76,9 +93,8 @@ bool pf_is_stack_copy(const PfEvidence *evidence, const PfPending *read, const P
 	if (routine_at(evidence, read->ip) == PF_ROUTINE_PROFILERS_COPY)
 		return true;
 
-	const bool is_unreadable =
-		(!read->mapped || read->prot == PROT_NONE) && !evidence->sight.files.explain &&
-		!evidence->loss[PF_STREAM_TASKS].records && !evidence->mappings_dropped;
+	const bool is_unreadable = is_inaccessible(read) && !evidence->sight.files.explain &&
+				   knows_mapping(evidence, read);
 	/* A write() that copies with preemption off has first tried to fault its source in. */
 	const bool was_tried =
 		previous && previous->fault.kernel_mode &&
@@ -186,18 +202,18 @@ static bool is_unlisted(const PfEvidence *evidence, const PfThread *thread,
 /* Whether the records show that the kernel turned the fault away before it called the handler. */
 static bool was_refused_early(const PfEvidence *evidence, const PfPending *pending)
 {
-	const bool knows_mappings =
-		!evidence->loss[PF_STREAM_TASKS].records && !evidence->mappings_dropped;
-	const bool kernel_mode = pending->fault.kernel_mode;
-	const bool is_inaccessible = !pending->mapped || pending->prot == PROT_NONE;
-
-	if (knows_mappings && is_inaccessible)
+	/* Only the handler can end a fault as minor or major. */
+	if (pending->ended_ns && !pending->is_signalled)
+		return false;
+	if (knows_mapping(evidence, pending) && is_inaccessible(pending))
 		return true;
 	if (lost_since(evidence, PF_STREAM_FTRACE, pending->began_ns))
 		return false;
-	/* A system call gets EFAULT, which leaves no record. */
-	return pending->is_signalled ||
-	       (kernel_mode && knows_mappings && !(pending->prot & PROT_WRITE));
+	if (pending->is_signalled)
+		return true;
+	/* A system call's EFAULT leaves no record, so ftrace must have been on until now. */
+	return pending->fault.kernel_mode && has_all_map_records(evidence) &&
+	       !(pending->prot & PROT_WRITE) && evidence->latest_ns < evidence->stopped_ns;
 }
 
 PfCause pf_cause_without_trace(PfEvidence *evidence, const PfThread *thread,
@@ -234,7 +250,7 @@ PfCause pf_cause_without_trace(PfEvidence *evidence, const PfThread *thread,
 
 static bool mapping_forbids(const PfPending *pending)
 {
-	return !pending->mapped || pending->prot == PROT_NONE ||
+	return is_inaccessible(pending) ||
 	       (pending->fault.access == PF_ACCESS_WRITE && !(pending->prot & PROT_WRITE));
 }
 
@@ -270,12 +286,13 @@ PfOutcome pf_infer_outcome(const PfEvidence *evidence, const PfPending *pending,
 		return PF_OUTCOME_UNKNOWN;
 	if (evidence->sight.minor_ends && !lost_since(evidence, PF_STREAM_MINOR, pending->began_ns))
 		return PF_OUTCOME_FAILED;
-	/* A refused access from user mode would have shown as a signal. */
-	if ((fault->seen_by != PF_SEEN_PERF && !fault->kernel_mode) || !mapping_forbids(pending))
+	/* A refused access has no call to the handler, and from user mode it has a signal. */
+	if (fault->seen_by != PF_SEEN_PERF &&
+	    (evidence->sight.handler_calls || !fault->kernel_mode))
 		return PF_OUTCOME_MINOR;
-	return evidence->loss[PF_STREAM_TASKS].records || evidence->mappings_dropped
-		       ? PF_OUTCOME_UNKNOWN
-		       : PF_OUTCOME_FAILED;
+	if (!mapping_forbids(pending))
+		return PF_OUTCOME_MINOR;
+	return knows_mapping(evidence, pending) ? PF_OUTCOME_FAILED : PF_OUTCOME_UNKNOWN;
 }
 
 /* The kernel also counts a fault as major when it only had to try again, with no I/O. */

@@ -75,8 +75,8 @@ static bool may_have_lost_race(const PfSight *sight, PfRecentWrites *writes,
 
 /*
  * A call does not say whether the page was present, but perf has just looked in the page table. An
- * entry that is there has refused the access, unless NUMA balancing has made it look absent. That
- * is the only way in which a read can be refused and yet be handled; for a write, both are likely.
+ * entry that is there has refused the access, unless NUMA balancing has made it look absent. With
+ * balancing on, that is the usual reason for a read to be refused. For a write, both are likely.
  */
 static void find_presence(const PfSight *sight, PfRecentWrites *recent, PfPending *pending)
 {

@@ -168,6 +168,53 @@ TEST(a_missing_call_alone_is_no_refusal)
 	expect(rig, 1, PF_CAUSE_UNEXPLAINED, 0, 3);
 }
 
+static void map_with(Rig *rig, uint64_t start, uint32_t prot)
+{
+	const PfMapEvent map = {
+		.start = start, .length = PAGE, .prot = prot, .name = "//anon", .build_id = ""
+	};
+
+	rig_feed(rig, (PfEvent){ .type = PF_EVENT_MAP, .tid = ROOT, .pid = ROOT, .map = map });
+}
+
+TEST(a_lost_mremap_makes_no_refusal)
+{
+	RIG(.sight.entry_sizes = true);
+	map_with(rig, NOWHERE + PAGE, PROT_NONE);
+	rig_gap(rig, PF_STREAM_FTRACE, PF_SECOND, 10);
+	sample(rig, NOWHERE);
+	sample(rig, NOWHERE + PAGE);
+	rig_ledger(rig);
+	assert_int_equal(rig_fault(rig, 0)->cause, PF_CAUSE_FTRACE_LOST);
+	assert_int_equal(rig_fault(rig, 0)->outcome, PF_OUTCOME_UNKNOWN);
+	assert_int_equal(rig_fault(rig, 1)->cause, PF_CAUSE_REFUSED_EARLY);
+}
+
+TEST(a_call_shows_that_the_mapping_allowed_the_access)
+{
+	RIG(.sight.entry_sizes = true);
+	rig_sample(rig, ROOT, kernel_fault(NOWHERE));
+	call_from(rig, ROOT, kernel_fault(NOWHERE), WRITE);
+	expect(rig, 1, PF_CAUSE_UNEXPLAINED, 0, 0);
+	assert_int_equal(rig_fault(rig, 0)->outcome, PF_OUTCOME_MINOR);
+}
+
+TEST(a_read_only_mapping_shows_a_refusal_only_if_nothing_else_fits)
+{
+	RIG(.sight.entry_sizes = true);
+	pair(rig, HEAP, 0);
+	map_with(rig, NOWHERE, PROT_READ);
+	rig_sample(rig, ROOT, kernel_fault(NOWHERE));
+	rig_sample(rig, ROOT, kernel_fault(NOWHERE));
+	rig_feed(rig, (PfEvent){ .type = PF_EVENT_MAJOR, .tid = ROOT, .fault.address = NOWHERE });
+	rig_sample(rig, ROOT, kernel_fault(NOWHERE));
+	pf_reconciler_stopped(rig->reconciler, rig->now_ns + 1);
+	rig_ledger(rig);
+	assert_int_equal(rig_fault(rig, 1)->cause, PF_CAUSE_REFUSED_EARLY);
+	assert_int_equal(rig_fault(rig, 2)->cause, PF_CAUSE_UNEXPLAINED);
+	assert_int_equal(rig_fault(rig, 3)->cause, PF_CAUSE_WINDOW_EDGE);
+}
+
 TEST(only_a_bus_error_is_known_to_come_from_the_handler)
 {
 	RIG(.sight.entry_sizes = true);
@@ -289,6 +336,9 @@ int main(void)
 		cmocka_unit_test(a_call_without_registers_is_no_fault_and_hides_a_foreign_address),
 		cmocka_unit_test(a_refusal_is_shown_by_the_mapping_or_the_signal),
 		cmocka_unit_test(a_missing_call_alone_is_no_refusal),
+		cmocka_unit_test(a_lost_mremap_makes_no_refusal),
+		cmocka_unit_test(a_call_shows_that_the_mapping_allowed_the_access),
+		cmocka_unit_test(a_read_only_mapping_shows_a_refusal_only_if_nothing_else_fits),
 		cmocka_unit_test(only_a_bus_error_is_known_to_come_from_the_handler),
 		cmocka_unit_test(a_stack_grows_between_the_sample_and_the_call),
 		cmocka_unit_test(a_sample_is_lost_before_its_call),
