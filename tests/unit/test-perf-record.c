@@ -1,4 +1,6 @@
-/* What the perf feed makes of a sample's callchain. */
+/* What the perf feed makes of a sample's callchain, and of a probe's record. */
+#include <string.h>
+
 #include "daemon/kernel/perf/record.h"
 #include "tests/unit/rig.h"
 
@@ -46,11 +48,53 @@ TEST(a_marker_on_the_users_stack_starts_no_kernel_frames)
 	assert_int_equal(fault.user_chain.count, 1);
 }
 
+/* A scope's sample with no counters, whose probe wrote `bytes` of `hit` after the common fields. */
+static PfCountersEvent decode_probe(uint32_t common_bytes, const PfProbeHit *hit, uint32_t bytes)
+{
+	const uint32_t raw_size = common_bytes + bytes + 4;
+	const size_t end = 4 + (sizeof(raw_size) + raw_size) / 8;
+	const struct perf_event_header header = { PERF_RECORD_SAMPLE, 0,
+						  (uint16_t)(8 * (end + 2)) };
+	union {
+		struct perf_event_header header;
+		uint64_t words[16];
+	} sample = { .words = { 0 } };
+	uint8_t *raw = (uint8_t *)&sample.words[4];
+	PfPerfDecoder decoder = { PF_STREAM_SCOPE, true };
+	PfEvent event = { 0 };
+
+	sample.header = header;
+	memcpy(raw, &raw_size, sizeof(raw_size));
+	memset(raw + sizeof(raw_size), 0xff, common_bytes);
+	memcpy(raw + sizeof(raw_size) + common_bytes, hit, bytes);
+	sample.words[end] = PERF_SAMPLE_REGS_ABI_64;
+	sample.words[end + 1] = 0x7000;
+	assert_true(pf_perf_decode(&decoder, &sample.header, &event));
+	assert_int_equal(event.counters.stack_pointer, 0x7000);
+	event.counters.values = NULL;
+	return event.counters;
+}
+
+/* Common fields take 8 bytes, and 16 on RHEL 9. A return probe has only two addresses. */
+TEST(a_probes_hit_is_found_behind_common_fields_of_any_length)
+{
+	const PfProbeHit hit = { 0x1000, 0x246, 0x2000, 3 }, none = { 0 };
+
+	for (uint32_t common_bytes = 8; common_bytes <= 16; common_bytes += 8) {
+		const PfCountersEvent plain = decode_probe(common_bytes, &hit, sizeof(hit));
+		const PfCountersEvent on_return = decode_probe(common_bytes, &hit, 16);
+
+		assert_memory_equal(&plain.probe, &hit, sizeof(hit));
+		assert_memory_equal(&on_return.probe, &none, sizeof(none));
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(each_mode_gets_its_own_frames),
 		cmocka_unit_test(a_marker_on_the_users_stack_starts_no_kernel_frames),
+		cmocka_unit_test(a_probes_hit_is_found_behind_common_fields_of_any_length),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -133,10 +133,14 @@ static bool decode_outcome(PfStream stream, const OutcomeSample *sample, size_t 
 		     sample->ids, sample->time);
 }
 
-/* After the counters come the probe's own record, and then the stack pointer. */
+/*
+ * After the counters come the probe's own record, and then the stack pointer. The hit is taken from
+ * that record's end, because RHEL 9 and real-time kernels have more common fields at its start.
+ */
 static bool decode_probe(const uint64_t *words, size_t count, PfCountersEvent *counters)
 {
-	const size_t common_fields = 8;
+	/* perf pads the record, so that it fills whole words together with its 32-bit size. */
+	const size_t least_common_bytes = 8, padding_bytes = 4;
 	uint32_t raw_size;
 
 	if (count == 0)
@@ -147,8 +151,9 @@ static bool decode_probe(const uint64_t *words, size_t count, PfCountersEvent *c
 
 	if (raw_words > count)
 		return false;
-	if (raw_size >= common_fields + sizeof(counters->probe))
-		memcpy(&counters->probe, (const char *)words + sizeof(raw_size) + common_fields,
+	if (raw_size >= least_common_bytes + sizeof(counters->probe) + padding_bytes)
+		memcpy(&counters->probe,
+		       (const char *)(words + raw_words) - padding_bytes - sizeof(counters->probe),
 		       sizeof(counters->probe));
 	/* The registers start with their ABI, which is 0 for a kernel thread. */
 	if (count - raw_words >= 2 && words[raw_words])
