@@ -4,7 +4,9 @@
 
 static bool lost_since(const PfEvidence *evidence, PfStream stream, int64_t time_ns)
 {
-	return evidence->loss[stream].records > 0 && evidence->loss[stream].until_ns >= time_ns;
+	const PfLoss *loss = &evidence->loss[stream];
+
+	return (loss->records > 0 || loss->is_uncounted) && loss->until_ns >= time_ns;
 }
 
 static bool has_all_map_records(const PfEvidence *evidence)
@@ -174,7 +176,9 @@ PfCause pf_cause_without_sample(PfEvidence *evidence, PfThread *thread, const Pf
 	    (thread->born_ns < evidence->armed_ns || thread->is_unlisted))
 		return PF_CAUSE_WINDOW_EDGE;
 	/* The handler leaves between the tracepoint and perf's count only if faults are off. */
-	if (!was_counted && pending->watched)
+	if (!was_counted && pending->watched &&
+	    !(evidence->loss[PF_STREAM_FAULTS].is_uncounted &&
+	      lost_since(evidence, PF_STREAM_FAULTS, pending->began_ns)))
 		return PF_CAUSE_FAULTS_DISABLED;
 	thread->is_outside = cgroup->has_left && cgroup->has_left(thread->tid, cgroup->data);
 	return thread->is_outside ? PF_CAUSE_LEFT_CGROUP : PF_CAUSE_UNEXPLAINED;

@@ -10,6 +10,7 @@
 typedef struct {
 	int64_t until_ns;
 	int64_t records;
+	bool is_uncounted;	 /* a gap came with no count, so there may be more */
 	int64_t claimed;	 /* how many faults this loss has explained so far */
 	int64_t claimed_by_user; /* how many of those were in user mode */
 } PfLoss;

@@ -59,16 +59,26 @@ static bool is_inside_open(const PfHeldScene *scene)
 		(open->ip == next->fault.ip && find_subject(scene->held, next) < 0));
 }
 
-/* Whether the next event shows that perf passed the fault by, as it does if faults are disabled. */
+/* Whether the thread got beyond the point where perf samples the fault, while perf was still on. */
+static bool is_beyond_sample(const PfHeldScene *scene)
+{
+	const PfEvent *next = scene->next;
+
+	if (!next)
+		return scene->has_moved_on && scene->evidence->stopped_ns == INT64_MAX;
+	/* The function tracer has events between a fault's tracepoint and its sample. */
+	return next->type != PF_EVENT_CALL && !next->from_proc &&
+	       next->time_ns < scene->evidence->stopped_ns;
+}
+
+/* Whether perf passed the fault by, as it does if faults are disabled. */
 static bool was_passed_by(const PfHeldScene *scene, const PfEvent *oldest)
 {
 	const PfEvidence *evidence = scene->evidence;
 	const PfLoss *loss = &evidence->loss[PF_STREAM_FAULTS];
 
-	/* The function tracer has events between a fault's tracepoint and its sample. */
-	return scene->is_sampled && scene->next->type != PF_EVENT_CALL && !scene->next->from_proc &&
-	       oldest->time_ns >= evidence->armed_ns &&
-	       scene->next->time_ns < evidence->stopped_ns && loss->until_ns < oldest->time_ns;
+	return scene->is_sampled && is_beyond_sample(scene) &&
+	       oldest->time_ns >= evidence->armed_ns && loss->until_ns < oldest->time_ns;
 }
 
 PfHeldVerdict pf_judge_held(const PfHeldScene *scene)
@@ -80,7 +90,7 @@ PfHeldVerdict pf_judge_held(const PfHeldScene *scene)
 		return PF_HELD_UNDECIDED;
 	if (next && is_sample(next) && find_subject(scene->held, next) == 0)
 		return PF_HELD_ORDINARY;
-	if (next && (is_inside_open(scene) || was_passed_by(scene, oldest)))
+	if ((next && is_inside_open(scene)) || was_passed_by(scene, oldest))
 		return PF_HELD_ATOMIC;
 	/* Its sample may have been lost, so only our own walk or copy still explains it. */
 	return scene->is_missing_stack || (scene->evidence->sight.stack_walks && scene->open &&

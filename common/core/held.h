@@ -22,6 +22,7 @@ typedef struct {
 	const GArray *held;    /* of PfHeldFault, oldest first */
 	const PfPending *open; /* the fault that the thread was in before them, or NULL */
 	const PfEvent *next;   /* the thread's next event, or NULL if none is to be waited for */
+	bool has_moved_on;     /* /proc has shown that the thread has left the oldest one */
 	bool is_sampled;       /* perf's samplers are certainly on the thread */
 	bool is_missing_stack; /* our own copy of the stack stopped at the oldest one's address */
 } PfHeldScene;

@@ -22,7 +22,8 @@ typedef struct {
 	/* Faults that a later event may show to come from a copy of the stack, oldest first. */
 	PfPending *undecided[MOST_UNDECIDED];
 	size_t undecided_count;
-	GArray *held; /* of PfHeldFault; NULL until one is needed */
+	GArray *held;	    /* of PfHeldFault; NULL until one is needed */
+	int64_t settled_ns; /* the thread has left every fault that began by then */
 	PfThreadStacks stacks;
 	PfThreadChanges changes;
 	bool settled_as_minor;
@@ -292,6 +293,7 @@ static void release_held(PfReconciler *self, ThreadState *state, const PfEvent *
 			.held = state->held,
 			.open = state->open,
 			.next = next,
+			.has_moved_on = oldest.event.time_ns <= state->settled_ns,
 			.is_sampled = pf_thread_is_watched(thread) && !thread->is_outside &&
 				      thread->attachment == PF_ATTACHED_FULLY &&
 				      (!self->setup.sight.starts_at_exec ||
@@ -304,7 +306,7 @@ static void release_held(PfReconciler *self, ThreadState *state, const PfEvent *
 		if (verdict == PF_HELD_UNDECIDED)
 			return;
 		g_array_remove_index(state->held, 0);
-		oldest.event.fault.atomic = verdict == PF_HELD_ATOMIC;
+		oldest.event.fault.atomic |= verdict == PF_HELD_ATOMIC;
 		take_trace(self, state, &oldest.event, oldest.pending);
 	}
 }
@@ -576,6 +578,7 @@ static void feed_gap(PfReconciler *self, const PfEvent *event)
 
 	loss->until_ns = MAX(loss->until_ns, event->gap.until_ns);
 	loss->records += event->gap.records;
+	loss->is_uncounted |= !event->gap.records;
 	if (self->changes.queue)
 		pf_changes_note_gap(&self->changes, event);
 	pf_tasks_apply(self->tasks, event);
@@ -734,16 +737,22 @@ static bool awaits_its_end(const PfReconciler *self, const PfPending *pending)
 	       !pending->is_signalled;
 }
 
+/* When the thread's newest fault began, if only a look at the thread may ever end it; or 0. */
+static int64_t unsettled_ns(const PfReconciler *self, const ThreadState *state)
+{
+	if (state->held && state->held->len)
+		return g_array_index(state->held, PfHeldFault, state->held->len - 1).event.time_ns;
+	return state->open && !awaits_its_end(self, state->open) ? state->open->began_ns : 0;
+}
+
 void pf_reconciler_list_open(const PfReconciler *self, GArray *open)
 {
 	for (const GList *item = self->states.head; item; item = item->next) {
 		const ThreadState *state = item->data;
+		const PfOpenFault fault = { state->thread->tid, unsettled_ns(self, state) };
 
-		if (state->open && !awaits_its_end(self, state->open)) {
-			const PfOpenFault fault = { state->thread->tid, state->open->began_ns };
-
+		if (fault.began_ns)
 			g_array_append_val(open, fault);
-		}
 	}
 }
 
@@ -752,10 +761,11 @@ void pf_reconciler_settle(PfReconciler *self, const PfOpenFault *open)
 	const PfThread *thread = pf_tasks_find(self->tasks, open->tid);
 	ThreadState *state = thread ? thread->user : NULL;
 
-	if (state && state->open && state->open->began_ns == open->began_ns)
-		release_held(self, state, NULL);
-	/* One of those may have taken its place. */
-	if (state && state->open && state->open->began_ns == open->began_ns) {
+	if (!state || unsettled_ns(self, state) != open->began_ns)
+		return;
+	state->settled_ns = open->began_ns;
+	release_held(self, state, NULL);
+	if (unsettled_ns(self, state)) {
 		state->settled_as_minor = true;
 		close_fault(self, state, false);
 	}

@@ -138,6 +138,55 @@ TEST(without_preempt_counts_a_lost_sample_is_still_lost)
 	expect(rig, 1, PF_CAUSE_PERF_LOST, 1, 0);
 }
 
+static PfOpenFault only_open_fault(const Rig *rig)
+{
+	g_autoptr(GArray) open = g_array_new(FALSE, FALSE, sizeof(PfOpenFault));
+
+	pf_reconciler_list_open(rig->reconciler, open);
+	assert_int_equal(open->len, 1);
+	return g_array_index(open, PfOpenFault, 0);
+}
+
+TEST(without_preempt_counts_a_walk_is_known_though_the_thread_then_sleeps)
+{
+	RIG(.sight.lacks_preempt_counts = true);
+	rig_pair(rig, ROOT, user_fault(0x1000));
+	rig_trace(rig, ROOT, kernel_read(0x5000, WALK_IP));
+
+	const PfOpenFault open = only_open_fault(rig);
+
+	pf_reconciler_settle(rig->reconciler, &open);
+	assert_int_equal(rig->faults->len, 2);
+	expect(rig, 1, PF_CAUSE_OTHER_PROFILER, 1, 0);
+}
+
+TEST(without_preempt_counts_a_look_at_the_thread_decides_no_later_fault)
+{
+	RIG(.sight.lacks_preempt_counts = true);
+	const PfFaultEvent call = kernel_read(0x2000, WALK_IP);
+
+	rig_pair(rig, ROOT, user_fault(0x1000));
+
+	const PfOpenFault open = only_open_fault(rig);
+
+	rig_trace(rig, ROOT, call);
+	pf_reconciler_settle(rig->reconciler, &open);
+	rig_sample(rig, ROOT, call);
+	assert_int_equal(rig_ledger(rig).both, 2);
+}
+
+TEST(a_loss_with_no_count_explains_nothing_and_proves_nothing)
+{
+	RIG(.sight.minor_ends = true);
+	rig_map(rig, ROOT, 0, 0x10000, "[heap]");
+	rig_gap(rig, PF_STREAM_FAULTS, PF_SECOND, 0);
+	rig_gap(rig, PF_STREAM_MINOR, PF_SECOND, 0);
+	rig_pair(rig, ROOT, user_fault(0x1000));
+	rig_trace(rig, ROOT, kernel_fault(0x2000));
+	expect(rig, 1, PF_CAUSE_UNEXPLAINED, 1, 0);
+	assert_int_equal(rig_fault(rig, 0)->outcome, PF_OUTCOME_MINOR);
+}
+
 TEST(a_sample_accounts_for_one_walk_even_if_it_is_lost)
 {
 	RIG(.sight.stack_walks = true);
@@ -394,6 +443,11 @@ int main(void)
 		cmocka_unit_test(only_the_walkers_own_read_is_the_observer),
 		cmocka_unit_test(without_preempt_counts_the_samples_show_what_was_nested),
 		cmocka_unit_test(without_preempt_counts_a_lost_sample_is_still_lost),
+		cmocka_unit_test(
+			without_preempt_counts_a_walk_is_known_though_the_thread_then_sleeps),
+		cmocka_unit_test(
+			without_preempt_counts_a_look_at_the_thread_decides_no_later_fault),
+		cmocka_unit_test(a_loss_with_no_count_explains_nothing_and_proves_nothing),
 		cmocka_unit_test(a_sample_accounts_for_one_walk_even_if_it_is_lost),
 		cmocka_unit_test(a_walk_that_is_read_before_its_sample_is_still_the_observer),
 		cmocka_unit_test(the_first_release_reads_a_newer_cause_as_its_stand_in),
