@@ -164,6 +164,17 @@ static inline bool pf_summary_is_sampled(const PfSummary *summary)
 	return summary->imported && summary->imported->is_sampled;
 }
 
+/* Whether perf may have lost records that an old kernel could not be asked to count. */
+static inline bool pf_summary_has_uncounted_loss(const PfSummary *summary)
+{
+	const PfKernelCounts *kernel = &summary->kernel;
+
+	/* A recording that is cut short has no counts at all, and no duration. */
+	return !summary->imported && summary->run.duration_ns >= 0 &&
+	       (summary->run.tasks_lost < 0 ||
+		(!summary->calls && (kernel->perf_lost < 0 || kernel->outcomes_lost < 0)));
+}
+
 static inline PfWording pf_summary_wording(const PfSummary *summary)
 {
 	if (summary->imported)

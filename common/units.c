@@ -95,6 +95,15 @@ PfLabel pf_format_time(int64_t ns)
 	return label;
 }
 
+PfLabel pf_format_loss(int64_t count)
+{
+	PfLabel label = { "an unknown number of" };
+
+	if (count >= 0)
+		g_snprintf(label.text, sizeof(label.text), "%" PRId64, count);
+	return label;
+}
+
 PfLabel pf_format_count(int64_t count, const char *noun)
 {
 	PfLabel label;

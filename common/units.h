@@ -44,5 +44,7 @@ typedef struct {
 PfLabel pf_format_quantity(int64_t value, PfUnit unit);
 /* Rounded to three digits: "1.25 ms". */
 PfLabel pf_format_time(int64_t ns);
+/* "12", or "an unknown number of" */
+PfLabel pf_format_loss(int64_t count);
 /* "1 fault", "2 faults" */
 PfLabel pf_format_count(int64_t count, const char *noun);

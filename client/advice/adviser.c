@@ -136,7 +136,8 @@ static char *find_doubt(const PfAdviser *adviser)
 	const PfAdviceContext *context = &adviser->context;
 	const PfSummary *summary = context->summary;
 	const bool has_lost = summary->kernel.perf_lost > 0 || summary->kernel.ftrace_lost > 0 ||
-			      summary->kernel.outcomes_lost > 0 || summary->run.tasks_lost > 0;
+			      summary->kernel.outcomes_lost > 0 || summary->run.tasks_lost > 0 ||
+			      pf_summary_has_uncounted_loss(summary);
 
 	if (pf_is_worth_reporting(context, &adviser->unknown) ||
 	    2 * adviser->unknown.faults > context->total.faults)

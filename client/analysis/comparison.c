@@ -89,7 +89,7 @@ static void check_whole(PfComparison *self, const PfComparedRun *run)
 		    summary->imported ? "larger buffers" : "a larger --buffer-size");
 	else if (summary->imported
 			 ? summary->imported->trace_name && summary->kernel.ftrace_lost < 0
-			 : !summary->calls && summary->kernel.perf_lost < 0)
+			 : pf_summary_has_uncounted_loss(summary))
 		add(self->obstacles,
 		    "%s is not whole: it lost records. Record it again with larger buffers.",
 		    run->path);

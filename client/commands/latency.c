@@ -212,7 +212,7 @@ static bool show_calls(PfOutput *output, const PfSource *source, const PfCalls *
 
 static int64_t lost_samples(const PfSummary *summary)
 {
-	return summary->kernel.perf_lost < 0
+	return summary->kernel.perf_lost < 0 || pf_summary_has_uncounted_loss(summary)
 		       ? PF_UNKNOWN
 		       : summary->kernel.perf_lost + MAX(summary->kernel.outcomes_lost, 0);
 }

@@ -30,7 +30,7 @@ static void show_interval(PfInterval *taken, void *data)
 	const size_t rows = (size_t)top->arguments->top;
 
 	/* A capture that has ended tells how much it lost, but not when. */
-	if ((!following.is_live && following.lost) ||
+	if ((!following.is_live && following.lost) || pf_summary_has_uncounted_loss(summary) ||
 	    (summary->imported && summary->imported->trace_name &&
 	     summary->kernel.ftrace_lost < 0) ||
 	    (summary->log.end_reason && summary->log.end_ns < interval->end_ns))

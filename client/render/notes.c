@@ -135,11 +135,11 @@ G_GNUC_PRINTF(2, 3) static void add(GPtrArray *notes, const char *format, ...)
 
 static void add_loss(GPtrArray *notes, const PfSummary *summary, const PfLedger *ledger)
 {
-	const int64_t perf = MAX(MAX(ledger->perf_lost, summary->kernel.perf_lost), 0);
+	const int64_t perf = MAX(ledger->perf_lost, summary->kernel.perf_lost);
 	const int64_t ftrace = MAX(summary->kernel.ftrace_lost, 0);
 	int64_t size = pf_buffer_range.min;
 
-	if (!perf && !ftrace)
+	if (perf <= 0 && !ftrace)
 		return;
 	/*
 	 * Suggest a ring that would have held all the lost records, if the reader stalled only
@@ -150,9 +150,9 @@ static void add_loss(GPtrArray *notes, const PfSummary *summary, const PfLedger 
 		(size - summary->subject.buffer_bytes) / RECORD_BYTES < MAX(perf, ftrace)))
 		size *= 2;
 	add(notes,
-	    "Buffers overflowed: perf lost %" PRId64 " samples and ftrace %" PRId64 " events. A "
+	    "Buffers overflowed: perf lost %s samples and ftrace %" PRId64 " events. A "
 	    "fault that both lost is in no row. Try --buffer-size %s.",
-	    perf, ftrace, pf_format_quantity(size, PF_UNIT_BYTES).text);
+	    pf_format_loss(perf).text, ftrace, pf_format_quantity(size, PF_UNIT_BYTES).text);
 }
 
 static void add_doubt(GPtrArray *notes, const PfSummary *summary, PfDoubt doubt)

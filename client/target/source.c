@@ -211,6 +211,10 @@ static void add_capture_warnings(PfSource *source)
 			"%s of forks, exits and mappings lost, so some names and causes may "
 			"be missing; raise --buffer-size",
 			pf_format_count(summary->run.tasks_lost, "record").text);
+	if (pf_summary_has_uncounted_loss(summary))
+		pf_source_add_warning(
+			source,
+			"one of perf's buffers filled up and the kernel could not be asked what it lost, as when its CPU is offline, so faults may be missing; raise --buffer-size");
 }
 
 static bool connect_to_daemon(PfSource *source, int *status, GError **error)
@@ -308,16 +312,15 @@ const GPtrArray *pf_source_warnings(const PfSource *source)
 void pf_source_warn(const PfSource *source)
 {
 	const PfSummary *summary = source->summary;
+	const int64_t perf_lost =
+		pf_add_counts(summary->kernel.perf_lost, summary->kernel.outcomes_lost);
 
 	for (guint i = 0; i < source->warnings->len; i++)
 		pf_say("%s", (const char *)source->warnings->pdata[i]);
-	if (!summary->imported &&
-	    (summary->kernel.perf_lost > 0 || summary->kernel.ftrace_lost > 0 ||
-	     summary->kernel.outcomes_lost > 0))
-		pf_say("buffers overflowed, so faults may be missing or incomplete: perf lost %" PRId64
-		       " records and ftrace %" PRId64 "; raise --buffer-size",
-		       MAX(summary->kernel.perf_lost, 0) + MAX(summary->kernel.outcomes_lost, 0),
-		       MAX(summary->kernel.ftrace_lost, 0));
+	if (!summary->imported && (perf_lost > 0 || summary->kernel.ftrace_lost > 0))
+		pf_say("buffers overflowed, so faults may be missing or incomplete: perf lost %s "
+		       "records and ftrace %" PRId64 "; raise --buffer-size",
+		       pf_format_loss(perf_lost).text, MAX(summary->kernel.ftrace_lost, 0));
 	if (summary->pairing.late_majors > 0)
 		pf_say("%s took so long to end, as can happen under userfaultfd, that the log has it as minor",
 		       pf_format_count(summary->pairing.late_majors, "major fault").text);

@@ -49,10 +49,15 @@ static bool check_ftrace(GError **error)
 
 static char *describe_ftrace(void)
 {
-	return g_strdup(
-		pf_fault_probe_is_needed()
-			? "by a kprobe on handle_mm_fault, because this kernel has no page fault tracepoints"
-			: "by the page fault tracepoints");
+	if (pf_fault_probe_is_needed())
+		return g_strdup(
+			"by a kprobe on handle_mm_fault, because this kernel has no page fault tracepoints");
+	return g_strconcat(
+		"by the page fault tracepoints",
+		pf_kernel_counts_preemption()
+			? ""
+			: "; this kernel records no preempt counts, so another profiler's faults are not recognised while perf is losing samples",
+		NULL);
 }
 
 static bool check_tracefs_file(const char *file, const char *config, GError **error)
