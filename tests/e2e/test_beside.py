@@ -108,6 +108,7 @@ def test_both_tools_name_a_library_that_is_mapped_later(pfctl, folder, first):
         pytest.param("pfdiff", ("--call-graph=fp",), marks=pytest.mark.kernels),
     ],
 )
+@pytest.mark.linux5
 def test_another_tools_stack_walks_stay_out_of_reports(pfctl, folder, first, stacks):
     saved = folder / "saved"
     with Target("bad-frame", N) as target:
@@ -170,6 +171,7 @@ def test_copying_stacks_costs_perf_nothing(pfctl, folder, first):
 @pytest.mark.kernels
 @pytest.mark.parametrize("stacks", [(), ("-g",)], ids=["plain", "stacks"])
 @pytest.mark.parametrize("first", ["perf", "pfdiff"])
+@pytest.mark.linux5
 def test_another_tools_stack_copies_stay_out_of_reports(pfctl, folder, first, stacks):
     saved = folder / "saved"
     with shallow_target() as target:
@@ -200,6 +202,7 @@ def test_three_captures_tell_their_own_copies_from_the_others(pfctl, folder):
 
 
 @pytest.mark.kernels
+@pytest.mark.linux5
 def test_a_write_that_runs_off_its_buffer_is_no_profiler(pfctl):
     faults = in_region(pfctl.faults("-g", "--", WORKLOAD, "short-write", FEW))
     found = Counter(fault["cause"] for fault in faults)

@@ -24,6 +24,7 @@ from harness import (
 
 pytestmark = [
     pytest.mark.guest,
+    pytest.mark.linux5,
     pytest.mark.skipif(not IS_OLDEST_KERNEL, reason="it is for the 5.10 guest"),
 ]
 N = 3000
@@ -63,6 +64,7 @@ def closes(ledger, least_lost):
 def test_doctor_says_what_is_missing(pfctl):
     checks = {check["id"]: check for check in pfctl.json("doctor")["checks"]}
     assert checks["perf"]["ok"] and "lacks PERF_FORMAT_LOST" in checks["perf"]["detail"]
+    assert checks["ftrace"]["ok"] and "no preempt counts" in checks["ftrace"]["detail"]
     assert checks["page-sizes"]["ok"] == HAS_PAGE_SIZES and not checks["page-sizes"]["needed"]
 
 
@@ -123,6 +125,10 @@ def test_the_loss_on_an_offline_cpu_is_unavailable_until_it_is_back(folder):
                 touch(N)
                 online.write_text("0")
             assert daemon.pfctl.json("diff", "--id", 1)["perf"]["lost"] is None
+            for command in ("diff", "report", "advise"):
+                done = daemon.pfctl(command, "--id", 1)
+                said = " ".join((done.stdout + done.stderr).split())
+                assert "could not be asked what it lost" in said and "perf lost 0" not in said
         finally:
             online.write_text("1")
         perf = daemon.pfctl.json("diff", "--id", 1)["perf"]

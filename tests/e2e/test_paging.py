@@ -55,6 +55,7 @@ def sizes(faults):
 @pytest.mark.kernels
 @TIMED
 @pytest.mark.arm64
+@pytest.mark.linux5
 def test_two_huge_pages(pfctl, folder, timed):
     if "[never]" in (HUGE / "enabled").read_text():
         pytest.skip("transparent huge pages are switched off here; the guests have them")
@@ -173,6 +174,7 @@ def numa_balancing():
 
 
 @pytest.mark.guest
+@pytest.mark.linux5
 def test_numa_hints(pfctl, numa_balancing):
     faults = in_region(pfctl.faults("--", WORKLOAD, "balanced", 100))
     found = [fault["reason"] for fault in faults]

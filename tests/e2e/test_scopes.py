@@ -90,6 +90,7 @@ def test_only_the_faults_inside_are_counted(pfctl, scope, tasks, count):
 
 
 @pytest.mark.kernels
+@pytest.mark.linux5
 def test_a_pid_is_measured_and_its_neighbour_is_not(pfctl, join):
     with Target("sleeps", 20, 2, preexec_fn=join) as target, Target(
         "sleeps", 30, preexec_fn=join

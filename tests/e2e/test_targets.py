@@ -72,6 +72,7 @@ def test_a_name_covers_its_matches_and_counts_their_earlier_faults(pfctl, folder
 
 @pytest.mark.kernels
 @pytest.mark.arm64
+@pytest.mark.linux5
 def test_processes_enter_and_leave_a_cgroup(slice_, folder):
     inside, outside = slice_ / "in", slice_ / "out"
     (inside / "below").mkdir(parents=True)
