@@ -256,7 +256,7 @@ static void mark_window(const PfPageHistories *self, PfPages *pages, const PfFau
 
 		/* A read may have skipped this page, so how it last went away still matters. */
 		if (state == PF_PAGE_AROUND && fate)
-			*old = state | (*old & PF_PAGE_HAD ? *old : fate);
+			*old = (uint8_t)(state | (*old & PF_PAGE_HAD ? *old : fate));
 		else if (!(*old & (PF_PAGE_HAD | PF_PAGE_AROUND)) || fate)
 			*old = state;
 	}
