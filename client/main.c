@@ -50,7 +50,7 @@ static const PfCommand commands[] = {
 	  PF_TAKES_SOURCE | PF_TAKES_STACKS | PF_TAKES_FILTER | PF_TAKES_JSON, FAULT_OPTIONS,
 	  pf_run_advise },
 	{ "compare", "BEFORE AFTER", "What changed between two recordings?",
-	  "pfctl compare --by symbol before.pfd after.pfd",
+	  "pfctl compare --by symbol before.pfdiff after.pfdiff",
 	  PF_TAKES_WORDS | PF_TAKES_LIMIT | PF_TAKES_FILTER | PF_TAKES_BY | PF_TAKES_JSON, 0,
 	  pf_run_compare },
 	{ "export", TARGET, "Write the faults for a flame graph, Perfetto, pprof or a browser.",

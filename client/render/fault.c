@@ -360,8 +360,8 @@ char *pf_fault_describe(PfSymbols *symbols, const PfFault *fault, size_t width)
 	if (fault->data_hidden && fault->cause == PF_CAUSE_NO_FAULT)
 		g_string_append(text, "a page of another address space,");
 	else if (fault->data_hidden)
-		g_string_append(text,
-				pf_lacks_address(fault) ? "some address" : "a kernel address");
+		g_string_append(text, pf_lacks_address(fault) ? "an unrecorded address"
+							      : "a kernel address");
 	else
 		g_string_append_printf(text, "0x%" PRIx64, fault->data.address);
 	if (fault->cause == PF_CAUSE_OTHER_TASK || fault->cause == PF_CAUSE_NO_FAULT) {

@@ -164,8 +164,7 @@ static void collect(PfRegistry *registry, PfEntry *entry)
 	const PfAudit audit = { "end", entry->uid, entry->id, entry->pid };
 
 	if (pf_capture_check(entry->capture, &entry->error))
-		pf_log_audit(LOG_INFO, &audit, "capture %" PRId64 " of pid %u has ended", entry->id,
-			     entry->pid);
+		pf_log_audit(LOG_INFO, &audit, "capture %" PRId64 " has ended", entry->id);
 	entry->summary = pf_capture_summary(entry->capture);
 	if (entry->share && !entry->error)
 		pf_share_update(entry->share, entry->summary);
