@@ -86,9 +86,9 @@ _PID_[,_PID_...]
 	*-g* itself causes are listed only with *--cause observer* or *--json*.
 
 *report* _TARGET_
-	Show where the faults come from. Without *--by*, this is an overview that
-	fits one screen. With *-g*, it begins with the callers. It ends with the
-	first three findings of *advise*.
+	Show where the faults come from. Without *--by*, this is an overview by
+	process, kind, reason, memory and code, and with *-g* by caller too. It ends
+	with the first three findings of *advise*.
 
 *top* _TARGET_
 	Show faults, major faults and time for each *--interval* _T_ (1s), by any

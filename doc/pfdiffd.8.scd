@@ -72,7 +72,8 @@ knows by the pid and start time in their names.
 
 Each capture's start and end, and each refusal, has an entry with the fields
 *PFDIFF_ACTION* (trace, watch, rule, end, forget or deny), *PFDIFF_UID*,
-*PFDIFF_CAPTURE_ID* and *PFDIFF_TARGET_PID*. To see who traced a process:
+*PFDIFF_CAPTURE_ID* and *PFDIFF_TARGET_PID*. That is the target's first pid, or
+0 for a name, cgroup or unit. To see who traced a pid:
 
 	journalctl -u pfdiffd PFDIFF_TARGET_PID=4242
 
