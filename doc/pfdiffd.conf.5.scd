@@ -38,10 +38,11 @@ it. A lower limit applies to new requests only.
 
 *watch_names*, *watch_units*, *watch_cgroups*
 	Rules, as root would set with *pfctl watch --name*, *--unit* and *--cgroup*.
-	Each key takes a list in ASCII, between spaces or commas. In a name, ? stands
-	for any one byte, such as a space. A space or a comma between quotes is
-	refused in names and cgroups, where it could mean one rule or two. There are
-	no rules by default.
+	Each key takes a list, between spaces or commas. There are no rules by default.
+	Names and cgroups may have letters of any script, but all else must be ASCII.
+	In a name, ? stands for any one byte, such as a space. A space or a comma
+	between quotes is refused in names and cgroups, where it could mean one rule
+	or two.
 
 *retention* = 7d
 	A watch is deleted this long after it has ended.

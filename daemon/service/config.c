@@ -159,6 +159,31 @@ static bool set_functions(PfConfig *config, const char *value, GError **error)
 	return true;
 }
 
+/*
+ * A stray quote, an invisible character or a look-alike of an ASCII one would make a rule that
+ * silently never matches. systemd allows only ASCII in a unit's name.
+ */
+static bool check_characters(const char *list, PfTargetKind kind, GError **error)
+{
+	if (strpbrk(list, "\"'"))
+		return pf_fail(
+			error, PF_ERROR_USAGE,
+			"write no quote inside a word; in a name, ? stands for any one byte");
+	for (const char *at = list; *at; at = g_utf8_next_char(at)) {
+		const gunichar c = g_utf8_get_char(at);
+		const bool is_full_width = c >= u'\uff01' && c <= u'\uff5e';
+		const bool is_letter =
+			(g_unichar_isalnum(c) || g_unichar_ismark(c)) && !is_full_width;
+
+		if (c > 0x7f && (!is_letter || kind == PF_TARGET_UNIT))
+			return pf_fail(error, PF_ERROR_USAGE,
+				       "U+%04X is not ASCII; retype it, or in a name write ? for "
+				       "each of its bytes",
+				       c);
+	}
+	return true;
+}
+
 static bool add_rules(PfConfig *config, PfTargetKind kind, const Value *list, GError **error)
 {
 	const char *value = list->text;
@@ -169,12 +194,8 @@ static bool add_rules(PfConfig *config, PfTargetKind kind, const Value *list, GE
 		return pf_fail(error, PF_ERROR_USAGE,
 			       "quotes around a space or a comma could mean one rule or several; "
 			       "quote each by itself, and write ? for a space in a name");
-	/* A stray quote or an invisible character would make a rule that silently never matches. */
-	if (strpbrk(value, "\"'") || !g_str_is_ascii(value))
-		return pf_fail(
-			error, PF_ERROR_USAGE,
-			"list them in ASCII, with no quote inside a word; in a name, ? stands "
-			"for any one byte");
+	if (!check_characters(value, kind, error))
+		return false;
 	for (char **word = words; *word; word++) {
 		if (!**word)
 			continue;

@@ -59,6 +59,11 @@ def test_lists_may_be_long_and_quoted(folder):
     ]
 
 
+def test_names_and_cgroups_may_be_in_any_script(folder):
+    lines = ["watch_names = caf\xe9 \u5907\u4efd*", "watch_cgroups = /\u043b\u0430\u0431"]
+    assert check(folder, "\n".join(lines)).stdout.splitlines()[2:4] == lines
+
+
 @pytest.mark.parametrize(
     "contents, says",
     [
@@ -77,8 +82,12 @@ def test_lists_may_be_long_and_quoted(folder):
         ("group = lab\u200b", r":1: group: 'lab\xe2\x80\x8b' is not a group name"),
         ("\u200bdisk = 4G", r":1: \xe2\x80\x8bdisk: unknown key"),
         ("[limits\ndisk = 4G", ":1: expected 'key = value'"),
+        ("watch_names = pg\u2013dump", ":1: watch_names: U+2013 is not ASCII"),
+        ("watch_names = job\u200b", "U+200B"),
+        ("watch_names = \uff4aob", "U+FF4A"),
+        ("watch_units = caf\xe9.service", "U+00E9"),
     ],
-    ids=range(15),
+    ids=range(19),
 )
 def test_a_config_error_names_file_line_and_remedy(folder, contents, says):
     error = check(folder, contents, status=1).stderr
