@@ -30,12 +30,18 @@ json_object *pf_json_parse(const char *text, size_t length, GError **error)
 {
 	json_tokener *tokener = json_tokener_new();
 
-	json_tokener_set_flags(tokener, JSON_TOKENER_STRICT | JSON_TOKENER_VALIDATE_UTF8);
+	/* In its strict mode, json-c 0.18 refuses every character beyond ASCII. */
+	json_tokener_set_flags(tokener, JSON_TOKENER_VALIDATE_UTF8);
 
 	g_autoptr(json_object) value = json_tokener_parse_ex(tokener, text, (int)length);
 	const enum json_tokener_error status = json_tokener_get_error(tokener);
+	const size_t end = json_tokener_get_parse_end(tokener);
 
 	json_tokener_free(tokener);
+	if (value && end < length && text[end]) {
+		pf_fail(error, PF_ERROR_DAMAGED, "not a JSON object: more text follows its end");
+		return NULL;
+	}
 	if (json_object_is_type(value, json_type_object))
 		return g_steal_pointer(&value);
 	pf_fail(error, PF_ERROR_DAMAGED, "not a JSON object: %s",

@@ -1,4 +1,7 @@
 /* What people type, and what they are shown. */
+#include <string.h>
+
+#include "common/json.h"
 #include "common/text.h"
 #include "tests/unit/rig.h"
 
@@ -62,6 +65,30 @@ TEST(near_matches)
 	assert_string_equal(far, "");
 }
 
+TEST(json_is_one_object_in_utf8)
+{
+	static const struct {
+		const char *text;
+		const char *name; /* NULL if it is refused */
+	} rows[] = {
+		{ "{\"name\":\"caf\xc3\xa9\"}", "caf\xc3\xa9" },
+		{ "{\"name\":\"a\"} \n", "a" },
+		{ "{\"name\":\"caf\xe9\"}", NULL },
+		{ "{\"name\":\"a\"} {}", NULL },
+		{ "{\"name\":\"a\"", NULL },
+		{ "[]", NULL },
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(rows); i++) {
+		g_autoptr(json_object) json =
+			pf_json_parse(rows[i].text, strlen(rows[i].text), NULL);
+
+		assert_int_equal(!json, !rows[i].name);
+		if (json)
+			assert_string_equal(pf_json_string(json, "name"), rows[i].name);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -69,6 +96,7 @@ int main(void)
 		cmocka_unit_test(times_have_three_digits),
 		cmocka_unit_test(names_stay_text),
 		cmocka_unit_test(near_matches),
+		cmocka_unit_test(json_is_one_object_in_utf8),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
