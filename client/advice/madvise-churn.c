@@ -28,8 +28,9 @@ static const struct {
 	[BY_THREAD_EXIT] = { "As each thread ended, glibc emptied its stack", NULL,
 			     "keep a pool of threads, and do not start one for each job.",
 			     "Idle threads keep their stacks resident." },
+	/* Version 5.2 purges a block of 8 MiB or more at once, whatever the times are. */
 	[BY_JEMALLOC] = { "jemalloc purged free memory", "MALLOC_CONF",
-			  "dirty_decay_ms:-1,muzzy_decay_ms:-1",
+			  "dirty_decay_ms:-1,muzzy_decay_ms:-1,oversize_threshold:0",
 			  "jemalloc never gives memory back, so the process stays at its peak size." },
 	[BY_GO] = { "Go's runtime released free memory", "GODEBUG", "madvdontneed=0",
 		    "The pages count as resident until the kernel needs them." },
