@@ -19,6 +19,7 @@ enum {
 	CHUNK_SIZE_OFFSET = 8,
 	ARENA_HEADER_BYTES = 48,
 	THREAD_HEADER_BYTES = 8192,
+	SYSMALLOC_BYTES = 4096, /* the code that gets memory from the kernel is no longer */
 	JUDGEMENTS = 251,
 };
 
@@ -38,6 +39,7 @@ typedef struct {
 typedef struct {
 	PfAllocator runtime; /* it has the anonymous memory that glibc's malloc has not */
 	bool has_glibc_heap;
+	uint64_t in_sysmalloc;	/* the instruction that wrote the heap's first header, or 0 */
 	uint64_t trimmed_start; /* the part of the heap that brk has ever released */
 	uint64_t trimmed_end;
 	GHashTable *blocks;   /* the addresses of the blocks that malloc has mapped, as a set */
@@ -163,6 +165,7 @@ void pf_allocators_see_change(PfAllocators *self, const PfChange *change)
 
 		space->runtime = parent->runtime;
 		space->has_glibc_heap = parent->has_glibc_heap;
+		space->in_sysmalloc = parent->in_sysmalloc;
 	} else if (change->type == PF_CHANGE_MAP) {
 		if (pf_is_library(change->start.object, "libjvm"))
 			space->runtime = PF_ALLOCATOR_JVM;
@@ -208,6 +211,19 @@ static bool is_thread_stack(const PfMappedRange *range)
 	       is_threads_library(first->code.object);
 }
 
+/*
+ * Some builds, such as Debian 11's, begin a mapped block's header at its first byte, where memset
+ * might write too. With no names or stack, only nearness to known code tells the two apart.
+ */
+static bool is_header_of_block(const Space *space, const PfMapping *mapping)
+{
+	const PfFault *first = &mapping->first_touch;
+
+	return space->in_sysmalloc && first->access == PF_ACCESS_WRITE &&
+	       first->data.address == mapping->start.address &&
+	       first->code.address - space->in_sysmalloc + SYSMALLOC_BYTES < 2 * SYSMALLOC_BYTES;
+}
+
 static Use find_use(PfAllocators *self, Space *space, const PfFault *fault)
 {
 	const PfFault *first = &fault->range->mapping->first_touch;
@@ -220,7 +236,7 @@ static Use find_use(PfAllocators *self, Space *space, const PfFault *fault)
 		return USE_ARENA;
 	if (is_thread_stack(fault->range))
 		return USE_THREAD_STACK;
-	if (is_by_glibc_malloc(self, first))
+	if (is_by_glibc_malloc(self, first) || is_header_of_block(space, fault->range->mapping))
 		return fault->range->is_protected ? USE_ARENA : USE_BLOCK;
 
 	const char *name =
@@ -258,8 +274,11 @@ static void judge_fault(PfAllocators *self, const PfFault *fault)
 	Space *space = space_of(self, fault->space);
 
 	self->use = use_of(self, space, fault);
-	if (self->use == USE_HEAP && !space->has_glibc_heap)
-		space->has_glibc_heap = is_by_glibc_malloc(self, fault);
+	if (self->use == USE_HEAP && !space->has_glibc_heap && is_by_glibc_malloc(self, fault)) {
+		space->has_glibc_heap = true;
+		if (fault->data.address == fault->range->mapping->start.address + CHUNK_SIZE_OFFSET)
+			space->in_sysmalloc = fault->code.address;
+	}
 	/* These two go by each fault's address. */
 	self->is_settled = self->use == USE_HEAP ? space->has_glibc_heap : self->use != USE_ARENA;
 	if (fault->reason != PF_REASON_GIVEN_BACK)
