@@ -108,6 +108,7 @@ def test_jemalloc_gets_its_own_setting(pfctl, habit, name):
 
 @small_pages
 @pytest.mark.native
+@pytest.mark.skipif(not shutil.which("go"), reason="go is not installed")
 def test_go_gets_its_own_setting(pfctl, folder):
     program = folder / "scavenged"
     source = TOP / "tests/workloads/scavenged.go"

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from itertools import groupby
 
 import pytest
@@ -179,6 +180,8 @@ def test_32_bit_program(pfctl):
 def test_go(pfctl, folder, flags):
     program = FOLDER / "pages"
     if not program.exists():
+        if not shutil.which("go"):
+            pytest.skip("go is not installed")
         program, source = folder / "pages", TOP / "tests/workloads/stacks/pages.go"
         cache = dict(os.environ, GOCACHE=str(BUILD / "go-cache"), GOPATH=str(folder))
         run("go", "build", "-o", program, *flags.split(), source, env=cache)
