@@ -10,6 +10,7 @@
 #include "client/import/trace-header.h"
 #include "common/error.h"
 #include "common/fd.h"
+#include "common/kernel/fault-call.h"
 #include "common/kernel/tracepoints.h"
 #include "common/kernel/x86.h"
 #include "common/text.h"
@@ -144,6 +145,12 @@ static void fail_no_faults(TraceEvents *self)
 	/* Faults are among the other events only if their format could not be used. */
 	if (g_hash_table_contains(self->other_events, "page_fault_user")) {
 		pf_trace_fail_damaged(&self->base.error);
+		return;
+	}
+	if (g_hash_table_contains(self->other_events, PF_FAULT_EVENT)) {
+		pf_fail(&self->base.error, PF_ERROR_UNSUPPORTED,
+			"this trace.dat holds a kprobe's calls, and pfctl reads only the page fault "
+			"tracepoints; record with 'pfctl diff --save FILE -- COMMAND'");
 		return;
 	}
 	for (const GList *item = names; item; item = item->next)

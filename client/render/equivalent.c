@@ -7,8 +7,6 @@
 #include "common/kernel/fault-call.h"
 #include "common/text.h"
 
-#define KPROBE_NAME "mm_fault"
-
 enum {
 	LONGEST_WORD = 74,
 	LONGEST_COMMAND = 150,
@@ -98,7 +96,7 @@ static char *pid_filter(const PfSummary *summary, const PfView *view)
 static void add_events(GPtrArray *words, const PfSummary *summary, const PfView *view)
 {
 	if (summary->kernel.by_kprobe) {
-		pf_strings_add(words, "-e kprobes:" KPROBE_NAME);
+		pf_strings_add(words, "-e kprobes:" PF_FAULT_EVENT);
 		if (!view->ftrace_kernel)
 			pf_strings_add(words, "-f '" PF_FAULT_FILTER_USER "'");
 		return;
@@ -119,7 +117,8 @@ char **pf_equivalent_ftrace_setup(const PfSummary *summary)
 	g_autoptr(GPtrArray) words = pf_strings_new();
 
 	pf_strings_add(words, "echo");
-	pf_strings_add(words, "'p:" KPROBE_NAME " " PF_FAULT_FUNCTION " " PF_FAULT_ARGUMENTS "'");
+	pf_strings_add(words,
+		       "'p:" PF_FAULT_EVENT " " PF_FAULT_FUNCTION " " PF_FAULT_ARGUMENTS "'");
 	pf_strings_add(words, ">>/sys/kernel/tracing/kprobe_events");
 	return pf_strings_end(words);
 }

@@ -17,6 +17,7 @@ enum {
 };
 
 #define PF_FAULT_FUNCTION "handle_mm_fault"
+#define PF_FAULT_EVENT "mm_fault" /* the kprobe's name in the commands that a ledger prints */
 #define PF_FAULT_ARGUMENTS "address=$arg2:x64 flags=$arg3:x32"
 
 /* Event filters for the calls from user mode, and for each mode's faults that are not retries. */
