@@ -1,5 +1,6 @@
 """ftrace's side on a kernel without the page fault tracepoints. On x86, a mount hides them."""
 
+import contextlib
 import re
 import shlex
 from collections import Counter
@@ -9,6 +10,8 @@ from harness import (
     ALL,
     HIDE_TRACEPOINTS,
     IS_X86,
+    PAGE,
+    PYTHON,
     TRACING,
     WORKLOAD,
     Daemon,
@@ -65,27 +68,73 @@ def test_doctor_and_the_ledger_name_the_kprobe(no_tracepoints, pfctl):
     assert "with a kprobe" in " ".join(text.split()) and "page_fault_" not in text
 
 
+@contextlib.contextmanager
+def stock_trace(pfctl, target, *view):
+    """Runs the ledger's commands. "start" takes the options of "record", and needs no readers."""
+    side = pfctl.diff("--duration", "10ms", *view, target.pid)["ftrace"]
+    run("sh", "-c", side["setup"])
+    try:
+        run("trace-cmd", "start", *shlex.split(side["equivalent"])[2:])
+        yield
+    finally:
+        run("trace-cmd", "reset")
+        (TRACING / "options/event-fork").write_text("0")
+        if "mm_fault " in (TRACING / "kprobe_events").read_text():
+            run("sh", "-c", f"echo -:mm_fault >>{TRACING}/kprobe_events")
+
+
 @pytest.mark.parametrize(
     "mode, view, cause, row",
     [("mlock", ALL, "no-fault", (N, 0)), ("read", (), "kernel-mode", (0, N)), ("touch", (), None, None)],
 )
 def test_trace_cmd_counts_what_the_ledger_said(no_tracepoints, pfctl, mode, view, cause, row):
-    """Both record the same work. "start" takes the options of "record", and needs no readers."""
-    with Target(mode, N) as target:
-        side = pfctl.diff("--duration", "10ms", *view, target.pid)["ftrace"]
-        run("sh", "-c", side["setup"])
-        try:
-            run("trace-cmd", "start", *shlex.split(side["equivalent"])[2:])
-            ledger = balanced(pfctl.while_working(target, "diff", *view))
-            run("trace-cmd", "stop")
-            trace = (TRACING / "trace").read_text()
-        finally:
-            run("trace-cmd", "reset")
-            (TRACING / "options/event-fork").write_text("0")
-            if "mm_fault " in (TRACING / "kprobe_events").read_text():
-                run("sh", "-c", f"echo -:mm_fault >>{TRACING}/kprobe_events")
+    with Target(mode, N) as target, stock_trace(pfctl, target, *view):
+        ledger = balanced(pfctl.while_working(target, "diff", *view))
+        run("trace-cmd", "stop")
+        trace = (TRACING / "trace").read_text()
     assert len(re.findall(r" mm_fault: ", trace)) == ledger["ftrace"]["count"]
     assert rows(ledger).get(cause) == row and max(ledger["ftrace"]["count"], ledger["perf"]["count"]) >= N
+
+
+def test_a_file_of_those_commands_is_refused_with_a_remedy(no_tracepoints, pfctl, folder):
+    with Target("touch", N) as target, stock_trace(pfctl, target):
+        target.work()
+        run("trace-cmd", "extract", "-o", folder / "trace.dat")
+    pfctl.refuses("diff", "-i", folder / "trace.dat", says=["kprobe", "--save"])
+
+
+THREADS_AND_A_FORK = f"""
+import ctypes, mmap, os, threading
+
+def touch(first):
+    for page in range(first, first + {N}):
+        area[page * {PAGE}] = 1
+
+area = mmap.mmap(-1, {3 * N * PAGE}, mmap.MAP_PRIVATE)
+area.madvise(mmap.MADV_NOHUGEPAGE)
+open("start", "w").write(str(ctypes.addressof(ctypes.c_char.from_buffer(area))))
+threads = [threading.Thread(target=touch, args=[i * {N}]) for i in range(3)]
+for step in (threading.Thread.start, threading.Thread.join):
+    list(map(step, threads))
+if os.fork() == 0:
+    touch({2 * N})
+    os._exit(0)
+os.wait()
+"""
+
+
+def test_python_with_threads_and_a_fork(no_tracepoints, pfctl, folder):
+    command = (PYTHON, "-S", "-c", THREADS_AND_A_FORK)
+    ledger = pfctl.diff(*ALL, "-g", "--save", "saved", "--", *command, cwd=folder)
+    assert ledger["both"] == ledger["perf"]["counter"]
+    assert rows(ledger)["no-fault"] == (ledger["accounting"]["prefaulted"], 0)
+    start = int((folder / "start").read_text())
+    faults = pfctl.faults("-i", folder / "saved")
+    in_area = [f for f in faults if 0 <= int(f["address"], 16) - start < 3 * N * PAGE]
+    assert Counter((f["reason"], f["stack_end"]) for f in in_area) == {
+        ("first-touch", "whole"): 3 * N,
+        ("after-fork", "whole"): N,
+    }
 
 
 def test_a_wait_for_the_disk_is_retried(no_tracepoints, pfctl, folder):
