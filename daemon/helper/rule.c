@@ -95,7 +95,7 @@ static bool locate_registers(Dwarf_Frame *frame, const PfArchitecture *architect
 	return true;
 }
 
-PfRule *pf_rule_from_cfi(Dwarf_CFI *cfi, uint64_t address, const PfArchitecture *architecture)
+static PfRule *read_rule(Dwarf_CFI *cfi, uint64_t address, const PfArchitecture *architecture)
 {
 	Dwarf_Frame *frame = NULL;
 
@@ -119,6 +119,52 @@ PfRule *pf_rule_from_cfi(Dwarf_CFI *cfi, uint64_t address, const PfArchitecture 
 				 sizeof(PfRule) + rule->saved_count * sizeof(PfSavedRegister));
 	pf_rule_free(rule);
 	return NULL;
+}
+
+/* Whether the rule has the return address in the second of two words that lie above its frame. */
+static bool omits_pushed_pair(const PfRule *rule, const PfArchitecture *architecture)
+{
+	if (!rule || rule->is_signal_frame || rule->cfa.ops ||
+	    rule->cfa_register != architecture->sp)
+		return false;
+	for (size_t i = 0; i < rule->saved_count; i++)
+		if (rule->saved[i].number == architecture->link)
+			return !rule->saved[i].location.ops &&
+			       rule->saved[i].location.offset == architecture->word_bytes;
+	return false;
+}
+
+/* The offset comes from a file, so the sum may wrap. */
+static void shift(PfLocation *location, int64_t bytes)
+{
+	location->offset = (int64_t)((uint64_t)location->offset + (uint64_t)bytes);
+}
+
+/*
+ * On arm64 the PLT pushes two words before it jumps to glibc's lazy binder, whose rules leave them
+ * out of its frame. The rule for the binder's first instruction does not mention them at all.
+ */
+PfRule *pf_rule_from_cfi(Dwarf_CFI *cfi, uint64_t address, const PfArchitecture *architecture)
+{
+	const uint64_t instruction_bytes = 4;
+	const int64_t pair_bytes = 16;
+	PfRule *rule = read_rule(cfi, address, architecture);
+
+	if (!rule || !architecture->link)
+		return rule;
+	if (!rule->saved_count && !rule->is_outermost) {
+		PfRule *next = read_rule(cfi, address + instruction_bytes, architecture);
+		const bool is_binder = omits_pushed_pair(next, architecture);
+
+		pf_rule_free(is_binder ? rule : next);
+		rule = is_binder ? next : rule;
+	}
+	if (omits_pushed_pair(rule, architecture)) {
+		shift(&rule->cfa, pair_bytes);
+		for (size_t i = 0; i < rule->saved_count; i++)
+			shift(&rule->saved[i].location, -pair_bytes);
+	}
+	return rule;
 }
 
 /* Go's signal handler fakes a call of these, from whichever instruction it has interrupted. */

@@ -14,6 +14,7 @@ enum {
 	FRAMED,
 	UNFRAMED,
 	START,
+	BINDER,
 	NO_RULE
 };
 
@@ -32,6 +33,8 @@ static const Arm64Function functions[] = {
 	/* It has 16 bytes, with only x30 at the bottom. */
 	[UNFRAMED] = { "\x0e\x10\x9e\x02" },
 	[START] = { "\x07\x1e" },
+	/* From its second instruction on, x30 is 8 bytes above the CFA. Then it takes 32 bytes. */
+	[BINDER] = { "\x41\x11\x1e\x7f\x41\x0e\x20" },
 	[NO_RULE] = { NULL },
 };
 
@@ -81,6 +84,16 @@ static void a_leaf_and_a_stub_return_through_the_link_register(void **state G_GN
 	EXPECT(thread, PF_STACK_WHOLE, IN(UNFRAMED), IN(START));
 	thread.ip = BASE + ARM64_PLT + 32;
 	EXPECT(thread, PF_STACK_WHOLE, IN(UNFRAMED), IN(START));
+}
+
+static void the_lazy_binder_has_two_words_more_than_its_rules_say(void **state G_GNUC_UNUSED)
+{
+	const Thread entering = { BASE + arm64_function(BINDER), IN(UNFRAMED),
+				  .words = { 0, IN(UNFRAMED), IN(START) } };
+	const Thread binding = { IN(LEAF), IN(BINDER), .words = { [5] = IN(UNFRAMED), IN(START) } };
+
+	EXPECT(entering, PF_STACK_WHOLE, IN(UNFRAMED), IN(START));
+	EXPECT(binding, PF_STACK_WHOLE, IN(BINDER), IN(UNFRAMED), IN(START));
 }
 
 static void a_caller_cannot_be_a_leaf(void **state G_GNUC_UNUSED)
@@ -168,6 +181,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_leaf_and_a_stub_return_through_the_link_register),
+		cmocka_unit_test(the_lazy_binder_has_two_words_more_than_its_rules_say),
 		cmocka_unit_test(a_caller_cannot_be_a_leaf),
 		cmocka_unit_test(signatures_go_whatever_the_size_of_an_address),
 		cmocka_unit_test(code_with_no_rule_is_left_at_each_stage_of_its_frame),
