@@ -235,7 +235,7 @@ def test_loss_is_exact(folder, stacks, cause):
 
 @pytest.mark.guest
 def test_other_task(pfctl):
-    with Target("touch", N) as target, Target("kernel-address", 5000) as stranger:
+    with Target("touch", N) as target, Target("touch", 5000) as stranger:
         attached = pfctl.attach("diff", "--json", "-a", target.pid)
         stranger.work()
         target.work()
