@@ -85,9 +85,11 @@ static void find_presence(const PfSight *sight, PfRecentWrites *recent, PfPendin
 	const bool may_be_hint = has_entry && sight->numa_hints;
 	const bool writes = fault->access == PF_ACCESS_WRITE;
 	const bool may_be_new = writes && may_have_lost_race(sight, recent, pending) && has_entry;
+	/* Such a read has lost a race, or the CPU has the kernel mark pages as accessed. */
+	const bool is_odd_read = has_entry && !writes && !may_be_hint;
 
 	fault->presence_unknown = !sight->entry_sizes || !pending->sampled_ns ||
-				  (may_be_hint && writes) || may_be_new;
+				  (may_be_hint && writes) || may_be_new || is_odd_read;
 	fault->present = has_entry && !may_be_hint && !may_be_new;
 	fault->in_page_table = may_be_hint && !writes;
 }
