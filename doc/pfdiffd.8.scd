@@ -30,6 +30,9 @@ at least 128M of the machine's, and 32M of the cgroup's.
 To let a user trace their own processes without sudo, run *usermod -aG pfdiff*
 _USER_. It counts from their next login.
 
+pfdiffd starts *pfdiff-helper* to read a target's files for names and stacks.
+It runs with the ids of the capture's owner, and is not for use by hand.
+
 # OPTIONS
 
 *--config* _FILE_
