@@ -1,6 +1,7 @@
 """ftrace's side on a kernel without the page fault tracepoints. On x86, a mount hides them."""
 
 import contextlib
+import json
 import re
 import shlex
 from collections import Counter
@@ -161,6 +162,16 @@ def test_a_system_call_is_refused_early_too(no_tracepoints, pfctl, folder):
     refused = [f for f in in_region(pfctl.faults("-i", folder / "saved")) if f["mode"] == "kernel"]
     assert {(f["cause"], f["kind"]) for f in refused} == {("refused-early", "refused")}
     assert len(refused) >= N
+
+
+def test_each_capture_has_a_kprobe_of_its_own(no_tracepoints, pfctl):
+    with Target("touch", N) as target:
+        first, second = (pfctl.attach("diff", "--json", "-g", target.pid) for _ in range(2))
+        first.interrupt()
+        until(lambda: sum("handle_mm_fault" in name for name in kernel_state()) == 1)
+        target.work()
+        ledger = balanced(json.loads(second.interrupt()))
+    assert ledger["both"] == ledger["perf"]["counter"] >= N
 
 
 def test_the_next_daemon_removes_a_killed_ones_kprobe(no_tracepoints, folder):
