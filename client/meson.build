@@ -100,6 +100,7 @@ sources = files(
     'render/terminal.c',
     'render/totals.c',
     'symbols/arm64.c',
+    'symbols/atomic.c',
     'symbols/catalog.c',
     'symbols/code.c',
     'symbols/debug-files.c',

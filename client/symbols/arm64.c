@@ -8,8 +8,6 @@ enum {
 	CONDITION_ALWAYS = 14,
 	/* How many bytes apart two instructions that belong together are looked for. */
 	NEAR_BYTES = 8 * PF_ARM64_BYTES,
-	/* The architecture promises progress only to an atomic sequence that is no longer. */
-	LONGEST_ATOMIC_BYTES = 128,
 };
 
 typedef struct {
@@ -46,6 +44,7 @@ static const Form LOAD_LITERAL = { 0x3b000000, 0x18000000 };
 static const Form ACCESS_AT_OFFSET = { 0x3b000000, 0x39000000 };
 static const Form LOAD_EXCLUSIVE = { 0x3fc00000, 0x08400000 };
 static const Form STORE_EXCLUSIVE = { 0x3fc00000, 0x08000000 };
+static const Form SWAP_PAIR = { 0xbfa00000, 0x08200000 }; /* casp, which fits those two as well */
 static const Form COPY_OR_SET_MEMORY = { 0x3b200c00, 0x19000400 };
 /* These load 64-bit registers from sp, and then raise it. Bit 26 selects the vector registers. */
 static const Form POP_ONE = { 0xfbf00fe0, 0xf84007e0 };
@@ -145,25 +144,17 @@ static uint64_t fixed_operand(const uint8_t *bytes, size_t size, uint64_t addres
 	return 0;
 }
 
-/* A probe between an exclusive load and its store makes the store fail, and so retry for ever. */
-static bool precedes_exclusive_store(const uint8_t *bytes, size_t size)
+static PfExclusive find_exclusive(uint32_t word)
 {
-	for (size_t at = 0; at + PF_ARM64_BYTES <= MIN(size, LONGEST_ATOMIC_BYTES);
-	     at += PF_ARM64_BYTES) {
-		const uint32_t word = pf_arm64_word(bytes + at);
-
-		if (is(word, STORE_EXCLUSIVE))
-			return true;
-		if (is(word, LOAD_EXCLUSIVE) || is(word, B) || is(word, RET) || is(word, BR))
-			break;
-	}
-	return false;
+	if (is(word, SWAP_PAIR))
+		return PF_EXCLUSIVE_NONE;
+	if (is(word, LOAD_EXCLUSIVE))
+		return PF_EXCLUSIVE_LOAD;
+	return is(word, STORE_EXCLUSIVE) ? PF_EXCLUSIVE_STORE : PF_EXCLUSIVE_NONE;
 }
 
-static const char *find_hazard(const uint8_t *bytes, size_t size)
+static const char *find_hazard(uint32_t word)
 {
-	const uint32_t word = pf_arm64_word(bytes);
-
 	if (is(word, RETAA) || is(word, BRAA) || (is(word, BLR) && pf_arm64_field(word, 11, 1)))
 		return "a branch that authenticates its target, which the kernel cannot probe";
 	/* The kernel takes these for plain instructions, and would run a copy of them elsewhere. */
@@ -173,8 +164,6 @@ static const char *find_hazard(const uint8_t *bytes, size_t size)
 	/* Some kernels accept a probe here, and then crash on it. */
 	if (is(word, LOAD_LITERAL))
 		return "a load from a fixed address, which the kernel cannot probe safely";
-	if (is(word, LOAD_EXCLUSIVE) || precedes_exclusive_store(bytes, size))
-		return "a part of an atomic sequence, which a probe would keep from ending";
 	return NULL;
 }
 
@@ -250,7 +239,8 @@ bool pf_arm64_decode(const uint8_t *bytes, size_t size, uint64_t address,
 					.flow = PF_FLOW_NEXT,
 					.operand = fixed_operand(bytes, size, address),
 					.exit = { .condition = PF_ALWAYS },
-					.hazard = find_hazard(bytes, size) };
+					.exclusive = find_exclusive(word),
+					.hazard = find_hazard(word) };
 	if (is(word, NOP))
 		instruction->flow = PF_FLOW_PADDING;
 	else if (is(word, BRK) || is(word, UDF))

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "client/symbols/arm64.h"
+#include "client/symbols/atomic.h"
 #include "client/symbols/code.h"
 #include "client/symbols/x86.h"
 #include "common/error.h"
@@ -148,11 +149,21 @@ static Part *follow_jump(Search *search, const Part *from, const PfInstruction *
 	return part;
 }
 
-static bool check_no_hazard(const PfInstruction *exit, GError **error)
+/* Returns what the instruction is, if it can take no probe; or NULL. */
+static const char *find_hazard(PfElf *elf, const PfInstruction *instruction)
 {
-	return !exit->hazard ||
-	       pf_fail(error, PF_ERROR_UNSUPPORTED, "its exit at 0x%" PRIx64 " is %s",
-		       exit->address, exit->hazard);
+	if (!instruction->hazard && pf_code_machine(elf) == EM_AARCH64 &&
+	    pf_is_in_atomic_sequence(elf, instruction->address))
+		return "a part of an atomic sequence, which a probe would keep from ending";
+	return instruction->hazard;
+}
+
+static bool check_no_hazard(const Search *search, const PfInstruction *exit, GError **error)
+{
+	const char *hazard = find_hazard(search->elf, exit);
+
+	return !hazard || pf_fail(error, PF_ERROR_UNSUPPORTED, "its exit at 0x%" PRIx64 " is %s",
+				  exit->address, hazard);
 }
 
 static bool take_return(Search *search, Part *part, const PfInstruction *instruction,
@@ -167,7 +178,7 @@ static bool take_return(Search *search, Part *part, const PfInstruction *instruc
 		    !(part->marks[at - instruction->size] & STARTS_INSTRUCTION) ||
 		    !pf_arm64_exit_before_return(part->code.bytes + at - instruction->size,
 						 &probed.exit))
-			return check_no_hazard(instruction, error);
+			return check_no_hazard(search, instruction, error);
 		part->marks[at] |= PROBED_EARLY;
 	}
 	add_exit(search, part, &probed, part->tail_calls ? PF_EXIT_SHARED_RETURN : PF_EXIT_RETURN);
@@ -184,7 +195,7 @@ static bool take_jump(Search *search, Part *part, const PfInstruction *jump, GEr
 		return pf_fail(error, PF_ERROR_UNSUPPORTED,
 			       "a probe cannot tell whether the jump at 0x%" PRIx64 " is taken",
 			       jump->address);
-	else if (!check_no_hazard(jump, error))
+	else if (!check_no_hazard(search, jump, error))
 		return false;
 	else if (jump->target != search->entry)
 		add_exit(search, part, jump, PF_EXIT_JUMP_AWAY);
@@ -222,7 +233,7 @@ static bool take_indirect_jump(Search *search, Part *part, const PfInstruction *
 	if (jump->is_switch || pf_code_has_frame(search->elf, jump->address) ||
 	    uses_own_table(search, part, jump))
 		return true;
-	if (!check_no_hazard(jump, error))
+	if (!check_no_hazard(search, jump, error))
 		return false;
 	add_exit(search, part, jump, jump->exit.kind);
 	return true;
@@ -284,13 +295,6 @@ static bool take_instruction(Search *search, Part *part, const PfInstruction *in
 	default:
 		return true;
 	}
-}
-
-static bool continues_after(const PfInstruction *instruction)
-{
-	return instruction->flow != PF_FLOW_RETURN && instruction->flow != PF_FLOW_STOP &&
-	       instruction->flow != PF_FLOW_INDIRECT_JUMP &&
-	       (instruction->flow != PF_FLOW_JUMP || instruction->exit.condition != PF_ALWAYS);
 }
 
 static bool decode_bytes(PfX86Decoder *x86, const uint8_t *bytes, size_t size, uint64_t address,
@@ -357,7 +361,7 @@ static bool visit(Search *search, Part *part, uint64_t address, GError **error)
 		if (!decode(search, part, at, part->code.size, &instruction, error) ||
 		    !take_instruction(search, part, &instruction, error))
 			return false;
-		if (!continues_after(&instruction))
+		if (!pf_instruction_continues(&instruction))
 			break;
 		/* A call that ends a function does not return. */
 		if (at + instruction.size == part->code.size && instruction.flow != PF_FLOW_CALL &&
@@ -421,10 +425,18 @@ static bool check_no_overlap(const Search *search, const Part *part, GError **er
 	return true;
 }
 
-static bool check_no_data_after_calls(const Part *part, GError **error)
+/*
+ * Data may follow a call that never returns. On arm64 nearly any word decodes, so the search could
+ * also run on into data after a system call that ends the thread.
+ */
+static bool check_no_data_was_decoded(const Search *search, const Part *part, GError **error)
 {
-	for (uint64_t at = 0; at < part->code.size; at++)
-		if ((part->marks[at] & FOLLOWS_CALL) && (part->marks[at] & NAMED_AS_DATA))
+	const uint8_t suspect =
+		FOLLOWS_CALL | (search->x86 ? 0 : STARTS_INSTRUCTION | INSIDE_INSTRUCTION);
+
+	/* A function may take its own address. */
+	for (uint64_t at = 1; at < part->code.size; at++)
+		if ((part->marks[at] & suspect) && (part->marks[at] & NAMED_AS_DATA))
 			return fail_data(part->code.address + at, error);
 	return true;
 }
@@ -461,8 +473,8 @@ static bool read_part(Search *search, Part *part, GError **error)
 			return false;
 	}
 	part->gaps_checked = true;
-	return check_no_data_after_calls(part, error) && check_no_overlap(search, part, error) &&
-	       check_no_probe_is_passed(part, error);
+	return check_no_data_was_decoded(search, part, error) &&
+	       check_no_overlap(search, part, error) && check_no_probe_is_passed(part, error);
 }
 
 /* Returns the part that could not be read, or NULL. */
@@ -534,10 +546,17 @@ bool pf_check_entry(PfElf *elf, const PfElfSymbol *function, GError **error)
 	if (code.address != function->address)
 		return pf_fail(error, PF_ERROR_UNSUPPORTED, "it lies in the middle of %s",
 			       code.name ? code.name : "another function");
-	if (can_decode && decode_bytes(x86, code.bytes, code.size, code.address, &first) &&
-	    first.hazard)
-		return pf_fail(error, PF_ERROR_UNSUPPORTED, "it starts with %s", first.hazard);
-	return true;
+	if (pf_symtab_marks_data(pf_elf_symtab(elf), code.address))
+		return fail_data(code.address, error);
+	/* Capstone does not know all of x86, but an arm64 word that does not decode is no code. */
+	if (!can_decode || !decode_bytes(x86, code.bytes, code.size, code.address, &first))
+		return pf_code_machine(elf) != EM_AARCH64 ||
+		       pf_fail(error, PF_ERROR_UNSUPPORTED,
+			       "it does not start with an instruction");
+
+	const char *hazard = find_hazard(elf, &first);
+
+	return !hazard || pf_fail(error, PF_ERROR_UNSUPPORTED, "it starts with %s", hazard);
 }
 
 PfExits *pf_find_exits(PfElf *elf, const PfElfSymbol *function, GError **error)

@@ -17,6 +17,7 @@ BUILDS = [
 ]
 if not IS_X86:
     BUILDS = [pytest.param(BUILD / f"tests/calls-{name}", id=name) for name in ("protected", "retaa")]
+pytestmark = pytest.mark.arm64
 x86 = pytest.mark.x86("the instruction is x86's")
 not_x86 = pytest.mark.skipif(IS_X86, reason="the instruction is arm64's")
 MISSING = ("unfinished", "unmatched", "left_by_jump", "lost", "broken", "unfollowed")
@@ -153,6 +154,12 @@ def test_a_program_copied_over_the_probed_file_is_unharmed(pfctl, own, join):
 )
 def test_what_is_not_provably_safe_is_refused(pfctl, own, name, says):
     pfctl.refuses("latency", "--function", name, "-x", own(OPTIMISED), "--", "true", says=says)
+
+
+@not_x86
+def test_a_return_probe_is_not_put_on_data(pfctl, own):
+    scope = ("--allow-unwinding", "--function", "only_data", "-x", own(OPTIMISED))
+    pfctl.refuses("latency", *scope, "--", "true", says="data among its instructions")
 
 
 def test_code_for_another_cpu_is_refused(pfctl, own):

@@ -123,6 +123,16 @@ static void retaa_is_probed_one_instruction_early(void **state G_GNUC_UNUSED)
 	}
 }
 
+static void an_exit_beside_an_atomic_operation_is_safe(void **state G_GNUC_UNUSED)
+{
+	/* cbz leaves before an ldxr, before a casp, and after a loop of ldxr, stxr and cbnz. */
+	last_exit(&(Arm64Function){ "", { 0x34000803, 0x885f7c01, 0x88027c1f, RET } }, NULL, 2);
+	last_exit(&(Arm64Function){ "", { 0x34000803, 0x48207c82, RET } }, NULL, 2);
+	last_exit(&(Arm64Function){ "",
+				    { NOP, 0x885f7c01, 0x88027c1f, 0x35ffffc2, 0x34000803, RET } },
+		  NULL, 2);
+}
+
 static void what_is_not_provably_safe_is_refused(void **state G_GNUC_UNUSED)
 {
 	static const struct {
@@ -137,6 +147,15 @@ static void what_is_not_provably_safe_is_refused(void **state G_GNUC_UNUSED)
 		{ "fixed address", { "", { 0x18000040 /* ldr */, RET, RET } } },
 		/* ldxr, cbz and stxr. */
 		{ "atomic sequence", { "", { NOP, 0x885f7c01, 0x34000803, 0x88027c1f, RET } } },
+		/* The same, with a jump to the stxr, which lies after the load or before it. */
+		{ "atomic sequence",
+		  { "", { NOP, 0x885f7c01, 0x34000803, 0x14000002, RET, 0x88027c1f, RET } } },
+		{ "atomic sequence",
+		  { "", { 0x14000003, 0x88027c1f, RET, 0x885f7c01, 0x34000803, 0x17fffffc } } },
+		{ "starts with a part of an atomic", { "", { 0x885f7c01, 0x88027c1f, RET } } },
+		{ "not start with an instruction", { "", { 0x02000000, RET } } },
+		/* ldr reads a constant that looks like a return, and lies after an svc. */
+		{ "data among", { "", { NOP, 0x18000040, 0xd4000001, RET } } },
 		/* adr, ldrsw and add read a table, whose entry looks like a return. */
 		{ "data among", { "", { 0x10000081, 0xb9800020, 0x8b000020, BR_X0, RET } } },
 	};
@@ -158,6 +177,7 @@ int main(void)
 		cmocka_unit_test(a_jump_after_a_pop_is_an_exit_though_the_rules_miss_the_pop),
 		cmocka_unit_test(the_cases_of_a_switch_are_code),
 		cmocka_unit_test(retaa_is_probed_one_instruction_early),
+		cmocka_unit_test(an_exit_beside_an_atomic_operation_is_safe),
 		cmocka_unit_test(what_is_not_provably_safe_is_refused),
 	};
 

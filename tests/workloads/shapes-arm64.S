@@ -101,6 +101,10 @@ middle:	b.ne count_down
 	false_return
 	end unnamed_data
 
+	function only_data
+	false_return
+	end only_data
+
 	function starts_with_svc
 	svc #0
 	ret
