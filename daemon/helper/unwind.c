@@ -9,7 +9,15 @@ enum {
 	MOST_ARGUMENTS = 1 << 20,
 	/* The 32-bit loader's entry point aligns the stack, and pushes four words for its calls. */
 	MOST_ENTRY_WORDS = 7,
+	/* After a call, an arm64 function must still restore the link register, and return. */
+	SHORTEST_EPILOGUE_BYTES = 8,
 };
+
+typedef enum {
+	LINK_IS_SPARE, /* the frame pointer leads to the caller */
+	LINK_HOLDS_CALLER,
+	LINK_IS_IN_DOUBT,
+} Link;
 
 typedef struct {
 	const PfCodeMap *map;
@@ -219,26 +227,34 @@ static bool is_python_trampoline(Cursor *cursor)
 }
 
 /*
- * Whether the link register is all that knows this frame's caller. Once a function has made its
- * frame record, the register repeats the address in there, or points into the function itself.
+ * What the link register says in interrupted code with no rule. Once a function has made its frame
+ * record, the register repeats the address in there, or points into the function itself.
  */
-static bool has_caller_in_link(Cursor *cursor)
+static Link judge_link(Cursor *cursor)
 {
 	PfFrame *frame = &cursor->frame;
 	const PfArchitecture *architecture = frame->architecture;
 	uint64_t link, record, recorded;
 
 	if (!pf_frame_register(frame, architecture->link, &link))
-		return false;
+		return LINK_IS_SPARE;
 	link = pf_frame_strip(frame, link);
 	if (pf_frame_register(frame, architecture->fp, &record) &&
 	    pf_frame_read(frame, record + architecture->word_bytes, &recorded) &&
 	    pf_frame_strip(frame, recorded) == link)
-		return false;
+		return LINK_IS_SPARE;
 
 	const PfMappedCode *code = find_code(cursor->map, link - 1);
 
-	return code != cursor->code || find_rule(cursor, code, link - 1);
+	if (code != cursor->code || find_rule(cursor, code, link - 1))
+		return LINK_HOLDS_CALLER;
+	/*
+	 * Nothing shows where functions end here, so this may be a leaf, and that its caller. As in
+	 * may_skip_caller, generated code gets the benefit of the doubt.
+	 */
+	return !code || frame->registers[architecture->ip] - link < SHORTEST_EPILOGUE_BYTES
+		       ? LINK_IS_SPARE
+		       : LINK_IS_IN_DOUBT;
 }
 
 static bool step_without_rule(Cursor *cursor)
@@ -251,9 +267,17 @@ static bool step_without_rule(Cursor *cursor)
 	if (!link && is_python_trampoline(cursor))
 		return step_over(frame, 1);
 	/* Before a function has made its frame, the frame pointer would skip its caller. */
-	if (cursor->interrupted &&
-	    (link ? has_caller_in_link(cursor) : peek_caller(cursor, 0) != NULL))
-		return link ? return_through(frame, link) : step_over(frame, 0);
+	if (!link && cursor->interrupted && peek_caller(cursor, 0))
+		return step_over(frame, 0);
+
+	const Link verdict = link && cursor->interrupted ? judge_link(cursor) : LINK_IS_SPARE;
+
+	if (verdict == LINK_HOLDS_CALLER)
+		return return_through(frame, link);
+	if (verdict == LINK_IS_IN_DOUBT) {
+		frame->failure = PF_STACK_NO_RULE;
+		return false;
+	}
 	/* If not even the top of the stack was copied, no rule would have helped. */
 	if (!frame->copy->copied)
 		return false;
@@ -287,6 +311,18 @@ static bool is_entry_point(Cursor *cursor, uint64_t address)
 				    stack_pointer(frame) + i * frame->architecture->word_bytes))
 			return true;
 	return false;
+}
+
+static bool is_outermost(Cursor *cursor, const PfRule *rule, uint64_t address)
+{
+	const PfFrame *frame = &cursor->frame;
+	const uint8_t link = frame->architecture->link;
+
+	if (rule && rule->is_outermost)
+		return true;
+	/* On arm64, glibc's entry points are marked only from their second instruction on. */
+	return (!rule || (link && cursor->interrupted && !frame->registers[link])) &&
+	       is_entry_point(cursor, address);
 }
 
 /* After a step from a frame that had `sp` and `ip`. PF_STACK_UNKNOWN means go on. */
@@ -328,7 +364,7 @@ static PfStackEnd take_frame(Cursor *cursor, PfWalk *walk)
 
 	/* A handler returns to the start of the signal frame's code, and not past a call. */
 	walk->addresses[walk->depth++] = is_signal_frame ? ip : address;
-	if (rule ? rule->is_outermost : is_entry_point(cursor, address))
+	if (is_outermost(cursor, rule, address))
 		return PF_STACK_WHOLE;
 	if (rule && rule->switches_stack)
 		return PF_STACK_ELSEWHERE;

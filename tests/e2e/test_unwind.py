@@ -16,6 +16,8 @@ OTHER = "..."
 MAIN = ["main", OTHER, "_start"]
 # On arm64, only a caller's frame record tells where its frame begins after code with no rule.
 FRAMED = STACKS if IS_X86 else FOLDER / "stacks-protected"
+# On arm64 a return address lies below its function's variables, so those do not hide the caller.
+PAST_VARIABLES = [] if IS_X86 else ["main"]
 kernels = pytest.mark.kernels
 pytestmark = pytest.mark.arm64
 
@@ -50,8 +52,8 @@ def case(mode, frames, end="whole", argument="", **options):
         case("realigned", ["touch", "realigned", *MAIN]),
         case("recursion", ["touch", *["recurse"] * 200, "recursion", *MAIN], argument=200),
         case("recursion", ["touch", *["recurse"] * 511], "too-deep", argument=600),
-        case("large_frame", ["touch", "large_frame"], "too-deep"),
-        case("absent_page", ["touch", "absent_page"], "absent-page", marks=kernels),
+        case("large_frame", ["touch", "large_frame", *PAST_VARIABLES], "too-deep"),
+        case("absent_page", ["touch", "absent_page", *PAST_VARIABLES], "absent-page", marks=kernels),
         case("no_rule", ["touch", "without_rule"], "no-rule"),
         case("skipped_caller", ["touch", "without_rule_or_frame"], "no-rule"),
         case("wrong_rule", ["touch", "with_wrong_rule"], "no-rule"),
@@ -82,7 +84,7 @@ def test_generated_code(pfctl):
     [
         (FRAMED, "through_libc", ["touch", "compare", OTHER, "through_libc", *MAIN], "whole"),
         (FRAMED, "in_handler", ["touch", "handler", OTHER, "in_handler", *MAIN], "whole"),
-        (FRAMED, "trampoline", ["touch", OTHER, "trampoline", *MAIN], "whole"),
+        (FRAMED, "trampoline", ["touch", OTHER], "no-rule"),
         (FRAMED, "skipped_caller", ["touch", "without_rule_or_frame"], "no-rule"),
         (STACKS, "generated", ["touch", OTHER, "generated"], "no-rule"),
     ],
@@ -130,6 +132,12 @@ def test_constructor_under_the_loader(pfctl):
     fault = region_fault(pfctl, "env", f"LD_PRELOAD={LIBRARY}", "true")
     assert own_frames(fault["stack"], functions_of(LIBRARY)) == ["library_touch", "construct", OTHER]
     assert fault["stack_end"] == "whole"
+
+
+def test_the_first_instruction_has_no_caller(pfctl):
+    faults = pfctl.faults("-g", "--", STACKS, "call_touch")
+    first = next(f for f in faults if f["stack"] and f["mode"] == "user")
+    assert (first["ip"], len(first["stack"]), first["stack_end"]) == (first["address"], 1, "whole")
 
 
 @pytest.mark.x86("on arm64 the stubs keep a frame pointer")
@@ -202,7 +210,14 @@ def test_go(pfctl, folder, flags):
     ]
 
 
-@pytest.mark.parametrize("mode", ["through_libc", "in_handler", "in_thread"])
+@pytest.mark.parametrize(
+    "mode",
+    [
+        "through_libc",
+        pytest.param("in_handler", marks=pytest.mark.x86("perf stops at arm64's signal frame")),
+        "in_thread",
+    ],
+)
 def test_perf_finds_the_same_frames(pfctl, folder, mode):
     """The two may choose different aliases in libc, so there the number of frames must agree."""
     record = "perf record -q -N -o data -e page-faults:u -c 1 -d -m 16M --call-graph dwarf,16384"

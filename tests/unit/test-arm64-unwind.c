@@ -138,6 +138,17 @@ static void code_with_no_rule_is_left_at_each_stage_of_its_frame(void **state G_
 	}
 }
 
+static void a_leaf_and_its_caller_with_no_rules_are_not_one_function(void **state G_GNUC_UNUSED)
+{
+	Thread thread = { IN(NO_RULE), .fp = WORD(0),
+			  .words = { WORD(6), IN(FRAMED), [7] = IN(START) } };
+
+	thread.link = thread.ip - 8;
+	EXPECT(thread, PF_STACK_NO_RULE, 0);
+	thread.link = thread.ip + 8;
+	EXPECT(thread, PF_STACK_NO_RULE, 0);
+}
+
 static void a_frame_of_unknown_size_is_not_guessed(void **state G_GNUC_UNUSED)
 {
 	const Thread thread = { IN(LEAF), GENERATED, WORD(0),
@@ -185,6 +196,7 @@ int main(void)
 		cmocka_unit_test(a_caller_cannot_be_a_leaf),
 		cmocka_unit_test(signatures_go_whatever_the_size_of_an_address),
 		cmocka_unit_test(code_with_no_rule_is_left_at_each_stage_of_its_frame),
+		cmocka_unit_test(a_leaf_and_its_caller_with_no_rules_are_not_one_function),
 		cmocka_unit_test(a_frame_of_unknown_size_is_not_guessed),
 		cmocka_unit_test(a_caller_is_not_skipped),
 		cmocka_unit_test(a_signal_frame_leads_to_the_interrupted_leaf),

@@ -55,10 +55,10 @@ framed_code:
 	ret
 framed_code_end:
 
-	/* It has the frame of the stubs that Python 3.12 makes under -X perf. */
+	/* It keeps no frame pointer, as Java's code does by default. */
 trampoline_code:
 	stp x29, x30, [sp, #-16]!
-	mov x29, sp
+	mov x29, #1
 	blr x0
 	ldp x29, x30, [sp], #16
 	ret
