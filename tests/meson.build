@@ -53,8 +53,11 @@ executable(
     dependencies: dependency('threads'),
     override_options: ['b_sanitize=none', 'b_lto=false', 'optimization=2'],
 )
-protected_stubs = is_x86 ? '-Wl,-z,now,-z,ibtplt' : '-Wl,-z,now,-z,pac-plt'
-foreach name, flags : {'lazy': '-Wl,-z,lazy', 'protected': protected_stubs}
+stubs = {'lazy': '-Wl,-z,lazy'}
+if is_x86
+    stubs += {'protected': '-Wl,-z,now,-z,ibtplt'}
+endif
+foreach name, flags : stubs
     executable('borrowed-' + name, 'workloads/borrowed.c', c_args: strict, link_args: flags, override_options: plain)
 endforeach
 calls = files('workloads/calls.cpp')

@@ -92,12 +92,18 @@ Dwfl_Module *pf_elf_module(const PfElf *elf)
 
 bool pf_elf_is_stripped(PfElf *elf)
 {
-	/*
-	 * Recognise a dynamic symbol table by its few local symbols: the null symbol, and perhaps
-	 * one for a section.
-	 */
-	return !pf_elf_has_section(elf, ".symtab") &&
-	       dwfl_module_getsymtab_first_global(elf->module) <= 2;
+	if (pf_elf_has_section(elf, ".symtab"))
+		return false;
+
+	const int locals = dwfl_module_getsymtab_first_global(elf->module);
+	GElf_Sym symbol;
+
+	/* A dynamic symbol table has local symbols only for sections. A debug file has more. */
+	for (int i = 1; i < locals; i++)
+		if (dwfl_module_getsym(elf->module, i, &symbol, NULL) &&
+		    GELF_ST_TYPE(symbol.st_info) != STT_SECTION)
+			return false;
+	return true;
 }
 
 const PfSymtab *pf_elf_symtab(PfElf *elf)

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 from harness import (
     BUILD,
+    IS_X86,
     PFCTL,
     WORKLOAD,
     Client,
@@ -180,10 +181,15 @@ def test_a_dead_or_stalled_helper_costs_no_fault(own, role, blow):
     until(lambda: not is_alive(helper), "the helper's end")
 
 
-@pytest.mark.parametrize("variant", ["lazy", "protected"])
+@pytest.mark.parametrize(
+    "variant",
+    ["lazy", pytest.param("protected", marks=pytest.mark.x86("glibc cannot run arm64's signed stubs"))],
+)
+@pytest.mark.arm64
 def test_the_vdso_and_plt_stubs_have_names(pfctl, folder, variant):
     live = by_symbol(pfctl, "--save", folder / "saved", "--", BUILD / f"tests/borrowed-{variant}")
-    assert live["getppid@plt"] == 100 and live["__vdso_clock_gettime"] >= 100
+    assert live["getppid@plt"] == 100
+    assert live["__vdso_clock_gettime" if IS_X86 else "__kernel_clock_gettime"] >= 100
     assert by_symbol(pfctl, "-i", folder / "saved") == live
 
 
@@ -296,6 +302,7 @@ def notes(pfctl, *argv, **options):
     return " ".join(pfctl("report", *argv, **options).stdout.split())
 
 
+@pytest.mark.arm64
 def test_a_note_names_a_stripped_file_and_the_remedy(pfctl, program, folder):
     saved = folder / "saved"
     assert "no function name" not in notes(pfctl, "--", program, "touch", 5000)

@@ -57,6 +57,7 @@ def whole(result):
 
 @pytest.mark.parametrize("scope", scopes("nanosleep", user("sleep_3ms")))
 @pytest.mark.oldest
+@pytest.mark.arm64
 def test_sleeps_fall_in_their_bucket_or_above(pfctl, scope):
     """Forty at once are more than a default return probe follows."""
     result = whole(pfctl.json("latency", *scope, "--", WORKLOAD, "sleeps", 5, 40))
@@ -70,6 +71,7 @@ def test_sleeps_fall_in_their_bucket_or_above(pfctl, scope):
 
 
 @pytest.mark.kernels
+@pytest.mark.arm64
 def test_nested_calls_all_count_but_their_counters_once(pfctl):
     assert (
         whole(pfctl.json("latency", *user("nest"), "--", WORKLOAD, "nested", 100))["calls"] == 1000
@@ -80,6 +82,7 @@ def test_nested_calls_all_count_but_their_counters_once(pfctl):
 
 @pytest.mark.parametrize("tasks, count", TASKS)
 @pytest.mark.parametrize("scope", scopes("readv", user("write_inside")))
+@pytest.mark.arm64
 def test_only_the_faults_inside_are_counted(pfctl, scope, tasks, count):
     mode = "writes" if "-x" in scope else "reads"
     result = whole(pfctl.json("stat", *scope, "--", WORKLOAD, mode, 10, *tasks))
@@ -91,6 +94,7 @@ def test_only_the_faults_inside_are_counted(pfctl, scope, tasks, count):
 
 @pytest.mark.kernels
 @pytest.mark.linux5
+@pytest.mark.arm64
 def test_a_pid_is_measured_and_its_neighbour_is_not(pfctl, join):
     with Target("sleeps", 20, 2, preexec_fn=join) as target, Target(
         "sleeps", 30, preexec_fn=join
@@ -114,6 +118,7 @@ def test_what_runs_while_it_sleeps_is_not_its_own(pfctl, join):
     assert (result["calls"], result["events"][0]["inside"]) == (50, 0)
 
 
+@pytest.mark.arm64
 def test_calls_that_never_return_or_leave_the_cgroup_are_shown(pfctl, cgroup):
     result = pfctl.json("latency", "--syscall", "exit_group", "--", WORKLOAD, "children", 0, 3)
     assert (result["calls"], result["unfinished"], result["min_ns"]) == (0, 4, None)
@@ -185,6 +190,7 @@ def test_a_parallel_build_loses_nothing(pfctl, folder):
     assert result["calls"] == result["events"][0]["total"] > 16
 
 
+@pytest.mark.arm64
 def test_an_event_that_the_machine_lacks_is_not_zero(pfctl):
     stock = run("perf", "stat", "-x,", "-e", "cycles", "true").stderr
     cycles = events(pfctl.json("stat", "--syscall", "read", "--", "true"))["cycles"]
@@ -196,6 +202,7 @@ def test_an_event_that_the_machine_lacks_is_not_zero(pfctl):
 
 
 @pytest.mark.kernels
+@pytest.mark.arm64
 def test_with_no_scope_the_faults_are_timed(pfctl, folder):
     saved = folder / "saved"
     result = pfctl.json("latency", "--save", saved, "--", WORKLOAD, "copy-on-write", 300)
@@ -218,6 +225,7 @@ def test_with_no_scope_the_faults_are_timed(pfctl, folder):
     assert "of the thread time" in " ".join(pfctl("latency", "-i", saved).stdout.split())
 
 
+@pytest.mark.arm64
 def test_names_that_do_not_lead_to_one_safe_function(pfctl, folder):
     def refuses(name, binary, says):
         pfctl.refuses("latency", "--function", name, "-x", binary, "--", "true", says=says)
@@ -252,6 +260,7 @@ def test_names_that_do_not_lead_to_one_safe_function(pfctl, folder):
     pfctl.refuses("stat", "--", "true", says="--syscall", status=2)
 
 
+@pytest.mark.arm64
 def test_a_function_of_a_library_that_is_loaded_later(pfctl):
     library = BUILD / "tests/libfirst.so"
     done = pfctl(
