@@ -170,6 +170,7 @@ def test_the_commands_for_watches(folder):
         "stat --function write_inside -x ./workload -i function.pfdiff",
     ],
 )
+@pytest.mark.arm64
 def test_a_recording_gives_the_same_answer(line):
     """Made by: latency --syscall readv -- workload reads 3, and
     stat --function write_inside -x workload -e faults,cs -- workload writes 1"""

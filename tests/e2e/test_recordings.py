@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections import Counter
 
 import pytest
 from harness import NOBODY, PFCTL, TOP, WORKLOAD, Client, in_region, run
@@ -108,3 +109,24 @@ def test_format_1_still_opens(pfctl):
     assert pfctl.diff("-i", sample)["perf"]["counter"] == sum(
         f["seen_by"] == "both" for f in faults
     )
+
+
+@pytest.mark.arm64
+def test_a_recording_from_arm64_reads_anywhere(pfctl):
+    """Made on arm64 by: pfctl diff -g --latency --save arm64.pfdiff -- sh -c './workload two-callers
+    30 10; ./workload segv 5; ./stacks-protected in_handler'
+
+    The expected stacks came from the pfctl that made it.
+    """
+    sample = TOP / "tests/samples/1/arm64.pfdiff"
+    faults = in_region(pfctl.faults("-i", sample))
+    assert Counter((f["seen_by"], f["reason"]) for f in faults) == {
+        ("both", "first-touch"): 30 + 10 + 1,
+        ("perf", "refused"): 5,
+    }
+    assert {f["stack_end"] for f in faults} == {"whole"}
+    assert sum("first_caller" in f["stack"] for f in faults) == 30
+    assert sum("second_caller" in f["stack"] for f in faults) == 10
+    stacks = Counter(";".join(f["stack"]) for f in faults)
+    assert stacks == json.loads(sample.with_name("arm64-stacks.json").read_text())
+    assert "-e kprobes:" in pfctl.diff("-i", sample)["ftrace"]["equivalent"]
