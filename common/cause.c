@@ -63,7 +63,7 @@ static const PfCauseInfo causes[PF_CAUSE_COUNT] = {
 		.why = "A fault on a kernel address fires the tracepoint, but its handler returns "
 		       "before the point where perf counts.",
 		.remedy = "filter the tracepoint: -f 'address < 0x7ffffffff000', or 0xfffffffffff000 "
-"with 5-level paging.",
+			  "with 5-level paging.",
 		.mechanism = "The fault handler fires the tracepoint first, and then takes one "
 			     "path for kernel addresses and another for user addresses. perf "
 			     "counts only on the second.",

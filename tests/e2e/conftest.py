@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import IN_GUEST, IS_X86, Daemon, kernel_state, run, until
+from harness import IN_GUEST, IS_X86, PAGE, Daemon, kernel_state, run, until
 
 # A shell ignores SIGINT in a job started with &, and nohup ignores SIGHUP. Every child would inherit
 # that, and outlive a test's signal. A handler is not inherited.
@@ -37,6 +37,20 @@ def folder():
     path = open_folder()
     yield path
     shutil.rmtree(path)
+
+
+@pytest.fixture
+def disk(folder):
+    """A folder on a disk. A guest's own files are in memory, so there it gets a disk of its own."""
+    image, path = folder / "image", folder / "disk"
+    path.mkdir()
+    if IN_GUEST:
+        run("modprobe", "-a", "loop", "ext4", "crc32c_generic")
+        run("mkfs.ext4", "-q", "-b", PAGE, image, "32M")
+        run("mount", "-o", "loop", image, path)
+    yield path
+    if IN_GUEST:
+        run("umount", path)
 
 
 @pytest.fixture(scope="session")

@@ -76,4 +76,5 @@ def test_huge_pages(pfctl):
 
 
 def test_no_note_without_a_puzzle(pfctl):
-    assert pfctl.diff("--", WORKLOAD, "touch", 1000)["notes"] == []
+    notes = pfctl.diff("--", WORKLOAD, "touch", 1000)["notes"]
+    assert ["with a kprobe" in note for note in notes] == ([] if IS_X86 else [True])

@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import IN_GUEST, KERNEL_VERSION, PAGE, PYTHON, run
+from harness import KERNEL_VERSION, PAGE, PYTHON, run
 from linking import HOT_FUNCTIONS, PROGRAMS, link, write_by_page
 
 PAGING = PROGRAMS / "paging"
@@ -62,17 +62,8 @@ def evict(path):
 
 
 @pytest.fixture
-def on_disk(folder):
-    """A path on a disk. A guest's own files are in memory, so there it gets a disk of its own."""
-    disk = folder / "disk"
-    disk.mkdir()
-    if IN_GUEST:
-        run("modprobe", "-a", "loop", "ext4", "crc32c_generic")
-        run("mkfs.ext4", "-q", "-b", PAGE, folder / "image", "32M")
-        run("mount", "-o", "loop", folder / "image", disk)
-    yield disk / "it's data"
-    if IN_GUEST:
-        run("umount", disk)
+def on_disk(disk):
+    return disk / "it's data"
 
 
 @pytest.fixture

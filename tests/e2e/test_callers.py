@@ -41,12 +41,14 @@ def saved(request, daemon, tmp_path_factory):
     return files
 
 
+@pytest.mark.arm64
 def test_each_caller_gets_the_faults_of_the_runtime_below_it(pfctl, saved):
     found = growth(pfctl, saved, "--by", "caller")
     expected = {"by_malloc": 5, "by_memset": 4, "by_read": 3, "core::inlined": 2, "recurse": 1}
     assert {name: found[name] / PAGES for name in expected} == expected
 
 
+@pytest.mark.arm64
 def test_lines_are_the_programs_own_and_survive_in_a_recording(pfctl, saved):
     found = growth(pfctl, saved, "--by", "line")
     assert [found[line(mark)] / PAGES for mark in ("memset", "read", "fill")] == [4, 3, 2]
@@ -82,6 +84,7 @@ def test_a_program_without_debug_information_is_named(pfctl):
 
 
 @pytest.mark.parametrize("way, reason", [("dwarf", "too-deep"), ("fp", "kernel-limit")])
+@pytest.mark.arm64
 def test_a_deep_stack_is_marked_and_not_told_to_rebuild(pfctl, folder, way, reason):
     saved = folder / "saved"
     argv = ("--call-graph", way, "--save", saved, "--", f"{CALLERS}-plain", PAGES, 600)

@@ -26,6 +26,8 @@ from harness import (
 
 pytestmark = [pytest.mark.kernels, pytest.mark.arm64]
 N = 200
+# A kprobe also counts calls that are no faults.
+NOT_LOGGED = ("retried", "no-fault")
 UNHANDLED = "no other kernel traces a fault that does not reach handle_mm_fault"
 
 
@@ -36,7 +38,7 @@ def record(pfctl, folder, *argv, view=ALL, status=0):
     faults = pfctl.faults(*view, "-i", saved)
     if view == ALL:
         assert Counter(f["cause"] for f in faults if f["cause"]) == {
-            cause: sum(counts) for cause, counts in rows(ledger).items()
+            cause: sum(counts) for cause, counts in rows(ledger).items() if cause not in NOT_LOGGED
         }
     return ledger, faults
 
@@ -46,6 +48,8 @@ def sorts(faults):
 
 
 def test_two_pages(pfctl):
+    # A kprobe would count the retry of a fault that waits for the disk.
+    run(TWOPAGE)
     ledger = pfctl.diff("--", TWOPAGE)
     assert ledger["both"] == 2
     assert set(rows(ledger)) <= {"before-exec", "kernel-mode"}

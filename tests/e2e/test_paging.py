@@ -11,7 +11,6 @@ from pathlib import Path
 import pytest
 from harness import (
     HAS_PAGE_SIZES,
-    IN_GUEST,
     PAGE,
     REGION,
     WORKLOAD,
@@ -93,18 +92,9 @@ def test_fault_around_is_named_for_two_faults(pfctl, folder):
 
 
 @pytest.fixture
-def cold_file(folder):
-    """1024 pages on a disk. A guest's own files are in memory, so it gets a disk of its own."""
-    image, disk = folder / "image", folder / "disk"
-    disk.mkdir()
-    if IN_GUEST:
-        run("modprobe", "-a", "loop", "ext4", "crc32c_generic")
-        run("mkfs.ext4", "-q", "-b", PAGE, image, "16M")
-        run("mount", "-o", "loop", image, disk)
+def cold_file(disk):
     (disk / "file").write_bytes(b"x" * 1024 * PAGE)
-    yield disk / "file"
-    if IN_GUEST:
-        run("umount", disk)
+    return disk / "file"
 
 
 @pytest.mark.kernels

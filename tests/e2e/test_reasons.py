@@ -57,7 +57,9 @@ def reasons(faults):
     ],
 )
 @pytest.mark.arm64
-def test_exact_counts(pfctl, folder, mode, expected):
+def test_exact_counts(request, pfctl, folder, mode, expected):
+    if mode in ("written-back", "paged-out"):
+        folder = request.getfixturevalue("disk")
     faults = pfctl.faults("--save", "saved", "--", WORKLOAD, mode, N, cwd=folder)
     assert reasons(in_region(faults)) == expected
     assert pfctl.faults("-i", folder / "saved") == faults
@@ -67,8 +69,8 @@ def test_exact_counts(pfctl, folder, mode, expected):
     "mode, reason", [("read-around", "read-then-write"), ("reprotected", "after-mprotect")]
 )
 @pytest.mark.arm64
-def test_pages_that_a_read_mapped_around_it(pfctl, folder, mode, reason):
-    faults = in_region(pfctl.faults("--", WORKLOAD, mode, N, cwd=folder))
+def test_pages_that_a_read_mapped_around_it(pfctl, disk, mode, reason):
+    faults = in_region(pfctl.faults("--", WORKLOAD, mode, N, cwd=disk))
     reads = [f for f in faults if f["access"] == "read"]
     assert len(reads) < N
     assert reasons(faults) == {"first-touch": len(reads), reason: N}
