@@ -31,7 +31,8 @@ struct PfCgroupFeed {
 	uint64_t stacks_id; /* the cgroup that the copies of stacks are taken in */
 	GHashTable *inside; /* the ids of cgroups, as far as they have been looked up */
 	GHashTable *outside;
-	GHashTable *listed;  /* tids in the pid filter that the core has not heard of */
+	GHashTable *listed; /* tids in the pid filter that the core has not heard of */
+	int64_t listed_ns; /* by when they were all in it; 0 if that was before the capture began */
 	GHashTable *beside;  /* the ids of cgroups that were seen under the parent */
 	GHashTable *placed;  /* tids born with CLONE_INTO_CGROUP, of which perf has seen nothing */
 	GHashTable *entered; /* tids that were moved into a unit, and have not been adopted yet */
@@ -275,7 +276,9 @@ static bool admit(PfCgroupFeed *self, const PfEvent *event)
 	    !g_hash_table_contains(self->entered, GUINT_TO_POINTER(event->tid)))
 		return false;
 
-	const bool is_listed = g_hash_table_remove(self->listed, GUINT_TO_POINTER(event->tid)) ||
+	/* It may have run after the last drain, and before it was put in the pid filter. */
+	const bool is_listed = (g_hash_table_remove(self->listed, GUINT_TO_POINTER(event->tid)) &&
+				event->time_ns >= self->listed_ns) ||
 			       (thread && !thread->is_unlisted);
 
 	adopt(self, event->pid, event->tid, event->time_ns, is_listed);
@@ -339,7 +342,7 @@ static bool list_for_ftrace(PfCgroupFeed *self, GError **error)
 	self->listing_from_ns = pf_now_ns();
 	if (!pf_attach_ftrace(self->request, self->coverage, self->setup.filter, error))
 		return false;
-	self->listing_until_ns = pf_now_ns();
+	self->listed_ns = self->listing_until_ns = pf_now_ns();
 	pf_tracer_list_followed(self->setup.filter, false, tids);
 	g_hash_table_remove_all(self->listed);
 	for (guint i = 0; i < tids->len; i++)
@@ -380,6 +383,7 @@ bool pf_cgroup_feed_attach(PfCgroupFeed *self, const PfAttachSetup *setup, PfAtt
 	    !pf_perf_side_attach_cgroup(setup->perf, self->watched_fd, error) ||
 	    !list_for_ftrace(self, error))
 		return false;
+	self->listed_ns = 0;
 
 	g_autoptr(GArray) pids = pf_coverage_list_pids(self->coverage);
 

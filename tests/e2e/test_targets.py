@@ -103,6 +103,27 @@ def test_processes_enter_and_leave_a_cgroup(slice_, folder):
 
 
 @pytest.mark.kernels
+def test_a_newcomer_starts_work_just_before_it_is_listed(cgroup, folder):
+    """Between reading the move and writing the pid filter, the daemon looks at the cgroup's folder."""
+    with Daemon(folder) as daemon, Target("touch", N) as newcomer:
+        attached = daemon.pfctl.attach("diff", "--json", "--save", folder / "saved", "--cgroup", cgroup)
+        freeze(daemon.pid)
+        move(newcomer.pid, cgroup)
+        stop_there = ["strace", "-f", "-P", cgroup, "-e", "inject=%%stat:signal=SIGSTOP:when=1"]
+        with subprocess.Popen([*stop_there, "-p", str(daemon.pid)], stderr=subprocess.PIPE) as strace:
+            assert "attached" in read_line(strace.stderr)
+            daemon.process.send_signal(signal.SIGCONT)
+            until(lambda: "--- SIGSTOP" in read_line(strace.stderr))
+            until(lambda: "stopped by SIGSTOP" in read_line(strace.stderr))
+            newcomer.work()
+            strace.terminate()
+            strace.communicate()
+        daemon.process.send_signal(signal.SIGCONT)
+        until(lambda: is_in_filter(newcomer.pid))
+        balanced(json.loads(attached.interrupt()))
+        assert touches(daemon.pfctl, folder / "saved") == {(newcomer.pid, "ftrace-unlisted"): N}
+
+
 def test_a_unit_is_followed_through_a_restart_and_its_neighbour_is_not(pfctl, slice_, folder):
     name = f"pfdiff-test-{os.getpid()}"
     unit, neighbour = slice_ / f"{name}.service", slice_ / "neighbour.service"
