@@ -13,6 +13,7 @@ enum {
 	BUFFER_BYTES = 1 << 17, /* it stays in the CPU's cache, and holds the largest record */
 	LARGEST_SECTION = 64 << 20,
 	LARGEST_RECORD = 1 << 16,
+	ZSTD_BLOCK_HEADER_BYTES = 3,
 };
 
 /* perf's own records, which it writes among the kernel's. */
@@ -59,6 +60,7 @@ struct PfPerfFile {
 	ZSTD_DStream *unpacker;
 	ZSTD_inBuffer packed;
 	bool may_unpack_more;
+	bool is_inside_block; /* the unpacker has only a part of one */
 	Buffer unpacked;
 	const struct perf_event_header *first; /* read ahead, to get past a pipe's header */
 	uint64_t aligned[LARGEST_RECORD / sizeof(uint64_t)];
@@ -250,9 +252,12 @@ static const struct perf_event_header *next_plain(PfPerfFile *file, GError **err
 	buffer->end += (size_t)MAX(got, 0);
 	file->offset += (size_t)MAX(got, 0);
 	record = take_record(file, buffer);
-	if (!record &&
-	    (buffered(buffer) || buffered(&file->unpacked) || file->offset < file->data_end))
+	if (!record && (buffered(buffer) || file->offset < file->data_end))
 		fail_cut(error);
+	else if (!record && (buffered(&file->unpacked) || file->is_inside_block))
+		pf_fail(error, PF_ERROR_DAMAGED,
+			"the compressed samples in this perf.data are cut short, because perf "
+			"record -z sometimes does not write the last ones; record again without -z");
 	return record;
 }
 
@@ -265,11 +270,14 @@ static const struct perf_event_header *next_unpacked(PfPerfFile *file, GError **
 		compact(buffer);
 
 		ZSTD_outBuffer out = { buffer->bytes, BUFFER_BYTES, buffer->end };
+		const size_t wanted = ZSTD_decompressStream(file->unpacker, &out, &file->packed);
 
-		if (ZSTD_isError(ZSTD_decompressStream(file->unpacker, &out, &file->packed))) {
+		if (ZSTD_isError(wanted)) {
 			fail_damaged("its compressed records", error);
 			return NULL;
 		}
+		/* perf never ends its frame, so the unpacker always wants at least a next block. */
+		file->is_inside_block = wanted && wanted != ZSTD_BLOCK_HEADER_BYTES;
 		buffer->end = out.pos;
 		file->may_unpack_more = file->packed.pos < file->packed.size || out.pos == out.size;
 	}

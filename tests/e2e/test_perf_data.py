@@ -1,11 +1,13 @@
 """The reader of perf.data, on each layout that perf writes, against perf's own count."""
 
+import struct
 import subprocess
 
 import pytest
 from harness import PAGE, REGION, WORKLOAD, in_region
 from test_perf_reports import EVERY, PAGES, TOUCH, by_symbol, reader, record, script
 
+COMPRESSED = 81
 LAYOUTS = {
     "plain": (*EVERY, "-d"),
     "packed": (*EVERY, "-d", "-z"),
@@ -38,7 +40,8 @@ def test_a_pipe(folder, options):
 
 @pytest.mark.parametrize("options", [(), ("-z",)])
 def test_the_rings_of_all_cpus_are_merged_by_time(folder, options):
-    count = 15000
+    # With more, perf -z could lose the end of its own output; see the tests below.
+    count = 2000 if options else 15000
     job = ("sh", "-c", f"for i in 1 2 3; do {WORKLOAD} storm {count} & done; wait")
     data = record(folder / "data", *EVERY, "-d", "-m", "4M", *options, job=job)
     faults = reader.faults("-i", data)
@@ -47,6 +50,31 @@ def test_the_rings_of_all_cpus_are_merged_by_time(folder, options):
     for fault in in_region(faults):
         pages.setdefault(fault["pid"], []).append((int(fault["address"], 16) - REGION) // PAGE)
     assert list(pages.values()) == [list(range(1000)) * (count // 1000)] * 3
+
+
+def split_last_packed_record(data):
+    """What comes before it in a pipe's output, its halves as two records, and what follows."""
+    header, at, last = struct.Struct("<IHH"), 16, None
+    while at < len(data):
+        kind, _, size = header.unpack_from(data, at)
+        last = (at, at + size) if kind == COMPRESSED else last
+        at += size
+    body = data[last[0] + header.size : last[1]]
+    halves = (body[: len(body) // 2], body[len(body) // 2 :])
+    records = [header.pack(COMPRESSED, 0, header.size + len(half)) + half for half in halves]
+    return data[: last[0]], *records, data[last[1] :]
+
+
+def test_packed_samples_whose_end_perf_never_wrote_are_refused(folder):
+    """If perf's last packed bytes do not fit into one record, it writes only those that do."""
+    path = folder / "data"
+    argv = ["perf", "record", "-q", "--no-bpf-event", "-o", "-", *EVERY, "-d", "-z", *TOUCH]
+    data = subprocess.run(list(map(str, argv)), stdout=subprocess.PIPE, check=True).stdout
+    before, first, second, after = split_last_packed_record(data)
+    path.write_bytes(before + first + second + after)
+    assert pages_touched(path) == list(range(PAGES))
+    path.write_bytes(before + first + after)
+    reader.refuses("report", "-i", path, says="without -z")
 
 
 def test_one_event_for_each_mode(folder):
