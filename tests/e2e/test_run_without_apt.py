@@ -1,5 +1,6 @@
 """./run where there is no apt: it installs nothing, and names what the build lacks."""
 
+import os
 import re
 import shutil
 from pathlib import Path
@@ -25,7 +26,7 @@ def machine(folder):
                 (folder / "bin/dnf").write_text(f"#!/bin/sh\n: >{folder}/dnf-has-run\n")
                 (folder / "bin/dnf").chmod(0o755)
             else:
-                (folder / "bin" / name).symlink_to(Path("/usr/bin", name))
+                (folder / "bin" / name).symlink_to(shutil.which(name, path=os.defpath))
         for path in run("pkg-config", "--variable=pc_path", "pkg-config").stdout.strip().split(":"):
             for file in Path(path).glob("*.pc"):
                 if file.stem != without:
