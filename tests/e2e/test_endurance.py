@@ -170,7 +170,8 @@ class Soak:
 def test_soak(folder, join):
     count = int(os.environ.get("PFDIFF_SOAK", 60))
     with Daemon(folder) as daemon:
-        daemon.pfctl.diff("--", TWOPAGE)
+        # A kernel-mode fault makes the daemon finish loading the kernel's names, which it keeps.
+        daemon.pfctl.diff("--", WORKLOAD, "read", 1)
         before = descriptors(daemon), status_kib(daemon.pid, "RssAnon")
         soak = Soak(daemon, join)
         with ThreadPoolExecutor(8) as pool:
