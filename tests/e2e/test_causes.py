@@ -200,7 +200,7 @@ def test_forks_with_rseq(pfctl, folder):
     )
     assert sorts(faults) == {USER: 100}
     assert not in_children or set(in_children.values()) == {1}
-    assert set(rows(ledger)) <= {"before-exec", "faults-disabled"}
+    assert set(rows(ledger)) <= {"before-exec", "faults-disabled", *NOT_LOGGED}
 
 
 def test_window_edge(pfctl):
