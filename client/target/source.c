@@ -214,7 +214,7 @@ static void add_capture_warnings(PfSource *source)
 	if (pf_summary_has_uncounted_loss(summary))
 		pf_source_add_warning(
 			source,
-			"one of perf's buffers filled up and the kernel could not be asked what it lost, as when its CPU is offline, so faults may be missing; raise --buffer-size");
+			"the kernel could not be asked what it lost from a full perf buffer, whose CPU may be offline, so faults may be missing; raise --buffer-size");
 }
 
 static bool connect_to_daemon(PfSource *source, int *status, GError **error)
