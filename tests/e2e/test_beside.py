@@ -202,7 +202,6 @@ def test_three_captures_tell_their_own_copies_from_the_others(pfctl, folder):
 
 
 @pytest.mark.kernels
-@pytest.mark.linux5
 def test_a_write_that_runs_off_its_buffer_is_no_profiler(pfctl):
     faults = in_region(pfctl.faults("-g", "--", WORKLOAD, "short-write", FEW))
     found = Counter(fault["cause"] for fault in faults)

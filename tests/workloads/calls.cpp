@@ -387,6 +387,9 @@ static bool nests()
 	return true;
 }
 
+/* Asked once, because older C libraries read the clock for it, and that can fault. */
+static const long cpu_count = sysconf(_SC_NPROCESSORS_ONLN);
+
 /* It moves to the next CPU five times, so its records are spread over several rings. */
 PROBED void hop()
 {
@@ -396,7 +399,7 @@ PROBED void hop()
 		cpu_set_t one;
 
 		CPU_ZERO(&one);
-		CPU_SET(turn++ % sysconf(_SC_NPROCESSORS_ONLN), &one);
+		CPU_SET(turn++ % cpu_count, &one);
 		sched_setaffinity(0, sizeof(one), &one);
 		touch(1);
 	}

@@ -67,6 +67,14 @@ void wait_for_children(void)
 		must(status == 0, "child");
 }
 
+/* The kernel leaves a gap of random size below the arguments, which can hold a whole page. */
+static void fill_stack_gap(char **argv)
+{
+	for (const volatile char *at = (const char *)argv; (uintptr_t)at < (uintptr_t)argv[0];
+	     at += PAGE)
+		(void)*at;
+}
+
 int main(int argc, char **argv)
 {
 	const Mode *const tables[] = { cause_modes,  task_modes,   memory_modes, mapping_modes,
@@ -75,6 +83,7 @@ int main(int argc, char **argv)
 	Job job = { 0 };
 
 	warm_up_code();
+	fill_stack_gap(argv);
 	gated = argc > 1 && strcmp(argv[1], "--gate") == 0;
 	argv += 1 + gated;
 	must(argv < end, "no mode");
