@@ -52,7 +52,7 @@ static void add_anonymous(PfStrides *strides, PfStrideState *last, const PfSight
 	last->anonymous_stride = is_stride ? step : 0;
 }
 
-/* Every program starts with fault-around in its code and in the loader's files. That is no news. */
+/* Every program starts by reading its code, the loader's files and its locale. That is no news. */
 static bool is_data_file(const PfSpace *space, const PfObject *file)
 {
 	const PfRegions *code = &pf_space_code(space)->regions;
@@ -61,7 +61,8 @@ static bool is_data_file(const PfSpace *space, const PfObject *file)
 	     region = pf_regions_next(code, region->end))
 		if (region->object->inode == file->inode)
 			return false;
-	return strcmp(file->name, "/etc/ld.so.cache") != 0;
+	return strcmp(file->name, "/etc/ld.so.cache") != 0 &&
+	       !g_str_has_prefix(file->name, "/usr/lib/locale/");
 }
 
 /* With pages of 64 KiB the window is a single page, so a fault maps no other. */
