@@ -147,7 +147,7 @@ static int64_t read_perf_clock(void)
 bool pf_clock_choose(GError **error)
 {
 	static GMutex lock;
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
+	g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&lock);
 	const struct perf_event_attr mappings = { .config = PERF_COUNT_SW_DUMMY,
 						  .mmap_data = 1,
 						  .sample_id_all = 1,
