@@ -194,6 +194,7 @@ static void drop(PfRegistry *registry, PfEntry *entry)
 		(void)!ftruncate(entry->log_fd, 0);
 	pf_quota_adjust(registry->quota, entry->uid, PF_RESOURCE_DISK, -entry->log_bytes);
 	g_ptr_array_remove(registry->entries, entry);
+	malloc_trim(0);
 }
 
 void pf_registry_collect(PfRegistry *registry)
