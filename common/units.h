@@ -13,6 +13,12 @@ static inline int64_t pf_add_counts(int64_t a, int64_t b)
 	return a < 0 || b < 0 ? PF_UNKNOWN : a + b;
 }
 
+/* Neither may be negative. A file can claim any time, so the sum stops at the largest number. */
+static inline int64_t pf_add_times(int64_t a, int64_t b)
+{
+	return MIN(a, INT64_MAX - b) + b;
+}
+
 #define PF_US INT64_C(1000)
 #define PF_MS (1000 * PF_US)
 #define PF_SECOND (1000 * PF_MS)

@@ -23,12 +23,6 @@ typedef struct {
 	int64_t *latest_memory;
 } PfFaultSet;
 
-/* Neither may be negative. A file can claim any time, so the sum stops at the largest number. */
-static inline int64_t pf_add_times(int64_t a, int64_t b)
-{
-	return MIN(a, INT64_MAX - b) + b;
-}
-
 /* Counts a fault without naming its code and memory. */
 void pf_fault_set_count(PfFaultSet *set, const PfFault *fault);
 void pf_fault_set_add(PfFaultSet *set, PfSymbols *symbols, PfCallers *callers,

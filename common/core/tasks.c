@@ -222,7 +222,8 @@ static void mark_dead(PfTasks *tasks, PfThread *thread, int64_t time_ns)
 {
 	if (thread->gone_link.data)
 		return;
-	tasks->past_lives_ns += lifetime_ns(tasks, thread, time_ns);
+	tasks->past_lives_ns =
+		pf_add_times(tasks->past_lives_ns, lifetime_ns(tasks, thread, time_ns));
 	if (is_of_root(tasks, thread))
 		tasks->last_ns = MAX(tasks->last_ns, time_ns);
 	/* If its tid lives on after an exec, that life is counted from here. */
@@ -569,7 +570,7 @@ int64_t pf_tasks_thread_time_ns(const PfTasks *tasks, int64_t end_ns)
 
 	for (const GList *item = threads; item; item = item->next)
 		if (pf_thread_is_alive(item->data))
-			sum_ns += lifetime_ns(tasks, item->data, end_ns);
+			sum_ns = pf_add_times(sum_ns, lifetime_ns(tasks, item->data, end_ns));
 	return sum_ns;
 }
 
