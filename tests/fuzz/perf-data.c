@@ -1,4 +1,5 @@
 /* A perf.data, through its reader and the core, and then through the commands that read a log. */
+#include <locale.h>
 #include <sys/mman.h>
 
 #include "client/commands/commands.h"
@@ -27,6 +28,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	/* The other formats have targets of their own. */
 	if (!size || data[0] != 'P')
 		return 0;
+	/* As in pfctl. In the C locale, libsmartcols never finishes measuring a name in UTF-8. */
+	(void)setlocale(LC_CTYPE, "C.UTF-8");
 	g_assert_true(pf_write_all(fd, data, size));
 
 	const bool ok = commands[choice].run(&arguments, &status, &error);

@@ -10,7 +10,22 @@ static PfObject *look_up(uint64_t address, uint64_t *offset, void *function)
 	return function;
 }
 
-static void feed_record(PfReconciler *reconciler, const struct perf_event_header *record)
+static bool take_copy(const PfStackCopy *copy, const PfCode *code G_GNUC_UNUSED,
+		      uint32_t pid G_GNUC_UNUSED, void *last_ip)
+{
+	*(uint64_t *)last_ip = copy->registers.ip;
+	return true;
+}
+
+static bool give_one_frame(PfUnwound *answer, void *last_ip)
+{
+	*answer = (PfUnwound){ .end = PF_STACK_NO_RULE,
+			       .frames = { .count = 1, .addresses = last_ip } };
+	return true;
+}
+
+static void feed_record(PfReconciler *reconciler, const struct perf_event_header *record,
+			bool stack_copies)
 {
 	/* The high bits of misc are free to say which ring it came from. */
 	PfPerfDecoder decoder = { .stream = (PfStream)((record->misc >> 4 & 15) % PF_STREAM_COUNT),
@@ -18,6 +33,9 @@ static void feed_record(PfReconciler *reconciler, const struct perf_event_header
 				  .user_limit = UINT64_C(1) << 47 };
 	PfEvent event = { 0 };
 
+	/* Only a feed that copies stacks has a ring for them. */
+	if (decoder.stream == PF_STREAM_STACKS && !stack_copies)
+		return;
 	if (!pf_perf_decode(&decoder, record, &event))
 		return;
 	if (event.type == PF_EVENT_COUNTERS && event.counters.count)
@@ -28,12 +46,15 @@ static void feed_record(PfReconciler *reconciler, const struct perf_event_header
 	pf_reconciler_feed(&event, reconciler);
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+static void reconcile(const uint8_t *data, size_t size, bool stack_copies)
 {
+	uint64_t last_ip = 0;
 	g_autoptr(PfObject) function = pf_object_new_named(PF_OBJECT_KERNEL, "function");
 	const PfReconcilerSetup setup = { .sight = { .tracepoints = true,
 						     .pages = { 1 << 12, 1 << 21 },
-						     .kernel = { look_up, function } } };
+						     .stack_copies = stack_copies,
+						     .kernel = { look_up, function } },
+					  .unwinder = { take_copy, give_one_frame, &last_ip } };
 	g_autoptr(PfTasks) tasks = pf_tasks_new(setup.sight.pages);
 	g_autoptr(PfReconciler) reconciler = pf_reconciler_new(&setup, tasks);
 	struct perf_event_header header;
@@ -47,8 +68,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		/* A copy of its own, so that ASan sees a read past the record's end. */
 		g_autofree struct perf_event_header *record = pf_memdup(data, header.size);
 
-		feed_record(reconciler, record);
+		feed_record(reconciler, record, stack_copies);
 	}
 	pf_reconciler_finish(reconciler);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	reconcile(data, size, false);
+	reconcile(data, size, true);
 	return 0;
 }

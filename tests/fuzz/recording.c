@@ -4,6 +4,7 @@
  * The same bytes also go straight into the page history, as changes and faults that overlap.
  */
 #include <fcntl.h>
+#include <locale.h>
 #include <sys/mman.h>
 
 #include "client/commands/commands.h"
@@ -123,6 +124,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	else
 		pack(data, size, file);
 	g_assert_true(pf_write_all(fd, file->data, file->len));
+	/* As in pfctl. In the C locale, libsmartcols never finishes measuring a name in UTF-8. */
+	(void)setlocale(LC_CTYPE, "C.UTF-8");
 	run_commands(path, size);
 	drive_history(data, size);
 	return 0;
