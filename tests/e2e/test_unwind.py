@@ -166,6 +166,28 @@ def test_a_missing_rule_gets_the_advice_that_fits(pfctl, folder, name, mode, fla
     assert re.findall(r"-XX:\+\w+|-fasync[a-z-]+", said) == flags
 
 
+@pytest.mark.native
+@pytest.mark.x86("the arm64 guest has no compiler")
+@pytest.mark.parametrize("register, end", [(100, "whole"), (200_000_000, "no-rule")])
+def test_a_rule_that_needs_too_much_memory_costs_one_stack(pfctl, folder, register, end):
+    """libdw takes 8 bytes for each register up to the highest named, and the helper has 1 GiB."""
+    (folder / "greedy.c").write_text(f"""
+        static volatile char pages[1 << 20];
+        __attribute__((noinline)) void greedy(void) {{
+            volatile long frame[64] = {{ 0 }};  /* Without one, it would need no rule. */
+            __asm__ volatile(".cfi_offset {register}, -8" ::: "memory");
+            pages[1 << 18] = frame[0];
+        }}
+        __attribute__((noinline)) void after(void) {{ pages[1 << 19] = 1; }}
+        int main(void) {{ greedy(); after(); return 0; }}
+    """)
+    run("gcc", "-O2", "-o", folder / "greedy", folder / "greedy.c")
+    faults = pfctl.faults("-g", "--", folder / "greedy")
+    # The last fault of each function is its write to `pages`.
+    ends = {f["ip_symbol"]: f["stack_end"] for f in faults if f["stack"]}
+    assert (ends["greedy"], ends["after"]) == (end, "whole")
+
+
 @pytest.mark.parametrize("variant", ["debug-frame", "static"])
 def test_other_tables(pfctl, variant):
     """The first has no rule of its own in .eh_frame. The second has no index of that section."""
