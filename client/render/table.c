@@ -2,13 +2,16 @@
 
 #include <inttypes.h>
 #include <libsmartcols.h>
+#include <stdlib.h>
 #include <string.h>
 
 PfTable *pf_table_new(const PfOutput *output, const char *const *headings)
 {
 	PfTable *table = scols_new_table();
 
-	scols_table_enable_noencoding(table, true);
+	/* On a machine with no UTF-8 locale, libsmartcols hangs on a name that it may not escape.
+	 */
+	scols_table_enable_noencoding(table, MB_CUR_MAX > 1);
 	scols_table_enable_colors(table, output->colour);
 	scols_table_set_termforce(table, SCOLS_TERMFORCE_NEVER);
 	scols_table_set_column_separator(table, "  ");

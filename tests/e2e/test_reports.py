@@ -2,9 +2,10 @@
 
 import json
 import re
+import shutil
 
 import pytest
-from harness import PYTHON, WORKLOAD, Target, reported, until
+from harness import PFCTL, PYTHON, WORKLOAD, Target, reported, run, until
 
 
 def counts(result):
@@ -147,3 +148,13 @@ def test_the_page_is_self_contained_and_does_not_grow(pfctl):
     page = pfctl("export", "--format", "html", "--", WORKLOAD, "storm", 1000000).stdout
     assert len(page) < 100000 and "seen by both" in page and "<svg" in page
     assert not re.search(r"<script|src=|href=|url\(", page)
+
+
+def test_a_table_is_printed_on_a_machine_with_no_locales(pfctl, folder):
+    program = shutil.copy(WORKLOAD, folder / "café")
+    pfctl("report", "--save", folder / "saved", "--", program, "touch", 10)
+    report = (PFCTL, "report", "--by", "process", "-i", folder / "saved")
+    script = 'mount -t tmpfs none /usr/lib/locale; exec "$@"'
+    usual, bare = run(*report).stdout, run("unshare", "--mount", "sh", "-ec", script, "sh", *report).stdout
+    assert "café" in usual
+    assert bare.replace(r"\xc3\xa9", "é") == usual

@@ -28,7 +28,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	/* The other formats have targets of their own. */
 	if (!size || data[0] != 'P')
 		return 0;
-	/* As in pfctl. In the C locale, libsmartcols never finishes measuring a name in UTF-8. */
+	/* Tables measure their cells in the locale that pfctl sets. */
 	(void)setlocale(LC_CTYPE, "C.UTF-8");
 	g_assert_true(pf_write_all(fd, data, size));
 

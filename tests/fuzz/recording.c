@@ -124,7 +124,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	else
 		pack(data, size, file);
 	g_assert_true(pf_write_all(fd, file->data, file->len));
-	/* As in pfctl. In the C locale, libsmartcols never finishes measuring a name in UTF-8. */
+	/* Tables measure their cells in the locale that pfctl sets. */
 	(void)setlocale(LC_CTYPE, "C.UTF-8");
 	run_commands(path, size);
 	drive_history(data, size);
