@@ -9,7 +9,9 @@ PfTable *pf_table_new(const PfOutput *output, const char *const *headings)
 {
 	PfTable *table = scols_new_table();
 
-	/* On a machine with no UTF-8 locale, libsmartcols hangs on a name that it may not escape.
+	/*
+	 * With no UTF-8 locale, MB_CUR_MAX is 1. libsmartcols then loops for ever on text that is
+	 * not ASCII, unless it is allowed to escape it.
 	 */
 	scols_table_enable_noencoding(table, MB_CUR_MAX > 1);
 	scols_table_enable_colors(table, output->colour);

@@ -156,5 +156,5 @@ def test_a_table_is_printed_on_a_machine_with_no_locales(pfctl, folder):
     report = (PFCTL, "report", "--by", "process", "-i", folder / "saved")
     script = 'mount -t tmpfs none /usr/lib/locale; exec "$@"'
     usual, bare = run(*report).stdout, run("unshare", "--mount", "sh", "-ec", script, "sh", *report).stdout
-    assert "café" in usual
+    assert "café" in usual and r"caf\xc3\xa9" in bare
     assert bare.replace(r"\xc3\xa9", "é") == usual

@@ -174,7 +174,8 @@ def test_a_rule_that_needs_too_much_memory_costs_one_stack(pfctl, folder, regist
     (folder / "greedy.c").write_text(f"""
         static volatile char pages[1 << 20];
         __attribute__((noinline)) void greedy(void) {{
-            volatile long frame[64] = {{ 0 }};  /* Without one, it would need no rule. */
+            /* With no frame, the unwinder would find the return address without a rule. */
+            volatile long frame[64] = {{ 0 }};
             __asm__ volatile(".cfi_offset {register}, -8" ::: "memory");
             pages[1 << 18] = frame[0];
         }}
