@@ -69,7 +69,7 @@ void pf_durations_add(PfDurations *durations, const PfTimedCall *call)
 	offer_as_slowest(durations, call, durations->count);
 	if (!durations->count++ || ns < durations->min_ns)
 		durations->min_ns = ns;
-	durations->total_ns += MIN(ns, INT64_MAX - durations->total_ns);
+	durations->total_ns = pf_add_times(ns, durations->total_ns);
 	durations->buckets[MIN(bits_of((uint64_t)ns / FIRST_EDGE_NS), PF_BUCKETS - 1)]++;
 	durations->steps[step_of((uint64_t)ns)]++;
 }
@@ -81,7 +81,7 @@ void pf_durations_merge(PfDurations *durations, const PfDurations *more)
 	if (more->count && (!durations->count || more->min_ns < durations->min_ns))
 		durations->min_ns = more->min_ns;
 	durations->count += more->count;
-	durations->total_ns += MIN(more->total_ns, INT64_MAX - durations->total_ns);
+	durations->total_ns = pf_add_times(more->total_ns, durations->total_ns);
 	for (size_t i = 0; i < PF_BUCKETS; i++)
 		durations->buckets[i] += more->buckets[i];
 	for (size_t i = 0; i < STEPS; i++)

@@ -161,7 +161,7 @@ static void add_fault(const PfFault *fault, void *data)
 	if (self->has_majors)
 		*value++ += fault->outcome == PF_OUTCOME_MAJOR;
 	if (self->has_times && fault->latency_ns > 0)
-		*value += MIN(fault->latency_ns, INT64_MAX - *value);
+		*value = pf_add_times(fault->latency_ns, *value);
 }
 
 /* The profile may be opened far from the terminal that showed the warnings. */
