@@ -7,8 +7,8 @@
 
 enum {
 	MOST_ARGUMENTS = 1 << 20,
-	/* The 32-bit loader's entry point aligns the stack, and pushes four words for its calls. */
-	MOST_ENTRY_WORDS = 7,
+	/* The 32-bit loader aligns the stack by up to 3 words, and adds 8 to call constructors. */
+	MOST_ENTRY_WORDS = 3 + 8,
 	/* After a call, an arm64 function must still restore the link register, and return. */
 	SHORTEST_EPILOGUE_BYTES = 8,
 };

@@ -199,12 +199,17 @@ def test_other_tables(pfctl, variant):
 @kernels
 @pytest.mark.x86("32-bit Arm programs are not unwound")
 def test_32_bit_program(pfctl):
-    faults = pfctl.faults("-g", "--", FOLDER / "stacks-narrow")
+    program = FOLDER / "stacks-narrow"
+    faults = pfctl.faults("-g", "--", program)
     (fault,) = [f for f in faults if f["ip_symbol"] == "touch" and f["stack"]]
     assert (fault["stack"], fault["stack_end"]) == (["touch", "call_touch", "run", "_start"], "whole")
-    in_loader = [f for f in faults if f["stack"] and "/ld-" in f["ip_object"]]
-    # A fault on a new page of the stack has nothing to copy.
-    assert {f["stack_end"] for f in in_loader} - {"absent-page"} == {"whole"}
+    # The loader's own faults differ from run to run, and one in its memcpy has a wrong rule. These
+    # two always happen: at its first instruction, and under its call of the constructors.
+    first = next(f for f in faults if f["stack"] and f["mode"] == "user")
+    assert "/ld-" in first["ip_object"] and (len(first["stack"]), first["stack_end"]) == (1, "whole")
+    (fault,) = [f for f in faults if f["ip_symbol"] == "construct" and f["access"] == "write"]
+    frames = own_frames(fault["stack"], functions_of(program) - {"_start"})
+    assert (frames, fault["stack_end"]) == (["construct", OTHER], "whole")
 
 
 @pytest.mark.parametrize("flags", ["", "-ldflags=-s", "-ldflags=-s -buildmode=pie"])

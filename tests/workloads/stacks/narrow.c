@@ -1,7 +1,15 @@
 /* A 32-bit program. It has a loader but no libc, so that it builds without 32-bit headers. */
 #include "tests/workloads/stacks/frames.h"
 
-static volatile char pages[3 * 4096];
+static volatile char pages[5 * 4096];
+
+FRAME static void construct(void)
+{
+	pages[4 * 4096] = 1;
+}
+
+/* The loader runs .preinit_array itself, while .init_array would need libc. */
+__attribute__((used, section(".preinit_array"))) static void (*const constructor)(void) = construct;
 
 FRAME static void touch(void)
 {
