@@ -13,6 +13,7 @@
 enum {
 	/* This is more than a ring holds, and ends a read that the kernel keeps ahead of. */
 	MOST_RECORDS = 8192,
+	MOST_PASSES = 4,
 	REMEMBERED_FORKS = 4096,
 };
 
@@ -93,26 +94,47 @@ static void take(PfExecs *execs, const PfEvent *event, GArray *found)
 			(Fork){ event->task.other_pid, event->pid };
 	} else if (event->type == PF_EVENT_EXEC ||
 		   (event->type == PF_EVENT_RENAME && event->tid == event->pid)) {
-		PfExec exec = { .pid = event->pid };
+		PfExec exec = { .time_ns = event->time_ns, .pid = event->pid };
 
 		g_strlcpy(exec.comm, event->task.comm, sizeof(exec.comm));
 		g_array_append_val(found, exec);
 	}
 }
 
-int64_t pf_execs_read(PfExecs *execs, GArray *found)
+/* Returns whether any ring had a record. */
+static bool read_rings(PfExecs *execs, GArray *found, int64_t *lost)
 {
-	int64_t lost = 0;
+	bool had_record = false;
 	PfEvent event;
 
 	for (guint i = 0; i < execs->rings->len; i++) {
 		PfEventCursor *cursor = execs->rings->pdata[i];
 
 		for (int count = 0; count < MOST_RECORDS && cursor->next(cursor, &event); count++) {
-			lost += event.type == PF_EVENT_GAP ? event.gap.records : 0;
+			*lost += event.type == PF_EVENT_GAP ? event.gap.records : 0;
 			take(execs, &event, found);
+			had_record = true;
 		}
 	}
+	return had_record;
+}
+
+static int compare_times(const void *left, const void *right)
+{
+	const PfExec *a = left, *b = right;
+
+	return (a->time_ns > b->time_ns) - (a->time_ns < b->time_ns);
+}
+
+int64_t pf_execs_read(PfExecs *execs, GArray *found)
+{
+	int64_t lost = 0;
+
+	/* While one ring is read, another that has had its turn can get an older record. */
+	for (int pass = 0; pass < MOST_PASSES; pass++)
+		if (!read_rings(execs, found, &lost))
+			break;
+	g_array_sort(found, compare_times);
 	/* A fork may be in a later ring than the exec that followed it. */
 	for (guint i = 0; i < found->len; i++) {
 		PfExec *exec = &g_array_index(found, PfExec, i);

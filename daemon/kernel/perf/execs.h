@@ -6,6 +6,7 @@
 #include "common/fault.h"
 
 typedef struct {
+	int64_t time_ns;
 	uint32_t pid;
 	uint32_t parent; /* known even if the process has gone; 0 if its fork was not seen */
 	char comm[PF_COMM_SIZE];
@@ -18,7 +19,10 @@ PfExecs *pf_execs_new(GError **error);
 void pf_execs_free(PfExecs *execs);
 /* Becomes readable at a new record. Polling it clears that, so read after starting to poll. */
 int pf_execs_fd(const PfExecs *execs);
-/* Appends a PfExec for each new name, and returns how many records the kernel dropped. */
+/*
+ * Adds a PfExec for each new name, and returns how many records the kernel dropped. They are in the
+ * order of time, so that a parent comes before its children.
+ */
 int64_t pf_execs_read(PfExecs *execs, GArray *found);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PfExecs, pf_execs_free)
