@@ -41,7 +41,7 @@ static bool follow_nobody(PfTracer *tracer, bool functions, GError **error)
 }
 
 bool pf_attach_ftrace(const PfRequest *request, PfCoverage *coverage, PfTracer *tracer,
-		      GError **error)
+		      const PfBeforeListing *before, GError **error)
 {
 	const bool functions = pf_options_has_functions(&request->options);
 
@@ -81,7 +81,8 @@ bool pf_attach_ftrace(const PfRequest *request, PfCoverage *coverage, PfTracer *
 		/* A thread that exited before it was in the filter may have started another one. */
 		if (!missing->len && !vanished)
 			break;
-		if (missing->len && !pf_tracer_follow(tracer, missing, functions, error))
+		if (missing->len && ((before && !before->call(before->data, error)) ||
+				     !pf_tracer_follow(tracer, missing, functions, error)))
 			return false;
 	}
 	return true;

@@ -7,9 +7,15 @@
 #include "daemon/kernel/ftrace/tracer.h"
 #include "daemon/kernel/perf/side.h"
 
-/* Lists the target's threads in the pid filters. */
+/* Called each time that threads have been found, before they are put in the pid filters. */
+typedef struct {
+	bool (*call)(void *data, GError **error);
+	void *data;
+} PfBeforeListing;
+
+/* Lists the target's threads in the pid filters. `before` may be NULL. */
 bool pf_attach_ftrace(const PfRequest *request, PfCoverage *coverage, PfTracer *tracer,
-		      GError **error);
+		      const PfBeforeListing *before, GError **error);
 
 typedef struct {
 	const PfRequest *request;

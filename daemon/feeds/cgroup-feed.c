@@ -123,6 +123,17 @@ int64_t pf_cgroup_feed_unplaced_faults(const PfCgroupFeed *self)
 	return self->is_from_above ? self->unplaced_faults : PF_UNKNOWN;
 }
 
+static void look_up_inside(PfCgroupFeed *self)
+{
+	if (g_hash_table_size(self->inside) + g_hash_table_size(self->outside) >
+	    MOST_REMEMBERED_CGROUPS) {
+		g_hash_table_remove_all(self->inside);
+		g_hash_table_remove_all(self->outside);
+		g_hash_table_remove_all(self->beside);
+	}
+	pf_cgroup_list_ids(self->cgroup, self->inside);
+}
+
 static bool is_inside(PfCgroupFeed *self, uint64_t id)
 {
 	void *key = GSIZE_TO_POINTER(id);
@@ -131,14 +142,8 @@ static bool is_inside(PfCgroupFeed *self, uint64_t id)
 		return true;
 	if (g_hash_table_contains(self->outside, key))
 		return false;
-	if (g_hash_table_size(self->inside) + g_hash_table_size(self->outside) >
-	    MOST_REMEMBERED_CGROUPS) {
-		g_hash_table_remove_all(self->inside);
-		g_hash_table_remove_all(self->outside);
-		g_hash_table_remove_all(self->beside);
-	}
 	/* In this order, a cgroup that is removed between the two lists is not put beside. */
-	pf_cgroup_list_ids(self->cgroup, self->inside);
+	look_up_inside(self);
 	if (self->is_from_above && !g_hash_table_contains(self->inside, key)) {
 		g_autofree char *path = g_path_get_dirname(self->cgroup->path);
 		const PfCgroup parent = { .mount = self->cgroup->mount, .path = path };
@@ -333,14 +338,27 @@ static bool follow_with_stacks(PfCgroupFeed *self, GError **error)
 	return own < 0 || pf_perf_side_copy_stacks_in(self->setup.perf, own, error);
 }
 
+/*
+ * A thread may be in a cgroup that no record has named yet. If that were gone by the time of its
+ * first record, the thread would seem to have left.
+ */
+static bool note_present_cgroups(void *feed, GError **error)
+{
+	PfCgroupFeed *self = feed;
+
+	look_up_inside(self);
+	return self->watched_fd < 0 || follow_with_stacks(self, error);
+}
+
 static bool list_for_ftrace(PfCgroupFeed *self, GError **error)
 {
+	const PfBeforeListing before = { note_present_cgroups, self };
 	g_autoptr(GArray) tids = g_array_new(FALSE, FALSE, sizeof(uint32_t));
 
 	if (!self->setup.filter)
 		return true;
 	self->listing_from_ns = pf_now_ns();
-	if (!pf_attach_ftrace(self->request, self->coverage, self->setup.filter, error))
+	if (!pf_attach_ftrace(self->request, self->coverage, self->setup.filter, &before, error))
 		return false;
 	self->listed_ns = self->listing_until_ns = pf_now_ns();
 	pf_tracer_list_followed(self->setup.filter, false, tids);
@@ -374,7 +392,7 @@ bool pf_cgroup_feed_attach(PfCgroupFeed *self, const PfAttachSetup *setup, PfAtt
 	self->result = result;
 	self->each = each;
 	self->data = data;
-	pf_cgroup_list_ids(self->cgroup, self->inside);
+	look_up_inside(self);
 	if (!pf_perf_side_watch_moves(setup->perf, error))
 		return false;
 	if (self->watched_fd < 0)

@@ -233,7 +233,7 @@ static bool prepare_ftrace(PfFaultFeed *self, GError **error)
 	self->sees_waits = pf_tracer_has_event(self->tracer, "syscalls/sys_exit_wait4");
 	return (options->all_tasks ||
 		pf_attach_ftrace(self->request, pf_process_feed_coverage(self->process),
-				 self->tracer, error)) &&
+				 self->tracer, NULL, error)) &&
 	       (!self->functions || pf_function_tracer_enable(self->tracer, error)) &&
 	       pf_tracer_open(self->tracer, self->base->cursors, error) && trace_pages(self, error);
 }

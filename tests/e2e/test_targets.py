@@ -12,6 +12,7 @@ import subprocess
 import pytest
 from harness import (
     PATIENCE,
+    TRACING,
     WORKLOAD,
     Client,
     Daemon,
@@ -20,6 +21,7 @@ from harness import (
     freeze,
     in_region,
     is_in_filter,
+    kernel_state,
     move,
     read_line,
     rows,
@@ -102,6 +104,19 @@ def test_processes_enter_and_leave_a_cgroup(slice_, folder):
     assert ledger["perf"]["counter"] == ledger["perf"]["count"]
 
 
+def run_until(daemon, calls, path):
+    """Lets a frozen daemon run until it has made one of these system calls on the path."""
+    stop_there = ["strace", "-f", "-P", path, "-e", f"inject={calls}:signal=SIGSTOP:when=1"]
+    with subprocess.Popen([*stop_there, "-p", str(daemon.pid)], stderr=subprocess.PIPE) as strace:
+        assert "attached" in read_line(strace.stderr)
+        daemon.process.send_signal(signal.SIGCONT)
+        until(lambda: "--- SIGSTOP" in read_line(strace.stderr))
+        until(lambda: "stopped by SIGSTOP" in read_line(strace.stderr))
+        strace.terminate()
+        strace.communicate()
+    freeze(daemon.pid)
+
+
 @pytest.mark.kernels
 def test_a_newcomer_starts_work_just_before_it_is_listed(cgroup, folder):
     """Between reading the move and writing the pid filter, the daemon looks at the cgroup's folder."""
@@ -109,15 +124,8 @@ def test_a_newcomer_starts_work_just_before_it_is_listed(cgroup, folder):
         attached = daemon.pfctl.attach("diff", "--json", "--save", folder / "saved", "--cgroup", cgroup)
         freeze(daemon.pid)
         move(newcomer.pid, cgroup)
-        stop_there = ["strace", "-f", "-P", cgroup, "-e", "inject=%%stat:signal=SIGSTOP:when=1"]
-        with subprocess.Popen([*stop_there, "-p", str(daemon.pid)], stderr=subprocess.PIPE) as strace:
-            assert "attached" in read_line(strace.stderr)
-            daemon.process.send_signal(signal.SIGCONT)
-            until(lambda: "--- SIGSTOP" in read_line(strace.stderr))
-            until(lambda: "stopped by SIGSTOP" in read_line(strace.stderr))
-            newcomer.work()
-            strace.terminate()
-            strace.communicate()
+        run_until(daemon, "%%stat", cgroup)
+        newcomer.work()
         daemon.process.send_signal(signal.SIGCONT)
         until(lambda: is_in_filter(newcomer.pid))
         balanced(json.loads(attached.interrupt()))
@@ -143,6 +151,30 @@ def test_a_unit_is_followed_through_a_restart_and_its_neighbour_is_not(pfctl, sl
     balanced(json.loads(attached.interrupt()))
     assert touches(pfctl, folder / "saved") == expected
     assert {f["stack_end"] for f in in_region(pfctl.faults("-i", folder / "saved"))} == {"whole"}
+
+
+def test_a_unit_restarts_while_the_daemon_is_listing_it(slice_, folder):
+    """The new process gets into the pid filter, and its cgroup has gone before any record is read."""
+    unit = slice_ / f"pfdiff-test-{os.getpid()}.service"
+    unit.mkdir()
+    with Daemon(folder) as daemon:
+        pfctl = daemon.pfctl
+        attached = pfctl.attach("diff", "--json", "-g", "--save", folder / "saved", "--unit", unit.name)
+        (instance,) = [name for name in kernel_state() if name.startswith(f"pfdiff-{daemon.pid}-")]
+        freeze(daemon.pid)
+        with Target("touch", N, preexec_fn=lambda: move(0, unit)):
+            run_until(daemon, "%%stat", unit)
+        unit.rmdir()
+        unit.mkdir()
+        with Target("touch", N, preexec_fn=lambda: move(0, unit)) as restarted:
+            run_until(daemon, "write", TRACING / "instances" / instance / "set_event_pid")
+            assert is_in_filter(restarted.pid)
+            restarted.work()
+        unit.rmdir()
+        daemon.process.send_signal(signal.SIGCONT)
+        balanced(json.loads(attached.interrupt()))
+        assert touches(pfctl, folder / "saved") == {(restarted.pid, None): N}
+        assert {f["stack_end"] for f in in_region(pfctl.faults("-i", folder / "saved"))} == {"whole"}
 
 
 def test_a_cgroup_that_forks_without_pause_has_no_unexplained_fault(pfctl, cgroup, join):
