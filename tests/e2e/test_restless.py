@@ -22,30 +22,39 @@ from harness import (
 )
 
 RESTLESS = str(BUILD / "tests/restless")
+MODES = ["exec", "fork", "threads"]
 # The races are rare. Set this to 200 after a change to the attach or the stop.
 ATTACHES = int(os.environ.get("PFDIFF_TEST_ATTACHES", "5"))
 
 
-@pytest.fixture
-def restless(request):
-    with subprocess.Popen([RESTLESS, request.param], stdout=subprocess.PIPE) as process:
+def attach_repeatedly(pfctl, mode, **options):
+    with subprocess.Popen([RESTLESS, mode], stdout=subprocess.PIPE, **options) as process:
         try:
             assert read_line(process.stdout) == "ready\n"
-            yield process
+            ledgers = [pfctl.diff(*ALL, "--duration", "50ms", process.pid) for _ in range(ATTACHES)]
         finally:
             process.kill()
+    assert any(ledger["both"] for ledger in ledgers)
+    return ledgers
 
 
 @pytest.mark.kernels
-@pytest.mark.parametrize("restless", ["exec", "fork", "threads"], indirect=True)
-def test_no_attach_leaves_a_fault_unexplained_or_a_gap(pfctl, restless):
-    paired = 0
-    for _ in range(ATTACHES):
-        ledger = pfctl.diff(*ALL, "--duration", "50ms", restless.pid)
-        assert ledger["capture"]["state"] == "stopped" and ledger["perf"]["gap"] == 0
+@pytest.mark.parametrize("mode", MODES)
+def test_no_attach_leaves_a_fault_unexplained(pfctl, mode):
+    for ledger in attach_repeatedly(pfctl, mode):
+        assert ledger["capture"]["state"] == "stopped"
         assert "perf-detached" not in [cause["id"] for cause in ledger["causes"]]
-        paired += ledger["both"]
-    assert paired > 0
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("mode", MODES)
+def test_no_stop_leaves_a_gap(folder, mode):
+    """Both share a CPU, because a stop from another can make the kernel drop a counted sample."""
+    cpu = min(os.sched_getaffinity(0))
+    pinned = {"preexec_fn": lambda: os.sched_setaffinity(0, {cpu})}
+    with Daemon(folder, **pinned) as daemon:
+        ledgers = attach_repeatedly(daemon.pfctl, mode, **pinned)
+    assert [ledger["perf"]["gap"] for ledger in ledgers] == [0] * ATTACHES
 
 
 def test_a_gap_is_shown_in_place_of_the_all_clear(folder):
