@@ -5,16 +5,29 @@ import json
 import os
 import re
 import select
+import shutil
 import signal
 import subprocess
 import time
 from pathlib import Path
 
+
+def own_copy(program):
+    """A probe changes the code of every process that maps its file, which costs each a fault. So
+    tests that run side by side do not share the file."""
+    if "PYTEST_XDIST_WORKER" not in os.environ:
+        return str(program)
+    copy = program.parent / "copies" / os.environ["PYTEST_XDIST_WORKER"] / program.name
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    copy.unlink(missing_ok=True)
+    return str(shutil.copy(program, copy))
+
+
 TOP = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("PFDIFF_BUILD", TOP / "build"))
 PFCTL = str(BUILD / "pfctl")
 PFDIFFD = str(BUILD / "pfdiffd")
-WORKLOAD = str(BUILD / "tests/workload")
+WORKLOAD = own_copy(BUILD / "tests/workload")
 TWOPAGE = str(BUILD / "tests/twopage")
 PYTHON = "/usr/bin/python3"
 GLIBC = tuple(map(int, os.confstr("CS_GNU_LIBC_VERSION").split()[1].split(".")[:2]))
@@ -128,11 +141,12 @@ def kernel_objects():
 
 
 def children_of(pid):
-    return [
-        int(word)
-        for task in Path(f"/proc/{pid}/task").iterdir()
-        for word in (task / "children").read_text().split()
-    ]
+    words = []
+    for task in Path(f"/proc/{pid}/task").iterdir():
+        # A thread may end after it has been listed.
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            words += (task / "children").read_text().split()
+    return list(map(int, words))
 
 
 def is_alive(pid):
