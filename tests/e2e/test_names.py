@@ -1,5 +1,6 @@
 """Names outlive their files, come from stubs and generated code too, and say why when they cannot."""
 
+import contextlib
 import ctypes
 import os
 import shutil
@@ -57,12 +58,13 @@ def by_symbol(pfctl, *argv, **options):
 def helper_of(daemon, role):
     def find():
         for pid in children_of(daemon.pid):
-            if Path(f"/proc/{pid}/cmdline").read_text().split("\0")[1:2] == [role]:
-                return pid
+            # The helper of an earlier capture may be ending.
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                if Path(f"/proc/{pid}/cmdline").read_text().split("\0")[1:2] == [role]:
+                    return pid
         return None
 
-    until(find, f"the {role}")
-    return find()
+    return until(find, f"the {role}")
 
 
 def logs_name(daemon, name):
