@@ -24,7 +24,7 @@ from harness import (
 
 N = 300
 FEW = 100  # So many copies of a stack fit every ring, even if nothing reads it.
-LIBRARY = WORKLOAD.replace("workload", "libfirst.so")
+LIBRARY = str(BUILD / "tests/libfirst.so")
 FAULTS = ("-e", "page-faults", "-c", 1, "-d")
 
 

@@ -261,8 +261,8 @@ def test_names_that_do_not_lead_to_one_safe_function(pfctl, folder):
 
 
 @pytest.mark.arm64
-def test_a_function_of_a_library_that_is_loaded_later(pfctl):
-    library = BUILD / "tests/libfirst.so"
+def test_a_function_of_a_library_that_is_loaded_later(pfctl, folder):
+    library = shutil.copy(BUILD / "tests/libfirst.so", folder)
     done = pfctl(
         "stat",
         "--json",
