@@ -49,7 +49,7 @@ def test_no_attach_leaves_a_fault_unexplained(pfctl, mode):
 @pytest.mark.kernels
 @pytest.mark.parametrize("mode", MODES)
 def test_no_stop_leaves_a_gap(folder, mode):
-    """Both share a CPU, because a stop from another can make the kernel drop a counted sample."""
+    """The daemon runs on the target's CPU. From another, the kernel can drop a counted sample."""
     cpu = min(os.sched_getaffinity(0))
     pinned = {"preexec_fn": lambda: os.sched_setaffinity(0, {cpu})}
     with Daemon(folder, **pinned) as daemon:
