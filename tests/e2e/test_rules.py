@@ -143,8 +143,11 @@ def test_rules_leave_half_of_a_quota_and_keep_their_newest_results(folder, name,
         pfctl = daemon.pfctl
         pfctl("watch", "--name", name)
         pfctl.refuses("watch", "--name", name + "x", says="rules is 1")
-        with Target("touch", 1, program=job) as first, Target("touch", 1, program=job) as second:
-            until(lambda: rule_of(pfctl)["refused"] == 1 and running(pfctl))
+        with contextlib.ExitStack() as stack:
+            first = stack.enter_context(Target("touch", 1, program=job))
+            until(lambda: watched(pfctl) == [first.pid])
+            second = stack.enter_context(Target("touch", 1, program=job))
+            until(lambda: rule_of(pfctl)["refused"] == 1)
             assert "captures is 2, and rules leave half" in pfctl("list").stdout
             pfctl.diff("--", WORKLOAD, "touch", 1)
             first.finish()
@@ -169,8 +172,7 @@ def test_matches_on_different_cpus_are_served_in_the_order_of_their_starts(folde
         freeze(daemon.pid)
         with start_on(high) as first, start_on(low):
             daemon.process.send_signal(signal.SIGCONT)
-            until(lambda: rule_of(pfctl)["refused"] == 1 and running(pfctl))
-            assert watched(pfctl) == [first.pid]
+            assert until(lambda: watched(pfctl)) == [first.pid]
 
 
 def test_the_busiest_rule_makes_room_even_after_watches_by_hand(folder, name, job):

@@ -20,8 +20,8 @@ void pf_execs_free(PfExecs *execs);
 /* Becomes readable at a new record. Polling it clears that, so read after starting to poll. */
 int pf_execs_fd(const PfExecs *execs);
 /*
- * Adds a PfExec for each new name, and returns how many records the kernel dropped. They are in the
- * order of time, so that a parent comes before its children.
+ * Adds a PfExec for each new name, and sorts `found` by time, so that a parent comes before its
+ * children. Returns how many records the kernel dropped.
  */
 int64_t pf_execs_read(PfExecs *execs, GArray *found);
 
