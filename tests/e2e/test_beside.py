@@ -220,6 +220,20 @@ def test_a_scope_beside_a_profiler_of_context_switches(pfctl, folder, join):
     assert (result["calls"], result["unfollowed"], result["events"][0]["inside"]) == (100, 0, 500)
 
 
+@pytest.mark.alone
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="it needs two CPUs")
+def test_a_scope_beside_a_tool_that_keeps_starting_events(pfctl, cgroup, join):
+    """Each start interrupts the target's CPU, perhaps within a hit, and restarts events there."""
+    calls, (own_cpu, other_cpu) = 150000, sorted(os.sched_getaffinity(0))[:2]
+    other = Target("restart-event", own_cpu, 0, cgroup, prefix=("taskset", "-c", str(other_cpu)))
+    with other:
+        other.release()
+        command = ("taskset", "-c", own_cpu, WORKLOAD, "quick-calls", calls)
+        scope = ("--syscall", "getppid", "--buffer-size", "32M")
+        result = pfctl.json("latency", *scope, "--", *command, preexec_fn=join)
+    assert [result[key] for key in ("calls", "lost", "unmatched", "unfollowed")] == [calls, 0, 0, 0]
+
+
 @pytest.mark.kernels
 def test_two_captures_of_one_process(pfctl, folder):
     with Target("bad-frame", N) as target:

@@ -1,7 +1,9 @@
 /* Calls with known lengths and known faults inside. Each runs in M threads or children at once. */
 #include <fcntl.h>
+#include <linux/perf_event.h>
 #include <pthread.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -13,6 +15,7 @@ enum {
 	INSIDE = 100,
 	OUTSIDE = 50,
 	MOST_TASKS = 128,
+	RESTART_PAUSE_US = 50,
 };
 
 static size_t rounds;
@@ -154,7 +157,33 @@ static void run_quick_calls(const Job *job)
 	run_tasks(job, quick_calls);
 }
 
+/* Stands for another tool: it keeps restarting an event on CPU N, in the cgroup that ARG names. */
+static void restart_event(const Job *job)
+{
+	const struct perf_event_attr attr = { .size = sizeof(attr),
+					      .type = PERF_TYPE_SOFTWARE,
+					      .config = PERF_COUNT_SW_DUMMY,
+					      .pinned = 1 };
+	const int cgroup = open(job->rest[0], O_RDONLY);
+	const int fd = (int)syscall(SYS_perf_event_open, &attr, cgroup, (int)job->n, -1,
+				    PERF_FLAG_PID_CGROUP);
+
+	must(fd >= 0, "perf_event_open");
+	gate();
+	for (;;) {
+		must(ioctl(fd, PERF_EVENT_IOC_DISABLE, 0) == 0 &&
+			     ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) == 0,
+		     "ioctl");
+		usleep(RESTART_PAUSE_US);
+	}
+}
+
 const Mode scope_modes[] = {
-	{ "sleeps", run_sleeps }, { "nested", run_nested },	      { "writes", run_writes },
-	{ "reads", run_reads },	  { "quick-calls", run_quick_calls }, { NULL, NULL },
+	{ "sleeps", run_sleeps },
+	{ "nested", run_nested },
+	{ "writes", run_writes },
+	{ "reads", run_reads },
+	{ "quick-calls", run_quick_calls },
+	{ "restart-event", restart_event },
+	{ NULL, NULL },
 };

@@ -25,6 +25,7 @@ struct PfPerfSide {
 	PfPerfSetup setup;
 	GPtrArray *rings[PF_STREAM_COUNT]; /* borrowed PfPerfRing */
 	GArray *counters;
+	GArray *leader_fds; /* of the groups that hold counters of tracepoints */
 	size_t threads;
 	bool disabled;
 };
@@ -128,6 +129,7 @@ PfPerfSide *pf_perf_side_new(const PfPerfSetup *setup, GPtrArray *rings, GError 
 
 	side->setup = *setup;
 	side->counters = g_array_new(FALSE, FALSE, sizeof(Counter));
+	side->leader_fds = g_array_new(FALSE, FALSE, sizeof(int));
 	for (PfStream stream = 0; stream < PF_STREAM_COUNT; stream++)
 		side->rings[stream] = g_ptr_array_new();
 	if (open_rings(side, rings, error))
@@ -136,17 +138,20 @@ PfPerfSide *pf_perf_side_new(const PfPerfSetup *setup, GPtrArray *rings, GError 
 	return NULL;
 }
 
+static void close_all(GArray *fds)
+{
+	for (guint i = 0; i < fds->len; i++)
+		pf_close(&g_array_index(fds, int, i));
+	g_array_unref(fds);
+}
+
 void pf_perf_side_free(PfPerfSide *side)
 {
 	if (!side)
 		return;
-	for (guint c = 0; c < side->counters->len; c++) {
-		GArray *fds = g_array_index(side->counters, Counter, c).fds;
-
-		for (guint i = 0; i < fds->len; i++)
-			pf_close(&g_array_index(fds, int, i));
-		g_array_unref(fds);
-	}
+	for (guint c = 0; c < side->counters->len; c++)
+		close_all(g_array_index(side->counters, Counter, c).fds);
+	close_all(side->leader_fds);
 	for (PfStream stream = 0; stream < PF_STREAM_COUNT; stream++)
 		g_ptr_array_unref(side->rings[stream]);
 	g_array_unref(side->counters);
@@ -179,13 +184,46 @@ size_t pf_perf_side_add_counter_until_exec(PfPerfSide *side, const struct perf_e
 	return add_counter(side, counter);
 }
 
+/*
+ * When a tool starts a pinned software event, Linux 6.12 and later restart only the groups that
+ * have a software leader, as a scope's has. That moves them past a lone event in their tracepoint's
+ * list, and a hit that is walking the list then counts twice or skips one. With such a leader of
+ * its own, this event keeps its place. Returns -1 and leaves errno if it fails.
+ */
+static int open_under_leader(PfPerfSide *side, const struct perf_event_attr *attr, uint32_t tid)
+{
+	struct perf_event_attr dummy = pf_perf_attr(PERF_COUNT_SW_DUMMY), member = *attr;
+
+	/* An event that joined a running group would stay idle until the next context switch. */
+	dummy.inherit = dummy.disabled = 1;
+	dummy.enable_on_exec = attr->enable_on_exec;
+	member.disabled = member.enable_on_exec = 0;
+
+	const int leader = pf_perf_open(&dummy, (int)tid, -1, -1, 0);
+
+	if (leader < 0)
+		return -1;
+	g_array_append_val(side->leader_fds, leader);
+
+	const int fd = pf_perf_open(&member, (int)tid, -1, leader, 0);
+
+	/* After a fork or an exec between the two opens, the leader may be on another thread. */
+	if (fd < 0 && errno == EINVAL)
+		return pf_perf_open(attr, (int)tid, -1, -1, 0);
+	if (fd >= 0 && !attr->disabled)
+		ioctl(leader, PERF_EVENT_IOC_ENABLE, 0);
+	return fd;
+}
+
 /* False leaves errno. */
-static bool count_on_thread(const Counter *counter, uint32_t tid)
+static bool count_on_thread(PfPerfSide *side, const Counter *counter, uint32_t tid)
 {
 	struct perf_event_attr attr = counter->attr;
 
 	for (int i = 0; i <= counter->has_twins; i++) {
-		const int fd = pf_perf_open(&attr, (int)tid, -1, -1, 0);
+		const int fd = attr.type == PERF_TYPE_TRACEPOINT
+				       ? open_under_leader(side, &attr, tid)
+				       : pf_perf_open(&attr, (int)tid, -1, -1, 0);
 
 		if (fd < 0)
 			return false;
@@ -232,7 +270,7 @@ bool pf_perf_side_attach(PfPerfSide *side, uint32_t tid, bool *attached, GError 
 	for (guint c = 0; c < side->counters->len; c++) {
 		const Counter *counter = &g_array_index(side->counters, Counter, c);
 
-		if (!count_on_thread(counter, tid))
+		if (!count_on_thread(side, counter, tid))
 			return fail_unless_gone(&counter->attr, error);
 	}
 	side->threads++;
