@@ -211,9 +211,9 @@ def test_window_edge(pfctl):
     # On a busy machine the storm can outrun the daemon, and what is lost must then be counted.
     losses = {f"{side}-lost" for side in ("ftrace", "perf") if ledger[side]["lost"]}
     assert set(rows(ledger)) - losses == {"window-edge"} and ledger["both"] > 0
-    # The kernel can drop a counted sample at the stop, and the ledger must then show that.
+    # Stopping each CPU's event can drop the one thread's counted sample, which must then be shown.
     perf = ledger["perf"]
-    assert perf["counter"] - perf["count"] - perf["lost"] == perf["gap"] >= 0
+    assert 0 <= perf["counter"] - perf["count"] - perf["lost"] == perf["gap"] <= os.cpu_count()
     assert ledger["accounting"]["prefaulted"] is None
 
 
