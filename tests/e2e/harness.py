@@ -41,6 +41,7 @@ REGION = 0x600000000000
 PATIENCE = 180 if IN_GUEST else 120
 NOBODY = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups")
 ALL = ("--ftrace-events", "all")
+CPUS = sorted(os.sched_getaffinity(0))
 # The tests go by the version, so that they do not depend on the daemon's own probing.
 KERNEL_VERSION = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
 IS_OLDEST_KERNEL = IN_GUEST and KERNEL_VERSION == (5, 10)
@@ -63,6 +64,11 @@ def run(*argv, status=0, **options):
     assert status is None or done.returncode == status, (argv, done.returncode, done.stderr)
     assert "Sanitizer" not in done.stderr and "runtime error" not in done.stderr, done.stderr
     return done
+
+
+def on_cpu(cpu):
+    """A prefix that keeps a command on that CPU."""
+    return ("taskset", "-c", str(cpu))
 
 
 def until(condition, what="the condition"):

@@ -12,11 +12,13 @@ import pytest
 from harness import (
     ALL,
     BUILD,
+    CPUS,
     PATIENCE,
     WORKLOAD,
     Target,
     balanced,
     in_region,
+    on_cpu,
     read_line,
     rows,
     run,
@@ -221,14 +223,13 @@ def test_a_scope_beside_a_profiler_of_context_switches(pfctl, folder, join):
 
 
 @pytest.mark.alone
-@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="it needs two CPUs")
+@pytest.mark.skipif(len(CPUS) < 2, reason="it needs two CPUs")
 def test_a_scope_beside_a_tool_that_keeps_starting_events(pfctl, cgroup, join):
     """Each start interrupts the target's CPU, perhaps within a hit, and restarts events there."""
-    calls, (own_cpu, other_cpu) = 150000, sorted(os.sched_getaffinity(0))[:2]
-    other = Target("restart-event", own_cpu, 0, cgroup, prefix=("taskset", "-c", str(other_cpu)))
-    with other:
+    calls = 150000
+    with Target("restart-event", CPUS[0], 0, cgroup, prefix=on_cpu(CPUS[1])) as other:
         other.release()
-        command = ("taskset", "-c", own_cpu, WORKLOAD, "quick-calls", calls)
+        command = (*on_cpu(CPUS[0]), WORKLOAD, "quick-calls", calls)
         scope = ("--syscall", "getppid", "--buffer-size", "32M")
         result = pfctl.json("latency", *scope, "--", *command, preexec_fn=join)
     assert [result[key] for key in ("calls", "lost", "unmatched", "unfollowed")] == [calls, 0, 0, 0]

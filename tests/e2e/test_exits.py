@@ -7,7 +7,7 @@ import signal
 
 import pytest
 
-from harness import BUILD, IS_X86, NOBODY, Client, Daemon, Target, freeze, read_line, run
+from harness import BUILD, CPUS, IS_X86, NOBODY, Client, Daemon, Target, freeze, on_cpu, read_line, run
 
 MS = 1000000
 OPTIMISED = BUILD / "tests/calls-O2"
@@ -253,7 +253,7 @@ def test_a_members_measurement_outlives_lost_task_records(folder, join):
 
 def test_lost_task_records_are_named_as_the_cause(folder, join):
     """On one CPU the ring is certain to be full at the fork, so the child stays unknown."""
-    result = flood_unseen(folder, join, ("taskset", "-c", str(min(os.sched_getaffinity(0)))))
+    result = flood_unseen(folder, join, on_cpu(CPUS[0]))
     assert (result["calls"], result["unfollowed"], result["unidentified"]) == (1000, None, 1000)
 
 
@@ -262,6 +262,6 @@ def test_a_setuid_exec_among_lost_records_tells_a_member_nothing(folder, join, o
     privileged = own(OPTIMISED)
     os.chown(privileged, 1, 1)
     os.chmod(privileged, 0o4755)
-    pinned = ("taskset", "-c", str(min(os.sched_getaffinity(0))), *NOBODY)
+    pinned = (*on_cpu(CPUS[0]), *NOBODY)
     result = flood_unseen(folder, join, pinned, privileged, "waits-then-calls")
     assert (result["calls"], result["unfinished"], result["unmatched"]) == (0, 0, 0)

@@ -11,12 +11,14 @@ import pytest
 from harness import (
     ALL,
     BUILD,
+    CPUS,
     TWOPAGE,
     WORKLOAD,
     Daemon,
     Target,
     children_of,
     is_alive,
+    on_cpu,
     read_line,
     until,
 )
@@ -27,8 +29,8 @@ MODES = ["exec", "fork", "threads"]
 ATTACHES = int(os.environ.get("PFDIFF_TEST_ATTACHES", "5"))
 
 
-def attach_repeatedly(pfctl, mode, **options):
-    with subprocess.Popen([RESTLESS, mode], stdout=subprocess.PIPE, **options) as process:
+def attach_repeatedly(pfctl, mode, prefix=()):
+    with subprocess.Popen([*prefix, RESTLESS, mode], stdout=subprocess.PIPE) as process:
         try:
             assert read_line(process.stdout) == "ready\n"
             ledgers = [pfctl.diff(*ALL, "--duration", "50ms", process.pid) for _ in range(ATTACHES)]
@@ -50,10 +52,8 @@ def test_no_attach_leaves_a_fault_unexplained(pfctl, mode):
 @pytest.mark.parametrize("mode", MODES)
 def test_no_stop_leaves_a_gap(folder, mode):
     """The daemon runs on the target's CPU. From another, the kernel can drop a counted sample."""
-    cpu = min(os.sched_getaffinity(0))
-    pinned = {"preexec_fn": lambda: os.sched_setaffinity(0, {cpu})}
-    with Daemon(folder, **pinned) as daemon:
-        ledgers = attach_repeatedly(daemon.pfctl, mode, **pinned)
+    with Daemon(folder, prefix=on_cpu(CPUS[0])) as daemon:
+        ledgers = attach_repeatedly(daemon.pfctl, mode, prefix=on_cpu(CPUS[0]))
     assert [ledger["perf"]["gap"] for ledger in ledgers] == [0] * ATTACHES
 
 

@@ -11,7 +11,20 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import PFDIFFD, TOP, WORKLOAD, Daemon, Target, freeze, in_region, read_line, run, until
+from harness import (
+    CPUS,
+    PFDIFFD,
+    TOP,
+    WORKLOAD,
+    Daemon,
+    Target,
+    freeze,
+    in_region,
+    on_cpu,
+    read_line,
+    run,
+    until,
+)
 from test_access import ALICE, BOB, Lab
 
 PAGES = 300
@@ -158,19 +171,18 @@ def test_rules_leave_half_of_a_quota_and_keep_their_newest_results(folder, name,
             assert rule_of(pfctl)["replaced"] == 1
 
 
-@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="it needs two CPUs")
+@pytest.mark.skipif(len(CPUS) < 2, reason="it needs two CPUs")
 def test_matches_on_different_cpus_are_served_in_the_order_of_their_starts(folder, name, job):
     """Each CPU has its own ring of execs, and here the older exec is in the later ring."""
-    low, high = sorted(os.sched_getaffinity(0))[:2]
 
     def start_on(cpu):
-        return Target("touch", 1, program=job, preexec_fn=lambda: os.sched_setaffinity(0, {cpu}))
+        return Target("touch", 1, program=job, prefix=on_cpu(cpu))
 
     with Daemon(folder, "captures = 2") as daemon:
         pfctl = daemon.pfctl
         pfctl("watch", "--name", name)
         freeze(daemon.pid)
-        with start_on(high) as first, start_on(low):
+        with start_on(CPUS[1]) as first, start_on(CPUS[0]):
             daemon.process.send_signal(signal.SIGCONT)
             assert until(lambda: watched(pfctl)) == [first.pid]
 
